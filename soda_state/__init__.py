@@ -1,0 +1,49 @@
+"""The state layer for fleets of coding agents: many submit commands, one writer applies them."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from soda_state.client.asynchronous import AsyncClient, AsyncTicket
+    from soda_state.client.blocking import Client, Ticket
+    from soda_state.commands.receipt import Receipt
+    from soda_state.errors import Failed, Rejected, SodaError, SodaWarning, StillQueued
+    from soda_state.interfaces.langgraph import SodaSaver as SodaSaver
+    from soda_state.version import __version__
+
+# SodaSaver is left out so that `import *` works without the langgraph extra.
+__all__ = [
+    "AsyncClient",
+    "AsyncTicket",
+    "Client",
+    "Failed",
+    "Receipt",
+    "Rejected",
+    "SodaError",
+    "SodaWarning",
+    "StillQueued",
+    "Ticket",
+    "__version__",
+]
+
+_HOMES = {
+    "AsyncClient": "client.asynchronous",
+    "AsyncTicket": "client.asynchronous",
+    "Client": "client.blocking",
+    "Failed": "errors",
+    "Receipt": "commands.receipt",
+    "Rejected": "errors",
+    "SodaError": "errors",
+    "SodaSaver": "interfaces.langgraph",
+    "SodaWarning": "errors",
+    "StillQueued": "errors",
+    "Ticket": "client.blocking",
+    "__version__": "version",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'soda_state' has no attribute {name!r}")
+        return getattr(import_module(f"soda_state.{_HOMES[name]}"), name)

@@ -1,0 +1,3 @@
+from soda_state.interfaces.cli import main
+
+main()

@@ -1,0 +1,100 @@
+"""What commands, queries and results have in common, and the field types that they share."""
+
+from functools import cache
+from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
+
+import msgspec
+from msgspec import Meta
+
+MAX_COMMAND_BYTES = 32 * 1024 * 1024
+MAX_NESTING = 64
+MAX_SECONDS = 7 * 86400
+MAX_INTEGER = 2**63 - 1  # SQLite's.
+
+
+def about(description: str) -> Meta:
+    """A field's description, shown in `--help`, JSON Schema and the reference."""
+    return Meta(description=description)
+
+
+# Text may be long, so the command line also takes it from a file or standard input.
+_LONG = Meta(extra={"long": True})
+Text = Annotated[str, _LONG]
+Words = Annotated[str, _LONG, Meta(pattern=r"\S")]
+Name = Annotated[str, Meta(pattern=r"\S", max_length=500)]
+RowId = Annotated[int, Meta(ge=1, le=MAX_INTEGER)]
+Limit = Annotated[int, Meta(ge=1, le=100_000)]
+Offset = Annotated[int, Meta(ge=0, le=MAX_INTEGER)]
+Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
+PageSize = Annotated[Limit | None, about("At most this many; by default all.")]
+PageStart = Annotated[Offset, about("Skip this many.")]
+
+
+class Result(msgspec.Struct):
+    """What a command or query gives back."""
+
+    columns: ClassVar[tuple[str, ...]] = ()
+    """The fields worth showing where this is a row of a table; all of them by default."""
+
+    def as_text(self) -> str | None:
+        """A form for people, where fields and tables would not do."""
+        return None
+
+
+R = TypeVar("R", bound=Result)
+
+KINDS: dict[str, type["Request[Any]"]] = {}
+
+
+class Request(msgspec.Struct, Generic[R], forbid_unknown_fields=True, omit_defaults=True):
+    """A command or a query. Rules that span fields go in `__post_init__`, raising `Rejected`."""
+
+    kind: ClassVar[str]
+    """The name on the wire, `noun.verb`. Setting it registers the class."""
+
+    positional: ClassVar[tuple[str, ...]] = ()
+    """Fields that the command line also takes without their flag."""
+
+    origin: ClassVar[tuple[str, ...]] = ()
+    """What the client notes about its surroundings as it sends this; see `client.origin`."""
+
+    destructive: ClassVar[bool] = False
+    """It removes or overwrites something."""
+
+    local_only: ClassVar[bool] = False
+    """Refused over the relay and HTTP: upkeep, and whatever names files outside the project."""
+
+    internal: ClassVar[bool] = False
+    """Sent by our own code, and offered by neither the command line nor MCP."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if "kind" in vars(cls):
+            KINDS[cls.kind] = cls
+
+
+class Command(Request[R]):
+    """A change. It goes through the queue, and the writer applies it once."""
+
+
+class Query(Request[R]):
+    """A read. It is answered in the caller's process, with no writer."""
+
+
+class WaitingQuery(Query[R]):
+    """A query that is asked again after each commit, until it is satisfied or out of patience."""
+
+    lends_a_hand: ClassVar[bool] = True
+    """While it waits, it applies queued commands if nobody else does."""
+
+    def patience_seconds(self) -> float:
+        raise NotImplementedError
+
+    def is_satisfied(self, result: R) -> bool:
+        raise NotImplementedError
+
+
+@cache
+def result_type(request: type[Request[R]]) -> type[R]:
+    found: type[R] = get_args(request.__orig_bases__[0])[0]  # type: ignore[attr-defined]
+    return found

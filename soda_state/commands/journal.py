@@ -1,0 +1,155 @@
+"""Commands themselves: those that wait in the queue, and the receipts of those that ended."""
+
+from typing import Annotated, Any
+
+from soda_state.commands.base import (
+    Command,
+    Limit,
+    Name,
+    Offset,
+    Query,
+    Result,
+    Seconds,
+    WaitingQuery,
+    about,
+)
+from soda_state.commands.receipt import Problem
+
+__all__ = [
+    "Backlog",
+    "Entries",
+    "Entry",
+    "FollowJournal",
+    "FullEntry",
+    "ListFailed",
+    "ListJournal",
+    "ListQueue",
+    "QueuedCommand",
+    "Retried",
+    "RetryCommand",
+    "ShowReceipt",
+    "WaitForQueue",
+]
+
+CommandId = Annotated[Name, about("The command's id.")]
+Most = Annotated[Limit, about("At most this many.")]
+
+
+class Entry(Result):
+    columns = ("seq", "finished_at", "id", "kind", "actor", "status", "error")
+
+    seq: int
+    id: str
+    kind: str
+    actor: str | None
+    status: str
+    accepted_at: str
+    finished_at: str
+    wait_ms: float
+    duration_ms: float
+    error: Problem | None
+    retried_as: str | None
+
+
+class FullEntry(Entry):
+    """`args` is kept only for a command that was rejected or failed."""
+
+    result: Any
+    args: Any
+
+
+class Entries(Result):
+    entries: list[Entry]
+
+
+class QueuedCommand(Result):
+    id: str
+    kind: str
+    actor: str | None
+    accepted_at: str
+
+
+class Backlog(Result):
+    depth: int
+    commands: list[QueuedCommand]
+
+
+class Retried(Result):
+    command_id: str
+
+
+class ListJournal(Query[Entries]):
+    """List the latest receipts, oldest first."""
+
+    kind = "journal.list"
+
+    limit: Most = 50
+    before: Annotated[Offset | None, about("Only those before this sequence number.")] = None
+    of_kind: Annotated[Name | None, about("Only this kind of command.")] = None
+    by_actor: Annotated[Name | None, about("Only this actor's.")] = None
+
+
+class FollowJournal(WaitingQuery[Entries]):
+    """Wait for receipts after a sequence number, and list them, oldest first."""
+
+    kind = "journal.follow"
+    lends_a_hand = False
+
+    after: Annotated[Offset, about("The last sequence number seen.")] = 0
+    limit: Most = 1000
+    wait_seconds: Annotated[Seconds, about("How long to wait.")] = 30
+
+    def patience_seconds(self) -> float:
+        return self.wait_seconds
+
+    def is_satisfied(self, result: Entries) -> bool:
+        return bool(result.entries)
+
+
+class ShowReceipt(Query[FullEntry]):
+    """Read how a command ended."""
+
+    kind = "journal.show"
+    positional = ("command_id",)
+
+    command_id: CommandId
+
+
+class ListQueue(Query[Backlog]):
+    """List the commands that wait, next first."""
+
+    kind = "queue.list"
+
+    limit: Most = 50
+
+
+class WaitForQueue(WaitingQuery[Backlog]):
+    """Wait until the queue is empty. With no worker running, this applies what is queued."""
+
+    kind = "queue.wait"
+
+    wait_seconds: Annotated[Seconds, about("How long to wait.")] = 60
+    command_id: Annotated[Name | None, about("Wait only until this command has ended.")] = None
+
+    def patience_seconds(self) -> float:
+        return self.wait_seconds
+
+    def is_satisfied(self, result: Backlog) -> bool:
+        return result.depth == 0
+
+
+class ListFailed(Query[Entries]):
+    """List the latest commands that were rejected or failed and have not been retried."""
+
+    kind = "queue.failed"
+
+    limit: Most = 50
+
+
+class RetryCommand(Command[Retried]):
+    """Send a rejected or failed command again, under a new id. Each can be retried once."""
+
+    kind = "queue.retry"
+    positional = ("command_id",)
+
+    command_id: CommandId

@@ -1,0 +1,175 @@
+"""Turning what callers send into typed requests, or into one message that says what to mend."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+
+from soda_state.commands.base import KINDS, MAX_COMMAND_BYTES, MAX_NESTING, Request
+from soda_state.errors import Rejected
+
+S = TypeVar("S", bound=msgspec.Struct)
+Label = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
+
+_encode = msgspec.msgpack.Encoder(order="sorted").encode
+
+
+class Line(msgspec.Struct, forbid_unknown_fields=True):
+    """A request as other programs write it: one line of JSON, or the body of an HTTP request."""
+
+    kind: str
+    args: dict[str, Any] | None = None
+    id: Label | None = None
+    actor: Label | None = None
+
+
+def read_line(data: bytes | str) -> Line:
+    try:
+        fields = msgspec.json.decode(data)
+    except RecursionError:
+        raise too_deep() from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Rejected(
+            "bad_json",
+            f"This is not JSON in UTF-8 ({error}). Send one object a line, such as "
+            '{"kind": "memory.append", "args": {"text": "..."}}.',
+        ) from None
+    return convert(fields, Line, "envelope field")
+
+
+def request_type(kind: str) -> type[Request[Any]]:
+    found = KINDS.get(kind) or KINDS.get(kind.strip().lower())
+    if found is None:
+        hint = suggest(kind, KINDS) or " `soda-state --help` lists them."
+        raise Rejected("unknown_kind", f"There is no command kind {kind[:80]!r}.{hint}")
+    return found
+
+
+def parse(kind: str, args: dict[str, Any] | None) -> Request[Any]:
+    check_nesting(args)
+    return convert(args or {}, request_type(kind), f"{kind} field")
+
+
+def encode_args(request: Request[Any]) -> bytes:
+    """Check a request, which Python does not do when it is built, and give its canonical bytes."""
+    if not isinstance(request, Request) or not hasattr(request, "kind"):
+        raise Rejected("invalid", f"Expected one of soda_state.commands, not {type(request)}.")
+    try:
+        args = _encode(request)
+        if len(args) > MAX_COMMAND_BYTES:
+            raise too_large()
+        try:
+            checked = _decoder(type(request)).decode(args)
+        except msgspec.ValidationError:
+            checked = parse(request.kind, msgspec.msgpack.decode(args))
+        return _encode(checked)
+    except RecursionError:
+        raise too_deep() from None
+    except (TypeError, OverflowError, UnicodeError) as error:
+        raise _unencodable(request, error) from None
+
+
+def decode_args(kind: str, args: bytes | msgspec.Raw) -> Request[Any]:
+    try:
+        return _decoder(request_type(kind)).decode(args)
+    except msgspec.ValidationError as error:
+        raise Rejected("invalid", f"Bad {kind} arguments: {error}.") from None
+
+
+def convert(values: Any, struct: type[S], noun: str) -> S:
+    """`values` as a `struct`. A choice may come in any letter case, with spaces or hyphens."""
+    try:
+        return msgspec.convert(values, struct)
+    except msgspec.ValidationError as error:
+        if not isinstance(values, dict):
+            raise Rejected("invalid", f"Expected a JSON object, not {values!r:.80}.") from None
+        choices = _choices(struct)
+        tidied = {k: _tidy(v) if k in choices else v for k, v in values.items()}
+        if tidied != values:
+            return convert(tidied, struct, noun)
+        raise Rejected("invalid", _explain(str(error), values, struct, noun)) from None
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    from difflib import get_close_matches
+
+    nearest = get_close_matches(word[:80].lower(), list(known), n=1)
+    return f" Did you mean {nearest[0]!r}?" if nearest else ""
+
+
+def check_label(name: str, value: object) -> None:
+    """Ids and actors appear in logs and tables, so they are short and hold no control codes."""
+    if not (isinstance(value, str) and 0 < len(value) <= 200 and value.isprintable()):
+        raise Rejected("invalid", f"The {name} must be 1 to 200 printable characters.")
+
+
+def check_nesting(value: object) -> None:
+    level = [value]
+    for _ in range(MAX_NESTING + 1):
+        containers = [v.values() if isinstance(v, dict) else v for v in level if _is_nested(v)]
+        if not containers:
+            return
+        level = [item for container in containers for item in container]  # type: ignore[attr-defined]
+    raise too_deep()
+
+
+def too_deep() -> Rejected:
+    return Rejected("too_large", f"Values may be nested {MAX_NESTING} deep at most. Flatten them.")
+
+
+def too_large() -> Rejected:
+    return Rejected(
+        "too_large",
+        f"A command may be {MAX_COMMAND_BYTES >> 20} MiB at most. Save the text to a file and send "
+        "its path, as with output_path.",
+    )
+
+
+@cache
+def _decoder(request: type[Request[Any]]) -> "msgspec.msgpack.Decoder[Request[Any]]":
+    return msgspec.msgpack.Decoder(request)
+
+
+def _is_nested(value: object) -> bool:
+    return isinstance(value, dict | list | tuple)
+
+
+def _tidy(choice: object) -> object:
+    if isinstance(choice, list):
+        return [_tidy(item) for item in choice]
+    return re.sub(r"[ -]", "_", choice.strip().lower()) if isinstance(choice, str) else choice
+
+
+def _choices(struct: type[msgspec.Struct]) -> dict[str, tuple[str, ...]]:
+    from soda_state.commands.fields import fields_of
+
+    return {field.name: field.choices for field in fields_of(struct) if field.choices}
+
+
+def _explain(error: str, values: dict[str, Any], struct: type[msgspec.Struct], noun: str) -> str:
+    known = struct.__struct_fields__
+    if unknown := next((str(name) for name in values if name not in known), None):
+        hint = suggest(unknown, known) or f" There are: {', '.join(known) or 'none'}."
+        return f"There is no {noun} {unknown[:80]!r}.{hint}"
+    problem, _, place = error.rpartition(" - at `$.")
+    if not problem:
+        missing = re.search(r"missing required field `(\w+)`", error)
+        return f"The {noun} {missing[1]!r} is required." if missing else f"Bad {noun}: {error}."
+    name = place.rstrip("`")
+    if choices := _choices(struct).get(name.partition("[")[0]):
+        return f"The {noun} {name!r} must be one of: {', '.join(choices)}."
+    if r"regex '\\S'" in problem:
+        return f"The {noun} {name!r} must not be blank."
+    return f"The {noun} {name!r} is wrong: {problem[0].lower()}{problem[1:200]}."
+
+
+def _unencodable(request: Request[Any], error: Exception) -> Rejected:
+    reason = "it is not valid Unicode" if isinstance(error, UnicodeError) else error
+    for name, value in msgspec.structs.asdict(request).items():
+        try:
+            _encode(value)
+        except (TypeError, OverflowError, UnicodeError):
+            return Rejected("invalid", f"The {request.kind} field {name!r} is wrong: {reason}.")
+    return Rejected("invalid", f"Bad {request.kind} arguments: {reason}.")

@@ -1,0 +1,47 @@
+"""The receipt: how a command ended."""
+
+from typing import Any, Literal, Self
+
+import msgspec
+
+from soda_state.errors import Failed, Rejected, SodaError, StillQueued
+
+Status = Literal["applied", "rejected", "failed", "queued"]
+_ERRORS = {"rejected": Rejected, "failed": Failed, "queued": StillQueued}
+
+
+class Problem(msgspec.Struct, omit_defaults=True):
+    code: str
+    message: str
+    details: dict[str, Any] = {}
+
+    @classmethod
+    def of(cls, error: SodaError) -> Self:
+        return cls(error.code, error.message, error.details)
+
+
+class Receipt(msgspec.Struct, omit_defaults=True):
+    """`seq` is the place in the journal. It is None for a query and for what was never queued."""
+
+    id: str | None
+    kind: str | None
+    status: Status
+    seq: int | None
+    result: Any
+    error: Problem | None
+    warnings: list[str] = []
+
+    @classmethod
+    def of_error(cls, error: SodaError, id: str | None, kind: str | None) -> Self:
+        status: Status = "failed"
+        if isinstance(error, Rejected):
+            status = "rejected"
+        elif isinstance(error, StillQueued) and error.command_id in (None, id):
+            status = "queued"
+        return cls(id, kind, status, None, None, Problem.of(error))
+
+    def raise_for_error(self) -> None:
+        if self.error is not None:
+            error = _ERRORS[self.status](self.error.code, self.error.message, self.error.details)
+            error.command_id = self.id
+            raise error

@@ -1,0 +1,67 @@
+"""Every error that soda-state raises on purpose. Codes are stable; messages are for people."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+
+class SodaError(Exception):
+    """The base of all our errors. `command_id` is set once a command has one."""
+
+    command_id: str | None = None
+
+    def __init__(self, code: str, message: str, details: dict[str, Any] | None = None) -> None:
+        super().__init__(code, message, details)
+        self.code = code
+        self.message = message
+        self.details = details or {}
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class Rejected(SodaError):
+    """The request made no sense, and nothing changed."""
+
+
+class Failed(SodaError):
+    """The request made sense, but the world would not cooperate."""
+
+
+class StillQueued(SodaError):
+    """A wait ended early. What it waited for is safe in the queue and will be applied."""
+
+
+class Busy(Failed):
+    """Passing trouble, such as a held lock: the writer tries again in place before it fails."""
+
+
+class ToolMissing(Failed):
+    """This process lacks a program. A writer that is only lending a hand leaves the command."""
+
+
+class StoreError(Failed):
+    """One of our own stores cannot be used. The lane pauses; its backlog does not fail."""
+
+
+class ExtraMissing(Failed, ImportError):
+    """An optional dependency is not installed."""
+
+
+class SodaWarning(UserWarning):
+    """Something that the caller should know, though the request went through."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Turn a failed import of an optional dependency into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        if (error.name or "").startswith("soda_state"):
+            raise
+        raise ExtraMissing(
+            "extra_missing",
+            f"This needs the `{extra}` extra ({error.name} is not installed). "
+            f'In a clone of soda-state, run: pip install ".[{extra}]"',
+        ) from error

@@ -1,0 +1,94 @@
+"""A project's state folder, and what it remembers of the project's checkouts."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from soda_state import settings
+from soda_state.errors import Failed, Rejected
+from soda_state.project.checkouts import Location, as_id, locate, read_id
+from soda_state.system import files
+
+
+def default_home() -> Path:
+    return Path(os.environ.get("SODA_HOME") or "~/.soda").expanduser().absolute()
+
+
+class Roots(msgspec.Struct):
+    """Where the main checkout is, and where it has been."""
+
+    root: str
+    former: list[str] = []
+
+
+class Project:
+    def __init__(self, home: Path, project_id: str) -> None:
+        self.id = project_id
+        self.home = home
+        self.folder = home / "projects" / project_id
+        self.database = self.folder / "soda.db"
+        self.queue = self.folder / "queue.db"
+        self.memory = self.folder / "memory.md"
+        self.settings_file = self.folder / "settings.json"
+        self.runtime = self.folder / "run"  # Locks and sockets: nothing here needs a backup.
+        self.writer_lock = self.runtime / "writer"
+        self.child_record = self.runtime / "child"
+        self._roots_file = self.folder / "project.json"
+
+    def create_folder(self) -> None:
+        if self.runtime.is_dir():
+            return
+        self.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for folder in (self.folder.parent, self.folder, self.folder / "outputs", self.runtime):
+            folder.mkdir(mode=0o700, exist_ok=True)
+            files.sync_folder(folder.parent)
+
+    def settings(self) -> settings.Settings:
+        return settings.load(self.settings_file)
+
+    def roots(self) -> Roots | None:
+        # Only a hint, which the next client to open the project writes again.
+        with suppress(OSError, msgspec.DecodeError):
+            return msgspec.json.decode(self._roots_file.read_bytes(), type=Roots)
+        return None
+
+    def remember_root(self, root: Path) -> None:
+        known = self.roots()
+        former = sorted({*known.former, known.root} - {str(root)}) if known else []
+        files.replace(self._roots_file, msgspec.json.encode(Roots(str(root), former)))
+
+    def locate(self, checkout: str | None) -> Location:
+        """The checkout that a command came from, which must be ours. None means the main one."""
+        known = self.roots()
+        if known and (checkout is None or self._has_left(checkout, known)):
+            checkout = known.root
+        if checkout is None or not os.path.isdir(checkout):
+            raise Failed(
+                "bad_checkout",
+                f"The checkout {checkout or 'of this project'} is gone. If it has moved, run "
+                "`soda-state status` in its new place, then retry.",
+            )
+        location = locate(Path(checkout))
+        found = read_id(location.root)
+        id_was_cleaned = found is None and known is not None and known.root == str(location.root)
+        if found != self.id and not id_was_cleaned:
+            raise Rejected("bad_checkout", f"{checkout} is not a checkout of project {self.id}.")
+        return location
+
+    def is_rooted_at(self, root: str) -> bool:
+        with suppress(OSError, Failed):
+            return read_id(Path(root)) == self.id
+        return False
+
+    def _has_left(self, checkout: str, known: Roots) -> bool:
+        return checkout in known.former and not self.is_rooted_at(checkout)
+
+
+def projects_in(home: Path) -> list[Project]:
+    try:
+        names = sorted(os.listdir(home / "projects"))
+    except FileNotFoundError:
+        return []
+    return [Project(home, name) for name in names if as_id(name) == name]

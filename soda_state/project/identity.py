@@ -1,0 +1,119 @@
+"""Giving a folder its project id, and noticing when a folder has moved, lost or copied one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from soda_state.errors import Failed, Rejected
+from soda_state.project.checkouts import ID_FILE, Location, as_id, locate, read_id
+from soda_state.project.folder import Project, projects_in
+from soda_state.system import files
+
+
+class Opened(NamedTuple):
+    project: Project
+    checkout: Path
+    warnings: list[str]
+
+
+def open_project(path: str | os.PathLike[str], home: Path) -> Opened:
+    """The project that `path` lies in, which is created if there is none."""
+    with _explained():
+        location = _locate(path)
+        warnings: list[str] = []
+        project = Project(home, read_id(location.root) or _create_id(location, home, warnings))
+        project.create_folder()
+        known = project.roots()
+        if known is None or known.root != str(location.root):
+            if known and project.is_rooted_at(known.root):
+                warnings.append(
+                    f"{location.root} has the same project id as {known.root}, so they share "
+                    f"their state. If it is a copy, delete {location.root / ID_FILE} to part them."
+                )
+            else:
+                with _locked(location.root):
+                    _keep_out_of_git(location)
+                    project.remember_root(location.root)
+        return Opened(project, location.checkout, warnings)
+
+
+def adopt(path: str | os.PathLike[str], home: Path, project_id: str) -> Opened:
+    """Make the folder at `path` belong to a project that already has state."""
+    project = Project(home, as_id(project_id) or "")
+    if not project.id or not project.folder.is_dir():
+        raise Rejected(
+            "not_found",
+            f"There is no project {project_id} in {home}. `soda-state project list` shows them.",
+        )
+    with _explained():
+        location = _locate(path)
+        with _locked(location.root):
+            _write_id(location, project.id)
+    return open_project(path, home)
+
+
+def _locate(path: str | os.PathLike[str]) -> Location:
+    folder = Path(path).resolve()
+    if not folder.is_dir():
+        raise Rejected("not_found", f"{folder} is not a folder. Name the project's folder.")
+    try:
+        str(folder).encode()
+    except UnicodeEncodeError:
+        raise Rejected(
+            "bad_checkout", f"The path {str(folder)!a} is not UTF-8. Rename it."
+        ) from None
+    return locate(folder)
+
+
+def _create_id(location: Location, home: Path, warnings: list[str]) -> str:
+    import uuid
+
+    with _locked(location.root):
+        if made_meanwhile := read_id(location.root):
+            return made_meanwhile
+        warnings.extend(
+            f"{location.root / ID_FILE} was gone, so this is a new, empty project. To bring back "
+            f"the one that was here, run: soda-state project adopt {earlier.id}"
+            for earlier in projects_in(home)
+            if (known := earlier.roots()) and known.root == str(location.root)
+        )
+        project_id = str(uuid.uuid4())
+        _write_id(location, project_id)
+        return project_id
+
+
+def _write_id(location: Location, project_id: str) -> None:
+    _keep_out_of_git(location)
+    files.replace(location.root / ID_FILE, f"{project_id}\n".encode())
+
+
+def _keep_out_of_git(location: Location) -> None:
+    if location.git_folder is None:
+        return
+    exclude = location.git_folder / "info" / "exclude"
+    patterns = files.read(exclude) or b""
+    if ID_FILE.encode() not in patterns.split():
+        exclude.parent.mkdir(exist_ok=True)
+        line_break = b"\n" if patterns and not patterns.endswith(b"\n") else b""
+        with exclude.open("ab") as file:
+            file.write(line_break + f"{ID_FILE}\n".encode())
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    with closing(files.FileLock(folder)) as lock, lock:
+        yield
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Failed(
+            "io_error",
+            f"The project cannot be opened: {error}. Check that path, and that SODA_HOME names a "
+            "folder that you can write to.",
+        ) from error

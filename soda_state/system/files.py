@@ -1,0 +1,108 @@
+"""Files that survive a crash: syncing, atomic replacement and locks."""
+
+import codecs
+import fcntl
+import os
+import stat
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+if sys.platform == "darwin":
+
+    def sync(fd: int) -> None:
+        # A plain fsync stops at the drive's cache on macOS.
+        fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
+
+else:
+    sync = os.fdatasync
+
+
+def sync_folder(folder: Path) -> None:
+    fd = os.open(folder, os.O_RDONLY)
+    try:
+        sync(fd)
+    finally:
+        os.close(fd)
+
+
+def read(path: Path) -> bytes | None:
+    """The file's content, or None if there is no such file."""
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+
+
+def encoding_of(data: bytes) -> str:
+    """The encoding of a file that a person saved: UTF-16 if it says so, else UTF-8."""
+    if data.startswith(codecs.BOM_UTF16_LE):
+        return "utf-16-le"
+    return "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else "utf-8"
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    """The text of a file that a person saved, without its byte order mark."""
+    return data.decode(encoding_of(data), errors).removeprefix("\ufeff")
+
+
+def write_synced(path: Path, content: bytes, *, mode_from: Path) -> None:
+    """Write a file meant to replace `mode_from`, with the same permissions."""
+    try:
+        with path.open("wb") as file:
+            with suppress(FileNotFoundError):
+                os.fchmod(file.fileno(), stat.S_IMODE(mode_from.stat().st_mode))
+            file.write(content)
+            file.flush()
+            sync(file.fileno())
+    except OSError as error:
+        path.unlink(missing_ok=True)
+        error.filename = str(mode_from)
+        raise
+
+
+def replace(path: Path, content: bytes) -> None:
+    """Readers see the old content or the new, and a power cut leaves one of the two."""
+    temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")
+    write_synced(temporary, content, mode_from=path)
+    temporary.replace(path)
+    sync_folder(path.parent)
+
+
+def inode(path: str | Path) -> int | None:
+    """Tells whether the file that we hold open is still the one at this path."""
+    try:
+        return os.stat(path).st_ino
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
+class FileLock:
+    """An exclusive `flock` on a file or folder. The kernel frees it when its holder dies."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.fd = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o600)
+
+    def acquire(self, *, wait: bool = True) -> bool:
+        try:
+            fcntl.flock(self.fd, fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
+    def release(self) -> None:
+        fcntl.flock(self.fd, fcntl.LOCK_UN)
+
+    def is_stale(self) -> bool:
+        """Whether the file was deleted or replaced, so that holding it excludes nobody."""
+        return inode(self.path) != os.fstat(self.fd).st_ino
+
+    def close(self) -> None:
+        os.close(self.fd)
+
+    def __enter__(self) -> None:
+        fcntl.flock(self.fd, fcntl.LOCK_EX)
+
+    def __exit__(self, *_: object) -> None:
+        fcntl.flock(self.fd, fcntl.LOCK_UN)

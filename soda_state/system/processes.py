@@ -1,0 +1,190 @@
+"""Running git and `trc`: in their own process group, with a time limit and no terminal."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from soda_state.errors import Busy, Failed, ToolMissing
+from soda_state.system import faults, files
+
+# What `git rev-parse --local-env-vars` lists. Inherited from a hook, these would point a child
+# at another repository or index.
+GIT_LOCAL_VARIABLES = frozenset(
+    {
+        "GIT_ALTERNATE_OBJECT_DIRECTORIES",
+        "GIT_COMMON_DIR",
+        "GIT_CONFIG",
+        "GIT_CONFIG_COUNT",
+        "GIT_CONFIG_PARAMETERS",
+        "GIT_DIR",
+        "GIT_GRAFT_FILE",
+        "GIT_IMPLICIT_WORK_TREE",
+        "GIT_INDEX_FILE",
+        "GIT_INTERNAL_SUPER_PREFIX",
+        "GIT_NO_REPLACE_OBJECTS",
+        "GIT_OBJECT_DIRECTORY",
+        "GIT_PREFIX",
+        "GIT_REPLACE_REF_BASE",
+        "GIT_SHALLOW_FILE",
+        "GIT_WORK_TREE",
+    }
+)
+_GRACE_SECONDS = 2.0  # Between SIGTERM, on which git removes its locks, and SIGKILL.
+
+# The child notes its own id before it does anything, so that none can run unrecorded.
+_NOTE_OWN_ID = ("/bin/sh", "-c", 'echo $$ >> "$0" && exec "$@"')
+
+
+class Finished(NamedTuple):
+    status: int
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def words(self) -> str:
+        """What the program said, for an error message."""
+        return (self.stdout + self.stderr).decode(errors="replace").strip()[-4000:]
+
+
+def run(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    timeout_seconds: float,
+    env: Mapping[str, str] | None = None,
+    stdin: bytes = b"",
+    record: Path | None = None,
+) -> Finished:
+    """Run a program to its end. With `record`, `wait_for_orphan` can find it if we die first."""
+    name = argv[0]
+    environment = {k: v for k, v in os.environ.items() if k not in GIT_LOCAL_VARIABLES}
+    environment.update(env or {})
+    if shutil.which(name, path=environment.get("PATH")) is None:
+        raise ToolMissing("tool_missing", f"`{name}` is not on PATH. Install it and try again.")
+    lock = _start_record(record, timeout_seconds) if record else None
+    # Files rather than pipes: a hook's background job cannot hold us up, and a child that
+    # outlives us is not killed halfway by a broken pipe.
+    with (
+        tempfile.TemporaryFile() as feed,
+        tempfile.TemporaryFile() as out,
+        tempfile.TemporaryFile() as err,
+    ):
+        feed.write(stdin)
+        feed.seek(0)
+        try:
+            child = subprocess.Popen(
+                [*_NOTE_OWN_ID, str(record), *argv] if record else argv,
+                cwd=cwd,
+                env=environment,
+                stdin=feed,
+                stdout=out,
+                stderr=err,
+                start_new_session=True,
+                pass_fds=[lock.fd] if lock else [],
+            )
+        finally:
+            if lock:
+                lock.close()
+        if record:
+            faults.point("child.started")
+        in_time = _wait(child, timeout_seconds)
+        if record:
+            record.unlink(missing_ok=True)
+            faults.point("child.ended")
+        if not in_time:
+            raise Failed(
+                "time_limit",
+                f"`{name}` was stopped after {timeout_seconds:g} s. Look for a hook that hangs, "
+                "or raise the setting child_timeout_seconds.",
+            )
+        if child.returncode < 0:
+            raise Busy("child_killed", f"`{name}` was killed by signal {-child.returncode}.")
+        out.seek(0)
+        err.seek(0)
+        return Finished(child.returncode, out.read(), err.read())
+
+
+def wait_for_orphan(record: Path) -> None:
+    """Let a dead writer's child finish, and end it if it outlasts its time limit."""
+    if not record.exists():
+        return
+    lock = files.FileLock(record)
+
+    def group() -> int | None:
+        noted = record.read_text().split()[2:]
+        return int(noted[0]) if noted else None
+
+    def is_over() -> bool:
+        # The lock tells our child from a stranger with its id; the id, from a daemon it left.
+        return lock.acquire(wait=False) or ((pid := group()) is not None and not _signal(pid, 0))
+
+    try:
+        if not is_over():
+            deadline, limit_seconds = map(float, record.read_text().split()[:2])
+            remaining = min(deadline - time.time(), limit_seconds)
+            if not _poll(is_over, remaining) and (pid := group()):
+                _end_group(pid, is_over)
+        record.unlink()
+    finally:
+        lock.close()
+
+
+def _start_record(record: Path, timeout_seconds: float) -> files.FileLock:
+    record.unlink(missing_ok=True)
+    lock = files.FileLock(record)
+    lock.acquire()
+    os.write(lock.fd, f"{time.time() + timeout_seconds} {timeout_seconds}\n".encode())
+    return lock
+
+
+def _wait(child: "subprocess.Popen[bytes]", timeout_seconds: float) -> bool:
+    """Whether the child ended in time. Popen's own timeout polls, which costs up to 50 ms."""
+    expired = threading.Event()
+
+    def end() -> None:
+        expired.set()
+        _end_group(child.pid, lambda: child.returncode is not None)
+
+    timer = threading.Timer(timeout_seconds, end)
+    timer.daemon = True
+    timer.start()
+    try:
+        child.wait()
+    finally:
+        timer.cancel()
+    if expired.is_set():
+        timer.join()
+    elif child.returncode < 0:
+        _signal(-child.pid, signal.SIGKILL)  # Its hooks must not run on beside the next attempt.
+    return not expired.is_set()
+
+
+def _end_group(group: int, is_over: Callable[[], bool]) -> None:
+    _signal(-group, signal.SIGTERM)
+    _poll(is_over, _GRACE_SECONDS)
+    _signal(-group, signal.SIGKILL)
+    _poll(is_over, _GRACE_SECONDS)
+
+
+def _signal(target: int, number: int) -> bool:
+    with suppress(ProcessLookupError, PermissionError):
+        os.kill(target, number)
+        return True
+    return False
+
+
+def _poll(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.01)
+    return True

@@ -1,0 +1,130 @@
+"""Wake-ups over Unix datagram sockets. Any of them may be lost: every wait has a poll behind it."""
+
+import os
+import select
+import socket
+import stat
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+from soda_state.system import files
+
+MAX_LETTER_BYTES = 2048  # The most that macOS carries in one datagram.
+_MAX_FOLDER_BYTES = 75  # A socket's whole path may have 103, and our names have up to 24.
+
+
+class Mailbox:
+    """A socket in `folder`. Where none can be made, it is merely a way to sleep."""
+
+    def __init__(self, folder: Path, name: str | None = None) -> None:
+        self.name = name or f"{os.getpid()}-{os.urandom(4).hex()}"
+        self._path = f"{folder}/{self.name}"
+        self._owner = os.getpid()
+        self._socket = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+        self._socket.setblocking(False)
+        self._poll = select.poll()
+        with suppress(OSError):
+            folder.mkdir(mode=0o700, exist_ok=True)
+            if name:
+                Path(self._path).unlink(missing_ok=True)
+            self._socket.bind(f"{_short(folder)}/{self.name}")
+            self._poll.register(self._socket, select.POLLIN)
+        self._inode = files.inode(self._path)
+
+    def receive(self, timeout_seconds: float) -> bytes | None:
+        if not self._poll.poll(max(timeout_seconds, 0) * 1000):
+            return None
+        return self._socket.recv(MAX_LETTER_BYTES)
+
+    def wait(self, timeout_seconds: float) -> bool:
+        """Wait for a nudge, and discard all those that came with it."""
+        nudged = False
+        while self.receive(0 if nudged else timeout_seconds) is not None:
+            nudged = True
+        return nudged
+
+    def is_stale(self) -> bool:
+        return self._owner != os.getpid() or files.inode(self._path) != self._inode
+
+    def close(self) -> None:
+        if not self.is_stale():
+            with suppress(OSError):
+                os.unlink(self._path)
+        self._socket.close()
+
+
+class Sender:
+    """Sends to the mailboxes in one folder, and never blocks."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._socket: socket.socket | None = None
+
+    def send(self, name: str, letter: bytes = b"!") -> bool:
+        """Whether somebody listens there."""
+        try:
+            self._send(name, letter)
+        except BlockingIOError:
+            # Unread letters count against their sender, so one deaf mailbox could silence us.
+            self._socket = None
+        except OSError:
+            return False
+        return True
+
+    def send_to_all(self) -> bool:
+        """Nudge every mailbox, and clear away those of dead processes."""
+        try:
+            names = os.listdir(self._folder)
+        except OSError:
+            return False
+        heard = False
+        for name in names:
+            if self.send(name):
+                heard = True
+            elif not _is_alive(name.partition("-")[0]):
+                with suppress(OSError):
+                    os.unlink(self._folder / name)
+        return heard
+
+    def _send(self, name: str, letter: bytes) -> None:
+        sender = self._socket = self._socket or _Outlet(socket.AF_UNIX, socket.SOCK_DGRAM)
+        sender.sendto(letter, socket.MSG_DONTWAIT, f"{_short(self._folder)}/{name}")
+
+
+class _Outlet(socket.socket):
+    """Closed when its last user lets go, so that threads can share and replace it freely."""
+
+    def __del__(self) -> None:
+        self.close()
+
+
+def _is_alive(pid: str) -> bool:
+    try:
+        os.kill(int(pid), 0)
+    except ProcessLookupError:
+        return False
+    except (PermissionError, ValueError):
+        pass
+    return True
+
+
+@cache
+def _short(folder: Path) -> str:
+    """A path to `folder` that leaves room for a socket's name: itself, or a private link to it."""
+    if len(os.fsencode(folder)) <= _MAX_FOLDER_BYTES:
+        return str(folder)
+    import hashlib
+
+    links = Path(f"/tmp/soda-state-{os.getuid()}")
+    links.mkdir(mode=0o700, exist_ok=True)
+    status = links.lstat()
+    if status.st_uid != os.getuid() or stat.S_IMODE(status.st_mode) != 0o700:
+        raise PermissionError(f"{links} is not private")
+    link = links / hashlib.sha256(os.fsencode(folder.parent)).hexdigest()[:24]
+    with suppress(FileExistsError):
+        link.symlink_to(folder.parent)
+        for other in links.iterdir():
+            if other != link and not other.exists():
+                other.unlink(missing_ok=True)
+    return f"{link}/{folder.name}"
