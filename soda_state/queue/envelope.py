@@ -1,0 +1,83 @@
+"""A request on its way to the writer, and its form as a Huey message in MessagePack."""
+
+import os
+import time
+from hashlib import blake2b
+from typing import Any, NamedTuple
+
+import msgspec
+
+from soda_state.commands.base import Request
+from soda_state.commands.parsing import check_label, encode_args
+
+# Huey names a task after its module. This name is stored in queues, so it is fixed here instead.
+TASK_MODULE, TASK_NAME = "soda_state", "apply"
+
+
+class Key(NamedTuple):
+    """All that is needed to find a command's receipt."""
+
+    id: str
+    kind: str
+    fingerprint: bytes  # Tells a retry from another command with the same id.
+
+
+class Envelope(msgspec.Struct, omit_defaults=True):
+    id: str
+    kind: str
+    args: msgspec.Raw
+    accepted_at: float
+    actor: str | None = None
+    checkout: str | None = None  # None stands for the main checkout.
+    origin: dict[str, str] = {}
+    remote: bool = False
+    reply_to: str | None = None  # The mailbox in which the caller waits.
+
+    def key(self) -> Key:
+        digest = blake2b(f"{self.kind}\0{self.actor or ''}\0".encode(), digest_size=16)
+        digest.update(self.args)
+        return Key(self.id, self.kind, digest.digest())
+
+
+class TaskMessage(msgspec.Struct):
+    """The fields of `huey.registry.Message` that we use."""
+
+    id: str
+    name: str
+    args: tuple[Envelope]
+
+
+def new_id() -> str:
+    """Ids that rise with time keep the journal's index quick to extend."""
+    return f"{time.time_ns() // 1000:014x}{os.urandom(6).hex()}"
+
+
+def seal(request: Request[Any], id: str | None = None, actor: str | None = None) -> Envelope:
+    """Check a request and put it in an envelope."""
+    args = msgspec.Raw(encode_args(request))
+    if id is not None:
+        check_label("id", id)
+    if actor is not None:
+        check_label("actor", actor)
+    return Envelope(id or new_id(), request.kind, args, time.time(), actor)
+
+
+def pack(envelope: Envelope) -> bytes:
+    return _encode(TaskMessage(envelope.id, f"{TASK_MODULE}.{TASK_NAME}", (envelope,)))
+
+
+def unpack(data: bytes) -> Envelope:
+    """What cannot be read becomes an envelope of no known kind, so that it too gets a receipt."""
+    try:
+        envelope = _decode(data).args[0]
+        if 0 <= envelope.accepted_at < 2**37:  # Beyond that, no date can be made of it.
+            return envelope
+    except (ValueError, RecursionError):
+        pass
+    raw = data if isinstance(data, bytes) else repr(data).encode()
+    name = f"unreadable-{blake2b(raw, digest_size=8).hexdigest()}"
+    return Envelope(name, "unreadable", msgspec.Raw(_encode({"message": raw})), time.time())
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(TaskMessage).decode

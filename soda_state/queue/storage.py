@@ -1,0 +1,46 @@
+"""Huey on our queue file, with messages that stay until they are acknowledged."""
+
+import sqlite3
+
+import huey.registry
+from huey.storage import SqliteStorage
+
+from soda_state.queue import envelope
+from soda_state.queue.file import Message, QueueFile
+
+
+class KeepingStorage(SqliteStorage):  # type: ignore[misc]
+    """Huey's own storage deletes a task as it hands it out, so a killed consumer loses it."""
+
+    def __init__(self, name: str, file: QueueFile) -> None:
+        self._file = file
+        super().__init__(name, filename=str(file.path), create_tables=False)
+
+    def _create_connection(self) -> sqlite3.Connection:
+        return self._file.db
+
+    def enqueue(self, data: bytes, priority: float | None = None) -> None:
+        self._file.put(data)
+        self._file.sync()
+
+    def reserve(self) -> tuple[bytes | None, int | None]:
+        return next(((m.data, m.position) for m in self.reserve_many(1)), (None, None))
+
+    def reserve_many(self, limit: int) -> list[Message]:
+        return self._file.peek(limit)
+
+    def ack(self, receipt: int) -> None:
+        """Acknowledge this message and all before it."""
+        self._file.remove_through(receipt)
+
+
+class MessagePackSerializer:
+    """Stands in for Huey's pickle, which would run whatever a message told it to."""
+
+    def serialize(self, message: huey.registry.Message) -> bytes:
+        return envelope.pack(message.args[0])
+
+    def deserialize(self, data: bytes) -> huey.registry.Message:
+        found = envelope.unpack(data)
+        name = f"{envelope.TASK_MODULE}.{envelope.TASK_NAME}"
+        return huey.registry.Message(found.id, name, args=(found,))

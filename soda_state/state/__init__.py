@@ -1,0 +1,1 @@
+"""The state itself: for each subject in `commands`, a module or package of its handlers."""

@@ -1,0 +1,1 @@
+"""Tasks: one set of handlers over two trackers."""

@@ -1,0 +1,190 @@
+"""Neighbouring commands in one transaction: a savepoint each, and the receipts with the effects."""
+
+import time
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+
+from soda_state.commands.base import Command
+from soda_state.commands.receipt import Receipt
+from soda_state.errors import Busy, Rejected, SodaError, StoreError, ToolMissing
+from soda_state.queue.envelope import Envelope, Key
+from soda_state.state.context import Writing
+from soda_state.state.drafts import Draft
+from soda_state.state.receipts import find_receipt, id_conflict
+from soda_state.state.registry import handler_of, open_envelope
+from soda_state.state.trouble import explain
+from soda_state.system import clock, faults
+from soda_state.system.pool import Resource
+from soda_state.writer import rewrites
+from soda_state.writer.outcome import INSERT_RECEIPT, Outcome
+from soda_state.writer.stores import Stores
+
+if TYPE_CHECKING:
+    import sqlite3
+
+T = TypeVar("T")
+D = TypeVar("D", bound=Draft)
+S = TypeVar("S", bound=Resource)
+
+
+class _Postponed(BaseException):
+    """The command needs a batch of another kind. Not an Exception, so no handler catches it."""
+
+
+class Batch:
+    """Holds database commands, or commands that share one draft, or one command with effects.
+
+    They never mix, or a reader could see a later command's file before an earlier one's row.
+    """
+
+    def __init__(self, stores: Stores, can_fail: Callable[[Envelope, SodaError], bool]) -> None:
+        self.project, self.queue = stores.project, stores.queue
+        self.db: sqlite3.Connection = stores.db
+        self.outcomes: list[Outcome] = []
+        self.is_full = False
+        self.held_up: SodaError | None = None  # Why the next command cannot be applied now.
+        self._stores, self._db, self._can_fail = stores, stores.db, can_fail
+        self._draft: tuple[Hashable, Draft] | None = None
+        self._used_draft = self._has_intents = False
+        self._kept_changes = 0
+        self._new: dict[str, Outcome] = {}
+        self._db.begin()
+        (self._seq,) = self.db.execute("SELECT coalesce(max(seq), 0) FROM receipts").fetchone()
+
+    def apply(self, envelope: Envelope, refusal: SodaError | None = None) -> None:
+        """Add the command's outcome, or end the batch before it. Never raises."""
+        try:
+            self.outcomes.append(self._settle(envelope, refusal))
+        except _Postponed:
+            self.is_full = True
+        except Exception as error:
+            self.is_full, self.held_up = True, explain(error, self.project)
+
+    def commit(self) -> list[str]:
+        """Make the effects and their receipts last. Gives warnings that concern the whole batch."""
+        finished_at = clock.timestamp(time.time())
+        self.db.executemany(INSERT_RECEIPT, [new.as_row(finished_at) for new in self._new.values()])
+        faults.point("batch.before_commit")
+        if self._draft and (files := self._draft[1].save()):
+            return rewrites.commit_with_files(self._db, files)
+        self.db.commit()
+        return []
+
+    def close(self) -> None:
+        self.db.rollback()
+        self._db.changes = []
+        if self._draft:
+            self._draft[1].close()
+
+    def _settle(self, envelope: Envelope, refusal: SodaError | None) -> Outcome:
+        key = envelope.key()
+        if key.id in self._new:
+            raise _Postponed  # Its twin must be in the journal first.
+        wait_ms = round(max(time.time() - envelope.accepted_at, 0) * 1000, 3)
+        earlier = find_receipt(self.db, key)
+        if earlier is not None and earlier.seq is None:
+            # The id is another command's. This one is journalled, payload and all, under an alias.
+            refusal = id_conflict(key)
+            key = key._replace(id=f"{key.id}~{key.fingerprint.hex()[:8]}")
+            if key.id in self._new:
+                raise _Postponed
+            earlier = find_receipt(self.db, key)
+        if earlier is not None:
+            earlier.id = envelope.id
+            return Outcome(envelope, key, earlier, wait_ms, is_repeat=True)
+        started = time.perf_counter()
+        receipt = self._refuse(envelope, refusal) if refusal else self._attempt(envelope)
+        if self._has_intents or refusal:
+            self.db.execute("DELETE FROM intents WHERE command = ?", (_intent_owner(key),))
+        receipt.seq = self._seq = self._seq + 1
+        duration_ms = round((time.perf_counter() - started) * 1000, 3)
+        outcome = self._new[key.id] = Outcome(envelope, key, receipt, wait_ms, duration_ms)
+        return outcome
+
+    def _attempt(self, envelope: Envelope) -> Receipt:
+        ctx = Writing(self, envelope)
+        self._used_draft = False
+        self._set_savepoint()
+        try:
+            command = open_envelope(envelope)
+            if not isinstance(command, Command):
+                raise Rejected("invalid", f"{envelope.kind} is a query, which is never queued.")
+            result = handler_of(type(command))(command, ctx)
+        except _Postponed:
+            self._undo()
+            raise
+        except Exception as raised:
+            error = explain(raised, self.project)
+            if isinstance(error, StoreError):
+                raise error from raised
+            self._undo()
+            if isinstance(error, Busy | ToolMissing) and not self._can_fail(envelope, error):
+                raise error from raised
+            return self._refuse(envelope, error)
+        self._db.control("RELEASE command")
+        if self._draft:
+            self._draft[1].keep()
+            self.is_full |= not self._used_draft
+        return Receipt(envelope.id, envelope.kind, "applied", None, result, None, ctx.warnings)
+
+    def _refuse(self, envelope: Envelope, error: SodaError) -> Receipt:
+        # Messages quote paths and programs' output, which need not be valid Unicode.
+        error.message = error.message.encode(errors="backslashreplace").decode()
+        return Receipt.of_error(error, envelope.id, envelope.kind)
+
+    def _set_savepoint(self) -> None:
+        self._db.control("SAVEPOINT command")
+        self._kept_changes = len(self._db.changes)
+
+    def _undo(self) -> None:
+        self._db.control("ROLLBACK TO command")
+        self._db.control("RELEASE command")
+        del self._db.changes[self._kept_changes :]
+        if self._draft:
+            self._draft[1].undo()
+
+    # What handlers reach through `Writing`.
+
+    def alone(self) -> None:
+        if self.outcomes:
+            raise _Postponed
+        self.is_full = True
+
+    def draft(self, name: Hashable, create: Callable[[], D]) -> D:
+        if self._draft is None and not self.outcomes:
+            self._draft = (name, create())
+        if self._draft is None or self._draft[0] != name:
+            assert self.outcomes, "a command may use one draft"
+            raise _Postponed
+        self._used_draft = True
+        draft: Any = self._draft[1]
+        return draft  # type: ignore[no-any-return]
+
+    def resource(self, name: Hashable, create: Callable[[], S]) -> S:
+        return self._stores.resource(name, create)
+
+    def recall(self, key: Key, step: str, shape: type[T]) -> T | None:
+        self.alone()
+        self._has_intents = True
+        row = self.db.execute(
+            "SELECT intent FROM intents WHERE command = ? AND step = ?", (_intent_owner(key), step)
+        ).fetchone()
+        return msgspec.msgpack.decode(row[0], type=shape) if row else None
+
+    def commit_intent(self, key: Key, step: str, intent: object) -> None:
+        self.queue.sync()  # Or a power cut could keep half an effect and lose its command.
+        self.db.execute(
+            "INSERT INTO intents VALUES (?, ?, ?)",
+            (_intent_owner(key), step, msgspec.msgpack.encode(intent)),
+        )
+        faults.point("intent.before_commit")
+        self.db.commit()
+        faults.point("intent.committed")
+        self._db.begin()
+        self._set_savepoint()
+
+
+def _intent_owner(key: Key) -> bytes:
+    return key.fingerprint + key.id.encode()

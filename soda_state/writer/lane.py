@@ -1,0 +1,93 @@
+"""One project's thread in a worker. Its troubles are its own."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
+
+from soda_state.commands.status import WriterInfo
+from soda_state.project import Project
+from soda_state.queue.wakeups import Wakeups
+from soda_state.state.trouble import explain
+from soda_state.system.files import FileLock
+from soda_state.system.sockets import Mailbox
+from soda_state.writer.events import Log
+from soda_state.writer.writer import Writer
+
+POLL_SECONDS = 2.0
+PAUSE_SECONDS = 0.5
+
+Companion = Callable[[Project, Log], AbstractContextManager[object]]
+"""Something that runs for as long as a worker serves a project, such as a file watcher."""
+
+
+class Lane(threading.Thread):
+    """Waits for the project's lock, then serves until it is stopped or its folder is deleted."""
+
+    def __init__(
+        self, project: Project, log: Log, stop: threading.Event, companions: Sequence[Companion]
+    ) -> None:
+        # A daemon, because nothing can interrupt a standby's wait for the lock.
+        super().__init__(name=f"lane-{project.id}", daemon=True)
+        self.is_serving = False
+        self._project, self._log, self._stopping = project, log, stop
+        self._companions = companions
+        self._wakeups = Wakeups(project)
+        self._paused: str | None = None
+
+    def wake(self) -> None:
+        self._wakeups.wake_worker()
+
+    def run(self) -> None:
+        try:
+            self._project.runtime.mkdir(mode=0o700, exist_ok=True)
+            with closing(FileLock(self._project.writer_lock)) as lock:
+                if not lock.acquire(wait=False):
+                    self._log.info("lane.standing_by", project=self._project.id)
+                    lock.acquire()
+                self.is_serving = True
+                self._serve(lock)
+            self._wakeups.nudge_everyone()
+        except Exception as error:
+            self._pause(explain(error, self._project).message)
+            self._stopping.wait(POLL_SECONDS)
+
+    def _serve(self, lock: FileLock) -> None:
+        def carry_on() -> bool:
+            return not self._stopping.is_set() and not lock.is_stale()
+
+        self._wakeups.announce(WriterInfo(os.getpid()))
+        with closing(self._wakeups.lane_mailbox()) as mailbox, ExitStack() as companions:
+            self._log.info("lane.started", project=self._project.id)
+            for companion in self._companions:
+                companions.enter_context(companion(self._project, self._log))
+            while carry_on() and not mailbox.is_stale():
+                try:
+                    self._write(mailbox, carry_on)
+                except Exception as error:
+                    self._pause(explain(error, self._project).message)
+                    self._stopping.wait(PAUSE_SECONDS)
+
+    def _write(self, mailbox: Mailbox, carry_on: Callable[[], bool]) -> None:
+        with closing(Writer(self._project, self._log)) as writer:
+            writer.is_stopping = self._stopping.is_set
+            writer.resume()
+            while carry_on() and not writer.is_stale():
+                worked = writer.step()
+                if self._paused:
+                    self._resume()
+                if not worked and not mailbox.wait(POLL_SECONDS):
+                    if mailbox.is_stale():
+                        return
+                    writer.stores.queue.shrink()
+
+    def _pause(self, reason: str) -> None:
+        if reason != self._paused:
+            self._paused = reason
+            self._log.warning("lane.paused", project=self._project.id, reason=reason)
+            self._wakeups.announce(WriterInfo(os.getpid(), reason[:900]))
+
+    def _resume(self) -> None:
+        self._paused = None
+        self._log.info("lane.resumed", project=self._project.id)
+        self._wakeups.announce(WriterInfo(os.getpid()))

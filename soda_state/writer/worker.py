@@ -1,0 +1,42 @@
+"""`soda-state worker`: a lane for every project in a home, new ones too."""
+
+import os
+import signal
+import threading
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from soda_state.project import projects_in
+from soda_state.queue.wakeups import worker_mailbox
+from soda_state.system.sockets import Sender
+from soda_state.writer.events import Log
+from soda_state.writer.lane import POLL_SECONDS, Companion, Lane
+
+
+def run_worker(home: Path, log: Log, companions: Sequence[Companion] = ()) -> None:
+    """Serve until SIGTERM or SIGINT, then finish the commands in hand."""
+    home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    stop = threading.Event()
+    lanes: dict[str, Lane] = {}
+    with closing(worker_mailbox(home)) as mailbox:
+
+        def request_stop(*_: object) -> None:
+            stop.set()
+            Sender(home / "workers").send(mailbox.name)
+
+        signal.signal(signal.SIGTERM, request_stop)
+        signal.signal(signal.SIGINT, request_stop)
+        log.info("worker.started", pid=os.getpid(), home=str(home))
+        while not stop.is_set():
+            for project in projects_in(home):
+                if project.id not in lanes or not lanes[project.id].is_alive():
+                    lanes[project.id] = Lane(project, log, stop, companions)
+                    lanes[project.id].start()
+            mailbox.wait(POLL_SECONDS)
+    serving = [lane for lane in lanes.values() if lane.is_serving]
+    for lane in serving:
+        lane.wake()
+    for lane in serving:
+        lane.join()
+    log.info("worker.stopped", pid=os.getpid())

@@ -1,0 +1,186 @@
+"""Taking commands from the queue a batch at a time: apply, commit, answer, acknowledge."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from itertools import chain
+
+from huey import Huey
+from huey.api import Task
+
+from soda_state.errors import Busy, Failed, SodaError, StoreError, ToolMissing
+from soda_state.project import Project
+from soda_state.queue.envelope import TASK_MODULE, TASK_NAME, Envelope, pack
+from soda_state.queue.file import QUEUE_NAME
+from soda_state.queue.storage import KeepingStorage, MessagePackSerializer
+from soda_state.queue.wakeups import Wakeups
+from soda_state.state.database import format_of
+from soda_state.state.trouble import explain
+from soda_state.system import faults, processes, sqlite
+from soda_state.writer import rewrites
+from soda_state.writer.batch import Batch
+from soda_state.writer.events import Log, log_outcome
+from soda_state.writer.outcome import Outcome
+from soda_state.writer.stores import Stores
+from soda_state.writer.strikes import MAX_STRIKES, Strikes
+
+BATCH_SIZE = 256
+RETRY_DELAYS_SECONDS = (0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 2, 2, 2)
+
+
+class Writer:
+    """Use it only while holding the project's lock, and call `resume` after each taking of it.
+
+    Its methods raise `StoreError` when nothing can be written, and `ToolMissing` for a command
+    that `may_fail` says to leave for a better equipped writer. Either way, nothing is lost.
+    """
+
+    def __init__(self, project: Project, log: Log, *, immediate: bool = False) -> None:
+        self.may_fail: Callable[[Envelope], bool] = lambda envelope: True
+        self.is_stopping: Callable[[], bool] = lambda: False
+        self._project, self._log = project, log
+        self._wakeups = Wakeups(project)
+        self._batch: Batch | None = None
+        self._singles = 0  # So many commands get a batch each, to find the one at fault.
+        self._retries = 0  # Of the first command in the queue.
+        self._refusal: tuple[str, SodaError] | None = None
+        with self._explained():
+            self.stores = Stores(project)
+            self._strikes = Strikes(project.runtime / "in-hand")
+        self._storage = KeepingStorage(QUEUE_NAME, self.stores.queue)
+        self._huey = Huey(
+            QUEUE_NAME,
+            results=False,
+            immediate=immediate,
+            serializer=MessagePackSerializer(),
+            storage_class=lambda name: self._storage,
+        )
+        self._huey.task(name=TASK_NAME, __module__=TASK_MODULE)(self._apply)
+
+    def resume(self) -> None:
+        """Deal with whatever the last writer left half done."""
+        with self._explained():
+            format_of(self.stores.db, self._project.database)
+            processes.wait_for_orphan(self._project.child_record)
+            self._warn(rewrites.recover(self.stores.db))
+            self._singles = self._strikes.read()
+
+    def step(self) -> bool:
+        """Work on the next batch. False means that the queue was empty."""
+        messages = self._storage.reserve_many(1 if self._singles else BATCH_SIZE)
+        if not messages:
+            return False
+        tasks = (self._huey.deserialize_task(message.data) for message in messages)
+        # Not Huey.execute, whose check for revocation would lock the queue for every task.
+        if done := self._run(tasks, len(messages), lambda task: task.execute()):
+            self._storage.ack(messages[done - 1].position)
+            faults.point("batch.acknowledged")
+            self._wakeups.nudge_watchers()
+        return True
+
+    def apply_immediately(self, envelope: Envelope) -> None:
+        """Huey's immediate mode: the same bytes and the same batch, without the queue."""
+        while not self._run([self._huey.deserialize_task(pack(envelope))], 1, self._huey.enqueue):
+            pass
+        self._wakeups.nudge_watchers()
+
+    def is_stale(self) -> bool:
+        return self.stores.is_stale()
+
+    def close(self) -> None:
+        self._strikes.close()
+        self.stores.close()
+
+    def _apply(self, envelope: Envelope) -> None:
+        """The Huey task."""
+        assert self._batch is not None
+        refused = self._refusal and self._refusal[0] == envelope.id
+        self._batch.apply(envelope, self._refusal[1] if self._refusal and refused else None)
+
+    def _run(self, tasks: Iterable[Task], size: int, execute: Callable[[Task], object]) -> int:
+        """Apply as many of the tasks as fit in one batch, and give their number."""
+        rest = iter(tasks)
+        first = next(rest)
+        self._check_strikes(first.id)
+        self._strikes.begin(first.id, size)
+        try:
+            with self._explained(), closing(Batch(self.stores, self._can_fail)) as batch:
+                self._batch = batch
+                for task in chain([first], rest):
+                    execute(task)
+                    if batch.is_full or self.is_stopping():
+                        break
+                trouble = self._commit(batch)
+        finally:
+            self._batch = None
+            self._strikes.end()
+        if trouble is not None:
+            self._cope(trouble, first.id, len(batch.outcomes))
+            return 0
+        faults.point("batch.committed")
+        self._retries, self._refusal = 0, None
+        self._singles = max(self._singles - 1, 0)
+        self._answer(batch.outcomes)
+        return len(batch.outcomes)
+
+    def _commit(self, batch: Batch) -> SodaError | None:
+        if isinstance(batch.held_up, StoreError) or not batch.outcomes:
+            return batch.held_up
+        try:
+            warnings = batch.commit()
+        except Exception as error:
+            return explain(error, self._project)
+        self._warn(warnings)
+        return None
+
+    def _cope(self, trouble: SodaError, first_id: str, size: int) -> None:
+        """A batch came to nothing. Decide how its first command is tried next."""
+        if isinstance(trouble, StoreError | ToolMissing):
+            trouble.command_id = first_id
+            raise trouble
+        if isinstance(trouble, Busy) and self._retries < len(RETRY_DELAYS_SECONDS):
+            time.sleep(RETRY_DELAYS_SECONDS[self._retries])
+            self._retries += 1
+        elif size > 1:
+            self._singles = size
+        elif self._refusal is None:
+            self._refusal, self._singles = (first_id, trouble), max(self._singles, 1)
+        else:
+            raise StoreError("store_unavailable", f"No receipt can be written: {trouble}")
+
+    def _can_fail(self, envelope: Envelope, error: SodaError) -> bool:
+        if isinstance(error, ToolMissing):
+            return self.may_fail(envelope)
+        is_first = self._batch is not None and not self._batch.outcomes
+        return is_first and self._retries >= len(RETRY_DELAYS_SECONDS)
+
+    def _check_strikes(self, command_id: str) -> None:
+        if self._strikes.against(command_id) >= MAX_STRIKES:
+            message = (
+                f"{MAX_STRIKES} writers in a row died while applying this command, so it was set "
+                "aside. Check whether part of it took effect before you retry it."
+            )
+            self._refusal = (command_id, Failed("kills_writer", message))
+
+    def _answer(self, outcomes: list[Outcome]) -> None:
+        for outcome in outcomes:
+            if outcome.envelope.reply_to:
+                self._wakeups.reply(outcome.envelope.reply_to, outcome.receipt)
+        for outcome in outcomes:
+            log_outcome(self._log, self._project.id, outcome)
+
+    def _warn(self, warnings: list[str]) -> None:
+        for warning in warnings:
+            self._log.warning("file.not_updated", project=self._project.id, warnings=[warning])
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        """Outside a command's own work, any failure is one of the store."""
+        try:
+            yield
+        except StoreError:
+            raise
+        except SodaError as error:
+            raise StoreError(error.code, error.message) from error
+        except Exception as error:
+            raise sqlite.store_error(self._project.database, error) from error
