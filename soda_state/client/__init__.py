@@ -1,0 +1,1 @@
+"""How programs send commands and ask queries."""

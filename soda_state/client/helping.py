@@ -1,0 +1,63 @@
+"""Lending a hand: with no worker, a process that waits becomes the writer until it is answered."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from soda_state.project import Project
+from soda_state.queue.wakeups import Wakeups
+from soda_state.system import sqlite
+from soda_state.system.files import FileLock
+from soda_state.system.pool import Pool
+
+if TYPE_CHECKING:
+    from soda_state.writer.writer import Writer
+
+
+class HelpingHand:
+    def __init__(self, project: Project, *, immediate: bool = False) -> None:
+        self._wakeups = Wakeups(project)
+        self._locks = Pool(lambda: _open_lock(project))
+        self._writers = Pool(lambda: _open_writer(project, immediate))
+
+    @contextmanager
+    def take_turn(self, *, wait: bool = False) -> Iterator["Writer | None"]:
+        """The writer, or None if somebody else is writing."""
+        with self._locks.borrow() as lock:
+            if not lock.acquire(wait=wait):
+                yield None
+                return
+            try:
+                with self._writers.borrow() as writer:
+                    writer.resume()
+                    yield writer
+            finally:
+                lock.release()
+        # Not reached after trouble, or two processes that share it would keep each other up.
+        self._wakeups.nudge_everyone()
+
+    def is_free(self) -> bool:
+        """Whether nobody is writing."""
+        with self._locks.borrow() as lock:
+            if taken := lock.acquire(wait=False):
+                lock.release()
+            return taken
+
+    def close(self) -> None:
+        self._writers.close()
+        self._locks.close()
+
+
+def _open_lock(project: Project) -> FileLock:
+    try:
+        project.create_folder()
+        return FileLock(project.writer_lock)
+    except OSError as error:
+        raise sqlite.store_error(project.folder, error) from error
+
+
+def _open_writer(project: Project, immediate: bool) -> "Writer":
+    from soda_state.writer.events import HostLog
+    from soda_state.writer.writer import Writer
+
+    return Writer(project, HostLog(), immediate=immediate)

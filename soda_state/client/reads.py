@@ -1,0 +1,52 @@
+"""Reading a project's state in the caller's own process."""
+
+import sqlite3
+from typing import Any
+
+from soda_state.commands.base import Query
+from soda_state.commands.receipt import Receipt
+from soda_state.project import Project
+from soda_state.queue.envelope import Envelope, Key
+from soda_state.state.database import Reader, Unprepared
+from soda_state.state.receipts import find_receipt
+from soda_state.system import sqlite
+from soda_state.system.pool import Pool
+
+
+class Reads:
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._readers = Pool(lambda: Reader(project.database))
+
+    def is_prepared(self) -> bool:
+        try:
+            with self._readers.borrow():
+                return True
+        except Unprepared:
+            return False
+
+    def receipt(self, key: Key) -> Receipt | None:
+        try:
+            with self._readers.borrow() as reader:
+                return find_receipt(reader.db, key)
+        except Unprepared:
+            return None
+        except sqlite3.Error as error:
+            raise sqlite.store_error(self._project.database, error) from error
+
+    def answer(self, query: Query[Any], envelope: Envelope) -> Receipt:
+        from soda_state.state.context import Reading
+        from soda_state.state.registry import handler_of
+        from soda_state.state.trouble import explain
+
+        try:
+            with self._readers.borrow() as reader, reader.db:
+                reader.db.execute("BEGIN")
+                ctx = Reading(self._project, reader.db, envelope)
+                result = handler_of(type(query))(query, ctx)
+        except Exception as error:
+            raise explain(error, self._project) from None
+        return Receipt(envelope.id, envelope.kind, "applied", None, result, None, ctx.warnings)
+
+    def close(self) -> None:
+        self._readers.close()

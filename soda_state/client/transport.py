@@ -1,0 +1,49 @@
+"""What a client needs of its way to the writer, whether that is on this machine or another."""
+
+import os
+from pathlib import Path
+from typing import Protocol
+
+from soda_state.commands.receipt import Receipt
+from soda_state.errors import needs_extra
+from soda_state.project import default_home, open_project
+from soda_state.queue.envelope import Envelope, Key
+
+
+class Transport(Protocol):
+    """Safe across threads and fork. A wait that ends early raises `StillQueued`.
+
+    `is_new` promises that the id was made just now, so that no earlier receipt need be looked for.
+    """
+
+    project_id: str
+    checkout: Path | None
+
+    def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
+        """Accept a command. Gives a `queued` receipt, or the one that its id has already."""
+
+    def call(self, envelope: Envelope, timeout_seconds: float, *, is_new: bool) -> Receipt: ...
+
+    def wait(self, key: Key, timeout_seconds: float) -> Receipt:
+        """The receipt of a command that was submitted."""
+
+    def ask(self, envelope: Envelope, timeout_seconds: float) -> Receipt:
+        """Answer a query, after this transport's earlier submits."""
+
+    def close(self) -> None: ...
+
+
+def open_transport(
+    path: str | os.PathLike[str], home: str | os.PathLike[str] | None
+) -> tuple[Transport, list[str]]:
+    """The transport that the environment asks for, and any warnings about the project."""
+    if home is None and os.environ.get("SODA_BROKER_URL"):
+        with needs_extra("redis"):
+            from soda_state.client.remote import RemoteTransport
+
+        return RemoteTransport.from_environment(), []
+
+    from soda_state.client.local import LocalTransport
+
+    opened = open_project(path, default_home() if home is None else Path(home).absolute())
+    return LocalTransport(opened.project, opened.checkout), opened.warnings

@@ -1,0 +1,1 @@
+"""The ways in for people and other programs, all derived from the definitions in `commands`."""

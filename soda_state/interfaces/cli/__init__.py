@@ -1,0 +1,130 @@
+"""The `soda-state` command. Only the subcommand that is asked for is ever built or imported."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from soda_state.commands.base import KINDS
+from soda_state.commands.parsing import suggest
+from soda_state.errors import SodaError, StillQueued
+from soda_state.interfaces.cli.derived import command_for
+from soda_state.interfaces.cli.session import EXIT_REFUSED, EXIT_STILL_QUEUED, complain
+from soda_state.version import __version__
+
+# Commands that are more than one request, by the module in this package that defines them.
+WRITTEN = {
+    "backup": "upkeep",
+    "call": "streams",
+    "chat": "chat",
+    "completion": "completion",
+    "demo": "demo",
+    "doctor": "upkeep",
+    "events": "journal",
+    "guide": "agents",
+    "mcp": "agents",
+    "project adopt": "projects",
+    "project list": "projects",
+    "queue retry": "journal",
+    "queue wait": "journal",
+    "relay": "relay",
+    "restore": "upkeep",
+    "submit": "streams",
+    "thread import": "threads",
+    "tracker merge-driver": "tracker",
+    "web": "web",
+    "worker": "worker",
+}
+SHORTCUTS = {
+    "history": "journal.list",
+    "prune": "journal.prune",
+    "search": "project.search",
+    "snapshot": "project.snapshot",
+    "status": "project.status",
+    "sync": "tracker.sync",
+}
+NOUNS = {
+    "git": "Branches, commits and merges.",
+    "input": "What people tell the agents.",
+    "iteration": "The iterations of a run.",
+    "journal": "The receipts of commands that have ended.",
+    "memory": "The project's long-term memory.",
+    "output": "What agents produced.",
+    "project": "The project as a whole.",
+    "queue": "Commands that wait, and those that failed.",
+    "run": "Runs, each an attempt at one specification.",
+    "settings": "The project's settings.",
+    "spec": "Specifications in the embedded tracker.",
+    "task": "Tasks, and claims on them.",
+    "thread": "LangGraph conversations.",
+    "tracker": "Which tracker holds the tasks, and its files.",
+    "worktree": "A checkout for each agent.",
+}
+
+
+def _kinds() -> dict[str, str]:
+    """Every request by the words that run it."""
+    offered = (kind for kind, request in KINDS.items() if not request.internal)
+    return {kind.replace(".", " ").replace("_", "-"): kind for kind in offered} | SHORTCUTS
+
+
+class _Group(click.Group):
+    prefix = ""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        names = (name for name in (*WRITTEN, *_kinds()) if name.startswith(self.prefix))
+        return sorted({name.removeprefix(self.prefix).split()[0] for name in names})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        words = self.prefix + cmd_name
+        if words in WRITTEN:
+            module = import_module(f"{__name__}.{WRITTEN[words]}")
+            command: click.Command = getattr(module, words.replace(" ", "_").replace("-", "_"))
+            return command
+        if kind := _kinds().get(words):
+            return command_for(KINDS[kind], cmd_name)
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        group = _Group(cmd_name, help=NOUNS.get(cmd_name))
+        group.prefix = f"{words} "
+        return group
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        known = self.list_commands(ctx)
+        if args[0] not in known and not args[0].startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"There is no command {args[0]!r}.{suggest(args[0], known)}")
+        return super().resolve_command(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SodaError as error:
+            complain("error", error.message)
+            ctx.exit(EXIT_STILL_QUEUED if isinstance(error, StillQueued) else EXIT_REFUSED)
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="soda-state %(version)s")
+@click.option(
+    "-C",
+    "folder",
+    type=click.Path(exists=True, file_okay=False),
+    help="Run as if started in this folder.",
+)
+def cli(folder: str | None) -> None:
+    """Shared state for coding agents: they submit commands, and one writer applies them.
+
+    Exit status: 0 done or queued, 1 rejected or failed, 2 usage, 3 timed out and still queued.
+    """
+    if folder:
+        os.chdir(folder)
+
+
+def main() -> None:
+    if sys.stdout is not None:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    cli(prog_name="soda-state")

@@ -1,0 +1,17 @@
+"""`soda-state completion`."""
+
+import click
+from click.shell_completion import get_completion_class
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"], case_sensitive=False))
+@click.pass_context
+def completion(ctx: click.Context, shell: str) -> None:
+    """Print the script that completes commands and flags in a shell.
+
+    For bash, add this to ~/.bashrc: eval "$(soda-state completion bash)"
+    """
+    script = get_completion_class(shell)
+    assert script is not None
+    click.echo(script(ctx.find_root().command, {}, "soda-state", "_SODA_STATE_COMPLETE").source())

@@ -1,0 +1,37 @@
+"""The local transport, with Huey's immediate mode in place of the queue."""
+
+from pathlib import Path
+
+from soda_state.client.helping import HelpingHand
+from soda_state.client.local import LocalTransport
+from soda_state.commands.receipt import Receipt
+from soda_state.project import Project
+from soda_state.queue.envelope import Envelope
+
+
+class ImmediateTransport(LocalTransport):
+    def __init__(self, project: Project, checkout: Path) -> None:
+        super().__init__(project, checkout)
+        self._hand = HelpingHand(project, immediate=True)
+
+    def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
+        key = envelope.key()
+        if not is_new and (earlier := self._reads.receipt(key)):
+            return earlier
+        with self._hand.take_turn(wait=True) as writer:
+            assert writer is not None
+            writer.may_fail = lambda envelope: True
+            while writer.step():  # What other processes queued comes first.
+                pass
+            writer.apply_immediately(self._stamp(envelope))
+            while writer.step():  # What a retry or a git hook queued.
+                pass
+        return self.wait(key, 0)
+
+    def call(self, envelope: Envelope, timeout_seconds: float, *, is_new: bool) -> Receipt:
+        return self.submit(envelope, is_new=is_new)
+
+    def _stamp(self, envelope: Envelope) -> Envelope:
+        if "trace_home" in envelope.origin:
+            envelope.origin["trace_home"] = str(self.project.home / "trace")
+        return super()._stamp(envelope)

@@ -1,0 +1,63 @@
+"""Fixtures for every test. `soda` and `soda_home` come from the plugin that users get."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from soda_state import Client
+from soda_state.system.processes import GIT_LOCAL_VARIABLES
+from tests.support import Server, make_repo
+
+
+@pytest.fixture(autouse=True)
+def sealed_off(soda_home, tmp_path_factory, monkeypatch):
+    """No test sees the real home folder or git configuration."""
+    user = tmp_path_factory.mktemp("user")
+    (user / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
+    monkeypatch.setenv("HOME", str(user))
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    for name in (*GIT_LOCAL_VARIABLES, "GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def repo(tmp_path):
+    """A repository with one commit, on main."""
+    return make_repo(tmp_path / "demo")
+
+
+@pytest.fixture
+def soda_folder(repo):
+    return repo
+
+
+@pytest.fixture
+def client(repo):
+    """A client that goes through the real queue."""
+    with Client.open(repo, actor="agent", timeout=60) as client:
+        yield client
+
+
+@pytest.fixture
+def start():
+    """Starts long-running processes, such as `start("worker")`, and ends them with the test."""
+    started = []
+
+    def start(*args, **options):
+        started.append(Server(*args, **options))
+        return started[-1]
+
+    yield start
+    for server in started:
+        server.kill()
+
+
+@pytest.fixture
+def worker(client, start):
+    """A worker that is serving the project of `client`."""
+    worker = start("worker")
+    worker.wait_for("lane.started", project=client.project_id)
+    return worker
