@@ -2,6 +2,7 @@
 
 from soda_state.commands.base import Command as Command
 from soda_state.commands.base import Query as Query
+from soda_state.commands.embedded import *
 from soda_state.commands.git import *
 from soda_state.commands.inputs import *
 from soda_state.commands.journal import *
