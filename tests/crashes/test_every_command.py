@@ -1,0 +1,82 @@
+"""Kill the writer at every fault point of every command, and compare with an unbroken run."""
+
+import difflib
+import signal
+
+import pytest
+
+from soda_state import Client
+from soda_state.commands.base import KINDS, Command
+from tests.crashes import scenarios
+from tests.crashes.world import World
+from tests.crashes.writers import drain, dying_at, exit_status_of, points_passed
+from tests.support import project_of
+
+SCENARIOS = scenarios.collect()
+COMMANDS = sorted(
+    kind
+    for kind, request in KINDS.items()
+    if issubclass(request, Command) and request.__module__.startswith("soda_state.")
+)
+
+
+@pytest.fixture
+def queued(soda, repo, soda_home, tmp_path, tmp_path_factory, monkeypatch):
+    """Gives the world with a scenario's commands waiting in the queue, and their ids."""
+
+    def queued(name):
+        if name.endswith(":trace"):
+            from tests.tasks.fixtures import use_trace_double
+
+            use_trace_double(monkeypatch, tmp_path_factory.mktemp("double"))
+        monkeypatch.setenv("SODA_TRACKER", "trace" if name.endswith(":trace") else "sudocode")
+        commands = SCENARIOS[name](soda, repo)
+        commands = commands if isinstance(commands, list) else [commands]
+        assert name.partition(":")[0] in {command.kind for command in commands}
+        soda.close()
+        with Client.open(repo, actor=soda.actor) as client:
+            ids = [client.submit(command).id for command in commands]
+        return World([tmp_path, soda_home], tmp_path_factory.mktemp("spare")), ids
+
+    return queued
+
+
+def differences(world, ids, repo):
+    """For each fault point at which a crash changes the outcome, how."""
+    project = project_of(repo)
+    world.reset()
+    points = points_passed(drain, project)
+    expected = world.describe()
+    for command_id in ids:
+        (receipt,) = (line for line in expected if f" id={command_id} kind=" in line)
+        assert " status=applied " in receipt
+    assert "batch.acknowledged" in points
+    found = {}
+    for number, point in enumerate(points):
+        world.reset()
+        assert exit_status_of(drain, project, dying_at(number)) == -signal.SIGKILL, point
+        assert exit_status_of(drain, project) == 0, f"no recovery from {point}"
+        if (outcome := world.describe()) != expected:
+            lines = difflib.unified_diff(expected, outcome, "no crash", "crash", n=0, lineterm="")
+            found[f"{point} (point {number})"] = "\n".join(lines)
+    return found
+
+
+@pytest.mark.parametrize("kind", COMMANDS)
+def test_every_command_has_a_scenario(kind):
+    assert kind in {name.partition(":")[0] for name in SCENARIOS}, "see tests/crashes/scenarios/"
+
+
+@pytest.mark.parametrize("name", sorted(SCENARIOS))
+def test_a_crash_at_any_point_changes_nothing(name, queued, repo):
+    found = differences(*queued(name), repo)
+    if found:
+        pytest.fail("\n\n".join(f"Killed at {at}:\n{how}" for at, how in found.items()), False)
+
+
+def test_a_command_that_is_applied_twice_is_noticed(queued, repo, monkeypatch):
+    world, ids = queued("memory.append")
+    monkeypatch.setattr("soda_state.writer.rewrites._File.was_replaced", lambda file: False)
+    (point, how), *_ = differences(world, ids, repo).items()
+    assert point.startswith("rewrite.renamed")
+    assert "1 Tests need a database" in how

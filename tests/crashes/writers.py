@@ -1,0 +1,55 @@
+"""Real writers that die where they are told to. They are forked, which spares them the imports."""
+
+import itertools
+import multiprocessing
+import os
+import signal
+from contextlib import closing
+
+from soda_state.client.helping import HelpingHand
+from soda_state.system import faults
+
+
+def drain(project, hook=None):
+    """Be the project's writer until its queue is empty."""
+    faults.hook = hook
+    try:
+        with closing(HelpingHand(project)) as hand, hand.take_turn(wait=True) as writer:
+            while writer.step():
+                pass
+    finally:
+        faults.hook = None
+
+
+def points_passed(work, *args):
+    passed = []
+    work(*args, hook=passed.append)
+    return passed
+
+
+def dying_at(number):
+    """A fault hook that kills its process at the point with this number, from 0."""
+    counter = itertools.count()
+
+    def hook(name):
+        if next(counter) == number:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    return hook
+
+
+def fork(work, *args, **options):
+    process = multiprocessing.get_context("fork").Process(
+        target=work, args=args, kwargs=options, daemon=True
+    )
+    process.start()
+    return process
+
+
+def exit_status_of(work, *args, **options):
+    process = fork(work, *args, **options)
+    try:
+        process.join()
+    finally:
+        process.kill()
+    return process.exitcode
