@@ -4,14 +4,75 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from soda_state.commands.base import Name, Result, about
+from soda_state.commands.base import (
+    MAX_SECONDS,
+    Command,
+    Name,
+    Offset,
+    PageSize,
+    PageStart,
+    Query,
+    Result,
+    Text,
+    Words,
+    about,
+)
 
-__all__ = ["Comment", "Task"]
+__all__ = [
+    "BlockTask",
+    "Claim",
+    "ClaimTask",
+    "CloseTask",
+    "Comment",
+    "CommentOnTask",
+    "CreateTask",
+    "LinkTasks",
+    "ListTasks",
+    "ReadWorkState",
+    "ReleaseTask",
+    "RenewClaim",
+    "ReopenTask",
+    "ShowTask",
+    "ShowTaskTree",
+    "ShowTracker",
+    "Task",
+    "TaskDetails",
+    "TaskLink",
+    "TaskNode",
+    "TaskTree",
+    "Tasks",
+    "TrackerChoice",
+    "UnblockTask",
+    "UnlinkTasks",
+    "UpdateTask",
+    "UseTracker",
+    "WorkState",
+]
+
+DEFAULT_LEASE_SECONDS = 1800
 
 TaskId = Annotated[Name, about("The task.")]
 Priority = Annotated[int, Meta(ge=0, le=4)]
 TaskStatus = Literal["open", "in_progress", "blocked", "needs_review", "closed"]
 TaskType = Literal["bug", "feature", "task", "epic", "chore"]
+LinkType = Literal["blocks", "depends_on", "related", "implements", "references", "discovered_from"]
+TrackerName = Literal["trace", "sudocode"]
+
+_Title = Annotated[str, Meta(pattern=r"\S")]
+_Lease = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
+_Root = Annotated[
+    Name | None, about("Only tasks under this one; by default the run's root task, else all.")
+]
+_ClaimId = Annotated[Name | None, about("The claim that you hold; by default the actor's.")]
+_Force = Annotated[bool, about("Go ahead whoever holds, or held, the claim.")]
+_Reason = Annotated[Words | None, about("Why; it is posted as a comment.")]
+_IssueType = Annotated[TaskType | None, about("The sort of work. Embedded tracker only.")]
+_Estimate = Annotated[
+    Annotated[int, Meta(ge=0, le=10**9)] | None, about("The estimate. Embedded tracker only.")
+]
+_Source = Annotated[Name, about("The A of `A blocks B`.")]
+_Relation = Annotated[LinkType, about("The link. Trace has only the first three.")]
+_Target = Annotated[Name, about("The B of `A blocks B`.")]
 
 
 class Comment(Result):
@@ -45,3 +106,339 @@ class Task(Result):
     estimated_minutes: int | None = None
     created_by: str | None = None
     archived: bool = False
+
+
+class TaskLink(Result):
+    """Reads as a sentence: `source` blocks `target`."""
+
+    source: str
+    type: str
+    target: str
+
+
+class TaskDetails(Task):
+    children: list[Task] = []
+    links: list[TaskLink] = []
+    comments: list[Comment] = []
+
+
+class Tasks(Result):
+    """`total` counts every match, on this page or not."""
+
+    tasks: list[Task]
+    total: int
+
+
+class TaskNode(Result):
+    depth: int
+    task: Task
+
+
+class TaskTree(Result):
+    """Each task is followed by those under it, so that no tree is too deep to send."""
+
+    nodes: list[TaskNode]
+
+    def as_text(self) -> str:
+        lines = []
+        continuing: set[int] = set()  # The depths at which a later sibling is still to come.
+        for node in reversed(self.nodes):
+            stems = "".join("│  " if d in continuing else "   " for d in range(1, node.depth))
+            fork = "" if not node.depth else "├─ " if node.depth in continuing else "└─ "
+            lines.append(stems + fork + _one_line(node.task))
+            continuing = {depth for depth in continuing if depth < node.depth} | {node.depth}
+        return "\n".join(reversed(lines)) or "none"
+
+
+class WorkState(Result):
+    """The unarchived tasks under `root`, most urgent first, and comments, oldest first.
+
+    `open` holds every unclosed task, so also those in `ready` and `blocked`. `comments` has the
+    root's too.
+    """
+
+    root: str | None
+    open: list[Task]
+    ready: list[Task]
+    blocked: list[Task]
+    closed: list[Task]
+    comments: list[Comment]
+
+
+class Claim(Result):
+    """All three are null if no task is ready."""
+
+    task: Task | None
+    claim_id: str | None
+    expires_at: str | None
+
+    def as_text(self) -> str:
+        if self.task is None:
+            return "No task is ready."
+        heading = f"{_one_line(self.task)}\nclaim {self.claim_id}, until {self.expires_at}"
+        return f"{heading}\n\n{self.task.description}".rstrip()
+
+
+class TrackerChoice(Result):
+    """Until it is `stored`, this is what the first task command would choose."""
+
+    name: TrackerName
+    stored: bool
+    trace_home: str | None
+
+
+class CreateTask(Command[Task]):
+    """Create a task."""
+
+    kind = "task.create"
+    positional = ("title",)
+    origin = ("tracker",)
+
+    title: Annotated[_Title, about("What is to be done.")]
+    description: Annotated[Text, about("The details, in Markdown.")] = ""
+    parent: Annotated[Name | None, about("The task that this is a part of.")] = None
+    priority: Annotated[Priority, about("From 0, the most urgent, to 4.")] = 2
+    blocked_by: Annotated[list[Name], about("Tasks that must be closed first.")] = []
+    assignee: Annotated[Name | None, about("Whom it is for. Embedded tracker only.")] = None
+    tags: Annotated[list[Name], about("Its tags. Embedded tracker only.")] = []
+    issue_type: _IssueType = None
+    estimated_minutes: _Estimate = None
+
+
+class UpdateTask(Command[Task]):
+    """Change a task. Fields that are left out stay as they are."""
+
+    kind = "task.update"
+    positional = ("task_id",)
+    origin = ("tracker",)
+    destructive = True
+
+    task_id: TaskId
+    title: Annotated[_Title | None, about("The new title.")] = None
+    description: Annotated[Text | None, about("The new description.")] = None
+    status: Annotated[TaskStatus | None, about("The new status. Trace has no needs_review.")] = None
+    priority: Annotated[Priority | None, about("From 0, the most urgent, to 4.")] = None
+    parent: Annotated[str | None, about("The new parent; empty for none.")] = None
+    assignee: Annotated[str | None, about("Empty for nobody. Embedded tracker only.")] = None
+    tags: Annotated[
+        list[str] | None, about("All its tags; empty for none. Embedded tracker only.")
+    ] = None
+    issue_type: _IssueType = None
+    estimated_minutes: _Estimate = None
+    archived: Annotated[bool | None, about("Hide it from lists. Embedded tracker only.")] = None
+    claim_id: _ClaimId = None
+    force: _Force = False
+
+
+class CommentOnTask(Command[Comment]):
+    """Post a comment on a task, as the actor."""
+
+    kind = "task.comment"
+    positional = ("task_id", "text")
+    origin = ("tracker",)
+
+    task_id: TaskId
+    text: Annotated[Words, about("The comment.")]
+
+
+class CloseTask(Command[Task]):
+    """Close a task and end its claim. Its children close first; closing twice changes nothing."""
+
+    kind = "task.close"
+    positional = ("task_id", "message")
+    origin = ("tracker",)
+
+    task_id: TaskId
+    message: Annotated[Text | None, about("What was done; it is posted as a comment.")] = None
+    claim_id: _ClaimId = None
+    force: _Force = False
+
+
+class ReopenTask(Command[Task]):
+    """Open a closed task again."""
+
+    kind = "task.reopen"
+    positional = ("task_id", "reason")
+    origin = ("tracker",)
+
+    task_id: TaskId
+    reason: _Reason = None
+
+
+class BlockTask(Command[Task]):
+    """Set a task aside as blocked, and end its claim. To wait for another task, use task.link."""
+
+    kind = "task.block"
+    positional = ("task_id", "reason")
+    origin = ("tracker",)
+
+    task_id: TaskId
+    reason: Annotated[Words, about("What it waits for; it is posted as a comment.")]
+    claim_id: _ClaimId = None
+    force: _Force = False
+
+
+class UnblockTask(Command[Task]):
+    """Open a task that was set aside as blocked."""
+
+    kind = "task.unblock"
+    positional = ("task_id", "reason")
+    origin = ("tracker",)
+
+    task_id: TaskId
+    reason: _Reason = None
+
+
+class LinkTasks(Command[TaskLink]):
+    """Link two tasks, as in `A blocks B`. On the embedded tracker, either may be a spec."""
+
+    kind = "task.link"
+    positional = ("source", "type", "target")
+    origin = ("tracker",)
+
+    source: _Source
+    type: _Relation
+    target: _Target
+
+
+class UnlinkTasks(Command[TaskLink]):
+    """Remove a link. If there is none, nothing changes."""
+
+    kind = "task.unlink"
+    positional = ("source", "type", "target")
+    origin = ("tracker",)
+    destructive = True
+
+    source: _Source
+    type: _Relation
+    target: _Target
+
+
+class ClaimTask(Command[Claim]):
+    """Claim a task, by default the most urgent ready one, and set it in progress.
+
+    The claim lasts until its lease runs out. An actor that holds one gets it back.
+    """
+
+    kind = "task.claim"
+    positional = ("task_id",)
+    origin = ("tracker",)
+
+    task_id: Annotated[Name | None, about("The task; by default the most urgent ready one.")] = None
+    root: _Root = None
+    lease_seconds: Annotated[
+        _Lease | None, about(f"How long it lasts; by default {DEFAULT_LEASE_SECONDS}.")
+    ] = None
+    another: Annotated[bool, about("Claim a further task, though the actor holds one.")] = False
+
+
+class RenewClaim(Command[Claim]):
+    """Extend the lease on a claimed task, counting from now."""
+
+    kind = "task.renew"
+    positional = ("task_id",)
+    origin = ("tracker",)
+
+    task_id: TaskId
+    lease_seconds: Annotated[_Lease | None, about("How long; by default as before.")] = None
+    claim_id: _ClaimId = None
+    force: _Force = False
+
+
+class ReleaseTask(Command[Task]):
+    """Give up a claim, so that the task is open to others."""
+
+    kind = "task.release"
+    positional = ("task_id", "reason")
+    origin = ("tracker",)
+
+    task_id: TaskId
+    reason: _Reason = None
+    claim_id: _ClaimId = None
+    force: _Force = False
+
+
+class ShowTask(Query[TaskDetails]):
+    """Show a task with its children, links and comments."""
+
+    kind = "task.show"
+    positional = ("task_id",)
+    origin = ("tracker",)
+
+    task_id: TaskId
+
+
+class ListTasks(Query[Tasks]):
+    """List the tasks that pass every filter given, most urgent first."""
+
+    kind = "task.list"
+    positional = ("text",)
+    origin = ("tracker",)
+
+    text: Annotated[
+        str | None, about("Words that must all occur in the task or its comments, in any case.")
+    ] = None
+    status: Annotated[list[TaskStatus], about("Only with one of these statuses.")] = []
+    root: Annotated[Name | None, about("Only under this task, at any depth.")] = None
+    parent: Annotated[Name | None, about("Only this task's children.")] = None
+    priority: Annotated[Priority | None, about("Only with this priority.")] = None
+    claimed_by: Annotated[Name | None, about("Only those that this actor holds.")] = None
+    assignee: Annotated[Name | None, about("Only with this assignee.")] = None
+    tags: Annotated[list[Name], about("Only with all of these tags.")] = []
+    issue_type: Annotated[TaskType | None, about("Only this sort of work.")] = None
+    archived: Annotated[bool, about("List the archived tasks instead.")] = False
+    limit: PageSize = None
+    offset: PageStart = 0
+
+
+class ShowTaskTree(Query[TaskTree]):
+    """Draw a task and all that is under it."""
+
+    kind = "task.tree"
+    positional = ("root",)
+    origin = ("tracker",)
+
+    root: Annotated[Name | None, about("The top; by default the run's root task, else all.")] = None
+
+
+class ReadWorkState(Query[WorkState]):
+    """Read which tasks are open, ready, blocked and closed, with their claims and comments."""
+
+    kind = "task.state"
+    positional = ("root",)
+    origin = ("tracker",)
+
+    root: _Root = None
+    comment_limit: Annotated[
+        Offset | None, about("Only so many of the newest comments; by default all.")
+    ] = None
+
+
+class ShowTracker(Query[TrackerChoice]):
+    """Show which tracker the project uses."""
+
+    kind = "tracker.show"
+    origin = ("tracker",)
+
+
+class UseTracker(Command[TrackerChoice]):
+    """Change which tracker the project uses. No task is moved or deleted."""
+
+    kind = "tracker.use"
+    positional = ("name",)
+    origin = ("tracker",)
+    local_only = True
+
+    name: Annotated[TrackerName, about("The tracker; sudocode is the embedded one.")]
+    trace_home: Annotated[
+        str | None, about("The absolute path of Trace's home; by default your TRACE_HOME.")
+    ] = None
+
+
+def _one_line(task: Task) -> str:
+    notes = [task.status]
+    if task.blocked_by and task.status != "closed":
+        notes.append(f"waits for {' '.join(task.blocked_by)}")
+    if task.claimed_by:
+        notes.append(f"claimed by {task.claimed_by}")
+    return f"{task.id}  P{task.priority}  {' '.join(task.title.split())}  [{', '.join(notes)}]"

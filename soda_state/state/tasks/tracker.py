@@ -4,14 +4,16 @@ The handlers hold the rules (ids exist, no cycles, children close first, claims)
 against `Board` before they write. A tracker only stores.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Literal, NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
 
 import msgspec
 
 from soda_state.commands.tasks import Comment, Task
+from soda_state.commands.tasks import LinkType as LinkType
 
-LinkType = Literal["blocks", "depends_on", "related", "implements", "references", "discovered_from"]
+T = TypeVar("T")
 
 
 class Link(NamedTuple):
@@ -92,3 +94,15 @@ class Tracker(Protocol):
         """Adding one that is there changes nothing."""
 
     def unlink(self, link: Link) -> None: ...
+
+
+class Stepwise(ABC):
+    """A tracker whose writes take effect one by one, and not together with the receipt."""
+
+    @abstractmethod
+    def decide(self, shape: type[T], judge: Callable[[Board], T]) -> T:
+        """What `judge` makes of the board, or made of it in an earlier attempt at this command."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """The command's writes are complete, so readers may see them."""

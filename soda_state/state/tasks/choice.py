@@ -1,0 +1,134 @@
+"""Which tracker a project uses, and the way to it. Each is imported only where it is used."""
+
+import os
+import shutil
+from pathlib import Path
+
+from soda_state.commands.tasks import ShowTracker, TrackerChoice, TrackerName, UseTracker
+from soda_state.errors import Rejected
+from soda_state.state.context import Reading, Writing
+from soda_state.state.registry import handles
+from soda_state.state.tasks.tracker import Board, Tracker
+
+
+@handles(ShowTracker)
+def show_tracker(query: ShowTracker, ctx: Reading) -> TrackerChoice:
+    return _choice(ctx)
+
+
+@handles(UseTracker)
+def use_tracker(command: UseTracker, ctx: Writing) -> TrackerChoice:
+    home = command.trace_home
+    if home is not None and (command.name != "trace" or "\0" in home or not os.path.isabs(home)):
+        raise Rejected("invalid", "trace_home goes only with trace, and must be an absolute path.")
+    if command.name == "trace":
+        home = home or _surroundings(ctx)["trace_home"]
+    return _store(ctx, TrackerChoice(command.name, True, home))
+
+
+def tracker_name(ctx: Reading) -> TrackerName:
+    """The stored choice, else what would be chosen."""
+    return _choice(ctx).name
+
+
+def open_tracker(ctx: Writing) -> Tracker:
+    """Handlers write through `desk.open_desk`, which adds what a crash under Trace calls for."""
+    if home := _settle(ctx).trace_home:
+        from soda_state.state.tasks.trace.tracker import TraceTracker
+
+        return TraceTracker(ctx, Path(home))
+    from soda_state.state import embedded
+
+    return embedded.open_tracker(ctx)
+
+
+def read_board(ctx: Reading) -> Board:
+    if home := _choice(ctx).trace_home:
+        from soda_state.state.tasks.trace import reader
+
+        return reader.read_board(ctx, Path(home))
+    from soda_state.state import embedded
+
+    return embedded.read_board(ctx)
+
+
+def require_embedded(ctx: Reading) -> None:
+    if (_settle(ctx) if isinstance(ctx, Writing) else _choice(ctx)).name == "trace":
+        raise Rejected(
+            "unsupported",
+            f"{ctx.envelope.kind} needs the embedded tracker, and this project uses Trace. "
+            "To change that, run `soda-state tracker use sudocode`.",
+        )
+
+
+def tracked_paths(ctx: Reading) -> list[str]:
+    """The tracker's files that belong in git, relative to the main checkout."""
+    if tracker_name(ctx) == "trace":
+        from soda_state.state.tasks.trace.place import FILE
+
+        return [FILE]
+    from soda_state.state import embedded
+
+    return embedded.tracked_paths(ctx.location.root)
+
+
+def before_git(ctx: Writing) -> None:
+    """Before git commits or changes the tracker's files: mend one that a killed `trc` cut short."""
+    if home := _choice(ctx).trace_home:
+        from soda_state.state.tasks.trace.sync import Sync
+
+        Sync(ctx, Path(home)).mend()
+
+
+def after_git(ctx: Writing) -> None:
+    """After git has changed the tracker's files: see that `trc` notices."""
+    if home := _choice(ctx).trace_home:
+        from soda_state.state.tasks.trace.sync import Sync
+
+        Sync(ctx, Path(home)).announce()
+
+
+def _choice(ctx: Reading) -> TrackerChoice:
+    if row := ctx.db.execute("SELECT name, trace_home FROM tracker").fetchone():
+        return TrackerChoice(row[0], True, row[1])
+    surroundings = _surroundings(ctx)
+    if _prefers_trace(ctx.location.root, surroundings):
+        return TrackerChoice("trace", False, surroundings["trace_home"])
+    return TrackerChoice("sudocode", False, None)
+
+
+def _prefers_trace(root: Path, surroundings: dict[str, str]) -> bool:
+    if wish := surroundings["tracker"].strip().lower():
+        if wish not in ("trace", "sudocode"):
+            raise Rejected("invalid", f"SODA_TRACKER is {wish!r:.80}. Set it to trace or sudocode.")
+        return wish == "trace"
+    if not (root / ".git").exists():
+        return False  # Trace works only in a checkout.
+    if (root / ".trace").is_dir():
+        return True
+    return bool(surroundings["trc"]) and not (root / ".sudocode").is_dir()
+
+
+def _surroundings(ctx: Reading) -> dict[str, str]:
+    """The caller's, if it told us. One on another machine does not, and then ours count."""
+    if "trace_home" in ctx.envelope.origin and not ctx.envelope.remote:
+        return {"tracker": "", "trc": "", **ctx.envelope.origin}
+    return {
+        "tracker": os.environ.get("SODA_TRACKER", ""),
+        "trace_home": str(Path(os.environ.get("TRACE_HOME") or "~/.trace").expanduser().absolute()),
+        "trc": shutil.which("trc") or "",
+    }
+
+
+def _settle(ctx: Writing) -> TrackerChoice:
+    choice = _choice(ctx)
+    if choice.stored:
+        return choice
+    chosen = f"Trace, in {choice.trace_home}" if choice.trace_home else "the embedded tracker"
+    ctx.warn(f"This project now uses {chosen}. `soda-state tracker use` changes that.")
+    return _store(ctx, TrackerChoice(choice.name, True, choice.trace_home))
+
+
+def _store(ctx: Writing, choice: TrackerChoice) -> TrackerChoice:
+    ctx.db.execute("REPLACE INTO tracker VALUES (1, ?, ?)", (choice.name, choice.trace_home))
+    return choice
