@@ -15,6 +15,7 @@ import msgspec
 import structlog
 
 from soda_state.interfaces.terminal import harmless
+from soda_state.system import clock
 from soda_state.writer.events import Log
 
 _MAX_WAITING_LINES = 20_000
@@ -78,15 +79,14 @@ class _Outlet:
 def process_log() -> Iterator[Log]:
     """A structlog logger on standard error."""
     fd = sys.stderr.fileno() if sys.stderr else -1
-    processors: list[Any] = [structlog.processors.add_log_level]
+    processors: list[Any] = [_as_json]
     if os.isatty(fd):
-        processors += [
+        processors = [
+            structlog.processors.add_log_level,
             structlog.processors.TimeStamper("%H:%M:%S", utc=False),
             _make_harmless,
             structlog.dev.ConsoleRenderer(colors="NO_COLOR" not in os.environ, sort_keys=False),
         ]
-    else:
-        processors += [structlog.processors.TimeStamper("iso"), _as_json]
     outlet = _Outlet(fd)
     try:
         yield structlog.make_filtering_bound_logger(logging.INFO)(outlet, processors, {})  # type: ignore[call-arg]
@@ -98,7 +98,8 @@ def _make_harmless(_: object, __: str, event: MutableMapping[str, Any]) -> dict[
     return {key: harmless(v) if isinstance(v, str) else v for key, v in event.items()}
 
 
-def _as_json(_: object, __: str, event: MutableMapping[str, Any]) -> bytes:
+def _as_json(_: object, level: str, event: MutableMapping[str, Any]) -> bytes:
+    event["level"], event["timestamp"] = level, clock.timestamp(time.time())
     try:
         return _encode(event)
     except UnicodeError:  # A path that is not UTF-8.

@@ -28,7 +28,7 @@ def read_letter(letter: bytes | None) -> Receipt | None:
 class Wakeups:
     def __init__(self, project: Project) -> None:
         self._runtime = project.runtime
-        self._lane = Sender(self._runtime)
+        self._lane = Sender(self._runtime, one_listener=True)
         self._callers = Sender(self._runtime / "callers")
         self._watchers = Sender(self._runtime / "watchers")
         self._workers = Sender(project.home / "workers")

@@ -1,9 +1,9 @@
 """What a handler is given.
 
-A command's handler runs in a savepoint of a transaction that it shares with its neighbours. Raising
+A command's handler runs in a transaction that it shares with its neighbours. Raising
 `Rejected` or `Failed` undoes it. It can change three kinds of thing, each exactly once:
 
-- `soda.db`, through `ctx.db`. The change commits with the receipt.
+- `soda.db`, through `ctx.db.execute`. The change commits with the receipt.
 - Files, through `ctx.draft`. They are replaced atomically, once for neighbouring commands.
 - Anything else, through `ctx.intend` and `ctx.run`: plan, commit the intent, act.
 

@@ -81,8 +81,8 @@ class FileLock:
     """An exclusive `flock` on a file or folder. The kernel frees it when its holder dies."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
         self.fd = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | os.O_CREAT, 0o600)
+        self._path, self._inode = str(path), os.fstat(self.fd).st_ino
 
     def acquire(self, *, wait: bool = True) -> bool:
         try:
@@ -96,7 +96,7 @@ class FileLock:
 
     def is_stale(self) -> bool:
         """Whether the file was deleted or replaced, so that holding it excludes nobody."""
-        return inode(self.path) != os.fstat(self.fd).st_ino
+        return inode(self._path) != self._inode
 
     def close(self) -> None:
         os.close(self.fd)

@@ -5,7 +5,6 @@ import select
 import socket
 import stat
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from soda_state.system import files
@@ -57,8 +56,11 @@ class Mailbox:
 class Sender:
     """Sends to the mailboxes in one folder, and never blocks."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *, one_listener: bool = False) -> None:
+        self._has_one_listener = one_listener
         self._folder = folder
+        self._name = str(folder)
+        self._prefix: str | None = None
         self._socket: socket.socket | None = None
 
     def send(self, name: str, letter: bytes = b"!") -> bool:
@@ -67,7 +69,8 @@ class Sender:
             self._send(name, letter)
         except BlockingIOError:
             # Unread letters count against their sender, so one deaf mailbox could silence us.
-            self._socket = None
+            if not self._has_one_listener:
+                self._socket = None
         except OSError:
             return False
         return True
@@ -75,7 +78,7 @@ class Sender:
     def send_to_all(self) -> bool:
         """Nudge every mailbox, and clear away those of dead processes."""
         try:
-            names = os.listdir(self._folder)
+            names = os.listdir(self._name)
         except OSError:
             return False
         heard = False
@@ -89,7 +92,8 @@ class Sender:
 
     def _send(self, name: str, letter: bytes) -> None:
         sender = self._socket = self._socket or _Outlet(socket.AF_UNIX, socket.SOCK_DGRAM)
-        sender.sendto(letter, socket.MSG_DONTWAIT, f"{_short(self._folder)}/{name}")
+        self._prefix = self._prefix or _short(self._folder)
+        sender.sendto(letter, socket.MSG_DONTWAIT, f"{self._prefix}/{name}")
 
 
 class _Outlet(socket.socket):
@@ -109,7 +113,6 @@ def _is_alive(pid: str) -> bool:
     return True
 
 
-@cache
 def _short(folder: Path) -> str:
     """A path to `folder` that leaves room for a socket's name: itself, or a private link to it."""
     if len(os.fsencode(folder)) <= _MAX_FOLDER_BYTES:

@@ -1,4 +1,4 @@
-"""Neighbouring commands in one transaction: a savepoint each, and the receipts with the effects."""
+"""Neighbouring commands in one transaction: each all or nothing, and receipts with effects."""
 
 import time
 from collections.abc import Callable, Hashable
@@ -82,7 +82,7 @@ class Batch:
         key = envelope.key()
         if key.id in self._new:
             raise _Postponed  # Its twin must be in the journal first.
-        wait_ms = round(max(time.time() - envelope.accepted_at, 0) * 1000, 3)
+        wait_ms = _milliseconds(max(time.time() - envelope.accepted_at, 0))
         earlier = find_receipt(self.db, key)
         if earlier is not None and earlier.seq is None:
             # The id is another command's. This one is journalled, payload and all, under an alias.
@@ -99,14 +99,14 @@ class Batch:
         if self._has_intents or refusal:
             self.db.execute("DELETE FROM intents WHERE command = ?", (_intent_owner(key),))
         receipt.seq = self._seq = self._seq + 1
-        duration_ms = round((time.perf_counter() - started) * 1000, 3)
+        duration_ms = _milliseconds(time.perf_counter() - started)
         outcome = self._new[key.id] = Outcome(envelope, key, receipt, wait_ms, duration_ms)
         return outcome
 
     def _attempt(self, envelope: Envelope) -> Receipt:
         ctx = Writing(self, envelope)
         self._used_draft = False
-        self._set_savepoint()
+        self._kept_changes = len(self._db.changes)
         try:
             command = open_envelope(envelope)
             if not isinstance(command, Command):
@@ -123,7 +123,6 @@ class Batch:
             if isinstance(error, Busy | ToolMissing) and not self._can_fail(envelope, error):
                 raise error from raised
             return self._refuse(envelope, error)
-        self._db.control("RELEASE command")
         if self._draft:
             self._draft[1].keep()
             self.is_full |= not self._used_draft
@@ -134,14 +133,10 @@ class Batch:
         error.message = error.message.encode(errors="backslashreplace").decode()
         return Receipt.of_error(error, envelope.id, envelope.kind)
 
-    def _set_savepoint(self) -> None:
-        self._db.control("SAVEPOINT command")
-        self._kept_changes = len(self._db.changes)
-
     def _undo(self) -> None:
-        self._db.control("ROLLBACK TO command")
-        self._db.control("RELEASE command")
-        del self._db.changes[self._kept_changes :]
+        # Some errors make SQLite roll back the whole transaction by itself.
+        if len(self._db.changes) > self._kept_changes or not self.db.in_transaction:
+            self._db.redo(self._db.changes[: self._kept_changes])
         if self._draft:
             self._draft[1].undo()
 
@@ -183,7 +178,11 @@ class Batch:
         self.db.commit()
         faults.point("intent.committed")
         self._db.begin()
-        self._set_savepoint()
+        self._kept_changes = 0
+
+
+def _milliseconds(seconds: float) -> float:
+    return int(seconds * 1e6) / 1000
 
 
 def _intent_owner(key: Key) -> bytes:

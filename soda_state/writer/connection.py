@@ -12,7 +12,7 @@ Statement = tuple[str, Any]
 
 
 class Connection(sqlite3.Connection):
-    """`changes` lists the statements since `begin`; `rewrites` keeps them in its intent."""
+    """`changes` lists the statements since `begin`, apart from those that only read."""
 
     changes: list[Statement]
 
@@ -21,6 +21,17 @@ class Connection(sqlite3.Connection):
     def begin(self) -> None:
         self.changes = []
         self.control("BEGIN")
+
+    def redo(self, changes: list[Statement]) -> None:
+        """Start the transaction again, with just these changes.
+
+        This stands in for a savepoint for each command, which copies every page that the command
+        touches. Nearly all commands succeed, or are rejected before they write.
+        """
+        self.rollback()
+        self.begin()
+        for sql, parameters in changes:
+            self.execute(sql, parameters)
 
     def execute(self, sql: str, parameters: Any = (), /) -> sqlite3.Cursor:
         cursor = self.control(sql, parameters)

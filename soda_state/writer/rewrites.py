@@ -122,9 +122,7 @@ def _finish(db: Connection, intent: _Intent) -> list[str]:
     with suppress(OSError):  # The files are in place, so the commands can no longer fail.
         _sync_folders(intent)
     with db:
-        db.begin()
-        for sql, parameters in intent.changes:
-            db.control(sql, parameters)
+        db.redo(intent.changes)
         db.control(f"DELETE FROM intents WHERE {_THIS_BATCH}")
     return warnings
 
