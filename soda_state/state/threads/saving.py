@@ -1,0 +1,190 @@
+"""Storing checkpoints. Saving the same ones again changes nothing, so a crash may repeat it."""
+
+import sqlite3
+from contextlib import suppress
+
+import msgspec
+
+from soda_state.commands.base import Result
+from soda_state.commands.threads import CopyThread, Refusal, SaveCheckpoints, Saved, Value
+from soda_state.errors import Rejected
+from soda_state.state.context import Writing
+from soda_state.state.drafts import Draft, Rewrite
+from soda_state.state.registry import handles
+from soda_state.state.threads import pieces, removal, rows
+from soda_state.state.threads.store import Store, writable
+from soda_state.system import faults
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class _Transaction(Draft):
+    """Neighbouring saves share one commit of the store."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._run("BEGIN IMMEDIATE", "SAVEPOINT command")
+
+    def keep(self) -> None:
+        if self.store.db.in_transaction:
+            self._run("RELEASE command", "SAVEPOINT command")
+
+    def undo(self) -> None:
+        if self.store.db.in_transaction:
+            self._run("ROLLBACK TO command")
+
+    def save(self) -> list[Rewrite]:
+        # If SQLite gave up the transaction, as on a full disk, this fails as it should.
+        faults.point("thread.before_commit")
+        self._run("COMMIT")
+        faults.point("thread.committed")
+        return []
+
+    def close(self) -> None:
+        with suppress(sqlite3.Error):
+            self.store.db.rollback()
+
+    def _run(self, *statements: str) -> None:
+        with self.store.explained():
+            for statement in statements:
+                self.store.db.execute(statement)
+
+
+@handles(SaveCheckpoints)
+def save_checkpoints(command: SaveCheckpoints, ctx: Writing) -> Saved:
+    store = ctx.draft("checkpoints", lambda: _Transaction(writable(ctx))).store
+    db, thread = store.db, command.thread_id
+    with store.explained():
+        if not db.in_transaction:
+            ctx.alone()  # A neighbour's failure ended the transaction, so we need our own.
+        if refusal := _refusal(db, command):
+            if refusal == "cleared":
+                _bury(db, command)
+            return Saved(refusal)
+        lacking = pieces.unstored(db, thread, values_in(command), dict(command.pieces))
+        if lacking is None:
+            return Saved("pieces_gone")
+        db.executemany(
+            "INSERT INTO pieces VALUES (?, ?, ?)", [(thread, *p) for p in lacking.items()]
+        )
+        _insert(db, command, ctx.now)
+    return Saved()
+
+
+@handles(CopyThread)
+def copy_thread(command: CopyThread, ctx: Writing) -> Result:
+    ctx.alone()
+    store, names = writable(ctx), {"source": command.thread_id, "target": command.target_id}
+
+    def target_is_empty() -> bool:
+        with store.explained():
+            return not rows.select(store.db, "thread = ? LIMIT 1", command.target_id)
+
+    def plan() -> bool:
+        if not target_is_empty():
+            raise Rejected(
+                "conflict", f"Thread {command.target_id!r} exists. Clear it, or choose another id."
+            )
+        return True
+
+    ctx.intend("copy", bool, plan)
+    if target_is_empty():
+        with store.transaction() as db:
+            for statement in _COPY:
+                db.execute(statement, names)
+    return Result()
+
+
+_COPY = (
+    "INSERT OR IGNORE INTO pieces SELECT :target, digest, data FROM pieces WHERE thread = :source",
+    """
+    INSERT INTO checkpoints
+    SELECT NULL, :target, namespace, id, parent_id, run_id, saved_at, metadata, content
+    FROM checkpoints WHERE thread = :source ORDER BY seq
+    """,
+    """
+    INSERT INTO writes SELECT new.seq, task_id, position, task_path, channel, value
+    FROM checkpoints AS old
+    JOIN checkpoints AS new USING (namespace, id)
+    JOIN writes ON checkpoint = old.seq
+    WHERE old.thread = :source AND new.thread = :target
+    """,
+)
+
+
+def values_in(command: SaveCheckpoints) -> list[Value]:
+    held = [value for one in command.checkpoints for value in rows.values_of(one.content)]
+    return held + [write.value for write in command.writes]
+
+
+def _refusal(db: sqlite3.Connection, command: SaveCheckpoints) -> Refusal | None:
+    thread = command.thread_id
+    arriving = {(one.namespace, one.id) for one in command.checkpoints}
+    written_to = {(write.namespace, write.checkpoint_id) for write in command.writes}
+    if not all(rows.find(db, thread, *place) for place in written_to - arriving):
+        return "cleared"
+    if command.follows == "anything" or not command.checkpoints:
+        return None
+    first = command.checkpoints[0]
+    if command.follows == "latest":
+        latest = rows.find(db, thread, first.namespace)
+        if first.parent_id == (latest and latest.id):
+            return None
+    if rows.find(db, thread, first.namespace, first.id):
+        return None
+    if _is_late(db, command):
+        return "cleared"
+    return "moved_on" if command.follows == "latest" else None
+
+
+def _is_late(db: sqlite3.Connection, command: SaveCheckpoints) -> bool:
+    """Whether it comes from a turn that began before its thread was cleared."""
+    thread, first = command.thread_id, command.checkpoints[0]
+    if first.parent_id is not None:
+        is_orphan = not rows.find(db, thread, first.namespace, first.parent_id)
+        return is_orphan and rows.has_dead_end(db, thread)
+    if command.within is None or rows.find(db, thread, "", command.within):
+        return False
+    return rows.has_dead_end(db, thread, command.within)
+
+
+def _bury(db: sqlite3.Connection, command: SaveCheckpoints) -> None:
+    """LangGraph saves in the background, so the late turn may have gone on to start a subgraph."""
+    for checkpoint in command.checkpoints:
+        rows.mark_dead_end(db, command.thread_id, checkpoint.id)
+    if not rows.find(db, command.thread_id, ""):
+        removal.delete(db, rows.select(db, "thread = ?", command.thread_id))
+
+
+def _insert(db: sqlite3.Connection, command: SaveCheckpoints, now: str) -> None:
+    thread = command.thread_id
+    for one in command.checkpoints:
+        db.execute(
+            "INSERT INTO checkpoints VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) "
+            "ON CONFLICT (thread, namespace, id) DO UPDATE SET (parent_id, run_id, metadata, content)"
+            " = (excluded.parent_id, excluded.run_id, excluded.metadata, excluded.content)",
+            (
+                thread,
+                one.namespace,
+                one.id,
+                one.parent_id,
+                one.run_id,
+                now,
+                one.metadata,
+                _encode(one.content),
+            ),
+        )
+    for write in command.writes:
+        task = (write.task_id, write.position, write.task_path)
+        db.execute(
+            f"INSERT OR {'REPLACE' if write.replaces else 'IGNORE'} INTO writes "
+            "SELECT seq, ?, ?, ?, ?, ? FROM checkpoints WHERE thread = ? AND namespace = ? AND id = ?",
+            (
+                *task,
+                write.channel,
+                _encode(write.value),
+                thread,
+                write.namespace,
+                write.checkpoint_id,
+            ),
+        )
