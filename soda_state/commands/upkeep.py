@@ -4,28 +4,27 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from soda_state.commands.base import Command, Limit, Result, about
+from soda_state.commands.base import Command, Limit, Offset, Result, about
 
 __all__ = ["PruneJournal", "Pruned"]
 
+Days = Annotated[float, Meta(ge=0, le=36500)]
+
 
 class Pruned(Result):
-    """`kept_since` is when the oldest remaining receipt was written. `more` means the limit hit."""
-
     removed: int
-    kept_since: str | None
-    more: bool
 
 
 class PruneJournal(Command[Pruned]):
-    """Delete old receipts. Their ids are then unknown, so sending one again applies it again."""
+    """Delete old receipts. Their ids are forgotten, so sending one again applies it again."""
 
     kind = "journal.prune"
     destructive = True
     local_only = True
 
     older_than_days: Annotated[
-        Annotated[float, Meta(ge=0, le=36500)] | None,
-        about("Delete those older than this; by default the setting retention_days."),
+        Days | None,
+        about("Go by this age and the clock alone, instead of the setting retention_days."),
     ] = None
+    before: Annotated[Offset | None, about("Only those before this sequence number.")] = None
     limit: Annotated[Limit | None, about("At most this many, oldest first; by default all.")] = None
