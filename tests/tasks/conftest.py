@@ -1,0 +1,3 @@
+from tests.tasks.fixtures import double, embedded, trace, tracker
+
+__all__ = ["double", "embedded", "trace", "tracker"]
