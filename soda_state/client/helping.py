@@ -16,18 +16,23 @@ if TYPE_CHECKING:
 
 class HelpingHand:
     def __init__(self, project: Project, *, immediate: bool = False) -> None:
+        self._project = project
         self._wakeups = Wakeups(project)
         self._locks = Pool(lambda: _open_lock(project))
         self._writers = Pool(lambda: _open_writer(project, immediate))
 
     @contextmanager
     def take_turn(self, *, wait: bool = False) -> Iterator["Writer | None"]:
-        """The writer, or None if somebody else is writing."""
+        """The writer, or None if somebody else may be writing."""
         with self._locks.borrow() as lock:
             if not lock.acquire(wait=wait):
                 yield None
                 return
             try:
+                if lock.is_stale():
+                    yield None
+                    return
+                self._project.refuse_while_restoring()
                 with self._writers.borrow() as writer:
                     writer.resume()
                     yield writer

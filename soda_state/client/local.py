@@ -45,7 +45,7 @@ class LocalTransport:
         self._reads = Reads(project)
         self._hand = HelpingHand(project)
         self._submitted: dict[int, int] = {}  # Each thread's last position in the queue.
-        self._is_closed = False
+        self._is_closed = self._has_looked = False
 
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
         if not is_new and (earlier := self._reads.receipt(envelope.key())):
@@ -53,7 +53,7 @@ class LocalTransport:
         with self._queues.borrow() as queue:
             self._submitted[threading.get_ident()] = queue.put(pack(self._stamp(envelope)))
             served = self._wakeups.wake_worker()
-            queue.sync()
+            _sync(queue, envelope)
         if served or self._is_inside_writer():
             return Receipt(envelope.id, envelope.kind, "queued", None, None, None)
         self._wakeups.nudge_watchers()
@@ -61,8 +61,10 @@ class LocalTransport:
 
     def call(self, envelope: Envelope, timeout_seconds: float, *, is_new: bool) -> Receipt:
         self._refuse_inside_writer()
-        if not is_new and (earlier := self._reads.receipt(envelope.key())):
+        # The first look also refuses a database that we cannot read, before anything is queued.
+        if not (is_new and self._has_looked) and (earlier := self._reads.receipt(envelope.key())):
             return earlier
+        self._has_looked = True
         with self._mailboxes.borrow() as mailbox:
             envelope.reply_to = mailbox.name
             with self._queues.borrow() as queue:
@@ -70,7 +72,7 @@ class LocalTransport:
                 position = queue.put(pack(self._stamp(envelope)))
             served = self._wakeups.wake_worker()
             try:
-                if served:
+                if served and is_new:  # An id in use may have a late reply to another command.
                     reply = read_letter(mailbox.receive(min(timeout_seconds, POLL_SECONDS)))
                     if reply is not None and reply.id == envelope.id:
                         return reply
@@ -78,7 +80,7 @@ class LocalTransport:
             except BaseException:
                 self._submitted[threading.get_ident()] = position
                 with self._queues.borrow() as queue:
-                    queue.sync()
+                    _sync(queue, envelope)
                 raise
 
     def wait(self, key: Key, timeout_seconds: float) -> Receipt:
@@ -130,7 +132,7 @@ class LocalTransport:
 
         try:
             return self._wait_until(receipt, mailbox, timeout_seconds, own_id=key.id)
-        except _GaveUp as reason:
+        except (_GaveUp, StoreError) as reason:
             error = StillQueued(
                 "still_queued",
                 f"Command {key.id} is still queued, and will be applied. {reason} "
@@ -199,7 +201,7 @@ class LocalTransport:
                     if self._write_until(answer, deadline, own_id):
                         trouble = None
                 except (StoreError, ToolMissing) as error:
-                    if isinstance(error, StoreError) and not self._waiting():
+                    if own_id is None and not self._reads.is_prepared():
                         raise
                     trouble, deadline = error, min(deadline, time.monotonic() + GIVE_WAY_SECONDS)
                 if (found := answer()) is not None:
@@ -222,8 +224,9 @@ class LocalTransport:
             if writer is None:
                 return False
             writer.may_fail = lambda envelope: envelope.id == own_id
-            while writer.step() and answer() is None and time.monotonic() < deadline:
-                pass
+            while answer() is None and not writer.is_stale() and writer.step():
+                if time.monotonic() >= deadline:
+                    break
             return True
 
     def _describe(self, trouble: SodaError | None) -> str | None:
@@ -248,6 +251,15 @@ class LocalTransport:
                 "The writer is waiting for this process, such as a git hook, so it cannot wait for "
                 "the writer. Use submit, or --no-wait.",
             )
+
+
+def _sync(queue: QueueFile, envelope: Envelope) -> None:
+    try:
+        queue.sync()
+    except StoreError as error:
+        error.message += f" Command {envelope.id} may yet be applied: repeat it only with this id."
+        error.command_id = envelope.id
+        raise
 
 
 class _GaveUp(Exception):

@@ -105,14 +105,12 @@ def check_label(name: str, value: object) -> None:
         raise Rejected("invalid", f"The {name} must be 1 to 200 printable characters.")
 
 
-def check_nesting(value: object) -> None:
-    level = [value]
-    for _ in range(MAX_NESTING + 1):
-        containers = [v.values() if isinstance(v, dict) else v for v in level if _is_nested(v)]
-        if not containers:
-            return
-        level = [item for container in containers for item in container]  # type: ignore[attr-defined]
-    raise too_deep()
+def check_nesting(value: object, depth: int = 0) -> None:
+    if isinstance(value, dict | list | tuple):
+        if depth >= MAX_NESTING:
+            raise too_deep()
+        for item in value.values() if isinstance(value, dict) else value:
+            check_nesting(item, depth + 1)
 
 
 def too_deep() -> Rejected:
@@ -130,10 +128,6 @@ def too_large() -> Rejected:
 @cache
 def _decoder(request: type[Request[Any]]) -> "msgspec.msgpack.Decoder[Request[Any]]":
     return msgspec.msgpack.Decoder(request)
-
-
-def _is_nested(value: object) -> bool:
-    return isinstance(value, dict | list | tuple)
 
 
 def _tidy(choice: object) -> object:

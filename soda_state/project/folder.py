@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from soda_state import settings
-from soda_state.errors import Failed, Rejected
+from soda_state.errors import Failed, Rejected, StoreError
 from soda_state.project.checkouts import Location, as_id, locate, read_id
 from soda_state.system import files
 
@@ -35,6 +35,7 @@ class Project:
         self.runtime = self.folder / "run"  # Locks and sockets: nothing here needs a backup.
         self.writer_lock = self.runtime / "writer"
         self.child_record = self.runtime / "child"
+        self.restore_marker = self.folder / "restoring"
         self._roots_file = self.folder / "project.json"
 
     def create_folder(self) -> None:
@@ -44,6 +45,14 @@ class Project:
         for folder in (self.folder.parent, self.folder, self.folder / "outputs", self.runtime):
             folder.mkdir(mode=0o700, exist_ok=True)
             files.sync_folder(folder.parent)
+
+    def refuse_while_restoring(self) -> None:
+        if os.access(self.restore_marker, os.F_OK):
+            raise StoreError(
+                "store_unavailable",
+                f"A restore of {self.folder} is under way, or was cut short. If it was cut short, "
+                "run `soda-state restore` again.",
+            )
 
     def settings(self) -> settings.Settings:
         return settings.load(self.settings_file)

@@ -72,7 +72,7 @@ def unpack(data: bytes) -> Envelope:
         envelope = _decode(data).args[0]
         if 0 <= envelope.accepted_at < 2**37:  # Beyond that, no date can be made of it.
             return envelope
-    except (ValueError, RecursionError):
+    except (ValueError, TypeError, RecursionError):
         pass
     raw = data if isinstance(data, bytes) else repr(data).encode()
     name = f"unreadable-{blake2b(raw, digest_size=8).hexdigest()}"

@@ -82,6 +82,7 @@ class QueueFile:
                 return self.db.execute(insert, (data,)).lastrowid or 0
         except sqlite3.Error as error:
             if self._is_over_limit(error, len(data)):
+                self._inode = -1  # Open it again next time, in case the limit is raised.
                 raise Failed(
                     "backlog_full",
                     f"The queue holds its limit of {self._limit_megabytes} MB, so this command was "

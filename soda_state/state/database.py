@@ -1,5 +1,6 @@
 """Opening `soda.db`, to read it or as its one writer."""
 
+import os
 import sqlite3
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -26,6 +27,8 @@ class Reader:
                 if format_of(self.db, path) < migrations.latest():
                     raise Unprepared
                 undo.pop_all()
+            if not os.access(path.parent, os.W_OK):
+                self._inode = -1  # It may not be following the log, so it is used only once.
         except sqlite3.Error as error:
             raise sqlite.store_error(path, error) from error
 

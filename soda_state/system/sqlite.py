@@ -1,5 +1,6 @@
 """How we open SQLite files, and what we say when one cannot be used."""
 
+import os
 import sqlite3
 from pathlib import Path
 
@@ -25,8 +26,11 @@ def connect(
         # Left by a deleted database, and perhaps still mapped by whoever had that one open.
         for suffix in ("-wal", "-shm"):
             Path(f"{path}{suffix}").unlink(missing_ok=True)
+    mode = "mode=ro" if read_only else "mode=rwc"
+    if read_only and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists():
+        mode = "immutable=1"  # Even a reader would have to create the write-ahead log.
     return sqlite3.connect(
-        f"{path.as_uri()}?mode={'ro' if read_only else 'rwc'}",
+        f"{path.as_uri()}?{mode}",
         uri=True,
         isolation_level=None,
         check_same_thread=False,
@@ -40,7 +44,8 @@ def use_wal(db: sqlite3.Connection, *, synchronous: str) -> None:
         PRAGMA journal_mode = WAL;
         PRAGMA synchronous = {synchronous};
         PRAGMA fullfsync = ON;
-        PRAGMA journal_size_limit = 4194304;
+        PRAGMA wal_autocheckpoint = 400;
+        PRAGMA journal_size_limit = 2097152;
         PRAGMA temp_store = MEMORY;
         PRAGMA secure_delete = ON;
         """

@@ -47,11 +47,11 @@ class Batch:
         self.held_up: SodaError | None = None  # Why the next command cannot be applied now.
         self._stores, self._db, self._can_fail = stores, stores.db, can_fail
         self._draft: tuple[Hashable, Draft] | None = None
-        self._used_draft = self._has_intents = False
+        self._used_draft = self._has_recalled = False
         self._kept_changes = 0
-        self._new: dict[str, Outcome] = {}
+        self.new: dict[str, Outcome] = {}  # The outcomes that are not repeats, by id.
         self._db.begin()
-        (self._seq,) = self.db.execute("SELECT coalesce(max(seq), 0) FROM receipts").fetchone()
+        (self.seq,) = self.db.execute("SELECT coalesce(max(seq), 0) FROM receipts").fetchone()
 
     def apply(self, envelope: Envelope, refusal: SodaError | None = None) -> None:
         """Add the command's outcome, or end the batch before it. Never raises."""
@@ -65,10 +65,10 @@ class Batch:
     def commit(self) -> list[str]:
         """Make the effects and their receipts last. Gives warnings that concern the whole batch."""
         finished_at = clock.timestamp(time.time())
-        self.db.executemany(INSERT_RECEIPT, [new.as_row(finished_at) for new in self._new.values()])
+        self.db.executemany(INSERT_RECEIPT, [new.as_row(finished_at) for new in self.new.values()])
         faults.point("batch.before_commit")
         if self._draft and (files := self._draft[1].save()):
-            return rewrites.commit_with_files(self._db, files)
+            return rewrites.commit_with_files(self._db, files, self.project.runtime)
         self.db.commit()
         return []
 
@@ -80,7 +80,7 @@ class Batch:
 
     def _settle(self, envelope: Envelope, refusal: SodaError | None) -> Outcome:
         key = envelope.key()
-        if key.id in self._new:
+        if key.id in self.new:
             raise _Postponed  # Its twin must be in the journal first.
         wait_ms = _milliseconds(max(time.time() - envelope.accepted_at, 0))
         earlier = find_receipt(self.db, key)
@@ -88,7 +88,7 @@ class Batch:
             # The id is another command's. This one is journalled, payload and all, under an alias.
             refusal = id_conflict(key)
             key = key._replace(id=f"{key.id}~{key.fingerprint.hex()[:8]}")
-            if key.id in self._new:
+            if key.id in self.new:
                 raise _Postponed
             earlier = find_receipt(self.db, key)
         if earlier is not None:
@@ -96,11 +96,11 @@ class Batch:
             return Outcome(envelope, key, earlier, wait_ms, is_repeat=True)
         started = time.perf_counter()
         receipt = self._refuse(envelope, refusal) if refusal else self._attempt(envelope)
-        if self._has_intents or refusal:
-            self.db.execute("DELETE FROM intents WHERE command = ?", (_intent_owner(key),))
-        receipt.seq = self._seq = self._seq + 1
+        if not self.outcomes:  # Only the first of a batch can have intents.
+            self._forget_intents(key, receipt)
+        receipt.seq = self.seq = self.seq + 1
         duration_ms = _milliseconds(time.perf_counter() - started)
-        outcome = self._new[key.id] = Outcome(envelope, key, receipt, wait_ms, duration_ms)
+        outcome = self.new[key.id] = Outcome(envelope, key, receipt, wait_ms, duration_ms)
         return outcome
 
     def _attempt(self, envelope: Envelope) -> Receipt:
@@ -127,6 +127,12 @@ class Batch:
             self._draft[1].keep()
             self.is_full |= not self._used_draft
         return Receipt(envelope.id, envelope.kind, "applied", None, result, None, ctx.warnings)
+
+    def _forget_intents(self, key: Key, receipt: Receipt) -> None:
+        found = self.db.execute("DELETE FROM intents WHERE command = ?", (_intent_owner(key),))
+        if found.rowcount and receipt.error and not self._has_recalled:
+            receipt.status = "failed"
+            receipt.error.message += " An earlier attempt was cut short, and may have taken effect."
 
     def _refuse(self, envelope: Envelope, error: SodaError) -> Receipt:
         # Messages quote paths and programs' output, which need not be valid Unicode.
@@ -162,7 +168,7 @@ class Batch:
 
     def recall(self, key: Key, step: str, shape: type[T]) -> T | None:
         self.alone()
-        self._has_intents = True
+        self._has_recalled = True
         row = self.db.execute(
             "SELECT intent FROM intents WHERE command = ? AND step = ?", (_intent_owner(key), step)
         ).fetchone()

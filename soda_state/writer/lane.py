@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 
 from soda_state.commands.status import WriterInfo
+from soda_state.errors import StoreError
 from soda_state.project import Project
 from soda_state.queue.wakeups import Wakeups
 from soda_state.state.trouble import explain
@@ -54,6 +55,7 @@ class Lane(threading.Thread):
 
     def _serve(self, lock: FileLock) -> None:
         def carry_on() -> bool:
+            self._project.refuse_while_restoring()
             return not self._stopping.is_set() and not lock.is_stale()
 
         self._wakeups.announce(WriterInfo(os.getpid()))
@@ -72,14 +74,29 @@ class Lane(threading.Thread):
         with closing(Writer(self._project, self._log)) as writer:
             writer.is_stopping = self._stopping.is_set
             writer.resume()
+            self._wakeups.nudge_watchers()  # Readers may be waiting for a first migration.
             while carry_on() and not writer.is_stale():
-                worked = writer.step()
-                if self._paused:
-                    self._resume()
+                worked = self._step(writer)
                 if not worked and not mailbox.wait(POLL_SECONDS):
                     if mailbox.is_stale():
                         return
                     writer.stores.queue.shrink()
+
+    def _step(self, writer: Writer) -> bool:
+        """A full disk is waited out with the stores open: they could not be opened again."""
+        try:
+            if self._paused:
+                writer.resume()
+            worked = writer.step()
+        except StoreError as error:
+            if error.code != "store_unavailable":
+                raise
+            self._pause(error.message)
+            self._stopping.wait(PAUSE_SECONDS)
+            return True
+        if self._paused:
+            self._resume()
+        return worked
 
     def _pause(self, reason: str) -> None:
         if reason != self._paused:

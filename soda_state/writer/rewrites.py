@@ -7,6 +7,7 @@ nothing happened, and the commands simply run again on the world as it is now.
 """
 
 import os
+import sqlite3
 from contextlib import ExitStack, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -18,6 +19,8 @@ from soda_state.state.drafts import Rewrite
 from soda_state.system import faults, files
 from soda_state.writer.connection import Connection, Statement
 
+_STAGED = ".soda-new"
+_STAGING_NOTE = "staging"
 _THIS_BATCH = "command = x'' AND step = 'rewrite'"
 
 
@@ -32,7 +35,7 @@ class _File(msgspec.Struct):
 
     @property
     def staged(self) -> Path:
-        return self.path.with_name(f".{self.path.name}.soda-new")
+        return self.path.with_name(f".{self.path.name}{_STAGED}")
 
     def is_unchanged(self) -> bool:
         return _digest(files.read(self.path)) == self.before
@@ -48,11 +51,13 @@ class _Intent(msgspec.Struct):
     changes: list[Statement]
 
 
-def commit_with_files(db: Connection, rewrites: list[Rewrite]) -> list[str]:
+def commit_with_files(db: Connection, rewrites: list[Rewrite], runtime: Path) -> list[str]:
     """Commit the open transaction and replace the files, or do neither. Gives warnings."""
     intent = _Intent([_describe(rewrite) for rewrite in rewrites], db.changes)
     db.rollback()
     try:
+        # Until the intent commits, only this note lets the next writer clear away staged files.
+        (runtime / _STAGING_NOTE).write_bytes(b"\0".join(bytes(f.staged) for f in intent.files))
         for file, rewrite in zip(intent.files, rewrites, strict=True):
             if rewrite.after is not None:
                 file.path.parent.mkdir(parents=True, exist_ok=True)
@@ -64,16 +69,25 @@ def commit_with_files(db: Connection, rewrites: list[Rewrite]) -> list[str]:
         )
         faults.point("rewrite.intended")
         warnings = _replace(intent.files[0], rewrites[0].before)
-    except (OSError, Busy):
+    except (OSError, Busy, sqlite3.Error):
         _abandon(db, intent)
         raise
+    finally:
+        with suppress(OSError):
+            (runtime / _STAGING_NOTE).unlink()
     faults.point("rewrite.renamed")
     return warnings + _finish(db, intent)
 
 
-def recover(db: Connection) -> list[str]:
+def recover(db: Connection, runtime: Path) -> list[str]:
     """Finish or forget the rewrite that a dead writer left. Gives warnings."""
     row = db.control(f"SELECT intent FROM intents WHERE {_THIS_BATCH}").fetchone()
+    if (note := files.read(runtime / _STAGING_NOTE)) is not None:
+        for staged in note.split(b"\0") if row is None else ():
+            if staged.endswith(_STAGED.encode()):
+                with suppress(OSError):
+                    os.unlink(staged)
+        (runtime / _STAGING_NOTE).unlink()
     if row is None:
         return []
     intent = msgspec.msgpack.decode(row[0], type=_Intent)

@@ -25,7 +25,13 @@ from soda_state.writer.stores import Stores
 from soda_state.writer.strikes import MAX_STRIKES, Strikes
 
 BATCH_SIZE = 256
+PRUNE_EVERY_COMMANDS = 1000
 RETRY_DELAYS_SECONDS = (0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 2, 2, 2)
+
+
+def _execute(task: Task) -> None:
+    # Not Huey.execute, whose check for revocation would lock the queue for every task.
+    task.execute()
 
 
 class Writer:
@@ -42,6 +48,7 @@ class Writer:
         self._wakeups = Wakeups(project)
         self._batch: Batch | None = None
         self._singles = 0  # So many commands get a batch each, to find the one at fault.
+        self._is_time_to_prune = False
         self._retries = 0  # Of the first command in the queue.
         self._refusal: tuple[str, SodaError] | None = None
         with self._explained():
@@ -62,7 +69,8 @@ class Writer:
         with self._explained():
             format_of(self.stores.db, self._project.database)
             processes.wait_for_orphan(self._project.child_record)
-            self._warn(rewrites.recover(self.stores.db))
+            self._warn(rewrites.recover(self.stores.db, self._project.runtime))
+            self._retries, self._refusal = 0, None
             self._singles = self._strikes.read()
 
     def step(self) -> bool:
@@ -71,11 +79,12 @@ class Writer:
         if not messages:
             return False
         tasks = (self._huey.deserialize_task(message.data) for message in messages)
-        # Not Huey.execute, whose check for revocation would lock the queue for every task.
-        if done := self._run(tasks, len(messages), lambda task: task.execute()):
+        if done := self._run(tasks, len(messages), _execute):
             self._storage.ack(messages[done - 1].position)
             faults.point("batch.acknowledged")
             self._wakeups.nudge_watchers()
+        if self._is_time_to_prune:
+            self._prune()
         return True
 
     def apply_immediately(self, envelope: Envelope) -> None:
@@ -90,6 +99,16 @@ class Writer:
     def close(self) -> None:
         self._strikes.close()
         self.stores.close()
+
+    def _prune(self) -> None:
+        """Whoever writes keeps the journal bounded, so that it takes no worker."""
+        from soda_state.state.upkeep import overdue
+
+        self._is_time_to_prune = False
+        with self._explained():
+            prune = overdue(self._project, self.stores.db)
+        if prune is not None:
+            self._run([self._huey.deserialize_task(pack(prune))], 1, _execute)
 
     def _apply(self, envelope: Envelope) -> None:
         """The Huey task."""
@@ -120,6 +139,7 @@ class Writer:
         faults.point("batch.committed")
         self._retries, self._refusal = 0, None
         self._singles = max(self._singles - 1, 0)
+        self._is_time_to_prune |= batch.seq % PRUNE_EVERY_COMMANDS < len(batch.new)
         self._answer(batch.outcomes)
         return len(batch.outcomes)
 

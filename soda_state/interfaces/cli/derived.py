@@ -135,8 +135,9 @@ def _read(file: BinaryIO) -> str:
         return files.decode(content)
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
+        name = getattr(file, "name", "standard input")
         raise Rejected(
-            "bad_file", f"Line {line} of {file.name} is not UTF-8. Save it as UTF-8."
+            "bad_file", f"Line {line} of {name} is not UTF-8. Save it as UTF-8."
         ) from None
 
 

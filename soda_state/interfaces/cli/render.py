@@ -21,6 +21,9 @@ def show(result: Result) -> None:
     fields = msgspec.structs.asdict(result)
     tables = {name: value for name, value in fields.items() if _is_table(value)}
     plain = {n: v for n, v in fields.items() if n not in tables and v is not None}
+    if list(fields.values()) in ([], [[]]):
+        click.echo("none" if fields else "done")
+        return
     width = max(map(len, plain), default=0)
     for name, value in plain.items():
         lines = _text(value).rstrip("\n").replace("\n", "\n" + " " * (width + 2))
@@ -29,8 +32,6 @@ def show(result: Result) -> None:
         if len(fields) > 1:
             click.echo(f"\n{name}")
         show_table(rows)
-    if not plain and not tables:
-        click.echo("none" if fields else "done")
 
 
 def show_table(rows: Sequence[Result]) -> None:
