@@ -1,0 +1,25 @@
+"""The real command line, in a process that was tampered with first."""
+
+import sys
+
+_PRELUDE = """
+import os, signal, threading, time
+from soda_state import commands
+from soda_state.state import registry
+from soda_state.system import faults
+
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+def stop_and_wait():
+    os.kill(os.getpid(), signal.SIGTERM)
+    threading.current_thread()._stopping.wait()
+"""
+
+
+def rigged(code):
+    return [sys.executable, "-c", f"{_PRELUDE}\n{code}\nimport soda_state.__main__"]
+
+
+def at(point, action):
+    return f"faults.hook = lambda point: point == {point!r} and {action}"

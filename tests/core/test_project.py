@@ -1,0 +1,150 @@
+import shutil
+import stat
+import subprocess
+import uuid
+
+import pytest
+
+from soda_state import Client, SodaWarning
+from soda_state.commands import AppendMemory, ReadMemory, ShowStatus, StartRun
+from soda_state.project import Project
+from tests.support import SODA, cli, git, json_lines, make_repo, project_of, refused
+
+AN_ID = "0b7f5a3e-1c2d-4e5f-8a9b-0c1d2e3f4a5b"
+
+
+def id_in(folder):
+    with Client.open(folder) as soda:
+        return soda.project_id
+
+
+def test_a_folder_without_soda_id_gets_a_new_uuid(tmp_path):
+    project_id = id_in(tmp_path)
+    assert (tmp_path / ".soda-id").read_text() == f"{project_id}\n"
+    assert uuid.UUID(project_id).version == 4
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        AN_ID.encode(),
+        f"\ufeff{AN_ID}\r\n".encode(),
+        f"  {AN_ID.upper()}\n\n".encode(),
+        f"{AN_ID}\r\n".encode("utf-16"),
+    ],
+)
+def test_an_existing_soda_id_is_used(repo, content):
+    (repo / ".soda-id").write_bytes(content)
+    assert id_in(repo) == AN_ID
+    assert (repo / ".soda-id").read_bytes() == content
+
+
+def test_the_project_directory_is_created_under_dot_soda(repo, monkeypatch, tmp_path):
+    monkeypatch.delenv("SODA_HOME")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    folder = tmp_path / ".soda" / "projects" / id_in(repo)
+    assert stat.S_IMODE(folder.stat().st_mode) == 0o700
+    assert (folder / "outputs").is_dir()
+
+
+def test_a_missing_project_directory_is_recreated(repo):
+    project = project_of(repo)
+    shutil.rmtree(project.folder)
+    assert id_in(repo) == project.id
+    assert project.folder.is_dir()
+
+
+@pytest.mark.parametrize("content", ["", " \n", "../../etc", f"{AN_ID}\n{AN_ID}", "{" + AN_ID])
+def test_a_bad_soda_id_is_an_error_that_names_the_file(repo, soda_home, content):
+    (repo / ".soda-id").write_text(content)
+    assert str(repo / ".soda-id") in cli(repo, "status", status=1).stderr
+    assert (repo / ".soda-id").read_text() == content
+    assert not (soda_home / "projects").exists()
+
+
+def test_simultaneous_first_starts_agree(repo, soda_home):
+    argv = [*SODA, "status", "--json"]
+    racers = [subprocess.Popen(argv, cwd=repo, stdout=subprocess.PIPE, text=True) for _ in range(8)]
+    ids = {json_lines(racer.communicate()[0])[0]["result"]["project"] for racer in racers}
+    assert ids == {folder.name for folder in (soda_home / "projects").iterdir()}
+    assert len(ids) == 1
+    assert (repo / ".git/info/exclude").read_text().count(".soda-id") == 1
+
+
+def test_soda_id_stays_out_of_git(repo):
+    (repo / ".git/info/exclude").write_text("*.log")
+    id_in(repo)
+    (repo / "a.log").touch()
+    assert git(repo, "status", "--porcelain") == ""
+
+
+def test_subfolders_and_worktrees_are_the_same_project(repo, tmp_path):
+    (repo / "a/b").mkdir(parents=True)
+    git(repo, "worktree", "add", "-b", "side", tmp_path / "side")
+    assert id_in(tmp_path / "side") == id_in(repo / "a/b") == id_in(repo)
+    assert not (tmp_path / "side/.soda-id").exists()
+
+
+def test_worktrees_of_a_bare_repository_are_one_project(repo, tmp_path):
+    git(tmp_path, "clone", "--bare", repo, "bare.git")
+    for name in ("one", "two"):
+        git(tmp_path / "bare.git", "worktree", "add", "-b", name, tmp_path / name)
+    assert id_in(tmp_path / "one") == id_in(tmp_path / "two")
+
+
+def test_a_nested_repository_is_its_own_project(repo):
+    assert id_in(repo) != id_in(make_repo(repo / "vendor"))
+
+
+def test_a_moved_repository_keeps_its_state_and_its_queued_commands(repo, tmp_path, recwarn):
+    with Client.open(repo) as soda:
+        soda.call(AppendMemory("kept"))
+        soda.submit(StartRun("spec"), id="queued")
+    recwarn.clear()
+    moved = repo.rename(tmp_path / "moved")
+    with Client.open(moved) as soda:
+        assert not recwarn.list
+        run = soda.call(StartRun("spec"), id="queued")
+        assert run.base_commit == git(moved, "rev-parse", "HEAD")
+        assert soda.call(ReadMemory()).text == "kept\n"
+        assert soda.call(ShowStatus()).root == str(moved)
+
+
+def test_after_git_clean_the_warning_names_the_way_back(repo):
+    cli(repo, "memory", "append", "kept")
+    old = id_in(repo)
+    git(repo, "clean", "-fdx")
+    first = cli(repo, "memory", "read")
+    assert f"soda-state project adopt {old}" in first.stderr
+    assert first.stdout == "" and id_in(repo) != old
+    cli(repo, "project", "adopt", old.upper())
+    assert cli(repo, "memory", "read").stdout == "kept\n"
+    assert old in cli(repo, "project", "list").stdout
+
+
+@pytest.mark.parametrize("name", [AN_ID, "..", ""])
+def test_only_a_known_project_can_be_adopted(repo, name):
+    before = id_in(repo)
+    assert "project list" in cli(repo, "project", "adopt", name, status=1).stderr
+    assert id_in(repo) == before
+
+
+def test_a_copied_folder_is_warned_of(repo, tmp_path):
+    id_in(repo)
+    copy = shutil.copytree(repo, tmp_path / "copy")
+    with pytest.warns(SodaWarning, match="same project id"):
+        id_in(copy)
+    assert project_of(repo).roots().root == str(repo)
+
+
+def test_the_writer_accepts_only_checkouts_of_its_project(repo, tmp_path, soda_home):
+    other = make_repo(tmp_path / "other")
+    id_in(other)
+    with refused("bad_checkout"):
+        Project(soda_home, id_in(repo)).locate(str(other))
+
+
+def test_a_home_that_is_a_file_is_named(repo, tmp_path):
+    (tmp_path / "file").touch()
+    done = cli(repo, "status", env={"SODA_HOME": str(tmp_path / "file")}, status=1)
+    assert str(tmp_path / "file") in done.stderr
