@@ -55,7 +55,7 @@ def _use(name, monkeypatch, tmp_path):
 
 @pytest.fixture(params=["embedded", *_TRACES])
 def tracker(request, monkeypatch, tmp_path):
-    """Each tracker in turn: "embedded", "double" and "real". Ask for it before starting a worker."""
+    """Each tracker in turn: "embedded", "double" and "real". Ask for it before `worker`."""
     return _use(request.param, monkeypatch, tmp_path)
 
 

@@ -4,7 +4,8 @@ import os
 import shutil
 from pathlib import Path
 
-from soda_state.commands.tasks import ShowTracker, TrackerChoice, TrackerName, UseTracker
+from soda_state.commands.task_results import TrackerName
+from soda_state.commands.tasks import ShowTracker, TrackerChoice, UseTracker
 from soda_state.errors import Rejected
 from soda_state.state.context import Reading, Writing
 from soda_state.state.registry import handles

@@ -28,9 +28,9 @@ def claim_task(command: ClaimTask, ctx: Writing) -> Claim:
         task_id = desk.decide(str, lambda board: choose(command, ctx, board))
         if not task_id:
             return Claim(None, None, None)
-        if desk.task(task_id).status == "open" or not _is_own(ctx, claims.on_task(ctx, task_id)):
-            desk.tracker.update(task_id, Changes(status="in_progress"))
-        if not _is_own(ctx, claims.on_task(ctx, task_id)):
+        is_own = _is_own(ctx, claims.on_task(ctx, task_id))
+        desk.tracker.update(task_id, Changes(status="in_progress"))
+        if not is_own:
             claims.grant(ctx, task_id, ctx.actor, command.lease_seconds or DEFAULT_LEASE_SECONDS)
         elif command.lease_seconds:
             claims.extend(ctx, task_id, command.lease_seconds)

@@ -1,5 +1,7 @@
 """Reading the issues without running `trc`, and without ever getting a part for the whole."""
 
+import os
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -9,6 +11,9 @@ from soda_state.state.tasks.trace import database, records
 from soda_state.state.tasks.trace.board import TraceBoard
 from soda_state.state.tasks.trace.place import FILE, Place
 from soda_state.system import files
+
+# A command that no writer comes back to must not hide other programs' changes for good.
+STAND_IN_SECONDS = 600
 
 
 class Content(NamedTuple):
@@ -48,10 +53,13 @@ def read_content(place: Place, project: Project) -> Content:
 
 
 def _stand_in(ctx: Reading) -> bytes | None:
-    saved = files.read(stand_in_file(ctx.project))
-    if saved is None:
+    try:
+        with stand_in_file(ctx.project).open("rb") as file:
+            if time.time() - os.fstat(file.fileno()).st_mtime > STAND_IN_SECONDS:
+                return None
+            command_id, _, content = file.read().partition(b"\n")
+    except FileNotFoundError:
         return None
-    command_id, _, content = saved.partition(b"\n")
     select = "SELECT 1 FROM receipts WHERE id = ?"
     return None if ctx.db.execute(select, (command_id.decode(),)).fetchone() else content
 

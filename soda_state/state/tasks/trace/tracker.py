@@ -4,7 +4,7 @@ Every run of `trc` comes with a test of the file that tells whether it has taken
 is made before, for the sake of an earlier attempt, and after, since an exit status proves nothing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -200,7 +200,7 @@ def _as_stored(link: Link) -> tuple[str, str, str]:
     raise _unsupported(f"{link.type} links")
 
 
-def _flags(options: dict[str, str | int | None]) -> list[str]:
+def _flags(options: Mapping[str, object]) -> list[str]:
     return [f"--{name}={value}" for name, value in options.items() if value is not None]
 
 
