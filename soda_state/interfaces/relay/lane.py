@@ -1,0 +1,83 @@
+"""One project's thread in a relay. Its troubles are its own."""
+
+import os
+import socket
+import threading
+import time
+from contextlib import closing, suppress
+
+from soda_state.errors import SodaError
+from soda_state.interfaces.relay.desk import Desk
+from soda_state.interfaces.relay.intake import Intake
+from soda_state.project import Project
+from soda_state.queue.broker import Broker
+from soda_state.queue.channel import RelayEnd
+from soda_state.state.trouble import explain
+from soda_state.system.files import FileLock
+from soda_state.writer.events import Log
+
+POLL_SECONDS = 0.5
+RENEW_SECONDS = 1.5
+
+
+class Lane(threading.Thread):
+    """Serves while it has the project's lock in this home, and its lease in Redis.
+
+    The lock is freed the moment that a relay dies. The lease tells callers that there is a relay,
+    and keeps a second copy of the state folder from taking half of their commands.
+    """
+
+    def __init__(self, project: Project, broker: Broker, log: Log, stop: threading.Event) -> None:
+        super().__init__(name=f"relay-{project.id}", daemon=True)
+        self._project, self._broker, self._log, self._stopping = project, broker, log, stop
+        self._last_report: tuple[str, dict[str, str]] | None = None
+
+    def run(self) -> None:
+        try:
+            self._project.runtime.mkdir(mode=0o700, exist_ok=True)
+            with closing(FileLock(self._project.runtime / "relay")) as lock:
+                while not lock.acquire(wait=False):
+                    self._report("relay.standing_by", holder="another relay in this home")
+                    if self._stopping.wait(POLL_SECONDS):
+                        return
+                with closing(RelayEnd(self._broker, self._project.id)) as end:
+                    self._serve(lock, end)
+        except Exception as error:
+            self._pause(error)
+
+    def _serve(self, lock: FileLock, end: RelayEnd) -> None:
+        # Named after the lock, so that its next holder need not wait for the lease to run out.
+        status = os.fstat(lock.fd)
+        name = f"{socket.gethostname()} ({status.st_dev}:{status.st_ino})"
+        renew_at = 0.0
+        with closing(Desk(self._project, end)) as desk:
+            intake = Intake(self._project, end, desk, self._log)
+            while not self._stopping.is_set() and not lock.is_stale():
+                try:
+                    if time.monotonic() >= renew_at:
+                        if (holder := end.lease(name)) != name:
+                            self._report("relay.standing_by", holder=holder)
+                            self._stopping.wait(POLL_SECONDS)
+                            continue
+                        renew_at = time.monotonic() + RENEW_SECONDS
+                        intake.adopt_unanswered()
+                    has_worked = intake.step()
+                    self._report("relay.serving")
+                    if not has_worked:
+                        end.wait(POLL_SECONDS)
+                except Exception as error:
+                    renew_at = 0
+                    self._pause(error)
+        with suppress(SodaError):
+            end.lease(name, 0)
+
+    def _pause(self, error: Exception) -> None:
+        self._report("relay.paused", reason=explain(error, self._project).message)
+        self._stopping.wait(POLL_SECONDS)
+
+    def _report(self, event: str, **fields: str) -> None:
+        """Log a state once, as it is entered."""
+        if (event, fields) != self._last_report:
+            self._last_report = (event, fields)
+            write = self._log.warning if event == "relay.paused" else self._log.info
+            write(event, project=self._project.id, **fields)
