@@ -43,8 +43,9 @@ def clear_thread(command: ClearThread, ctx: Writing) -> RemovedCheckpoints:
 @handles(PruneThreads)
 def prune_threads(command: PruneThreads, ctx: Writing) -> RemovedCheckpoints:
     def history(db: Connection) -> list[Row]:
-        every = (thread for (thread,) in db.execute("SELECT DISTINCT thread FROM checkpoints"))
-        threads = set(every if command.all else command.thread_ids)
+        threads = set(command.thread_ids) or {
+            thread for (thread,) in db.execute("SELECT DISTINCT thread FROM checkpoints")
+        }
         return [row for thread in threads for row in _history(db, thread, command.keep)]
 
     return _remove(ctx, history, lambda save: command.all or save.thread_id in command.thread_ids)

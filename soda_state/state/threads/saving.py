@@ -17,15 +17,41 @@ from soda_state.system import faults
 
 _encode = msgspec.msgpack.Encoder().encode
 
+_INSERT_CHECKPOINT = """
+    INSERT INTO checkpoints VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)
+    ON CONFLICT (thread, namespace, id) DO UPDATE SET (parent_id, run_id, metadata, content) =
+        (excluded.parent_id, excluded.run_id, excluded.metadata, excluded.content)
+"""
+_INTO_WRITES = """
+    INTO writes SELECT seq, ?, ?, ?, ?, ? FROM checkpoints WHERE (thread, namespace, id) = (?, ?, ?)
+"""
+_COPY = (
+    "INSERT OR IGNORE INTO pieces SELECT :target, digest, data FROM pieces WHERE thread = :source",
+    """
+    INSERT INTO checkpoints
+    SELECT NULL, :target, namespace, id, parent_id, run_id, saved_at, metadata, content
+    FROM checkpoints WHERE thread = :source ORDER BY seq
+    """,
+    """
+    INSERT INTO writes SELECT new.seq, task_id, position, task_path, channel, value
+    FROM checkpoints AS old
+    JOIN checkpoints AS new USING (namespace, id)
+    JOIN writes ON checkpoint = old.seq
+    WHERE old.thread = :source AND new.thread = :target
+    """,
+)
+
 
 class _Transaction(Draft):
     """Neighbouring saves share one commit of the store."""
 
     def __init__(self, store: Store) -> None:
         self.store = store
+        self._has_changes = False
         self._run("BEGIN IMMEDIATE", "SAVEPOINT command")
 
     def keep(self) -> None:
+        self._has_changes = True
         if self.store.db.in_transaction:
             self._run("RELEASE command", "SAVEPOINT command")
 
@@ -34,10 +60,11 @@ class _Transaction(Draft):
             self._run("ROLLBACK TO command")
 
     def save(self) -> list[Rewrite]:
-        # If SQLite gave up the transaction, as on a full disk, this fails as it should.
-        faults.point("thread.before_commit")
-        self._run("COMMIT")
-        faults.point("thread.committed")
+        if self._has_changes:
+            faults.point("thread.before_commit")
+            # If SQLite gave up the transaction, this fails, and the commands are tried one by one.
+            self._run("COMMIT")
+            faults.point("thread.committed")
         return []
 
     def close(self) -> None:
@@ -95,23 +122,6 @@ def copy_thread(command: CopyThread, ctx: Writing) -> Result:
     return Result()
 
 
-_COPY = (
-    "INSERT OR IGNORE INTO pieces SELECT :target, digest, data FROM pieces WHERE thread = :source",
-    """
-    INSERT INTO checkpoints
-    SELECT NULL, :target, namespace, id, parent_id, run_id, saved_at, metadata, content
-    FROM checkpoints WHERE thread = :source ORDER BY seq
-    """,
-    """
-    INSERT INTO writes SELECT new.seq, task_id, position, task_path, channel, value
-    FROM checkpoints AS old
-    JOIN checkpoints AS new USING (namespace, id)
-    JOIN writes ON checkpoint = old.seq
-    WHERE old.thread = :source AND new.thread = :target
-    """,
-)
-
-
 def values_in(command: SaveCheckpoints) -> list[Value]:
     held = [value for one in command.checkpoints for value in rows.values_of(one.content)]
     return held + [write.value for write in command.writes]
@@ -157,34 +167,20 @@ def _bury(db: sqlite3.Connection, command: SaveCheckpoints) -> None:
 
 
 def _insert(db: sqlite3.Connection, command: SaveCheckpoints, now: str) -> None:
-    thread = command.thread_id
     for one in command.checkpoints:
-        db.execute(
-            "INSERT INTO checkpoints VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) "
-            "ON CONFLICT (thread, namespace, id) DO UPDATE SET (parent_id, run_id, metadata, content)"
-            " = (excluded.parent_id, excluded.run_id, excluded.metadata, excluded.content)",
-            (
-                thread,
-                one.namespace,
-                one.id,
-                one.parent_id,
-                one.run_id,
-                now,
-                one.metadata,
-                _encode(one.content),
-            ),
-        )
+        place = (command.thread_id, one.namespace, one.id)
+        columns = (one.parent_id, one.run_id, now, one.metadata, _encode(one.content))
+        db.execute(_INSERT_CHECKPOINT, place + columns)
     for write in command.writes:
-        task = (write.task_id, write.position, write.task_path)
+        place = (command.thread_id, write.namespace, write.checkpoint_id)
         db.execute(
-            f"INSERT OR {'REPLACE' if write.replaces else 'IGNORE'} INTO writes "
-            "SELECT seq, ?, ?, ?, ?, ? FROM checkpoints WHERE thread = ? AND namespace = ? AND id = ?",
+            f"INSERT OR {'REPLACE' if write.replaces else 'IGNORE'} {_INTO_WRITES}",
             (
-                *task,
+                write.task_id,
+                write.position,
+                write.task_path,
                 write.channel,
                 _encode(write.value),
-                thread,
-                write.namespace,
-                write.checkpoint_id,
+                *place,
             ),
         )

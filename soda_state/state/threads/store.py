@@ -1,5 +1,6 @@
 """The checkpoint store: a SQLite file of its own, whose troubles do not stop other commands."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -13,7 +14,7 @@ from soda_state.system import faults, files, sqlite
 FORMAT = 1
 _APPLICATION_ID = int.from_bytes(b"soda")
 
-# `seq` is the order of arrival, and decides which checkpoint is the latest. Ids hold a clock's time.
+# `seq`, the order of arrival, decides which checkpoint is the latest. Ids follow callers' clocks.
 _SCHEMA = f"""
     BEGIN IMMEDIATE;
     CREATE TABLE checkpoints (
@@ -77,7 +78,8 @@ class Store:
     """One connection. Use it under `explained`, or its errors are taken for `soda.db`'s."""
 
     def __init__(self, project: Project, *, read_only: bool) -> None:
-        self._project = project
+        self._settings = str(project.settings_file)
+        self._settings_stamp = _stamp(self._settings)
         self.path = checkpoints_path(project)
         if read_only and files.inode(self.path) is None:
             raise NoStore
@@ -94,7 +96,8 @@ class Store:
             undo.pop_all()
 
     def is_stale(self) -> bool:
-        return files.inode(checkpoints_path(self._project)) != self._inode
+        may_have_moved = _stamp(self._settings) != self._settings_stamp
+        return may_have_moved or files.inode(self.path) != self._inode
 
     def close(self) -> None:
         self.db.close()
@@ -164,3 +167,11 @@ class Store:
 
 def writable(ctx: Writing) -> Store:
     return ctx.resource("checkpoints", lambda: Store(ctx.project, read_only=False))
+
+
+def _stamp(path: str) -> tuple[int, int] | None:
+    try:
+        found = os.stat(path)
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns
