@@ -1,4 +1,4 @@
-"""Lending a hand: with no worker, a process that waits becomes the writer until it is answered."""
+"""Taking the writer's lock for a turn, in a process that is not a worker."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,7 +22,9 @@ class HelpingHand:
         self._writers = Pool(lambda: _open_writer(project, immediate))
 
     @contextmanager
-    def take_turn(self, *, wait: bool = False) -> Iterator["Writer | None"]:
+    def take_turn(
+        self, own_id: str | None = None, *, wait: bool = False
+    ) -> Iterator["Writer | None"]:
         """The writer, or None if somebody else may be writing."""
         with self._locks.borrow() as lock:
             if not lock.acquire(wait=wait):
@@ -34,6 +36,7 @@ class HelpingHand:
                     return
                 self._project.refuse_while_restoring()
                 with self._writers.borrow() as writer:
+                    writer.may_fail = lambda envelope: envelope.id == own_id
                     writer.resume()
                     yield writer
             finally:

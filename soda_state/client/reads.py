@@ -6,7 +6,8 @@ from typing import Any
 from soda_state.commands.base import Query
 from soda_state.commands.receipt import Receipt
 from soda_state.project import Project
-from soda_state.queue.envelope import Envelope, Key
+from soda_state.queue.envelope import Envelope, Key, unpack
+from soda_state.queue.file import QueueFile
 from soda_state.state.database import Reader, Unprepared
 from soda_state.state.receipts import find_receipt
 from soda_state.system import sqlite
@@ -14,8 +15,8 @@ from soda_state.system.pool import Pool
 
 
 class Reads:
-    def __init__(self, project: Project) -> None:
-        self._project = project
+    def __init__(self, project: Project, queues: Pool[QueueFile]) -> None:
+        self._project, self._queues = project, queues
         self._readers = Pool(lambda: Reader(project.database))
 
     def is_prepared(self) -> bool:
@@ -24,6 +25,16 @@ class Reads:
                 return True
         except Unprepared:
             return False
+
+    def waiting(self) -> range:
+        """The positions in the queue that the writer has not finished with."""
+        with self._queues.borrow() as queue:
+            return queue.span()
+
+    def id_at(self, position: int) -> str | None:
+        with self._queues.borrow() as queue:
+            found = queue.peek(1, after=position - 1)
+        return unpack(found[0].data).id if found and found[0].position == position else None
 
     def receipt(self, key: Key) -> Receipt | None:
         try:

@@ -26,6 +26,12 @@ def select_outputs(db: sqlite3.Connection, clauses: str, *values: object) -> lis
     return [Output(*row) for row in rows]
 
 
+def find_output(db: sqlite3.Connection, output_id: int) -> Output:
+    if found := select_outputs(db, "WHERE id = ?", output_id):
+        return found[0]
+    raise _not_found(output_id)
+
+
 @handles(RecordOutput)
 def record_output(command: RecordOutput, ctx: Writing) -> Output:
     if command.iteration_id is None:
@@ -54,9 +60,7 @@ def update_output(command: UpdateOutput, ctx: Writing) -> Output:
         raw_output_path=command.output_path,
         content=command.content,
     )
-    if found := select_outputs(ctx.db, "WHERE id = ?", command.output_id):
-        return found[0]
-    raise _not_found(command.output_id)
+    return find_output(ctx.db, command.output_id)
 
 
 @handles(ShowOutput)

@@ -1,18 +1,12 @@
 """The local transport, with Huey's immediate mode in place of the queue."""
 
-from pathlib import Path
-
-from soda_state.client.helping import HelpingHand
 from soda_state.client.local import LocalTransport
 from soda_state.commands.receipt import Receipt
-from soda_state.project import Project
 from soda_state.queue.envelope import Envelope
 
 
 class ImmediateTransport(LocalTransport):
-    def __init__(self, project: Project, checkout: Path) -> None:
-        super().__init__(project, checkout)
-        self._hand = HelpingHand(project, immediate=True)
+    immediate = True
 
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
         key = envelope.key()

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from soda_state import commands as c
-from soda_state.client import local
+from soda_state.client import waiting
 from tests.core.crowd import in_processes
 from tests.support import cli, project_of, refused, wait_until
 
@@ -90,13 +90,13 @@ def test_a_waiting_agent_is_woken_by_an_outside_tool(
     if with_worker:
         request.getfixturevalue("worker")
     client.call(c.StartRun("spec"))
-    monkeypatch.setattr(local, "POLL_SECONDS", 1000)  # Only a wake-up can end the wait in time.
+    monkeypatch.setattr(waiting, "POLL_SECONDS", 1000)  # Only a wake-up can end the wait in time.
     watchers = project_of(repo).runtime / "watchers"
     with ThreadPoolExecutor() as threads:
-        waiting = threads.submit(client.call, c.WaitForInput(wait_seconds=90))
+        agent = threads.submit(client.call, c.WaitForInput(wait_seconds=90))
         wait_until(lambda: any(watchers.glob("*")))
         cli(repo, "submit", stdin=json.dumps({"kind": "input.add", "args": {"content": "hello"}}))
-        assert contents(waiting.result(60)) == ["hello"]
+        assert contents(agent.result(60)) == ["hello"]
 
 
 def test_a_wait_with_no_input_ends_empty(soda):

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from soda_state import Client
-from soda_state.client import local
+from soda_state.client import local, waiting
 from soda_state.commands import (
     AppendMemory,
     ChangeSetting,
@@ -57,7 +57,8 @@ def test_a_worker_serves_what_was_queued_and_projects_that_are_new(client, start
 
 def test_wake_ups_work_under_a_very_long_home(repo, start, tmp_path, monkeypatch):
     monkeypatch.setenv("SODA_HOME", str(tmp_path / ("long ü?#%" * 20)))
-    monkeypatch.setattr(local, "POLL_SECONDS", 1000)
+    for module in (local, waiting):
+        monkeypatch.setattr(module, "POLL_SECONDS", 1000)
     with Client.open(repo, timeout=1000) as client:
         worker = start("worker")
         worker.wait_for("lane.started")
