@@ -1,0 +1,1 @@
+"""The demo: real agents and a real worker, in a scratch repository."""

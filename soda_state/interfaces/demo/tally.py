@@ -1,0 +1,42 @@
+"""Counting what the demo did, in the stores themselves rather than through a client."""
+
+import json
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+from soda_state.commands.base import Result
+
+
+class Count(Result):
+    what: str
+    store: str
+    expected: int
+    found: int
+
+
+def tally(repo: Path, state: Path, tasks: int, inputs: int) -> list[Count]:
+    with closing(sqlite3.connect(f"{(state / 'soda.db').as_uri()}?mode=ro", uri=True)) as db:
+
+        def rows(of: str) -> int:
+            return int(db.execute(f"SELECT count(*) FROM {of}").fetchone()[0])
+
+        outputs, taken = rows("agent_outputs"), rows("human_inputs WHERE consumed_at NOT NULL")
+        refused = rows("receipts WHERE status != 'applied'")
+    notes = (state / "memory.md").read_text().splitlines()
+    branches = subprocess.check_output(["git", "branch", "--list", "work/*"], cwd=repo).splitlines()
+    file = next(repo.glob(".*/issues.jsonl"))
+    issues = [json.loads(line) for line in file.read_bytes().splitlines()]
+    closed = sum(issue["status"] == "closed" for issue in issues)
+    comments = sum(len(issue.get("comments") or issue.get("feedback") or ()) for issue in issues)
+    tracker = str(file.relative_to(repo))
+    return [
+        Count("outputs recorded", "soda.db", tasks, outputs),
+        Count("human inputs taken", "soda.db", inputs, taken),
+        Count("notes remembered", "memory.md", tasks, len(notes)),
+        Count("branches created", "git", tasks, len(branches)),
+        Count("comments posted", tracker, tasks + inputs, comments),
+        Count("tasks closed", tracker, tasks, closed),
+        Count("commands rejected or failed", "soda.db", 0, refused),
+    ]
