@@ -18,8 +18,9 @@ lint: .venv/.dev
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks $(ARGS)
 
-docs: .venv/.core
+docs: .venv/.dev
 	$(BIN)/python -m tools.reference
+	$(BIN)/python -m tools.surface
 
 .venv/.core: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -61,3 +61,22 @@ def worker(client, start):
     worker = start("worker")
     worker.wait_for("lane.started", project=client.project_id)
     return worker
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _forbid_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip_in_ci((yield))
+
+
+def _forbid_skip_in_ci(report):
+    """Only the real Trace and Sudocode, which are installed by hand, may be absent there."""
+    if report.skipped and os.environ.get("CI"):
+        reason = str(report.longrepr)
+        if "real trc" not in reason and "real Sudocode" not in reason:
+            report.outcome, report.longrepr = "failed", f"CI allows no skip: {reason}"
+    return report

@@ -1,0 +1,64 @@
+"""The manual: its examples run, its links lead somewhere, and its reference is current."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT
+from tools import reference, surface
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RUNNERS = {"sh": ["bash", "-euo", "pipefail"], "python": [sys.executable]}
+
+
+def examples(page):
+    block = re.compile(r"^(<!-- not run -->\n)?```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+    return [(lang, code) for skip, lang, code in block.findall(page.read_text()) if not skip]
+
+
+def name(page):
+    return page.name
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
+def test_examples_run(page, repo, tmp_path, monkeypatch):
+    monkeypatch.setenv("SODA_TRACKER", "sudocode")
+    for number, (language, code) in enumerate(examples(page)):
+        script = tmp_path / f"example_{number}"
+        script.write_text(code)
+        done = subprocess.run(
+            [*RUNNERS[language], script],
+            cwd=repo,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, f"{code}\n{done.stdout}{done.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_reference_is_current():
+    assert reference.PAGE.read_text() == reference.page(), "run `make docs`"
+
+
+def test_every_error_code_is_explained():
+    table = (ROOT / "docs" / "using.md").read_text().partition("## Error codes")[2]
+    explained = set(re.findall(r"^\| `(\w+)` \|", table.partition("\n## ")[0], re.MULTILINE))
+    assert explained == surface.error_codes()
