@@ -90,7 +90,7 @@ def grant(ctx: Writing, task_id: str, actor: str, seconds: float) -> None:
     ctx.db.execute(
         "INSERT INTO claims (task_id, actor, claim_id, lease_seconds, expires_at) "
         "VALUES (?, ?, ?, ?, ?)",
-        (task_id, actor, os.urandom(8).hex(), seconds, _expiry(ctx, seconds)),
+        (task_id, actor, os.urandom(6).hex(), seconds, _expiry(ctx, seconds)),
     )
 
 

@@ -1,5 +1,6 @@
 """Running `trc`, and bringing its two stores to agree before it writes."""
 
+import codecs
 import os
 import shutil
 import time
@@ -136,6 +137,10 @@ class Sync:
 
     def _import(self) -> None:
         """Verbs that take an id look it up before they import, so `list` has to go first."""
+        with self.place.locked(exclusive=True):
+            content = self.place.file.read_bytes()
+            if content.startswith(codecs.BOM_UTF8):  # It would make `trc` skip the first line.
+                files.replace(self.place.file.resolve(), content.removeprefix(codecs.BOM_UTF8))
         held = self._holdings()
         self._touch(held.synced_at if held else time.time())
         self.trc("list")

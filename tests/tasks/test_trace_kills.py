@@ -1,0 +1,149 @@
+"""`trc` dies or fails partway. The writer's own deaths are in tests/crashes."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from soda_state import Client
+from soda_state.commands import (
+    ClaimTask,
+    CloseTask,
+    CommentOnTask,
+    CreateTask,
+    ListTasks,
+    ReadWorkState,
+    ShowTask,
+)
+from soda_state.system import faults
+from tests.support import json_lines, refused
+from tests.tasks.fixtures import trc
+
+pytestmark = pytest.mark.usefixtures("double")
+
+MOMENTS = ["started", "stored", "truncated", "refilling", "written"]
+
+
+@pytest.fixture
+def doom(tmp_path, monkeypatch):
+    """`doom(verb, moment)` kills the next such `trc`; with a status, it exits with that."""
+    note = tmp_path / "doom"
+    monkeypatch.setenv("TRC_DOUBLE_DIE", str(note))
+
+    def doom(*words):
+        assert not note.exists(), "the last one was never struck"
+        note.write_text(" ".join(map(str, words)))
+
+    yield doom
+    assert not note.exists(), "it was never struck"
+
+
+def on_file(repo):
+    return json_lines((repo / ".trace/issues.jsonl").read_text())
+
+
+@pytest.mark.parametrize("status", [(), (1,)], ids=["killed", "failing"])
+def test_a_task_is_created_once_with_its_links(soda, new, repo, doom, status):
+    parent, blocker = new("Parent"), new("Blocker")
+    moments = ["unlinked", *MOMENTS[len(status) :]]
+    for count, moment in enumerate(moments, 3):
+        doom("create", moment, *status)
+        task = soda.call(CreateTask("Twin", parent=parent, blocked_by=[blocker]))
+        assert (task.parent, task.blocked_by) == (parent, [blocker]), moment
+        assert len(on_file(repo)) == trc(repo, "list").count("\n") == count, moment
+
+
+def test_a_comment_is_posted_once(soda, new, repo, doom):
+    task, _ = new(), new()
+    for count, moment in enumerate(MOMENTS, 1):
+        doom("comment", moment)
+        soda.call(CommentOnTask(task, "Twin"))
+        assert sorted(len(record["comments"]) for record in on_file(repo)) == [0, count], moment
+        assert trc(repo, "show", task).count("Twin") == count, moment
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_one_task_is_claimed_and_closed_with_one_message(soda, new, repo, doom, moment):
+    first, second = new(), new()
+    doom("update", moment)
+    assert soda.call(ClaimTask()).task.id == first
+    doom("close", moment)
+    soda.call(CloseTask(first, "Done"))
+    assert {r["id"]: (r["status"], len(r["comments"])) for r in on_file(repo)} == {
+        first: ("closed", 1),
+        second: ("open", 0),
+    }
+
+
+def test_a_kill_during_an_import_or_a_repair_is_harmless(soda, new, repo, doom):
+    task, _ = new("Old"), new()
+    file = repo / ".trace/issues.jsonl"
+    file.write_text(file.read_text().replace("Old", "New"))
+    doom("list", "importing")
+    soda.call(CommentOnTask(task, "One"))
+    os.truncate(file, 0)
+    doom("reparent", "refilling")
+    soda.call(CommentOnTask(task, "Two"))
+    shown = soda.call(ShowTask(task))
+    assert (shown.title, len(shown.comments), len(on_file(repo))) == ("New", 2, 2)
+
+
+def test_a_failure_that_changed_nothing_is_reported_and_hides_no_later_change(
+    soda, new, repo, doom
+):
+    task = new()
+    doom("comment", "stored", 1)
+    with refused("trc_failed", "trc comment"):
+        soda.call(CommentOnTask(task, "Lost"))
+    trc(repo, "comment", task, "By hand")
+    assert [comment.text for comment in soda.call(ShowTask(task)).comments] == ["By hand"]
+
+
+def test_a_success_that_changed_nothing_is_not_believed(soda, new, doom):
+    task = new()
+    doom("close", "started", 0)
+    with refused("trc_failed", "reported success"):
+        soda.call(CloseTask(task))
+
+
+def test_a_lock_timeout_is_tried_again(soda, new, tmp_path):
+    task = new()
+    real = shutil.move(tmp_path / "trace-double/trc", tmp_path / "later")
+    impatient = tmp_path / "trace-double/trc"
+    impatient.write_text(f"#!/bin/sh\nmv {real} $0; echo 'LockError: within 5.0s' >&2; exit 1\n")
+    impatient.chmod(0o755)
+    soda.call(CommentOnTask(task, "Patient"))
+    assert len(soda.call(ShowTask(task)).comments) == 1
+
+
+def test_a_trc_killed_by_someone_else_hides_no_task(soda, new, repo, doom):
+    task, _, _ = new(), new(), new()
+    doom("comment", "refilling")
+    assert subprocess.run(["trc", "comment", task, "By hand"], cwd=repo).returncode
+    assert len(on_file(repo)) == 1
+    assert soda.call(ListTasks()).total == 3
+
+
+def test_readers_never_see_half_a_command(soda, new, repo, monkeypatch):
+    task, seen = new(), []
+    with Client.open(repo) as reader:
+
+        def look(point):
+            state = reader.call(ReadWorkState())
+            seen.append((point, len(state.comments), len(state.closed)))
+
+        monkeypatch.setattr(faults, "hook", look)
+        soda.call(CloseTask(task, "Done"))
+    assert ("trace.after_comment", 0, 0) in seen
+    assert {tuple(counts) for _, *counts in seen} == {(0, 0), (1, 1)}
+
+
+def test_a_write_takes_one_process_and_a_read_none(soda, new, tmp_path, monkeypatch):
+    parent, blocker = new(), new()
+    monkeypatch.setenv("TRC_DOUBLE_LOG", str(tmp_path / "log"))
+    task = new(parent=parent, blocked_by=[blocker])
+    soda.call(CommentOnTask(task, "Quick"))
+    soda.call(ReadWorkState())
+    soda.call(CloseTask(task))
+    assert (tmp_path / "log").read_text().split() == ["create", "comment", "close"]
