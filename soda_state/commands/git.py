@@ -135,6 +135,7 @@ class ReadCodeState(Query[CodeState]):
     """Show the branch, what is uncommitted, and the commits and their diff since a base."""
 
     kind = "git.state"
+    origin = ("folder",)
 
     base: Annotated[
         Name | None, about("Compare with this commit; by default the current run's base.")
@@ -157,6 +158,7 @@ class CheckoutBranch(Command[CheckedOut]):
 
     kind = "git.checkout"
     positional = ("branch",)
+    origin = ("tracker",)
 
     branch: Annotated[Name, about("A local branch.")]
     follow_tasks: Annotated[
@@ -169,7 +171,7 @@ class CommitFiles(Command[Committed]):
 
     kind = "git.commit"
     positional = ("paths",)
-    origin = ("author", "branch", "folder")
+    origin = ("author", "branch", "folder", "tracker")
 
     message: Annotated[Words, about("The commit message.")]
     paths: Annotated[
@@ -213,7 +215,7 @@ class MergeBranch(Command[Merged]):
 
     kind = "git.merge"
     positional = ("branch",)
-    origin = ("author",)
+    origin = ("author", "tracker")
 
     branch: Annotated[Name, about("The branch to take commits from.")]
     into: Annotated[Name | None, about(f"The branch that gets them; {_MILESTONE}.")] = None

@@ -124,14 +124,15 @@ def wait_for_orphan(record: Path) -> None:
 
     def is_over() -> bool:
         # The lock tells our child from a stranger with its id; the id, from a daemon it left.
-        return lock.acquire(wait=False) or ((pid := group()) is not None and not _signal(pid, 0))
+        return lock.acquire(wait=False) or ((pid := group()) is not None and not _is_running(pid))
 
     try:
         if not is_over():
             deadline, limit_seconds = map(float, record.read_text().split()[:2])
-            remaining = min(deadline - time.time(), limit_seconds)
-            if not _poll(is_over, remaining) and (pid := group()):
-                _end_group(pid, is_over)
+            _poll(is_over, min(deadline - time.time(), limit_seconds))
+        # What is left is the child itself, too late, or the hooks of one that was killed.
+        if not lock.acquire(wait=False) and (pid := group()):
+            _end_group(pid, is_over)
         record.unlink()
     finally:
         lock.close()
@@ -172,6 +173,13 @@ def _end_group(group: int, is_over: Callable[[], bool]) -> None:
     _poll(is_over, _GRACE_SECONDS)
     _signal(-group, signal.SIGKILL)
     _poll(is_over, _GRACE_SECONDS)
+
+
+def _is_running(pid: int) -> bool:
+    """In a container whose first process reaps nobody, an orphan that has ended stays listed."""
+    with suppress(OSError):
+        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
+    return _signal(pid, 0)
 
 
 def _signal(target: int, number: int) -> bool:

@@ -1,5 +1,5 @@
 """Git, through its command line."""
 
-from soda_state.state.git import branches, code
+from soda_state.state.git import branches, code, commits, merges, removal, switching, worktrees
 
-__all__ = ["branches", "code"]
+__all__ = ["branches", "code", "commits", "merges", "removal", "switching", "worktrees"]

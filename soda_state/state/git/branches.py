@@ -8,7 +8,7 @@ import msgspec
 from soda_state.commands.git import Branch, CreateBranch, DeleteBranch
 from soda_state.errors import Busy, Failed, Rejected
 from soda_state.state.context import Writing
-from soda_state.state.git.changing import Attempts, Editor, new_mark
+from soda_state.state.git.changing import Attempts, Editor, new_mark, start_editing
 from soda_state.state.git.checkout import HEADS, Checkout
 from soda_state.state.git.places import holder_of
 from soda_state.state.registry import handles
@@ -25,7 +25,7 @@ class NewBranch(msgspec.Struct):
 
 @handles(CreateBranch)
 def create_branch(command: CreateBranch, ctx: Writing) -> Branch:
-    editor, attempts = Editor(ctx), Attempts(ctx, NewBranch)
+    editor, attempts = start_editing(ctx), Attempts(ctx, NewBranch)
     plan = attempts.last
     if plan is None or not is_created(editor, plan):
         plan = attempts.intend(plan_branch(editor, command.name, command.base))
@@ -35,7 +35,7 @@ def create_branch(command: CreateBranch, ctx: Writing) -> Branch:
 
 @handles(DeleteBranch)
 def delete_branch(command: DeleteBranch, ctx: Writing) -> Branch:
-    editor, attempts, name = Editor(ctx), Attempts(ctx, str), command.branch
+    editor, attempts, name = start_editing(ctx), Attempts(ctx, str), command.branch
     commit = attempts.last
     if commit is None or name in editor.branches():
         commit = attempts.intend(_deletable_tip(editor, name, command.into))

@@ -2,10 +2,9 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Generic, TypeVar
 
-from soda_state.errors import Busy, Failed
+from soda_state.errors import Failed
 from soda_state.state.context import Writing
 from soda_state.state.git import locks
 from soda_state.state.git.checkout import HEADS, Checkout
@@ -28,15 +27,9 @@ _OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
 
 
 class Editor(Checkout):
-    """A checkout that a command changes."""
+    """A checkout that a command changes. A handler gets its first from `start_editing`."""
 
     ctx: Writing
-
-    def __init__(self, ctx: Writing, path: Path | None = None) -> None:
-        super().__init__(ctx, path)
-        ctx.alone()
-        self._note = ctx.project.runtime / "git-locks"
-        locks.clear_after_kill(self._note)
 
     def attempt(
         self,
@@ -49,7 +42,7 @@ class Editor(Checkout):
         argv = ["git", *_OPTIONS, *args]
         if not takes:
             return self.ctx.run(argv, cwd=self.path, env=env, stdin=stdin)
-        argv = locks.watch(argv, takes, self._note, self.timeout_seconds)
+        argv = locks.watch(argv, takes, self.ctx.project, self.timeout_seconds)
         faults.point("git.before_change")
         try:
             git = self.ctx.run(argv, cwd=self.path, env=env, stdin=stdin)
@@ -57,7 +50,7 @@ class Editor(Checkout):
             error.message = error.message.replace(f"`{argv[0]}`", f"`git {args[0]}`")
             raise
         finally:
-            locks.clear_after_kill(self._note)
+            locks.clear_ref_locks(self.ctx.project)
         faults.point("git.changed")
         for lock in takes if git.status != 0 else ():
             if os.fsencode(lock) in git.stderr and b"Unable to create" in git.stderr:
@@ -122,25 +115,29 @@ class Editor(Checkout):
         }
 
 
+def start_editing(ctx: Writing) -> Editor:
+    """The caller's checkout, in a repository that no dead writer's lock holds up."""
+    ctx.alone()
+    locks.clear_ref_locks(ctx.project)
+    locks.release_index(ctx.project)
+    return Editor(ctx)
+
+
 class Attempts(Generic[T]):
     """One command's plans. A plan that came to nothing is made anew, as the world has moved on."""
 
-    def __init__(self, ctx: Writing, shape: type[T], name: str = "git") -> None:
-        self._ctx, self._shape, self._name, self._count = ctx, shape, name, 0
+    def __init__(self, ctx: Writing, shape: type[T]) -> None:
+        self._ctx, self._shape, self._count = ctx, shape, 0
         self.last: T | None = None
-        while (plan := ctx.recall(f"{name}.{self._count}", shape)) is not None:
+        while (plan := ctx.recall(f"git.{self._count}", shape)) is not None:
             self.last, self._count = plan, self._count + 1
 
     def intend(self, plan: T) -> T:
-        self.last = self._ctx.intend(f"{self._name}.{self._count}", self._shape, lambda: plan)
+        self._ctx.intend(f"git.{self._count}", self._shape, lambda: plan)
         self._count += 1
-        return self.last
+        return plan
 
 
 def new_mark() -> str:
     """Goes into the reflog, to tell our change from anyone else's."""
     return f"soda-state {os.urandom(6).hex()}"
-
-
-def moved_meanwhile(branch: str) -> Busy:
-    return Busy("locked", f"Another program keeps moving the branch {branch!r}. Try again.")

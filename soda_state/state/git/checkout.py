@@ -4,7 +4,9 @@ import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
+from soda_state.commands.parsing import suggest
 from soda_state.errors import Failed, Rejected
 from soda_state.state.context import Reading
 from soda_state.system import processes
@@ -36,6 +38,10 @@ class Checkout:
         self.shared_folder = ctx.location.git_folder
         self.is_main = self.path == ctx.location.root
         self.timeout_seconds = ctx.project.settings().child_timeout_seconds
+
+    def at(self, path: Path) -> Self:
+        """Another checkout of the same repository."""
+        return type(self)(self.ctx, path)
 
     @cached_property
     def own_folder(self) -> Path:
@@ -104,13 +110,15 @@ class Checkout:
         branches = self.branches()
         if branch in branches:
             return branches[branch]
-        from soda_state.commands.parsing import suggest
-
         hint = suggest(branch, branches) or " `soda-state git branch` creates one."
         raise Rejected("not_found", f"There is no branch {branch!r}.{hint}")
 
     def is_ancestor(self, commit: str, of: str) -> bool:
         return self.ask("merge-base", "--is-ancestor", commit, of).status == 0
+
+    def is_referenced(self, commit: str) -> bool:
+        """Whether a branch or a tag keeps the commit from being lost."""
+        return bool(self.read("for-each-ref", "--count=1", f"--contains={commit}"))
 
     def unfinished(self) -> str | None:
         """The git operation that somebody is in the middle of here, such as a rebase."""

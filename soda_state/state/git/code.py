@@ -8,7 +8,7 @@ from soda_state.commands.git import ChangedFile, CodeState, Commit, Diff, ReadCo
 from soda_state.errors import Rejected
 from soda_state.state.context import Reading
 from soda_state.state.git.checkout import Checkout, fields, shown
-from soda_state.state.git.places import checkout_named
+from soda_state.state.git.places import in_worktree
 from soda_state.state.git.status import read_status
 from soda_state.state.registry import handles
 from soda_state.state.runs.store import current_run
@@ -29,7 +29,7 @@ def read_code_state(query: ReadCodeState, ctx: Reading) -> CodeState:
 
 def code_state(ctx: Reading, base: str | None = None, worktree: str | None = None) -> CodeState:
     """Without `base`, commits are counted from where the current run started, if there is one."""
-    checkout = checkout_named(ctx, worktree)
+    checkout = in_worktree(Checkout(ctx), worktree)
     status = read_status(checkout)
     state = CodeState(
         branch=status.branch and shown(status.branch),

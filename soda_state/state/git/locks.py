@@ -1,18 +1,25 @@
-"""Git's locks on refs: waiting for other people's, and removing those that our killed git left.
+"""Git's locks: waiting for other people's, and removing only those that we left.
 
-A lock names no owner. It is taken to be ours only if all of these hold: our git was killed; it
-needed that lock, which was free when it started; the lock dates from before its deadline and holds
-what it would have written; and the lock stays as it is, while a live git holds one for an instant.
+We take `index.lock` ourselves and sign it, so there is no doubt about that one.
+
+Git takes the locks on refs, and they name no owner. One counts as ours only if all of this holds:
+our git was killed; it needed that lock, which was free when it started; the lock dates from before
+its deadline and holds what it would have written; and the lock stays as it is for a while, whereas
+a live git holds one for an instant.
 """
 
+import errno
 import os
+import shutil
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from soda_state.errors import Busy
+from soda_state.project import Project
 from soda_state.system import faults, files
 
 Locks = Mapping[Path, str | None]
@@ -20,41 +27,17 @@ Locks = Mapping[Path, str | None]
 
 SETTLE_SECONDS = 0.5
 _OVERRUN_SECONDS = 5  # How long a git that is being stopped may outlast its deadline.
+_REF_NOTE, _INDEX_NOTE = "git-ref-locks", "git-index-lock"
+_SCRATCH = "soda-state"
 
 # Empties the note if git ends by itself, even when the writer is no longer there to see it. If git
 # is killed (129 is its own status for bad usage), its hooks go with it.
 _WATCH = 'trap : TERM; "$@"; status=$?; [ $status -le 129 ] || kill -KILL 0; : > "$0"; exit $status'
 
 
-class _Note(msgspec.Struct):
+class _RefNote(msgspec.Struct):
     deadline: float
     locks: dict[bytes, bytes | None]
-
-
-def watch(argv: Sequence[str], locks: Locks, note: Path, timeout_seconds: float) -> list[str]:
-    """Note the locks that git is about to take, and give the command line to start it with."""
-    for lock in locks:
-        if os.path.lexists(lock):
-            raise held(lock)
-    expected = {
-        os.fsencode(lock): None if line is None else os.fsencode(f"{line}\n")
-        for lock, line in locks.items()
-    }
-    deadline = time.time() + timeout_seconds + _OVERRUN_SECONDS
-    files.replace(note, msgspec.msgpack.encode(_Note(deadline, expected)))
-    return ["/bin/sh", "-c", _WATCH, str(note), *argv]
-
-
-def clear_after_kill(note: Path) -> None:
-    """Call it only while no child of ours runs."""
-    if content := files.read(note):
-        noted = msgspec.msgpack.decode(content, type=_Note)
-        if suspects := _suspects(noted):
-            time.sleep(SETTLE_SECONDS)
-            for lock, _, _ in suspects & _suspects(noted):
-                lock.unlink(missing_ok=True)
-                faults.point("git.lock_removed")
-    note.unlink(missing_ok=True)
 
 
 def held(lock: Path) -> Busy:
@@ -65,14 +48,90 @@ def held(lock: Path) -> Busy:
     )
 
 
-def _suspects(note: _Note) -> set[tuple[Path, int, int]]:
+def take_index(project: Project, git_folder: Path) -> Path:
+    """Lock a checkout's index. Gives a scratch folder beside it, which goes when the lock does."""
+    lock, scratch = git_folder / "index.lock", git_folder / _SCRATCH
+    if _is_signed(lock, project):  # A power cut can keep the lock and lose the note.
+        lock.unlink()
+    if os.path.lexists(lock):
+        raise held(lock)
+    (project.runtime / _INDEX_NOTE).write_bytes(os.fsencode(git_folder))
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir()
+    signed = scratch / "signature"
+    files.write_synced(signed, _signature(project), mode_from=signed)
+    try:
+        _create_whole(lock, signed)
+    except FileExistsError:
+        raise held(lock) from None
+    faults.point("git.index_locked")
+    return scratch
+
+
+def release_index(project: Project) -> None:
+    note = project.runtime / _INDEX_NOTE
+    if noted := files.read(note):
+        git_folder = Path(os.fsdecode(noted))
+        shutil.rmtree(git_folder / _SCRATCH, ignore_errors=True)
+        if _is_signed(git_folder / "index.lock", project):
+            (git_folder / "index.lock").unlink()
+        note.unlink()
+        faults.point("git.index_released")
+
+
+def watch(argv: Sequence[str], locks: Locks, project: Project, timeout_seconds: float) -> list[str]:
+    """Note the locks that git is about to take, and give the command line to start it with."""
+    for lock in locks:
+        if os.path.lexists(lock):
+            raise held(lock)
+    expected = {
+        os.fsencode(lock): None if line is None else os.fsencode(f"{line}\n")
+        for lock, line in locks.items()
+    }
+    note, deadline = project.runtime / _REF_NOTE, time.time() + timeout_seconds + _OVERRUN_SECONDS
+    files.replace(note, msgspec.msgpack.encode(_RefNote(deadline, expected)))
+    return ["/bin/sh", "-c", _WATCH, str(note), *argv]
+
+
+def clear_ref_locks(project: Project) -> None:
+    """Remove what a killed git left. Call it only while no child of ours runs."""
+    note = project.runtime / _REF_NOTE
+    if content := files.read(note):
+        noted = msgspec.msgpack.decode(content, type=_RefNote)
+        if suspects := _suspects(noted):
+            time.sleep(SETTLE_SECONDS)
+            for lock, _, _ in suspects & _suspects(noted):
+                lock.unlink(missing_ok=True)
+    note.unlink(missing_ok=True)
+
+
+def _suspects(note: _RefNote) -> set[tuple[Path, int, int]]:
     found = set()
     for name, line in note.locks.items():
         lock = Path(os.fsdecode(name))
-        try:
+        with suppress(FileNotFoundError, NotADirectoryError):
             stat, content = lock.stat(), lock.read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        if stat.st_mtime <= note.deadline and (line is None or line.startswith(content)):
-            found.add((lock, stat.st_ino, stat.st_mtime_ns))
+            if stat.st_mtime <= note.deadline and (line is None or line.startswith(content)):
+                found.add((lock, stat.st_ino, stat.st_mtime_ns))
     return found
+
+
+def _signature(project: Project) -> bytes:
+    return b"Held by the soda-state writer of " + os.fsencode(project.folder) + b"\n"
+
+
+def _is_signed(lock: Path, project: Project) -> bool:
+    with suppress(OSError):
+        return lock.read_bytes() == _signature(project)
+    return False
+
+
+def _create_whole(lock: Path, signed: Path) -> None:
+    """A link appears with its content, so no crash can leave the lock unsigned."""
+    try:
+        os.link(signed, lock)
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.ENOTSUP):  # This disk has no hard links.
+            raise
+        with lock.open("xb") as file:
+            file.write(signed.read_bytes())

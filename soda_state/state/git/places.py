@@ -2,12 +2,13 @@
 
 import os
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from soda_state.commands.git import Worktree
 from soda_state.errors import Failed, Rejected
-from soda_state.state.context import Reading
 from soda_state.state.git.checkout import HEADS, Checkout, fields, shown
+
+C = TypeVar("C", bound=Checkout)
 
 
 class Registered(NamedTuple):
@@ -23,14 +24,14 @@ class Registered(NamedTuple):
         branch = self.branch and shown(self.branch)
         return Worktree(shown(str(self.path)), branch, self.commit, self.is_main)
 
-    def open(self, ctx: Reading) -> Checkout:
+    def present_path(self) -> Path:
         if not (self.path / ".git").exists():
             raise Failed(
                 "bad_checkout",
                 f"The worktree {self.path} is gone. Bring it back, or forget it with "
                 "`soda-state worktree remove`.",
             )
-        return Checkout(ctx, self.path)
+        return self.path
 
 
 def list_worktrees(checkout: Checkout) -> list[Registered]:
@@ -65,10 +66,9 @@ def find_worktree(checkout: Checkout, name: str) -> Registered:
     return matches[0]
 
 
-def checkout_named(ctx: Reading, worktree: str | None) -> Checkout:
+def in_worktree(own: C, worktree: str | None) -> C:
     """The named worktree, or else the caller's own checkout."""
-    own = Checkout(ctx)
-    return own if worktree is None else find_worktree(own, worktree).open(ctx)
+    return own if worktree is None else own.at(find_worktree(own, worktree).present_path())
 
 
 def holder_of(checkout: Checkout, branch: str) -> Registered | None:
@@ -77,7 +77,7 @@ def holder_of(checkout: Checkout, branch: str) -> Registered | None:
         if worktree.branch == branch:
             return worktree
         if worktree.branch is None:
-            rebases = Checkout(checkout.ctx, worktree.path).own_folder.glob("rebase-*/head-name")
+            rebases = checkout.at(worktree.path).own_folder.glob("rebase-*/head-name")
             if any(os.fsdecode(file.read_bytes()).strip() == HEADS + branch for file in rebases):
                 return worktree
     return None

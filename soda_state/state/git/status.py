@@ -35,6 +35,7 @@ class Status(NamedTuple):
     head: str | None
     staged: dict[str, Entry]
     unstaged: list[str]
+    missing: dict[str, Entry]  # Those of `unstaged` that were deleted.
     conflicted: list[str]
     untracked: list[str]
     ignored: list[str]
@@ -49,7 +50,7 @@ def read_status(checkout: Checkout, *options: str) -> Status:
         *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
         *("--untracked-files=all", *options),
     )
-    status, headers = Status(None, None, {}, [], [], [], []), {}
+    status, headers = Status(None, None, {}, [], {}, [], [], []), {}
     for record in fields(output):
         kind, rest = record.split(" ", 1)
         if kind == "#":
@@ -60,6 +61,8 @@ def read_status(checkout: Checkout, *options: str) -> Status:
                 status.staged[path] = Entry(mode, staged_object, path)
             if flags[1] != ".":
                 status.unstaged.append(path)
+            if flags[1] == "D":
+                status.missing[path] = Entry(NO_FILE, staged_object, path)
         elif kind == "u":
             path = rest.split(" ", 9)[-1]
             status.conflicted.append(path)
@@ -84,3 +87,9 @@ def parse_changes(raw_diff: bytes) -> list[Change]:
         old_mode, new_mode, old, new, _ = record.removeprefix(":").split(" ")
         changes.append(Change(Entry(old_mode, old, path), Entry(new_mode, new, path)))
     return changes
+
+
+def lineage(path: str) -> list[str]:
+    """A path and every folder that holds it, up to the top, which is the empty string."""
+    parts = path.rstrip("/").split("/")
+    return ["/".join(parts[:length]) for length in range(len(parts) + 1)]

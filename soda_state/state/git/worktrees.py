@@ -1,0 +1,154 @@
+"""Adding and listing worktrees.
+
+Git's own `worktree add` cannot be resumed, so it only registers the worktree. The branch before it
+and the files after it are steps of ours.
+"""
+
+import os
+import re
+import shutil
+from contextlib import suppress
+from itertools import count
+from pathlib import Path
+
+import msgspec
+
+from soda_state.commands.git import AddWorktree, ListWorktrees, Worktree, Worktrees
+from soda_state.errors import Busy, Failed, Rejected
+from soda_state.state.context import Reading, Writing
+from soda_state.state.git import branches, moves
+from soda_state.state.git.branches import NewBranch
+from soda_state.state.git.changing import Attempts, Editor, start_editing
+from soda_state.state.git.checkout import Checkout, shown
+from soda_state.state.git.index import locked_index
+from soda_state.state.git.places import list_worktrees, path_from
+from soda_state.state.git.status import changes_between
+from soda_state.state.registry import handles
+from soda_state.system import faults, files
+
+DEFAULT_FOLDER = ".soda-worktrees"
+
+
+class _Plan(msgspec.Struct):
+    branch: NewBranch
+    folder: bytes
+    earlier_records: list[bytes]  # What `.git/worktrees/` held before.
+
+    @property
+    def path(self) -> Path:
+        return Path(os.fsdecode(self.folder))
+
+
+@handles(ListWorktrees)
+def list_all(query: ListWorktrees, ctx: Reading) -> Worktrees:
+    return Worktrees([worktree.as_result() for worktree in list_worktrees(Checkout(ctx))])
+
+
+@handles(AddWorktree)
+def add_worktree(command: AddWorktree, ctx: Writing) -> Worktree:
+    editor, attempts = start_editing(ctx), Attempts(ctx, _Plan)
+    plan = attempts.last
+    is_registered = ctx.recall("registered", bool)
+    if plan is not None and not is_registered:
+        _unregister(editor, plan)  # First, since half a record makes git fail at most things.
+    if plan is None or not branches.is_created(editor, plan.branch):
+        branch = branches.plan_branch(editor, command.branch, command.base)
+        path = _choose_path(editor, command.path, branch.name)
+        records = [os.fsencode(record.name) for record in _records(editor)]
+        plan = attempts.intend(_Plan(branch, os.fsencode(path), records))
+        branches.create(editor, branch)
+    name, commit = plan.branch.name, plan.branch.commit
+    try:
+        if not is_registered:
+            _register(editor, plan)
+        _fill(editor.at(plan.path), commit, is_resumed=bool(is_registered))
+    except Busy:
+        raise
+    except (Failed, OSError):
+        _give_up(editor, plan)
+        raise
+    editor.at(plan.path).notify("post-checkout", "0" * len(commit), commit, "1")
+    return Worktree(shown(str(plan.path)), name, commit)
+
+
+def _choose_path(checkout: Checkout, given: str | None, branch: str) -> Path:
+    home = checkout.ctx.location.root / DEFAULT_FOLDER
+    taken = {worktree.path for worktree in list_worktrees(checkout)}
+    if given is None:
+        name = re.sub(r"[^\w.-]+", "-", branch).encode()[:200].decode(errors="ignore")
+        paths = (home.resolve() / (name if n == 1 else f"{name}-{n}") for n in count(1))
+        return next(path for path in paths if path not in taken and not os.path.lexists(path))
+    path = Path(os.path.realpath(path_from(checkout, given)))
+    if checkout.ctx.envelope.remote and path.parent != home:
+        raise Rejected(
+            "local_only", f"A remote caller's worktree goes in {DEFAULT_FOLDER}/. Leave out path."
+        )
+    if path == home or path.is_relative_to(checkout.shared_folder) or "\n" in given:
+        raise Rejected("invalid", f"A worktree cannot go in {given!r}. Give another path.")
+    if path in taken or (os.path.lexists(path) and (not path.is_dir() or any(path.iterdir()))):
+        raise Rejected("conflict", f"{path} is in use. Give a new or empty folder, or no path.")
+    return path
+
+
+def _register(editor: Editor, plan: _Plan) -> None:
+    if plan.path.is_relative_to(editor.ctx.location.root / DEFAULT_FOLDER):
+        _exclude_default_folder(editor)
+    faults.point("worktree.before_add")
+    editor.run("worktree", "add", "--quiet", "--no-checkout", str(plan.path), plan.branch.name)
+    editor.ctx.intend("registered", bool, lambda: True)
+
+
+def _fill(worktree: Editor, commit: str, *, is_resumed: bool) -> None:
+    with locked_index(worktree) as index:
+        if (worktree.own_folder / "index").exists():
+            return
+        private = index.empty()
+        if is_resumed:
+            moves.remove_written(index, changes_between(worktree, None, commit))
+        if os.listdir(worktree.path) == [".git"]:
+            private.run("read-tree", "-m", "-u", commit)
+        else:  # Somebody has started work here. This fails for their files, and leaves them be.
+            private.run("read-tree", commit)
+            worktree.attempt("checkout-index", "--all", "-q", "-u", env=private.env)
+        index.install(private)
+
+
+def _give_up(editor: Editor, plan: _Plan) -> None:
+    """Take back the worktree and its branch, unless somebody's files are in it."""
+    if editor.ctx.recall("registered", bool):
+        worktree = editor.at(plan.path)
+        with locked_index(worktree) as index:
+            moves.remove_written(index, changes_between(worktree, None, plan.branch.commit))
+        if os.listdir(plan.path) != [".git"]:
+            return
+    _unregister(editor, plan)
+    branches.delete(editor, plan.branch.name, plan.branch.commit)
+
+
+def _unregister(checkout: Checkout, plan: _Plan) -> None:
+    """Remove what git had written of our worktree's record, and of no other."""
+    link = plan.path / ".git"
+    for record in _records(checkout):
+        if os.fsencode(record.name) in plan.earlier_records:
+            continue
+        named = os.fsdecode(files.read(record / "gitdir") or b"").strip()
+        if not named or (record / named).resolve() == link:
+            if link.is_file():
+                link.unlink()
+            shutil.rmtree(record)
+    with suppress(OSError):
+        plan.path.rmdir()
+
+
+def _records(checkout: Checkout) -> list[Path]:
+    return list(checkout.shared_folder.glob("worktrees/*"))
+
+
+def _exclude_default_folder(checkout: Checkout) -> None:
+    exclude, pattern = checkout.shared_folder / "info" / "exclude", f"/{DEFAULT_FOLDER}/".encode()
+    patterns = files.read(exclude) or b""
+    if pattern not in patterns.splitlines():
+        exclude.parent.mkdir(exist_ok=True)
+        line_break = b"\n" if patterns and not patterns.endswith(b"\n") else b""
+        with exclude.open("ab") as file:
+            file.write(line_break + pattern + b"\n")

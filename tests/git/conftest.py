@@ -1,0 +1,3 @@
+from tests.tasks.fixtures import double, tracker
+
+__all__ = ["double", "tracker"]

@@ -1,0 +1,96 @@
+import os
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import pytest
+
+from soda_state.commands import CommitFiles
+from soda_state.system import processes
+from soda_state.system.files import FileLock
+from tests.crashes.writers import exit_status_of
+from tests.git.helpers import tip, write
+from tests.support import git, make_repo, refused, wait_until
+
+
+@pytest.fixture
+def run(tmp_path):
+    def run(script, timeout_seconds=60, **options):
+        argv = ["sh", "-c", script]
+        return processes.run(argv, cwd=tmp_path, timeout_seconds=timeout_seconds, **options)
+
+    return run
+
+
+@pytest.fixture
+def orphan(run, tmp_path):
+    """Leaves a script running whose starter is dead. Gives its record, and the lock on it."""
+
+    def orphan(script, timeout_seconds):
+        record = tmp_path / "record"
+        status = exit_status_of(run, f"kill -9 $PPID; {script}", timeout_seconds, record=record)
+        assert status == -9
+        return record, FileLock(record)
+
+    return orphan
+
+
+def test_every_variable_that_points_git_elsewhere_is_known(repo):
+    listed = git(repo, "rev-parse", "--local-env-vars").split()
+    assert "GIT_DIR" in listed
+    assert processes.GIT_LOCAL_VARIABLES.issuperset(listed)
+
+
+def test_a_caller_inside_another_repositorys_hook_commits_to_its_own(soda, repo, monkeypatch):
+    other = make_repo(repo.parent / "other")
+    before = tip(other)
+    write(repo, {"a": "1"})
+    with monkeypatch.context() as hook:
+        hook.setenv("GIT_DIR", str(other / ".git"))
+        hook.setenv("GIT_INDEX_FILE", str(other / ".git" / "index"))
+        made = soda.call(CommitFiles("Mine", ["a"]))
+    assert (made.commit, tip(other)) == (tip(repo), before)
+
+
+def test_a_child_has_its_own_group_and_no_terminal(run):
+    script = "import os; print(os.getsid(0), os.getpgrp(), os.getpid())"
+    session, group, pid = run(f'exec "{sys.executable}" -Sc "{script}"').stdout.split()
+    assert session == group == pid
+
+
+def test_a_background_job_does_not_hold_us_up(run, tmp_path):
+    os.mkfifo(tmp_path / "gate")
+    assert run("cat gate & echo done").stdout == b"done\n"
+    (tmp_path / "gate").write_text("")
+
+
+def test_a_missing_or_killed_program_is_named(run, tmp_path):
+    with refused("tool_missing", "no-such-tool"):
+        processes.run(["no-such-tool"], cwd=tmp_path, timeout_seconds=60)
+    with refused("child_killed", "signal 9"):
+        run("kill -9 $$")
+
+
+@pytest.mark.parametrize(
+    ("script", "timeout_seconds"),
+    [("sleep 600", 1), ("sleep 600 & kill -9 $$", 600)],
+    ids=["past its deadline", "killed, but for its hook"],
+)
+def test_what_is_left_of_an_orphan_is_ended(orphan, script, timeout_seconds):
+    record, lock = orphan(script, timeout_seconds)
+    with closing(lock):
+        assert not lock.acquire(wait=False)
+        processes.wait_for_orphan(record)
+        wait_until(lambda: lock.acquire(wait=False), "its last process to end")
+    assert not record.exists()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, orphans are always reaped")
+def test_an_orphan_that_nobody_reaps_is_not_waited_for(tmp_path):
+    record = tmp_path / "record"
+    unreaped = subprocess.Popen(["true"], start_new_session=True)
+    with unreaped, closing(FileLock(record)) as daemon, daemon:
+        record.write_text(f"{time.time() + 600} 600\n{unreaped.pid}\n")
+        processes.wait_for_orphan(record)
+    assert not record.exists()
