@@ -1,17 +1,20 @@
 """Run the named suites, or all of them, and print Markdown tables."""
 
+import compileall
 import os
 import platform
 import sqlite3
 import sys
 from importlib import import_module
 
+import soda_state
 from benchmarks.harness import Row
 
 SUITES = ("writer", "footprint", "tracker", "snapshot", "checkpoints", "relay")
 
 
 def main() -> None:
+    compileall.compile_dir(soda_state.__path__[0], quiet=1)  # As installing it does.
     print(
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, "
         f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"

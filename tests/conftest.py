@@ -19,7 +19,12 @@ def sealed_off(soda_home, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(user))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    for name in (*GIT_LOCAL_VARIABLES, "GIT_CONFIG_GLOBAL", "XDG_CONFIG_HOME"):
+    for name in (
+        *GIT_LOCAL_VARIABLES,
+        "GIT_CONFIG_GLOBAL",
+        "XDG_CONFIG_HOME",
+        "PYTHONDONTWRITEBYTECODE",
+    ):
         monkeypatch.delenv(name, raising=False)
 
 

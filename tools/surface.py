@@ -49,9 +49,7 @@ def error_codes() -> set[str]:
 
 
 def _names() -> Iterator[str]:
-    for name, value in vars(commands).items():
-        if isinstance(value, type):
-            yield f"name soda_state.commands.{name}"
+    yield from (f"name soda_state.commands.{name}" for name in commands.__all__)
     for module, names in (
         (soda_state, [*soda_state.__all__, "SodaSaver"]),
         (testing, testing.__all__),

@@ -1,6 +1,8 @@
 """What commands, queries and results have in common, and the field types that they share."""
 
+from collections.abc import Iterator, Mapping
 from functools import cache
+from importlib import import_module
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
 
 import msgspec
@@ -26,6 +28,8 @@ RowId = Annotated[int, Meta(ge=1, le=MAX_INTEGER)]
 Limit = Annotated[int, Meta(ge=1, le=100_000)]
 Offset = Annotated[int, Meta(ge=0, le=MAX_INTEGER)]
 Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
+RunId = Annotated[Name | None, about("The run; by default the current one.")]
+IterationId = Annotated[RowId | None, about("The iteration; by default the current one.")]
 PageSize = Annotated[Limit | None, about("At most this many; by default all.")]
 PageStart = Annotated[Offset, about("Skip this many.")]
 
@@ -43,7 +47,49 @@ class Result(msgspec.Struct):
 
 R = TypeVar("R", bound=Result)
 
-KINDS: dict[str, type["Request[Any]"]] = {}
+# Each module of definitions, and the nouns that are looked for there first.
+SUBJECTS = {
+    "embedded": (),
+    "git": ("git", "worktree"),
+    "inputs": ("input",),
+    "journal": ("journal", "queue"),
+    "memory": ("memory",),
+    "outputs": ("output",),
+    "runs": ("run", "iteration"),
+    "search": (),
+    "settings": ("settings",),
+    "snapshot": (),
+    "specs": ("spec",),
+    "status": ("project",),
+    "tasks": ("task", "tracker"),
+    "threads": ("thread",),
+    "upkeep": (),
+}
+_DEFINED: dict[str, type["Request[Any]"]] = {}
+
+
+class _Kinds(Mapping[str, type["Request[Any]"]]):
+    """Every request by its kind. Loading them all would add a quarter to a command-line call."""
+
+    def __getitem__(self, kind: str) -> type["Request[Any]"]:
+        if kind not in _DEFINED:
+            noun = kind.partition(".")[0]
+            for subject in sorted(SUBJECTS, key=lambda subject: noun not in SUBJECTS[subject]):
+                import_module(f"soda_state.commands.{subject}")
+                if kind in _DEFINED:
+                    break
+        return _DEFINED[kind]
+
+    def __iter__(self) -> Iterator[str]:
+        for subject in SUBJECTS:
+            import_module(f"soda_state.commands.{subject}")
+        return iter(sorted(_DEFINED))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+KINDS = _Kinds()
 
 
 class Request(msgspec.Struct, Generic[R], forbid_unknown_fields=True, omit_defaults=True):
@@ -70,7 +116,7 @@ class Request(msgspec.Struct, Generic[R], forbid_unknown_fields=True, omit_defau
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         if "kind" in vars(cls):
-            KINDS[cls.kind] = cls
+            _DEFINED[cls.kind] = cls
 
 
 class Command(Request[R]):

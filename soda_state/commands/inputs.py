@@ -10,12 +10,12 @@ from soda_state.commands.base import (
     Query,
     Result,
     RowId,
+    RunId,
     Seconds,
     Text,
     WaitingQuery,
     about,
 )
-from soda_state.commands.runs import RunId
 from soda_state.errors import Rejected
 
 __all__ = [

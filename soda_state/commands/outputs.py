@@ -4,6 +4,7 @@ from typing import Annotated
 
 from soda_state.commands.base import (
     Command,
+    IterationId,
     Name,
     PageSize,
     PageStart,
@@ -13,7 +14,6 @@ from soda_state.commands.base import (
     Text,
     about,
 )
-from soda_state.commands.runs import IterationId
 
 __all__ = [
     "FullOutput",

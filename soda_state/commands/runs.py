@@ -6,12 +6,13 @@ import msgspec
 
 from soda_state.commands.base import (
     Command,
+    IterationId,
     Name,
     PageSize,
     PageStart,
     Query,
     Result,
-    RowId,
+    RunId,
     Text,
     Words,
     about,
@@ -40,9 +41,6 @@ __all__ = [
     "UpdateIteration",
     "UpdateRun",
 ]
-
-RunId = Annotated[Name | None, about("The run; by default the current one.")]
-IterationId = Annotated[RowId | None, about("The iteration; by default the current one.")]
 
 
 class Run(Result):

@@ -1,5 +1,6 @@
 """The `soda-state` command. Only the subcommand that is asked for is ever built or imported."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -83,20 +84,21 @@ class _Group(click.Group):
             module = import_module(f"{__name__}.{WRITTEN[words]}")
             command: click.Command = getattr(module, words.replace(" ", "_").replace("-", "_"))
             return command
-        if kind := _kinds().get(words):
-            return command_for(KINDS[kind], cmd_name)
-        if cmd_name not in self.list_commands(ctx):
-            return None
-        group = _Group(cmd_name, help=NOUNS.get(cmd_name))
-        group.prefix = f"{words} "
-        return group
+        if words in NOUNS:
+            group = _Group(cmd_name, help=NOUNS[words])
+            group.prefix = f"{words} "
+            return group
+        request = KINDS.get(SHORTCUTS.get(words) or words.replace(" ", ".").replace("-", "_"))
+        return command_for(request, cmd_name) if request and not request.internal else None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
-        known = self.list_commands(ctx)
-        if args[0] not in known and not args[0].startswith("-") and not ctx.resilient_parsing:
-            ctx.fail(f"There is no command {args[0]!r}.{suggest(args[0], known)}")
+        name, *rest = args
+        if command := self.get_command(ctx, name):
+            return name, command, rest
+        if not name.startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"There is no command {name!r}.{suggest(name, self.list_commands(ctx))}")
         return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
@@ -127,4 +129,7 @@ def cli(folder: str | None) -> None:
 def main() -> None:
     if sys.stdout is not None:
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    cli(prog_name="soda-state")
+    try:
+        cli(prog_name="soda-state")
+    finally:
+        gc.freeze()  # Or the interpreter searches all that we imported for garbage, as it exits.
