@@ -46,4 +46,9 @@ def open_transport(
     from soda_state.client.local import LocalTransport
 
     opened = open_project(path, default_home() if home is None else Path(home).absolute())
+    if home is None and os.environ.get("SODA_PROJECT", "").lower() not in ("", opened.project.id):
+        opened.warnings.append(
+            "SODA_PROJECT is ignored, because SODA_BROKER_URL is not set. This is the local "
+            f"project {opened.project.id}."
+        )
     return LocalTransport(opened.project, opened.checkout), opened.warnings

@@ -148,3 +148,9 @@ def test_a_home_that_is_a_file_is_named(repo, tmp_path):
     (tmp_path / "file").touch()
     done = cli(repo, "status", env={"SODA_HOME": str(tmp_path / "file")}, status=1)
     assert str(tmp_path / "file") in done.stderr
+
+
+def test_soda_project_without_a_broker_is_warned_of(repo, monkeypatch):
+    monkeypatch.setenv("SODA_PROJECT", AN_ID)
+    with pytest.warns(SodaWarning, match="SODA_BROKER_URL"):
+        assert id_in(repo) != AN_ID
