@@ -13,6 +13,7 @@ from soda_state.commands import (
     ClaimTask,
     CloseTask,
     CommentOnTask,
+    CommitTasks,
     CreateTask,
     LinkTasks,
     ListTasks,
@@ -25,6 +26,7 @@ from soda_state.commands import (
 )
 from soda_state.errors import Failed, Rejected, SodaWarning
 from soda_state.state.tasks.trace.tracker import MAX_TEXT_BYTES
+from soda_state.system import faults
 from soda_state.system.files import FileLock
 from soda_state.testing import immediate_client
 from tests.support import git, json_lines, make_repo, refused
@@ -208,6 +210,30 @@ def test_the_damage_of_a_list_in_a_worktree_is_undone(soda, new, repo, file):
     assert "Precious" not in trc(repo, "show", task)
     soda.call(CommentOnTask(task, "Later"))
     assert said(file, task) == ["Precious", "Later"]
+
+
+def test_a_list_in_a_worktree_at_the_last_moment_does_no_damage(soda, new, repo, file, monkeypatch):
+    task = new()
+    commit(repo)
+    soda.call(CommentOnTask(task, "Precious"))
+    git(repo, "worktree", "add", "../elsewhere")
+    listed = []
+
+    def meddle(point):
+        if point == "trace.before_comment":
+            listed.append(trc(repo.parent / "elsewhere", "list"))
+
+    monkeypatch.setattr(faults, "hook", meddle)
+    soda.call(CommentOnTask(task, "Later"))
+    assert (len(listed), said(file, task)) == (1, ["Precious", "Later"])
+
+
+def test_a_file_cut_short_is_not_committed(soda, new, repo, file):
+    new(), new()
+    whole = file.read_text()
+    os.truncate(file, whole.index("\n") + 1)
+    soda.call(CommitTasks())
+    assert git(repo, "show", "HEAD:.trace/issues.jsonl") == whole.strip()
 
 
 def test_a_branch_with_fewer_issues_is_read_as_it_is(soda, repo, file):

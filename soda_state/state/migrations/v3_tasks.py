@@ -9,7 +9,8 @@ def migrate(db: Database) -> None:
         CREATE TABLE tracker (
             id INTEGER PRIMARY KEY CHECK (id = 1),
             name TEXT NOT NULL,
-            trace_home TEXT
+            trace_home TEXT,
+            chosen_by TEXT NOT NULL
         );
         CREATE TABLE claims (
             task_id TEXT NOT NULL,

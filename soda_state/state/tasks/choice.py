@@ -122,14 +122,19 @@ def _surroundings(ctx: Reading) -> dict[str, str]:
 
 
 def _settle(ctx: Writing) -> TrackerChoice:
+    """The command that chooses says so, even if a crash makes it run again afterwards."""
     choice = _choice(ctx)
-    if choice.stored:
-        return choice
-    chosen = f"Trace, in {choice.trace_home}" if choice.trace_home else "the embedded tracker"
-    ctx.warn(f"This project now uses {chosen}. `soda-state tracker use` changes that.")
-    return _store(ctx, TrackerChoice(choice.name, True, choice.trace_home))
+    if not choice.stored:
+        choice = _store(ctx, TrackerChoice(choice.name, True, choice.trace_home))
+    if ctx.db.execute("SELECT 1 FROM tracker WHERE chosen_by = ?", (ctx.envelope.id,)).fetchone():
+        chosen = f"Trace, in {choice.trace_home}" if choice.trace_home else "the embedded tracker"
+        report = f"This project now uses {chosen}. `soda-state tracker use` changes that."
+        if report not in ctx.warnings:
+            ctx.warn(report)
+    return choice
 
 
 def _store(ctx: Writing, choice: TrackerChoice) -> TrackerChoice:
-    ctx.db.execute("REPLACE INTO tracker VALUES (1, ?, ?)", (choice.name, choice.trace_home))
+    values = (choice.name, choice.trace_home, ctx.envelope.id)
+    ctx.db.execute("REPLACE INTO tracker VALUES (1, ?, ?, ?)", values)
     return choice

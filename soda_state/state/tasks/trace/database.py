@@ -3,7 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Collection
 from contextlib import closing
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -14,22 +14,35 @@ from soda_state.system import sqlite
 T = TypeVar("T")
 
 _FIELDS = Record.__struct_fields__[:-2]
+_ISSUES = f"SELECT {', '.join(_FIELDS)} FROM issues WHERE project_id = ? ORDER BY id"
+_DEPENDENCIES = """
+    SELECT issue_id, depends_on_id, type FROM dependencies JOIN issues ON issues.id = issue_id
+    WHERE project_id = ? ORDER BY depends_on_id
+"""
+_COMMENTS = """
+    SELECT issue_id, content, source, c.created_at
+    FROM comments c JOIN issues ON issues.id = issue_id
+    WHERE project_id = ? ORDER BY c.created_at, c.id
+"""
 
 
 class Holdings(NamedTuple):
     records: dict[str, Record]  # What `trc` would write to the file.
     checkout: str | None  # Where it would write them: the last place in which `init` ran.
-    synced_at: float  # A file that is no newer than this is not imported.
 
 
 def holdings(place: Place) -> Holdings | None:
     def read(db: sqlite3.Connection) -> Holdings:
         checkout = _value(db, "SELECT current_path FROM projects WHERE id = ?", place.project_id)
-        key = f"last_sync:{place.project_id}"
-        synced_at = _value(db, "SELECT value FROM metadata WHERE key = ?", key)
-        return Holdings(_records(db, place), checkout, float(synced_at or 0))
+        return Holdings(_records(db, place), checkout)
 
     return _consult(place, read)
+
+
+def synced_at(place: Place) -> float | None:
+    """A file that is no newer than this is not imported."""
+    select, key = "SELECT value FROM metadata WHERE key = ?", f"last_sync:{place.project_id}"
+    return _consult(place, lambda db: float(_value(db, select, key) or 0))
 
 
 def last_id(place: Place) -> str | None:
@@ -72,22 +85,12 @@ def _value(db: sqlite3.Connection, select: str, key: str) -> str | None:
 
 
 def _records(db: sqlite3.Connection, place: Place) -> dict[str, Record]:
-    def rows(columns: str, rest: str) -> list[sqlite3.Row]:
-        select = f"SELECT {columns} FROM issues {rest.format('WHERE project_id = ?')}"
+    def rows(select: str) -> list[Any]:
         return [row for row in db.execute(select, (place.project_id,)) if place.keeps(row[0])]
 
-    records = {
-        row[0]: Record(**dict(zip(_FIELDS, row, strict=True)))
-        for row in rows(", ".join(_FIELDS), "{} ORDER BY id")
-    }
-    for id, *link in rows(
-        "issue_id, depends_on_id, type",
-        "JOIN dependencies ON issue_id = issues.id {} ORDER BY depends_on_id",
-    ):
+    records = {row[0]: Record(**dict(zip(_FIELDS, row, strict=True))) for row in rows(_ISSUES)}
+    for id, *link in rows(_DEPENDENCIES):
         records[id].dependencies.append(Dependency(*link))
-    for id, *remark in rows(
-        "issue_id, content, source, c.created_at",
-        "JOIN comments AS c ON issue_id = issues.id {} ORDER BY c.created_at, c.id",
-    ):
+    for id, *remark in rows(_COMMENTS):
         records[id].comments.append(Remark(*remark))
     return records

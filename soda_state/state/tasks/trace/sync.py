@@ -35,32 +35,10 @@ class Sync:
                 "tool_missing", f"This project uses Trace, and `trc` is not on PATH. {_GET_TRC}"
             )
 
-    def trc(self, verb: str, *args: str) -> None:
-        """Always in the main checkout: from a worktree, even `list` damages the project.
-
-        What it prints is never parsed, since any title can imitate it.
-        """
-        self.require_trc()
-        self.place.home.mkdir(parents=True, exist_ok=True)
-        faults.point(f"trace.before_{verb}")
-        done = self._ctx.run(
-            ["trc", verb, *(os.fsdecode(arg.encode()) for arg in args)],
-            cwd=self.place.root,
-            env={
-                "TRACE_HOME": str(self.place.home),
-                "PYTHONUTF8": "1",
-                "PYTHONIOENCODING": "utf-8",
-                "TYPER_USE_RICH": "0",
-            },
-        )
-        faults.point(f"trace.after_{verb}")
-        if done.status == 0:
-            return
-        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        if "LockError" in last_line:
-            raise self.place.busy()
-        words = (last_line or done.words).replace(self.place.project_id, self.place.name)
-        raise Failed("trc_failed", f"`trc {verb}` failed in {self.place.root}: {words[:1000]}")
+    def write(self, *argv: str) -> None:
+        """Have `trc` import the file as it writes, in case its database was upset since `align`."""
+        self._touch()
+        self._trc(*argv)
 
     def align(self) -> list[str]:
         """Make the database hold what the file does, and the file whole, or refuse.
@@ -99,7 +77,7 @@ class Sync:
         """`trc` goes by the file's time alone, so have it import one that differs."""
         held, content = self._holdings(), files.read(self.place.file)
         if held and content is not None and content != records.encode(held.records.values()):
-            self._touch(held.synced_at)
+            self._touch()
 
     def drop_link(self, holder: str, other: str) -> None:
         """No verb of `trc` removes a link. But the file wins on import, so it is edited."""
@@ -121,13 +99,40 @@ class Sync:
             files.sync(file.fileno())
             files.sync_folder(self.place.file.parent)
 
+    def _trc(self, verb: str, *args: str) -> None:
+        """Always in the main checkout: from a worktree, even `list` damages the project.
+
+        What it prints is never parsed, since any title can imitate it.
+        """
+        self.require_trc()
+        self.place.home.mkdir(parents=True, exist_ok=True)
+        faults.point(f"trace.before_{verb}")
+        done = self._ctx.run(
+            ["trc", verb, *(os.fsdecode(arg.encode()) for arg in args)],
+            cwd=self.place.root,
+            env={
+                "TRACE_HOME": str(self.place.home),
+                "PYTHONUTF8": "1",
+                "PYTHONIOENCODING": "utf-8",
+                "TYPER_USE_RICH": "0",
+            },
+        )
+        faults.point(f"trace.after_{verb}")
+        if done.status == 0:
+            return
+        last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        if "LockError" in last_line:
+            raise self.place.busy()
+        words = (last_line or done.words).replace(self.place.project_id, self.place.name)
+        raise Failed("trc_failed", f"`trc {verb}` failed in {self.place.root}: {words[:1000]}")
+
     def _holdings(self) -> database.Holdings | None:
         with self.place.locked():
             return database.holdings(self.place)
 
     def _initialise(self) -> None:
         try:
-            self.trc("init")
+            self._trc("init")
         except Failed as error:
             if error.code != "trc_failed" or self.place.file.exists():
                 raise
@@ -141,11 +146,12 @@ class Sync:
             content = self.place.file.read_bytes()
             if content.startswith(codecs.BOM_UTF8):  # It would make `trc` skip the first line.
                 files.replace(self.place.file.resolve(), content.removeprefix(codecs.BOM_UTF8))
-        held = self._holdings()
-        self._touch(held.synced_at if held else time.time())
-        self.trc("list")
+        self._touch()
+        self._trc("list")
 
-    def _touch(self, synced_at: float) -> None:
+    def _touch(self) -> None:
+        """Make the file newer than the last import, even one of a file from the future."""
+        synced_at = database.synced_at(self.place) or time.time()
         if self.place.file.stat().st_mtime <= synced_at:
             later = max(time.time(), synced_at + 0.001)
             os.utime(self.place.file, (later, later))
@@ -155,6 +161,6 @@ class Sync:
     def _rewrite(self, issues: dict[str, Record]) -> None:
         """Taking the parent from an issue that has none changes nothing, yet refills the file."""
         if orphan := next((id for id in issues if not issues[id].linked("parent")), None):
-            self.trc("reparent", "--", orphan, "none")
+            self._trc("reparent", "--", orphan, "none")
         elif issues:
-            self.trc("update", "--", min(issues))
+            self._trc("update", "--", min(issues))

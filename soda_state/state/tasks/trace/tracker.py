@@ -163,7 +163,7 @@ class TraceTracker(Stepwise):
             return
         self._board = None
         try:
-            self._sync.trc(*argv)
+            self._sync.write(*argv)
         except (Busy, ToolMissing):
             raise
         except Failed:
