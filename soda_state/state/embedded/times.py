@@ -1,0 +1,41 @@
+"""Sudocode's timestamps: UTC, in several spellings that do not sort together as text."""
+
+from datetime import UTC, datetime, timedelta
+
+EPOCH = "1970-01-01T00:00:00.000Z"
+_BURST = timedelta(seconds=10)
+
+
+def spell(moment: datetime) -> str:
+    if moment.tzinfo is not None:
+        moment = moment.astimezone(UTC).replace(tzinfo=None)
+    return moment.isoformat(timespec="milliseconds") + "Z"
+
+
+def from_seconds(epoch_seconds: float) -> str:
+    return spell(datetime.fromtimestamp(epoch_seconds, UTC))
+
+
+def standard(text: str | None) -> str:
+    """Any spelling as the one that we write. What is no time at all counts as long ago."""
+    if not text:
+        return EPOCH
+    if len(text) == 24 and text[-1] == "Z":
+        return text
+    if len(text) == 19 and text[10] == " ":
+        return f"{text[:10]}T{text[11:]}.000Z"
+    try:
+        return spell(datetime.fromisoformat(text))
+    except (ValueError, OverflowError):
+        return EPOCH
+
+
+def following(previous: str | None, now: str) -> str:
+    """`now`, or a little later if a burst of commands has used that millisecond already.
+
+    Order rests on these times, and Sudocode's import skips a line whose `updated_at` it knows.
+    """
+    previous = standard(previous)
+    if previous < now or previous > spell(datetime.fromisoformat(now) + _BURST):
+        return now
+    return spell(datetime.fromisoformat(previous) + timedelta(milliseconds=1))

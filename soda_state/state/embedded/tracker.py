@@ -1,0 +1,120 @@
+"""One command's way to write to the embedded tracker, and a query's way to read it."""
+
+from functools import partial
+from typing import Any
+
+import msgspec
+
+from soda_state.commands.tasks import Comment
+from soda_state.errors import Rejected
+from soda_state.state.context import Reading, Writing
+from soda_state.state.embedded import audit, contents, ids, times
+from soda_state.state.embedded.board import EmbeddedBoard, as_comment, as_edge
+from soda_state.state.embedded.draft import TrackerDraft
+from soda_state.state.embedded.editor import Editor
+from soda_state.state.embedded.entity import Edge, Entity, Feedback, Kind
+from soda_state.state.embedded.folder import Folder
+from soda_state.state.tasks.tracker import Changes, Link, NewTask
+
+
+def read_board(ctx: Reading) -> EmbeddedBoard:
+    found = contents.read(Folder(ctx.location.root))
+    for problem in found.damage or found.repeats:
+        ctx.warn(problem)
+    return EmbeddedBoard(found.graph)
+
+
+def open_tracker(ctx: Writing) -> "EmbeddedTracker":
+    return EmbeddedTracker(ctx, ctx.draft("sudocode", lambda: TrackerDraft(ctx)))
+
+
+class EmbeddedTracker:
+    def __init__(self, ctx: Writing, draft: TrackerDraft) -> None:
+        self.draft, self.graph = draft, draft.space.graph
+        self._ctx = ctx
+        now = times.from_seconds(ctx.envelope.accepted_at)
+        self._editor = Editor(draft.space, now, partial(audit.record_change, ctx))
+
+    def board(self) -> EmbeddedBoard:
+        return EmbeddedBoard(self.graph)
+
+    def create(self, task: NewTask) -> str:
+        issue = self.add(
+            "issue",
+            task.description,
+            title=task.title,
+            parent_id=task.parent,
+            priority=task.priority,
+            assignee=task.assignee or None,
+            tags=tuple(task.tags),
+            issue_type=task.issue_type,
+            estimated_minutes=task.estimated_minutes,
+            relationships=tuple(Edge(blocker, "depends-on") for blocker in task.blocked_by),
+        )
+        return issue.id
+
+    def update(self, task_id: str, changes: Changes) -> None:
+        self.edit(task_id, changes.description, **msgspec.structs.asdict(changes))
+
+    def comment(self, task_id: str, text: str, giver_id: str | None = None) -> Comment:
+        earlier = self.graph.feedback_on(task_id)
+        now = times.following(earlier[-1][1].created_at if earlier else None, self._editor.now)
+        item = Feedback(
+            self._new_uuid(), task_id, "comment", text, self._ctx.actor, None, False, now, now
+        )
+        giver = self._entity(giver_id or task_id)
+        self._editor.change(giver.id, feedback=(*giver.feedback, item))
+        return as_comment(item)
+
+    def link(self, link: Link) -> None:
+        self._editor.link(self._entity(link.source).id, as_edge(link))
+
+    def unlink(self, link: Link) -> None:
+        source, edge = self._entity(link.source), as_edge(link)
+        if edge not in source.relationships:
+            self._entity(link.target)
+        self._editor.unlink(source.id, edge)
+
+    def add(self, kind: Kind, text: str, **fields: Any) -> Entity:
+        uuid = self._new_uuid()
+        blank = Entity(self.draft.space.new_id(kind, uuid), kind, uuid, created_by=self._ctx.actor)
+        return self._editor.add(blank.replace(**fields, **self._text_fields(blank, text)))
+
+    def edit(self, entity_id: str, text: str | None, **given: Any) -> Entity:
+        """None leaves a field as it is, and an empty string clears one."""
+        entity = self._entity(entity_id)
+        changes = {name: value for name, value in given.items() if value is not None}
+        changes.pop("description", None)
+        changes = {name: None if value == "" else value for name, value in changes.items()}
+        if "parent" in changes:
+            changes["parent_id"] = changes.pop("parent")
+            self._editor.drop_parent_edges(entity)
+        if "tags" in changes:
+            changes["tags"] = tuple(changes["tags"])
+        if text is not None and text != entity.text:
+            changes |= self._text_fields(entity, text)
+        return self._editor.change(entity_id, **changes)
+
+    def _text_fields(self, entity: Entity, text: str) -> dict[str, str]:
+        if self.draft.folder.is_early and entity.kind == "issue" and not entity.content:
+            return {"description": text}
+        return {"description": "", "content": text}
+
+    def _entity(self, entity_id: str) -> Entity:
+        if entity_id not in self.graph.entities:
+            raise no_such_entity(entity_id)
+        return self.graph.entities[entity_id]
+
+    def _new_uuid(self) -> str:
+        envelope = self._ctx.envelope
+        return ids.uuid_from(
+            f"{self._ctx.project.id} {envelope.id} {envelope.accepted_at} {self.draft.space.mark()}"
+        )
+
+
+def no_such_entity(entity_id: str) -> Rejected:
+    return Rejected(
+        "not_found",
+        f"There is no task or spec {entity_id!r}. `soda-state task list` and "
+        "`soda-state spec list` show them.",
+    )
