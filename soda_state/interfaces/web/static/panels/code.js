@@ -1,0 +1,31 @@
+// The main checkout: its branch, what is uncommitted, and the commits since the run began.
+
+import { h } from "../dom.js";
+import { clip, count } from "../format.js";
+import { empty, facts, heading } from "../parts.js";
+
+const COMMITS = 5;
+
+export const title = "Code";
+export const changesWith = /^(git|worktree|run)\.|^task\.commit/;
+
+export const load = ({ project }) => project.ask("git.state");
+
+export function draw({ branch, staged, unstaged, untracked, conflicted, commits, diff }) {
+  const uncommitted = Object.entries({ conflicted, staged, unstaged, untracked })
+    .filter(([, paths]) => paths.length > 0)
+    .map(([state, paths]) => `${paths.length} ${state}`);
+  return [
+    heading(title, h("code.aside", branch ?? "detached")),
+    facts(
+      diff && count(commits.length, "commit"),
+      diff && `${count(diff.files.length, "file")}, +${diff.insertions} −${diff.deletions}`,
+      uncommitted.join(", ") || "nothing uncommitted",
+    ),
+    commits.length ? h("ul.commits", commits.slice(0, COMMITS).map(row)) : empty("No new commits."),
+  ];
+}
+
+function row({ id, author, subject }) {
+  return h("li", { title: author }, h("code", id.slice(0, 7)), h("span", clip(subject, 200)));
+}
