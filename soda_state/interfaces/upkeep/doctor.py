@@ -21,11 +21,12 @@ from soda_state.interfaces.upkeep.databases import CHECKPOINTS, FORMATS, QUEUE, 
 from soda_state.project import Project, projects_in
 from soda_state.project.checkouts import locate, read_id
 from soda_state.queue.envelope import seal
-from soda_state.queue.file import QUEUE_NAME
+from soda_state.queue.file import QUEUE_NAME, QueueFile
 from soda_state.queue.wakeups import Wakeups
 from soda_state.state.journal import UNRESOLVED
 from soda_state.state.threads.store import checkpoints_path
 from soda_state.system import clock, files
+from soda_state.system.pool import Pool
 from soda_state.version import __version__
 
 Status = Literal["ok", "warning", "problem"]
@@ -245,7 +246,8 @@ def _depth(project: Project) -> int:
 
 
 def _tracker(patient: _Patient) -> Notes:
-    with closing(Reads(patient.project)) as reads:
+    queues = Pool(lambda: QueueFile(patient.project))
+    with closing(queues), closing(Reads(patient.project, queues)) as reads:
 
         def ask(query: Query[R]) -> tuple[R, list[str]]:
             envelope = seal(query)
