@@ -143,6 +143,14 @@ def test_a_line_that_trc_would_erase_stops_writes(soda, file, extra, complaint, 
             soda.call(ListTasks())
 
 
+def test_links_that_stop_writes_can_be_removed_one_by_one(soda, file):
+    task, ghosts = "demo-aaaaaa", ["other-bbbbbb", "other-cccccc"]
+    file.write_text(line(task, *(("blocks", ghost) for ghost in ghosts), owner="me"))
+    for ghost in ghosts:
+        soda.call(UnlinkTasks(ghost, "blocks", task))
+    assert file.read_text() == line(task, owner="me")
+
+
 def test_a_byte_order_mark_does_not_cost_the_first_issue(soda, file):
     file.write_bytes(codecs.BOM_UTF8 + line("demo-aaaaaa").encode())
     assert soda.call(ListTasks()).total == 1

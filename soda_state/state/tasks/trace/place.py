@@ -36,7 +36,9 @@ class Place:
     def locked(self, *, exclusive: bool = False) -> Iterator[None]:
         """Keep every `trc` out. If there is no lock file, none has run, and a reader makes none."""
         path = self.home / ".lock"
-        if not exclusive and not path.exists():
+        if exclusive:
+            self.home.mkdir(parents=True, exist_ok=True)
+        elif not path.exists():
             yield
             return
         fd = os.open(path, os.O_RDONLY | (os.O_CREAT if exclusive else 0), 0o666)

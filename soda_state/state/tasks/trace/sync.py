@@ -1,6 +1,7 @@
 """Running `trc`, and bringing its two stores to agree before it writes."""
 
 import codecs
+import json
 import os
 import shutil
 import time
@@ -86,9 +87,10 @@ class Sync:
             content = path.read_bytes()
             for _, line, record in records.numbered(content, path):
                 if record.id == holder:
-                    links = record.dependencies
-                    record.dependencies = [link for link in links if link.depends_on_id != other]
-                    content = content.replace(line, records.encode([record]).rstrip())
+                    fields = json.loads(line)  # Unlike the record, this keeps unknown keys.
+                    links = fields.get("dependencies", [])
+                    fields["dependencies"] = [x for x in links if x["depends_on_id"] != other]
+                    content = content.replace(line.strip(), json.dumps(fields).encode())
             faults.point("trace.before_edit")
             files.replace(path, content)
             faults.point("trace.after_edit")

@@ -133,7 +133,8 @@ class TraceTracker(Stepwise):
         self._sync.mend()
         for pair in stored:
             self._sync.drop_link(*pair)
-        self._begin()
+        self._sync.announce()
+        self._board = None
 
     def _begin(self) -> None:
         if self._has_begun:
