@@ -27,6 +27,26 @@ class ProjectStatus(Result):
     pending_inputs: int
     memory_bytes: int
 
+    def as_text(self) -> str:
+        worker = "none; a command that waits applies the queue itself"
+        if self.worker:
+            paused = f", paused: {self.worker.paused}" if self.worker.paused else ""
+            worker = f"pid {self.worker.pid}{paused}"
+        since = f", the oldest since {self.oldest_queued_at}" if self.oldest_queued_at else ""
+        iteration = f", iteration {self.iteration}" if self.iteration else ""
+        lines = {
+            "project": self.project,
+            "root": self.root,
+            "state": self.state_folder,
+            "worker": worker,
+            "queue": f"{self.queued} waiting{since}",
+            "journal": f"{self.last_seq} ended, {self.failed} rejected or failed and not retried",
+            "run": f"{self.run_id}, {self.run_status}{iteration}" if self.run_id else "none",
+            "input": f"{self.pending_inputs} pending",
+            "memory": f"{self.memory_bytes} bytes",
+        }
+        return "\n".join(f"{name:8} {value}" for name, value in lines.items())
+
 
 class ShowStatus(Query[ProjectStatus]):
     """Read the state of the worker, the queue and the current run."""

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 
@@ -17,6 +18,7 @@ from soda_state.writer.writer import Writer
 
 POLL_SECONDS = 2.0
 PAUSE_SECONDS = 0.5
+GATHER_SECONDS = 0.003  # Lets a stream of submits share fewer commits, at the cost of this wait.
 
 Companion = Callable[[Project, Log], AbstractContextManager[object]]
 """Something that runs for as long as a worker serves a project, such as a file watcher."""
@@ -77,7 +79,9 @@ class Lane(threading.Thread):
             self._wakeups.nudge_watchers()  # Readers may be waiting for a first migration.
             while carry_on() and not writer.is_stale():
                 worked = self._step(writer)
-                if not worked and not mailbox.wait(POLL_SECONDS):
+                if writer.is_in_a_stream:
+                    time.sleep(GATHER_SECONDS)
+                elif not worked and not mailbox.wait(POLL_SECONDS):
                     if mailbox.is_stale():
                         return
                     writer.stores.queue.shrink()

@@ -1,10 +1,11 @@
 """`soda-state worker`: a lane for every project in a home, new ones too."""
 
 import os
+import resource
 import signal
 import threading
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from soda_state.project import projects_in
@@ -17,6 +18,7 @@ from soda_state.writer.lane import POLL_SECONDS, Companion, Lane
 def run_worker(home: Path, log: Log, companions: Sequence[Companion] = ()) -> None:
     """Serve until SIGTERM or SIGINT, then finish the commands in hand."""
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _allow_many_files()
     stop = threading.Event()
     lanes: dict[str, Lane] = {}
     with closing(worker_mailbox(home)) as mailbox:
@@ -40,3 +42,12 @@ def run_worker(home: Path, log: Log, companions: Sequence[Companion] = ()) -> No
     for lane in serving:
         lane.join()
     log.info("worker.stopped", pid=os.getpid())
+
+
+def _allow_many_files() -> None:
+    """A lane keeps about a dozen open, and the usual soft limit is 256 or 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -44,6 +44,7 @@ class Writer:
     def __init__(self, project: Project, log: Log, *, immediate: bool = False) -> None:
         self.may_fail: Callable[[Envelope], bool] = lambda envelope: True
         self.is_stopping: Callable[[], bool] = lambda: False
+        self.is_in_a_stream = False  # The last batch was a few commands for which nobody waits.
         self._project, self._log = project, log
         self._wakeups = Wakeups(project)
         self._batch: Batch | None = None
@@ -76,6 +77,7 @@ class Writer:
     def step(self) -> bool:
         """Work on the next batch. False means that the queue was empty."""
         messages = self._storage.reserve_many(1 if self._singles else BATCH_SIZE)
+        self.is_in_a_stream = False
         if not messages:
             return False
         tasks = (self._huey.deserialize_task(message.data) for message in messages)
@@ -140,6 +142,8 @@ class Writer:
         self._retries, self._refusal = 0, None
         self._singles = max(self._singles - 1, 0)
         self._is_time_to_prune |= batch.seq % PRUNE_EVERY_COMMANDS < len(batch.new)
+        awaited = any(outcome.envelope.reply_to for outcome in batch.outcomes)
+        self.is_in_a_stream = 1 < len(batch.outcomes) == size < BATCH_SIZE // 2 and not awaited
         self._answer(batch.outcomes)
         return len(batch.outcomes)
 

@@ -125,3 +125,14 @@ def test_a_closed_or_stalled_log_pipe_stops_nothing(client, pipe):
             assert process.wait(60) == 0
         finally:
             process.kill()
+
+
+def test_a_worker_serves_more_projects_than_its_file_limit_would_allow(start, tmp_path):
+    for n in range(12):
+        (tmp_path / str(n)).mkdir()
+        with Client.open(tmp_path / str(n)) as client:
+            client.submit(RecordOutput("a", "s"))
+    limited = "import resource as r; r.setrlimit(r.RLIMIT_NOFILE, (40, 4096))"
+    worker = start("worker", argv=rigged(limited))
+    wait_until(lambda: len(worker.logged("command.applied")) == 12)
+    assert not worker.logged("lane.paused")
