@@ -37,6 +37,9 @@ GIT_LOCAL_VARIABLES = frozenset(
         "GIT_WORK_TREE",
     }
 )
+# A hook has no need of our secrets, and a soda-state that it runs must reach the local project.
+_REMOTE_VARIABLES = {"SODA_BROKER_URL", "SODA_PROJECT", "SODA_WEB_INPUT_TOKEN", "SODA_WEB_TOKEN"}
+_WITHHELD = GIT_LOCAL_VARIABLES | _REMOTE_VARIABLES
 _GRACE_SECONDS = 2.0  # Between SIGTERM, on which git removes its locks, and SIGKILL.
 
 # The child notes its own id before it does anything, so that none can run unrecorded.
@@ -65,7 +68,7 @@ def run(
 ) -> Finished:
     """Run a program to its end. With `record`, `wait_for_orphan` can find it if we die first."""
     name = argv[0]
-    environment = {k: v for k, v in os.environ.items() if k not in GIT_LOCAL_VARIABLES}
+    environment = {k: v for k, v in os.environ.items() if k not in _WITHHELD}
     environment.update(env or {})
     if shutil.which(name, path=environment.get("PATH")) is None:
         raise ToolMissing("tool_missing", f"`{name}` is not on PATH. Install it and try again.")
@@ -159,6 +162,9 @@ def _wait(child: "subprocess.Popen[bytes]", timeout_seconds: float) -> bool:
     timer.start()
     try:
         child.wait()
+    except BaseException:  # Ctrl-C reaches only us. The caller will clear up, so it must be over.
+        _end_group(child.pid, lambda: child.poll() is not None)
+        raise
     finally:
         timer.cancel()
     if expired.is_set():

@@ -1,3 +1,3 @@
-from tests.tasks.fixtures import double, tracker
+from tests.tasks.fixtures import double, embedded, tracker
 
-__all__ = ["double", "tracker"]
+__all__ = ["double", "embedded", "tracker"]

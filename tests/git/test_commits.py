@@ -27,6 +27,16 @@ def test_only_the_named_paths_are_committed(soda, repo):
     assert soda.call(ReadCodeState()).unstaged == ["planned"]
 
 
+def test_somebody_elses_conflict_does_not_stop_a_commit(soda, repo):
+    write(repo, {"README.md": "Stashed\n"})
+    git(repo, "stash")
+    commit(repo, {"README.md": "Committed\n"})
+    git(repo, "stash", "pop", check=False)
+    write(repo, {"mine": "1"})
+    assert soda.call(CommitFiles("Mine", ["mine"])).paths == ["mine"]
+    assert changes(repo) == ["UU README.md"]
+
+
 def test_all_takes_every_change_as_it_is_now(soda, repo):
     commit(repo, {".gitignore": "*.log\n", "was-file": "1", "untrack.log": "1"})
     write(repo, {"README.md": "Staged\n", "forced.log": "1"})

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -33,7 +34,7 @@ from tests.git.helpers import (
     tip,
     write,
 )
-from tests.support import git, project_of, refused, wait_until
+from tests.support import SODA, git, project_of, refused, wait_until
 
 OLD = {"a": "old a\n", "b": "old b\n", "gone": "old\n", "m.trap": "old m\n", "z": "old z\n"}
 NEW = {"a": "new a\n", "b": "new b\n", "dir/new": "new\n", "m.trap": "new m\n", "z": "new z\n"}
@@ -216,6 +217,25 @@ def test_a_commit_stands_if_only_its_post_commit_hook_dies(soda, repo):
     with pytest.warns(SodaWarning, match="The commit was made"):
         assert soda.call(CommitFiles("Made", ["a"])).commit == tip(repo)
     assert changes(repo) == []
+
+
+@pytest.mark.parametrize("case", ["commit", "checkout"])
+def test_ctrl_c_stops_git_and_leaves_the_checkout_as_it_was(repo, trap, once, case):
+    interrupt = "sleep 0.1; kill -INT $(cat .git/pid); sleep 600"
+    trap(interrupt)
+    hook(repo, "pre-commit", once(interrupt))
+    write(repo, {"mine": "1"})
+    args = ["checkout", "other"] if case == "checkout" else ["commit", "--message=Mine", "mine"]
+    noting_pid = ["sh", "-c", 'echo $$ > .git/pid; exec "$@"', "sh"]
+    assert subprocess.run([*noting_pid, *SODA, "git", *args], cwd=repo).returncode == 1
+    assert (files_in(repo), changes(repo), locks_in(repo)) == (
+        {**OLD, "mine": "1"},
+        ["?? mine"],
+        [],
+    )
+    drain(project_of(repo))
+    assert files_in(repo) == {**(NEW if case == "checkout" else OLD), "mine": "1"}
+    assert changes(repo) == (["?? mine"] if case == "checkout" else [])
 
 
 def test_the_next_writer_waits_for_the_dead_ones_git(repo, tmp_path, crash, once):

@@ -59,6 +59,15 @@ def test_a_child_has_its_own_group_and_no_terminal(run):
     assert session == group == pid
 
 
+def test_a_child_gets_none_of_our_secrets(run, monkeypatch):
+    for name in ("SODA_BROKER_URL", "SODA_PROJECT", "SODA_WEB_TOKEN", "SODA_WEB_INPUT_TOKEN"):
+        monkeypatch.setenv(name, "withheld")
+    monkeypatch.setenv("OTHER", "passed on")
+    environment = run("env").stdout
+    assert b"passed on" in environment
+    assert b"withheld" not in environment
+
+
 def test_a_background_job_does_not_hold_us_up(run, tmp_path):
     os.mkfifo(tmp_path / "gate")
     assert run("cat gate & echo done").stdout == b"done\n"

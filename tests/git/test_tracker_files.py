@@ -101,6 +101,24 @@ def test_a_merge_that_brings_task_changes_keeps_the_live_ones(task, soda, repo, 
     assert closed(soda) == sorted([task, live] if is_dirty else [task])
 
 
+def test_they_arrive_with_a_branch_where_there_were_none(embedded, soda, repo):
+    task = soda.call(CreateTask("Parser")).id
+    soda.call(CommitTasks())
+    git(repo, "checkout", "-b", "before-tasks", "HEAD~1")
+    assert soda.call(CheckoutBranch("main")).changed_tasks == [task]
+    assert changes(repo) == []
+    assert soda.call(CheckoutBranch("before-tasks", follow_tasks=True)).changed_tasks == [task]
+    assert changes(repo) == []
+
+
+def test_a_branch_with_fewer_tasks_is_not_taken_for_a_file_cut_short(double, soda, repo):
+    _, last = sorted(soda.call(CreateTask(title)).id for title in ("One", "Two"))
+    soda.call(CommitTasks())
+    first_line = (repo / ".trace" / "issues.jsonl").read_text().splitlines(keepends=True)[0]
+    branch_with(repo, "fewer", {".trace/issues.jsonl": first_line})
+    assert soda.call(CheckoutBranch("fewer", follow_tasks=True)).changed_tasks == [last]
+
+
 def test_a_file_that_a_killed_trc_cut_short_is_mended_before_it_is_committed(double, soda, repo):
     made = {soda.call(CreateTask(title)).id for title in ("One", "Two")}
     file = repo / ".trace" / "issues.jsonl"

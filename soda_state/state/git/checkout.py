@@ -113,6 +113,10 @@ class Checkout:
         hint = suggest(branch, branches) or " `soda-state git branch` creates one."
         raise Rejected("not_found", f"There is no branch {branch!r}.{hint}")
 
+    def content_of(self, path: str, blob: str) -> bytes:
+        """A blob as git would write it to this path."""
+        return self.read("cat-file", "--filters", f"--path={path}", blob)
+
     def is_ancestor(self, commit: str, of: str) -> bool:
         return self.ask("merge-base", "--is-ancestor", commit, of).status == 0
 

@@ -15,7 +15,7 @@ from soda_state.state.git.changing import Attempts, Editor, new_mark, start_edit
 from soda_state.state.git.checkout import Checkout, fields, refusal_over, shown
 from soda_state.state.git.index import LockedIndex, PrivateIndex, locked_index
 from soda_state.state.git.places import in_worktree
-from soda_state.state.git.status import Status, changes_between, parse_changes, read_status
+from soda_state.state.git.status import Status, changes_between, read_status
 from soda_state.state.git.tracker_files import TrackerPaths
 from soda_state.state.registry import handles
 from soda_state.state.tasks import choice
@@ -121,14 +121,12 @@ def _stage(
 ) -> PrivateIndex | None:
     """An index of HEAD with just these paths changed, or None if that is no change at all."""
     private, head = index.copy(), status.head or index.editor.empty_tree
-    if not ends_merge and not paths.issuperset([*status.staged, *status.conflicted]):
-        others = parse_changes(private.read("diff-index", "--cached", "-z", head, "--"))
-        private.put(change.old for change in others if change.path not in paths)
+    if not ends_merge:
+        private.put(change.old for change in private.staged(head) if change.path not in paths)
     private.put(entry for path, entry in status.missing.items() if path in paths)
     on_disk = paths.intersection([*status.unstaged, *status.untracked]).difference(status.missing)
     private.add(sorted(on_disk))
-    has_changes = private.read("diff-index", "--cached", "--ita-invisible-in-index", head, "--")
-    return private if has_changes or ends_merge else None
+    return private if ends_merge or private.staged(head) else None
 
 
 def _refuse_markers(checkout: Checkout, private: PrivateIndex, status: Status) -> None:

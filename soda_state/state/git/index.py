@@ -9,7 +9,7 @@ from pathlib import Path
 from soda_state.state.git import locks
 from soda_state.state.git.changing import Editor
 from soda_state.state.git.checkout import as_input, fields
-from soda_state.state.git.status import Entry, parse_changes
+from soda_state.state.git.status import Change, Entry, parse_changes
 from soda_state.system import faults, files
 
 
@@ -24,6 +24,11 @@ class PrivateIndex:
 
     def read(self, *args: str) -> bytes:
         return self._editor.read(*args, env=self.env)
+
+    def staged(self, tree: str) -> list[Change]:
+        """How this index differs from a tree."""
+        raw = self.read("diff-index", "--cached", "-z", "--ignore-submodules=none", tree, "--")
+        return parse_changes(raw)
 
     def put(self, entries: Iterable[Entry]) -> None:
         """Add, replace or remove entries, whatever the files hold."""
@@ -64,8 +69,7 @@ class LockedIndex:
     def catch_up(self, paths: Collection[str]) -> None:
         """Make these paths match HEAD, which has moved. What else is staged stays staged."""
         private = self.copy()
-        behind = parse_changes(private.read("diff-index", "--cached", "-z", "HEAD", "--"))
-        private.put(change.old for change in behind if change.path in paths)
+        private.put(change.old for change in private.staged("HEAD") if change.path in paths)
         private.refresh()
         self.install(private)
 

@@ -12,6 +12,7 @@ import errno
 import os
 import shutil
 import time
+import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -28,7 +29,6 @@ Locks = Mapping[Path, str | None]
 SETTLE_SECONDS = 0.5
 _OVERRUN_SECONDS = 5  # How long a git that is being stopped may outlast its deadline.
 _REF_NOTE, _INDEX_NOTE = "git-ref-locks", "git-index-lock"
-_SCRATCH = "soda-state"
 
 # Empties the note if git ends by itself, even when the writer is no longer there to see it. If git
 # is killed (129 is its own status for bad usage), its hooks go with it.
@@ -50,7 +50,7 @@ def held(lock: Path) -> Busy:
 
 def take_index(project: Project, git_folder: Path) -> Path:
     """Lock a checkout's index. Gives a scratch folder beside it, which goes when the lock does."""
-    lock, scratch = git_folder / "index.lock", git_folder / _SCRATCH
+    lock, scratch = git_folder / "index.lock", _scratch(project, git_folder)
     if _is_signed(lock, project):  # A power cut can keep the lock and lose the note.
         lock.unlink()
     if os.path.lexists(lock):
@@ -72,7 +72,7 @@ def release_index(project: Project) -> None:
     note = project.runtime / _INDEX_NOTE
     if noted := files.read(note):
         git_folder = Path(os.fsdecode(noted))
-        shutil.rmtree(git_folder / _SCRATCH, ignore_errors=True)
+        shutil.rmtree(_scratch(project, git_folder), ignore_errors=True)
         if _is_signed(git_folder / "index.lock", project):
             (git_folder / "index.lock").unlink()
         note.unlink()
@@ -114,6 +114,11 @@ def _suspects(note: _RefNote) -> set[tuple[Path, int, int]]:
             if stat.st_mtime <= note.deadline and (line is None or line.startswith(content)):
                 found.add((lock, stat.st_ino, stat.st_mtime_ns))
     return found
+
+
+def _scratch(project: Project, git_folder: Path) -> Path:
+    """Two homes may serve one repository, and neither may clear the other's."""
+    return git_folder / f"soda-state-{zlib.crc32(_signature(project)):08x}"
 
 
 def _signature(project: Project) -> bytes:

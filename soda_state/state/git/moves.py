@@ -40,10 +40,10 @@ def prepare(index: LockedIndex, new: str, policy: Policy) -> tuple[Move, Private
     editor = index.editor
     editor.require_finished()
     changes = changes_between(editor, editor.find_commit("HEAD"), new)
-    tracker_files.mend(editor, changes, policy)
+    live = tracker_files.live_changes(editor, changes, policy)
     status = read_status(editor)
-    carried, tasks = tracker_files.plan(editor, status, changes, policy)
-    alone = [c.new for c in changes if c.path in carried or status.staged.get(c.path) == c.new]
+    tasks = tracker_files.plan(editor, status, live, policy)
+    alone = [c.new for c in (*live, *(c for c in changes if status.staged.get(c.path) == c.new))]
     _refuse_overwriting(editor, status, changes, {entry.path for entry in alone})
     source, private = status.head or editor.empty_tree, index.copy()
     if alone:
@@ -73,10 +73,12 @@ def carry_out(
         private.run("read-tree", "-m", "-u", move.source, move.new)
         faults.point("git.files_moved")
         move_ref()
-    except Failed:
-        if not has_landed():
+    except BaseException:
+        if has_landed():
+            index.install(private)
+        else:
             undo(index, move)
-            raise
+        raise
     index.install(private)
 
 
@@ -119,7 +121,7 @@ def remove_written(index: LockedIndex, changes: list[Change]) -> None:
     untouched = index.matching(change.old for change in present)
     written = index.matching(change.new for change in present)
     for change in present:
-        if change.path not in untouched and (change.path in written or is_torn(editor, *change)):
+        if change.path not in untouched and (change.path in written or _is_torn(editor, *change)):
             (editor.path / change.path).unlink()
             with suppress(OSError):
                 for folder in Path(change.path).parents[:-1]:
@@ -127,16 +129,14 @@ def remove_written(index: LockedIndex, changes: list[Change]) -> None:
     faults.point("git.files_removed")
 
 
-def is_torn(checkout: Checkout, *versions: Entry) -> bool:
+def _is_torn(checkout: Checkout, *versions: Entry) -> bool:
     """Whether the file holds the start of one of these versions, and so nothing of anyone's own."""
     file = checkout.path / versions[0].path
     if file.is_symlink():
         return False
     content = file.read_bytes()
     return not content or any(
-        checkout.read("cat-file", "--filters", f"--path={v.path}", v.object).startswith(content)
-        for v in versions
-        if v.is_file
+        checkout.content_of(v.path, v.object).startswith(content) for v in versions if v.is_file
     )
 
 

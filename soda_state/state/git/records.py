@@ -11,8 +11,6 @@ class _Record(msgspec.Struct):
 
 def combine_records(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool]:
     """Take each record that only they changed. Also gives whether both changed one: ours wins."""
-    if ours in (base, theirs):
-        return theirs, False
     old, own, new = _records(base), _records(ours), _records(theirs)
     combined, clashes = dict(own), False
     for key in {**old, **new}:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from soda_state.state.git.checkout import Checkout, fields
 
-NO_FILE, SUBMODULE = "000000", "160000"
+NO_FILE, LINK, SUBMODULE = "000000", "120000", "160000"
 
 
 class Entry(NamedTuple):

@@ -1,7 +1,7 @@
 """Switching a checkout to another branch."""
 
 from soda_state.commands.git import CheckedOut, CheckoutBranch
-from soda_state.errors import Rejected
+from soda_state.errors import Failed, Rejected
 from soda_state.state.context import Writing
 from soda_state.state.git import moves, tracker_files
 from soda_state.state.git.changing import Attempts, Editor, start_editing
@@ -58,4 +58,8 @@ def _point_head(editor: Editor, left: str | None, branch: str) -> None:
     # `git checkout -` finds the way back by these very words.
     reason = f"checkout: moving from {left} to {branch}"
     takes = editor.ref_locks(None, f"ref: {HEADS}{branch}")
-    editor.run("symbolic-ref", "-m", reason, "HEAD", HEADS + branch, takes=takes)
+    try:
+        editor.run("symbolic-ref", "-m", reason, "HEAD", HEADS + branch, takes=takes)
+    except Failed:
+        if editor.branch() != branch:
+            raise

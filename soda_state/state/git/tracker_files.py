@@ -1,5 +1,10 @@
-"""The tracker's files, which are both files in git and the live state of the tasks."""
+"""The tracker's files, which are both files in git and the live state of the tasks.
 
+Git never writes the live ones, since a reader could catch it halfway. Where they are to change
+with a move, each is replaced whole once the move has landed.
+"""
+
+import re
 from hashlib import blake2b
 from typing import Literal
 
@@ -9,104 +14,114 @@ from soda_state.errors import Failed, Rejected
 from soda_state.state.context import Reading
 from soda_state.state.git.changing import Editor
 from soda_state.state.git.checkout import Checkout, refusal_over
+from soda_state.state.git.index import locked_index
 from soda_state.state.git.records import combine_records
-from soda_state.state.git.status import NO_FILE, Change, Status, lineage
+from soda_state.state.git.status import LINK, Change, Status
 from soda_state.state.tasks import choice
 from soda_state.system import faults, files
 
 Policy = Literal["carry", "follow", "combine"]
 """What a move does to the live files. `combine` follows, and keeps what they have uncommitted."""
 
+_EMBEDDED_CONTENT = re.compile(r"\.sudocode/(issues|specs)(\.jsonl|/\1\.jsonl|/[^/]+\.md)")
+
 
 class TaskEffects(msgspec.Struct):
     """What is left to do about the tasks once the main checkout has moved."""
 
-    digests_before: dict[str, bytes] | None  # None where no task can change.
-    to_combine: list[Change] = []
+    incoming: list[Change] = []
+    digests_before: dict[str, bytes] = {}
 
 
 class TrackerPaths:
-    """Holds every path that is the tracker's."""
+    """Holds every path that is the tracker's, or would be if the file were there."""
 
     def __init__(self, ctx: Reading) -> None:
-        self._paths = {path.rstrip("/") for path in choice.tracked_paths(ctx)}
+        self._root = ctx.location.root
+        self._paths = set(choice.tracked_paths(ctx))
+        self._is_embedded = choice.tracker_name(ctx) == "sudocode"
 
     def __contains__(self, path: object) -> bool:
-        return not self._paths.isdisjoint(lineage(str(path)))
+        name = str(path)
+        is_content = self._is_embedded and _EMBEDDED_CONTENT.fullmatch(name) is not None
+        return name in self._paths or (is_content and not (self._root / name).exists())
+
+    def exist(self) -> bool:
+        return any((self._root / path).exists() for path in self._paths)
 
 
-def mend(editor: Editor, changes: list[Change], policy: Policy) -> None:
-    """Before a move that may change the live files, see that they are whole."""
-    if policy != "carry" and _live_changes(editor, changes):
+def live_changes(editor: Editor, changes: list[Change], policy: Policy) -> list[Change]:
+    """Those of a move's changes that git must leave to us."""
+    if not editor.is_main or not changes:
+        return []  # A worktree's copy is never read, so there it is a file like any other.
+    paths = TrackerPaths(editor.ctx)
+    live = [c for c in changes if c.path in paths and LINK not in (c.old.mode, c.new.mode)]
+    if live and policy != "carry":
         choice.before_git(editor.ctx)
+    return live
 
 
-def plan(
-    editor: Editor, status: Status, changes: list[Change], policy: Policy
-) -> tuple[set[str], TaskEffects]:
-    """The paths that git must leave alone, and what `settle` needs."""
-    live = _live_changes(editor, changes)
-    if policy == "carry":
-        kept = [c for c in live if c.old.mode != NO_FILE or _is_only_live(editor, c)]
-    else:
-        uncommitted = status.uncommitted
-        kept = [c for c in live if c.path in uncommitted or _is_only_live(editor, c)]
-    if policy == "follow" and kept:
-        names, details = refusal_over(change.path for change in kept)
+def plan(checkout: Checkout, status: Status, live: list[Change], policy: Policy) -> TaskEffects:
+    if not live or (policy == "carry" and TrackerPaths(checkout.ctx).exist()):
+        return TaskEffects()
+    uncommitted = status.uncommitted
+    at_risk = [
+        change.path
+        for change in live
+        if change.path in uncommitted
+        or (not change.old.is_file and (checkout.path / change.path).exists())
+    ]
+    if policy == "follow" and at_risk:
+        names, details = refusal_over(at_risk)
         raise Rejected(
             "uncommitted_work",
             f"Following the branch would lose changes to tasks, in {names}. Run "
             "`soda-state task commit` first, or leave out follow_tasks.",
             details,
         )
-    to_combine = kept if policy == "combine" else []
-    may_change = len(kept) < len(live) or to_combine
-    effects = TaskEffects(_digests(editor.ctx) if may_change else None, to_combine)
-    return {change.path for change in kept}, effects
+    return TaskEffects(live, _digests(checkout.ctx))
 
 
 def settle(editor: Editor, effects: TaskEffects) -> list[str]:
-    """Give the tasks that a move has changed. It is safe to repeat."""
-    before = effects.digests_before
-    if before is None:
+    """Bring the live files up to date, and give the tasks that changed. It is safe to repeat."""
+    if not effects.incoming:
         return []
-    for change in effects.to_combine:
-        _combine(editor, change)
+    for change in effects.incoming:
+        _take_in(editor, change)
+    with locked_index(editor) as index:
+        index.catch_up(())  # Trace's reader asks the index whether a short file came from git.
     choice.after_git(editor.ctx)
-    after = _digests(editor.ctx)
+    before, after = effects.digests_before, _digests(editor.ctx)
     return sorted(id for id in {*before, *after} if before.get(id) != after.get(id))
 
 
-def _live_changes(checkout: Checkout, changes: list[Change]) -> list[Change]:
-    if not checkout.is_main or not changes:
-        return []  # A worktree's copy is never read, so there it is a file like any other.
-    paths = TrackerPaths(checkout.ctx)
-    return [change for change in changes if change.path in paths]
-
-
-def _is_only_live(checkout: Checkout, change: Change) -> bool:
-    return change.old.mode == NO_FILE and (checkout.path / change.path).exists()
-
-
-def _combine(editor: Editor, change: Change) -> None:
-    path = editor.path / change.path
-    live = files.read(path) or b""
-    base, theirs = (
-        editor.read("cat-file", "blob", entry.object) if entry.is_file else b"" for entry in change
-    )
-    combined, clashes = live, live != theirs
-    if path.suffix == ".jsonl":
-        combined, clashes = combine_records(base, live, theirs)
+def _take_in(checkout: Checkout, change: Change) -> None:
+    path = checkout.path / change.path
+    base, theirs = (checkout.content_of(e.path, e.object) if e.is_file else None for e in change)
+    live = files.read(path)
+    if live in (base, theirs):
+        combined, clashes = theirs, False
+    elif path.suffix == ".jsonl" and live is not None:
+        combined, clashes = combine_records(base or b"", live, theirs or b"")
+    else:
+        combined, clashes = live, True
     if clashes:
-        editor.ctx.warn(
-            f"The merge and uncommitted work both changed the same part of {change.path}. The live "
+        checkout.ctx.warn(
+            "A commit and uncommitted work changed the same part of the tracker's files. The live "
             "version of that part was kept; `git diff` shows the other."
         )
-    if combined != live:
+    if combined == live:
+        return
+    faults.point("git.before_tracker_file")
+    if combined is None:
+        path.unlink()
+    else:
         path.parent.mkdir(parents=True, exist_ok=True)
-        faults.point("git.before_combining")
-        files.replace(path, combined)
-        faults.point("git.combined")
+        staged = path.with_name(f".{path.name}.soda-new")
+        files.write_synced(staged, combined, mode_from=path)
+        staged.replace(path)
+    files.sync_folder(path.parent)
+    faults.point("git.tracker_file_replaced")
 
 
 def _digests(ctx: Reading) -> dict[str, bytes]:

@@ -48,10 +48,10 @@ def list_all(query: ListWorktrees, ctx: Reading) -> Worktrees:
 def add_worktree(command: AddWorktree, ctx: Writing) -> Worktree:
     editor, attempts = start_editing(ctx), Attempts(ctx, _Plan)
     plan = attempts.last
-    is_registered = ctx.recall("registered", bool)
+    is_registered = plan is not None and _is_registered(ctx, plan)
     if plan is not None and not is_registered:
         _unregister(editor, plan)  # First, since half a record makes git fail at most things.
-    if plan is None or not branches.is_created(editor, plan.branch):
+    if plan is None or not (is_registered or branches.is_created(editor, plan.branch)):
         branch = branches.plan_branch(editor, command.branch, command.base)
         path = _choose_path(editor, command.path, branch.name)
         records = [os.fsencode(record.name) for record in _records(editor)]
@@ -61,7 +61,7 @@ def add_worktree(command: AddWorktree, ctx: Writing) -> Worktree:
     try:
         if not is_registered:
             _register(editor, plan)
-        _fill(editor.at(plan.path), commit, is_resumed=bool(is_registered))
+        _fill(editor.at(plan.path), commit, is_resumed=is_registered)
     except Busy:
         raise
     except (Failed, OSError):
@@ -95,12 +95,16 @@ def _register(editor: Editor, plan: _Plan) -> None:
         _exclude_default_folder(editor)
     faults.point("worktree.before_add")
     editor.run("worktree", "add", "--quiet", "--no-checkout", str(plan.path), plan.branch.name)
-    editor.ctx.intend("registered", bool, lambda: True)
+    editor.ctx.intend(plan.branch.mark, bool, lambda: True)
+
+
+def _is_registered(ctx: Writing, plan: _Plan) -> bool:
+    return bool(ctx.recall(plan.branch.mark, bool)) and (plan.path / ".git").exists()
 
 
 def _fill(worktree: Editor, commit: str, *, is_resumed: bool) -> None:
     with locked_index(worktree) as index:
-        if (worktree.own_folder / "index").exists():
+        if is_resumed and (worktree.own_folder / "index").exists():
             return
         private = index.empty()
         if is_resumed:
@@ -115,7 +119,7 @@ def _fill(worktree: Editor, commit: str, *, is_resumed: bool) -> None:
 
 def _give_up(editor: Editor, plan: _Plan) -> None:
     """Take back the worktree and its branch, unless somebody's files are in it."""
-    if editor.ctx.recall("registered", bool):
+    if _is_registered(editor.ctx, plan):
         worktree = editor.at(plan.path)
         with locked_index(worktree) as index:
             moves.remove_written(index, changes_between(worktree, None, plan.branch.commit))
