@@ -1,0 +1,133 @@
+"""Short stories that between them use every command, and leave marks that can be counted.
+
+`e.mark` is the id of the next command. Writing it into a store lets the checker find the effect.
+"""
+
+from pathlib import Path
+
+from soda_state import commands as c
+from soda_state.commands.threads import CopyThread, DeleteThreadRuns
+from tests.upkeep.support import save_checkpoint
+
+
+def outputs(e):
+    for _ in range(6):
+        e.submit(c.RecordOutput("executor", e.mark, iteration_id=e.site.iteration), "outputs")
+    output = e.call(c.RecordOutput("executor", "draft", iteration_id=e.site.iteration))
+    e.submit(c.UpdateOutput(output.id, content="x" * 100_000))
+
+
+def inputs(e):
+    first = e.call(c.AddInput(e.mark, run_id=e.site.run), "inputs")
+    e.submit(c.AddInput(e.mark, run_id=e.site.run), "inputs")
+    e.submit(c.ConsumeInputs([first.id]))
+    e.call(c.TakeInputs(e.site.run, limit=1))
+
+
+def memory(e):
+    for _ in range(4):
+        e.submit(c.AppendMemory(e.mark), "memory")
+    old = e.client.call(c.ReadMemory())
+    new = e.call(c.ReplaceMemory(f"{old.text}edited\n", old.version), expected=["stale_version"])
+    if new.receipt.error is None:
+        e.call(c.RestoreMemory(old.version, new.version), expected=["stale_version"])
+
+
+def a_run(e):
+    run = e.call(c.StartRun(e.mark), "runs")
+    iteration = e.call(c.BeginIteration(e.mark, run.id), "iterations")
+    e.submit(c.FinishIteration("continue", iteration.id))
+    e.submit(c.UpdateIteration(iteration.id, outcome="stuck"))
+    e.submit(c.UpdateRun(run.id, branch="main"))
+    e.submit(c.PauseRun(run.id))
+    early = e.call(c.BeginIteration(f"retried {e.mark}", run.id), expected=["wrong_status"])
+    e.submit(c.ResumeRun(run.id))
+    e.call(c.RetryCommand(early.receipt.id))
+    e.submit(c.FinishRun("done", run.id))
+
+
+def a_false_start(e):
+    run = e.call(c.StartRun("A false start"))
+    e.submit(c.AbortRun(run.id))
+    e.submit(c.DeleteRun(run.id))
+
+
+def upkeep(e):
+    e.submit(c.ChangeSetting("child_timeout_seconds", 120))
+    e.submit(c.PruneJournal())
+    e.submit(c.UseTracker(e.site.tracker, e.site.trace_home))
+
+
+def comments(e):
+    for _ in range(3):
+        e.submit(c.CommentOnTask(e.site.task, e.mark), "comments")
+
+
+def a_claim(e):
+    task = e.call(c.CreateTask(e.mark), "tracker")
+    e.call(c.ClaimTask(task.id))
+    e.submit(c.RenewClaim(task.id))
+    e.submit(c.ReleaseTask(task.id, e.mark), "tracker")
+    e.submit(c.CloseTask(task.id, e.mark), "tracker")
+    e.submit(c.ReopenTask(task.id, e.mark), "tracker")
+
+
+def a_hold_up(e):
+    task = e.call(c.CreateTask(e.mark, blocked_by=[e.site.task]), "tracker")
+    e.submit(c.UnlinkTasks(e.site.task, "blocks", task.id))
+    e.submit(c.LinkTasks(task.id, "related", e.site.task))
+    e.submit(c.BlockTask(task.id, e.mark), "tracker")
+    e.submit(c.UnblockTask(task.id, e.mark), "tracker")
+    e.submit(c.UpdateTask(task.id, description=e.mark), "tracker")
+
+
+def commits(e):
+    e.submit(c.CreateBranch(e.mark), "branches")
+    _write(e.site.repo / e.mark)
+    e.submit(c.CommitFiles(e.mark, [e.mark]), "commits")
+    e.submit(c.CommitTasks())
+
+
+def a_worktree(e):
+    worktree = e.call(c.AddWorktree(f"work-{e.mark}"))
+    side = e.call(c.CreateBranch(f"side-{e.mark}")).branch
+    e.call(c.CheckoutBranch(side), checkout=worktree.path)
+    _write(Path(worktree.path, e.mark))
+    e.call(c.CommitFiles(e.mark, [e.mark]), "merged", checkout=worktree.path)
+    e.call(c.MergeBranch(side, into="main"))
+    e.call(c.RemoveWorktree(side))
+    e.submit(c.DeleteBranch(side, into="main"))
+    e.submit(c.DeleteBranch(worktree.branch, into="main"))
+
+
+def threads(e):
+    for _ in range(3):
+        e.submit(save_checkpoint("shared", e.mark), "checkpoints")
+    own = e.mark
+    e.submit(save_checkpoint(own))
+    e.submit(CopyThread(own, f"{own} copy"))
+    e.submit(c.PruneThreads([own]))
+    e.submit(DeleteThreadRuns([own]))
+    e.submit(c.ClearThread(own))
+
+
+def _write(path):
+    """A replay must not touch a file that is being committed, nor bring back a worktree."""
+    if path.parent.is_dir() and not path.exists():
+        path.touch()
+
+
+EPISODES = [
+    outputs,
+    inputs,
+    memory,
+    a_run,
+    a_false_start,
+    upkeep,
+    comments,
+    a_claim,
+    a_hold_up,
+    commits,
+    a_worktree,
+    threads,
+]

@@ -1,0 +1,74 @@
+"""An agent that can be killed at any moment, and whose successor picks up from its ledger."""
+
+import itertools
+import random
+import warnings
+from types import SimpleNamespace
+
+from soda_state import Client
+from tests.crashes.soak.episodes import EPISODES
+from tests.crashes.soak.ledger import Ledger
+from tests.support import PATIENCE_SECONDS
+
+PER_PROJECT = 4
+SHARE_SENT_TWICE = 0.2
+WRITER_KILLED = "kills_writer"
+
+
+class _Abandoned(Exception):
+    """A command was set aside, and the rest of its episode builds on it."""
+
+
+class Episode:
+    """A replay gets the same marks and results. Only an unanswered command is sent again."""
+
+    def __init__(self, name, client, ledger, site, seed):
+        self.client, self.site = client, site
+        self._ledger = ledger
+        self._marks = (f"{name}x{step}z" for step in itertools.count())
+        self._random = random.Random(f"{seed} {name}")
+        self.mark = next(self._marks)
+
+    def call(self, command, store=None, *, expected=(), checkout=None):
+        """`store` is where the command puts `mark`, which is also its id."""
+        receipt = self._send(command, store, expected, True, checkout)
+        if receipt.error and receipt.error.code not in expected:
+            raise _Abandoned
+        return SimpleNamespace(**(receipt.result or {}), receipt=receipt)
+
+    def submit(self, command, store=None):
+        self._send(command, store, (), self._random.random() < 0.3, None)
+
+    def _send(self, command, store, expected, wait, checkout):
+        id, self.mark = self.mark, next(self._marks)
+        is_impatient = self._random.random() < SHARE_SENT_TWICE
+        if id not in self._ledger.entries:
+            self._ledger.begin(id, command, store, expected)
+        entry = self._ledger.entries[id]
+        if entry.receipt is None:
+            client = Client.open(checkout, actor=self.client.actor) if checkout else self.client
+            if is_impatient:
+                client.send(entry.command, id=id, wait=False)
+            receipt = client.send(entry.command, id=id, wait=wait, timeout=5 * PATIENCE_SECONDS)
+            assert receipt.seq or not receipt.error, receipt
+            self._ledger.accept(id, receipt)
+        return entry.receipt
+
+
+def produce(site, number, seed, ledger_path, enough):
+    """Until the file `enough` exists, and a project's producers have been through every episode."""
+    warnings.simplefilter("ignore")
+    ledger, chance = Ledger(ledger_path), random.Random(f"{seed} {number}")
+    own_share = EPISODES[number % PER_PROJECT :: PER_PROJECT]
+    plays = itertools.chain(own_share, iter(lambda: chance.choice(EPISODES), None))
+    with Client.open(site.repo, actor=f"producer-{number}") as client:
+        for turn, play in enumerate(plays):
+            name = f"p{number}e{turn}"
+            if f"p{number}e{turn + 1}x0z" in ledger.entries:
+                continue
+            if turn >= len(own_share) and f"{name}x0z" not in ledger.entries and enough.exists():
+                return
+            try:
+                play(Episode(name, client, ledger, site, seed))
+            except _Abandoned:
+                continue
