@@ -99,11 +99,11 @@ class PruneThreads(Command[RemovedCheckpoints]):
 
 
 class Value(msgspec.Struct, array_like=True, omit_defaults=True):
-    """Serialised bytes: `head`, then the pieces under `root`. See `state.threads.pieces`."""
+    """Serialised bytes: `head`, then what `digests` stand for. See `state.threads.pieces`."""
 
     type: str
     head: bytes
-    root: bytes | None = None
+    digests: bytes = b""
     version: str | None = None  # Of its channel, so that the next checkpoint can reuse it.
 
 

@@ -91,19 +91,14 @@ class Outbox:
             parcel = self._open_parcel(place)
             parcel.writes += writes
             parcel.pieces |= pieces
-        # Only now, so that either we see the checkpoint or its sender sees these writes.
-        if parcel.save is None and self.content_of(place):
-            self._deliver(parcel)
-            return
-        with self._changed:
             if may_linger and not parcel.has_keeper:
                 parcel.has_keeper = True
                 self._changed.notify_all()
                 self._linger(lambda: parcel.delivery)
                 parcel.has_keeper = False
-            if parcel.save is None and parcel.delivery is None:
-                return
-        self._deliver(parcel)
+        # Only now, so that either we see the checkpoint or its sender sees these writes.
+        if parcel.delivery or self.content_of(place):
+            self._deliver(parcel)
 
     def _open_parcel(self, place: Place) -> _Parcel:
         while place in self._parcels and self._parcels[place].delivery:
@@ -151,12 +146,11 @@ class Outbox:
 
     def _parent_of(self, parcel: _Parcel) -> _Parcel | None:
         parent_id = parcel.save.checkpoints[0].parent_id if parcel.save else None
-        parent = self._parcels.get(parcel.place._replace(id=parent_id))
-        return parent if parent and parent.save else None
+        return self._parcels.get(parcel.place._replace(id=parent_id))
 
     def _send(self, chain: list[_Parcel]) -> None:
         thread = chain[0].place.thread
-        first = chain[0].save or SaveCheckpoints(thread)
+        first = next((parcel.save for parcel in chain if parcel.save), SaveCheckpoints(thread))
         command = SaveCheckpoints(thread, follows=first.follows, within=first.within)
         pieces: Pieces = {}
         for parcel in chain:

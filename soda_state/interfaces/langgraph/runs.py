@@ -19,24 +19,26 @@ def follows(config: RunnableConfig, metadata: CheckpointMetadata) -> Follows:
     return "parent" if is_deliberate or config["configurable"].get("checkpoint_ns") else "latest"
 
 
-def expects_writes(
-    config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata
-) -> bool:
-    """Whether tasks should follow this checkpoint. A wrong guess costs a moment, nothing more."""
-    return (
-        _saves_in_background(config)
-        and metadata.get("source") in ("input", "loop")
-        # With a DeltaChannel, the next checkpoint waits until the writes are stored.
-        and "counters_since_delta_snapshot" not in metadata
-        and any(name.startswith(_TRIGGERS) for name in checkpoint.get("updated_channels") or ())
-    )
+class Forecast:
+    """Guesses whether another call is about to come. A wrong guess costs a moment, no more."""
 
+    def __init__(self) -> None:
+        self._has_deltas = False  # Then a checkpoint is not saved until the writes before it are.
 
-def expects_checkpoint(config: RunnableConfig, writes: Sequence[tuple[str, Any]]) -> bool:
-    """Whether a checkpoint should follow these writes, as none does an error or an interrupt."""
-    return _saves_in_background(config) and not any(name in WRITES_IDX_MAP for name, _ in writes)
+    def expects_writes(
+        self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata
+    ) -> bool:
+        self._has_deltas |= "counters_since_delta_snapshot" in metadata
+        updated = checkpoint.get("updated_channels") or ()
+        has_tasks = any(channel.startswith(_TRIGGERS) for channel in updated)
+        is_step = metadata.get("source") in ("input", "loop")
+        return is_step and has_tasks and self._saves_in_background(config)
 
+    def expects_checkpoint(self, config: RunnableConfig, writes: Sequence[tuple[str, Any]]) -> bool:
+        has_stopped = any(channel in WRITES_IDX_MAP for channel, _ in writes)
+        return not has_stopped and self._saves_in_background(config)
 
-def _saves_in_background(config: RunnableConfig) -> bool:
-    durability = config["configurable"].get("__pregel_durability", "async")
-    return "metadata" in config and durability == "async" and not config.get("max_concurrency")
+    def _saves_in_background(self, config: RunnableConfig) -> bool:
+        if self._has_deltas or "metadata" not in config or config.get("max_concurrency"):
+            return False
+        return bool(config["configurable"].get("__pregel_durability", "async") == "async")

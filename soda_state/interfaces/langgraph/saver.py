@@ -50,6 +50,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
         self._client = client
         self._readers = Readers(project)
         self._outbox = Outbox(client, self._readers)
+        self._forecast = runs.Forecast()
 
     @classmethod
     def open(
@@ -135,7 +136,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
             within=(metadata.get("parents") or {}).get(""),
         )
         place = parent._replace(id=checkpoint["id"])
-        may_linger = runs.expects_writes(config, checkpoint, metadata)
+        may_linger = self._forecast.expects_writes(config, checkpoint, metadata)
         self._outbox.send_checkpoint(place, command, encoder.pieces, may_linger=may_linger)
         return place.as_config()
 
@@ -148,7 +149,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
     ) -> None:
         place, encoder = Place.of(config), Encoder(self.serde)
         if encoded := encoder.writes(place, writes, task_id, task_path):
-            may_linger = runs.expects_checkpoint(config, writes)
+            may_linger = self._forecast.expects_checkpoint(config, writes)
             self._outbox.send_writes(place, encoded, encoder.pieces, may_linger=may_linger)
 
     def delete_thread(self, thread_id: str) -> None:

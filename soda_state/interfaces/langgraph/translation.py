@@ -82,7 +82,7 @@ class Encoder:
 
     def _value(self, value: object, version: object = None) -> Value:
         stored = pieces.cut(self._serde.dumps_typed(value), self.pieces)
-        if stored.root and version is not None:
+        if stored.digests and version is not None:
             stored.version = str(version)
         return stored
 

@@ -1,7 +1,7 @@
 """Long values as trees of pieces, so that a thread stores what it repeats only once.
 
 A serialised value is cut where its MessagePack items end, without decoding them, and each piece is
-stored under its digest. Runs of digests are pieces in turn, up to one root. So one more message
+stored under its digest. Runs of digests are pieces in turn, until few are left. So a new message
 costs that message and a few short runs, whichever channel, write or subgraph repeats the rest.
 
 A digest's first byte is its height in the tree. A stored piece has all its descendants stored.
@@ -22,8 +22,8 @@ _DIGEST_BYTES = 16
 _INLINE_BYTES = 1024  # A value up to this size stays in its row.
 _SMALL_BYTES, _LARGE_BYTES = 128, 2048  # Smaller items are joined, and larger ones cut.
 _MAX_DEPTH = 12
-_USUAL_RUN, _LONGEST_RUN = 8, 64
-_LOOKUPS_AT_ONCE = 500
+_USUAL_RUN, _LONGEST_RUN = 8, 32
+_LOOKUPS_AT_ONCE = 512
 
 # MessagePack's first bytes, with the size of the header that each begins.
 _ARRAYS = dict.fromkeys(range(0x90, 0xA0), 1) | {0xDC: 3, 0xDD: 5}
@@ -46,17 +46,15 @@ def cut(serialised: tuple[str, bytes], pieces: Pieces) -> Value:
     while True:
         digests = [_digest(piece, height) for piece in level]
         pieces.update(zip(digests, level, strict=True))
-        if len(digests) == 1:
-            return Value(type_name, header, digests[0])
+        if len(digests) <= _LONGEST_RUN:
+            return Value(type_name, header, b"".join(digests))
         level, height = list(_runs(digests)), height + 1
 
 
 def join(db: sqlite3.Connection, thread: str, value: Value) -> tuple[str, bytes]:
     """What `cut` was given."""
-    if value.root is None:
-        return value.type, value.head
-    data = value.root
-    for height in range(value.root[0], -1, -1):
+    data = value.digests
+    for height in range(data[0], -1, -1) if data else ():
         digests = _digests(data)
         found = _look_up(db, thread, digests, "data")
         if any(_digest(found.get(digest, b""), height) != digest for digest in digests):
@@ -73,7 +71,7 @@ def unstored(
 ) -> Pieces | None:
     """The pieces that the store lacks for these values, or None if one is not at hand either."""
     lacking: Pieces = {}
-    wanted = {value.root for value in values if value.root}
+    wanted = _named_by(values)
     while wanted:
         if db is not None:
             wanted -= _look_up(db, thread, list(wanted), "x''").keys()
@@ -88,7 +86,7 @@ def unstored(
 def sweep(db: sqlite3.Connection, thread: str, values: Iterable[Value]) -> None:
     """Delete the thread's pieces that none of these values uses."""
     used: set[bytes] = set()
-    level = {value.root for value in values if value.root}
+    level = _named_by(values)
     while level:
         used |= level
         branches = [digest for digest in level if digest[0]]
@@ -157,6 +155,10 @@ def _digests(run: bytes) -> list[bytes]:
     return [run[at : at + _DIGEST_BYTES] for at in range(0, len(run), _DIGEST_BYTES)]
 
 
+def _named_by(values: Iterable[Value]) -> set[bytes]:
+    return {digest for value in values for digest in _digests(value.digests)}
+
+
 def _children(pieces: Pieces) -> set[bytes]:
     return {child for digest, run in pieces.items() if digest[0] for child in _digests(run)}
 
@@ -165,6 +167,7 @@ def _look_up(db: sqlite3.Connection, thread: str, digests: list[bytes], column: 
     found: Pieces = {}
     for start in range(0, len(digests), _LOOKUPS_AT_ONCE):
         some = digests[start : start + _LOOKUPS_AT_ONCE]
+        some += some[:1] * (-len(some) % _LONGEST_RUN)  # Few lengths, so few statements to prepare.
         marks = ",".join("?" * len(some))
         select = f"SELECT digest, CAST({column} AS BLOB) FROM pieces WHERE thread = ? AND digest IN"
         found.update(db.execute(f"{select} ({marks})", (thread, *some)))

@@ -12,16 +12,18 @@ from soda_state.commands.threads import (
     RemovedCheckpoints,
     SaveCheckpoints,
 )
-from soda_state.errors import Rejected
-from soda_state.queue.envelope import unpack
+from soda_state.errors import Failed, Rejected
+from soda_state.queue.envelope import new_id, unpack
 from soda_state.state.context import Writing
 from soda_state.state.registry import handles
 from soda_state.state.threads import pieces, rows
 from soda_state.state.threads.rows import Row
-from soda_state.state.threads.store import writable
+from soda_state.state.threads.store import Store, writable
 from soda_state.system import faults
 
 Connection = sqlite3.Connection
+
+_REWRITE_UP_TO_BYTES = 32 * 1024 * 1024  # Beyond this, each deletion would hold up the queue.
 
 
 @handles(ClearThread)
@@ -48,7 +50,12 @@ def prune_threads(command: PruneThreads, ctx: Writing) -> RemovedCheckpoints:
         }
         return [row for thread in threads for row in _history(db, thread, command.keep)]
 
-    return _remove(ctx, history, lambda save: command.all or save.thread_id in command.thread_ids)
+    return _remove(
+        ctx,
+        history,
+        lambda save: command.all or save.thread_id in command.thread_ids,
+        is_thorough=command.all,
+    )
 
 
 @handles(DeleteThreadRuns)
@@ -87,32 +94,41 @@ def _remove(
     choose: Callable[[Connection], list[Row]],
     concerns: Callable[[SaveCheckpoints], bool],
     first: Callable[[Connection], None] = lambda db: None,
+    is_thorough: bool = False,
 ) -> RemovedCheckpoints:
     """`choose` finds nothing once its choice is deleted, so only the count needs an intent."""
     ctx.alone()
     store = writable(ctx)
     with store.snapshot() as db:
         doomed = choose(db)
-
-    def plan() -> int:
-        _forget_unsaved(ctx.db, concerns)
-        return len(doomed)
-
-    removed = ctx.intend("count", int, plan)
+    removed = ctx.intend("count", int, lambda: len(doomed))
+    _forget_unsaved(ctx.db, concerns)
+    # A step that no earlier attempt had, so it commits: a log is emptied only between transactions.
+    ctx.intend(f"forgotten {new_id()}", bool, lambda: True)
     with store.transaction() as db:
         first(db)
         delete(db, doomed)
-    with store.explained():
-        is_scrubbed = _empty_log(store.db)
+    _scrub(ctx, store, rewrite=is_thorough or store.path.stat().st_size <= _REWRITE_UP_TO_BYTES)
+    return RemovedCheckpoints(removed)
+
+
+def _scrub(ctx: Writing, store: Store, *, rewrite: bool) -> None:
+    """SQLite zeroes what it deletes, but not its logs, nor what a row that moved left behind."""
+    try:
+        with store.explained():
+            if rewrite:
+                store.db.execute("VACUUM")
+            is_scrubbed = _empty_log(store.db)
+    except Failed:
+        is_scrubbed = False
     is_scrubbed &= _empty_log(ctx.db)
     ctx.queue.scrub()
     faults.point("thread.scrubbed")
     if not is_scrubbed:
         ctx.warn(
-            "A long read kept the deleted text in a write-ahead log. To erase it there, repeat "
-            "this command once that read is over."
+            "The checkpoints are deleted, but a long read or a full disk kept their text from being "
+            "overwritten. Once that is over, repeat this command."
         )
-    return RemovedCheckpoints(removed)
 
 
 def _history(db: Connection, thread: str, keep: int) -> list[Row]:

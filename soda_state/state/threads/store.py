@@ -144,7 +144,8 @@ class Store:
             self.path.chmod(0o600)  # It may lie outside the state folder, which is private.
             self.db.execute("PRAGMA auto_vacuum = FULL")
         sqlite.use_wal(self.db, synchronous="FULL")
-        self.db.executescript("PRAGMA wal_autocheckpoint = 256; PRAGMA busy_timeout = 1000")
+        # A rewrite of the store need not fit in memory, and the writer retries a lock by itself.
+        self.db.executescript("PRAGMA temp_store = FILE; PRAGMA busy_timeout = 1000")
         if is_empty:
             self.db.executescript(_SCHEMA)
             files.sync_folder(self.path.parent)
