@@ -1,4 +1,4 @@
-"""The writer's process, for the Procfile."""
+"""The writer's process, for a Procfile and compose."""
 
 from soda_state.interfaces.cli import cli
 

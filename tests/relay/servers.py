@@ -16,12 +16,13 @@ PASSWORD = "correct-horse-battery"
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 
 
+def lacking(name):
+    """CI must have every program; elsewhere a test that lacks one is skipped."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
+
+
 def program(name):
-    """Its path. CI must have every program; elsewhere a test that lacks one is skipped."""
-    path = shutil.which(name)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
-    return path
+    return shutil.which(name) or lacking(name)
 
 
 def free_port():

@@ -1,0 +1,60 @@
+"""The Procfiles, under honcho."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager
+
+from soda_state.commands import AppendMemory
+from tests.relay.servers import Redis, free_port
+from tests.support import PATIENCE_SECONDS, ROOT, wait_until
+
+EXTRAS = ["dramatiq", "redis", "starlette", "uvicorn", "mcp", "langgraph", "openai", "dotenv"]
+
+
+@contextmanager
+def honcho(log, *options, **env):
+    """Gives a function that waits for words in the log."""
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            [sys.executable, "-m", "honcho", *options, "--env", os.devnull, "start"],
+            cwd=ROOT,
+            env={**os.environ, "PYTHONUNBUFFERED": "1", **env},
+            stdout=output,
+            stderr=output,
+        )
+
+    def has_said(words):
+        assert process.poll() is None, log.read_text()
+        return words in log.read_text()
+
+    try:
+        yield lambda words: wait_until(lambda: has_said(words), words)
+    finally:
+        process.send_signal(signal.SIGTERM)
+        process.wait(PATIENCE_SECONDS)
+
+
+def test_the_default_needs_no_redis_and_no_extras(client, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(
+        f"import sys\nsys.modules.update(dict.fromkeys({EXTRAS}))\n"
+    )
+    log = tmp_path / "log"
+    with honcho(log, PYTHONPATH=str(tmp_path)) as wait_for:
+        wait_for("lane.started")
+        client.submit(AppendMemory("a"))
+        wait_for("command.applied")
+    assert "worker.stopped" in log.read_text()
+
+
+def test_the_full_one_starts_all_three(client, tmp_path):
+    broker, log = Redis(tmp_path), tmp_path / "log"
+    env = {"SODA_BROKER_URL": broker.url, "SODA_WEB_PORT": str(free_port())}
+    try:
+        with honcho(log, "-f", "workers/Procfile.all", **env) as wait_for:
+            for words in ("lane.started", "relay.serving", f"127.0.0.1:{env['SODA_WEB_PORT']}"):
+                wait_for(words)
+    finally:
+        broker.kill()
+    assert "Traceback" not in log.read_text()
