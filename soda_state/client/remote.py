@@ -4,6 +4,7 @@ import math
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -17,13 +18,14 @@ from soda_state.project.checkouts import as_id
 from soda_state.queue.broker import URL_VARIABLE, Broker
 from soda_state.queue.channel import CallerEnd
 from soda_state.queue.envelope import Envelope, Key, new_id
-from soda_state.queue.errands import AnyErrand, Ask, Call, Reply, Submit, Wait
+from soda_state.queue.errands import MAX_FOLLOWING, AnyErrand, Ask, Call, Reply, Submit, Wait
 from soda_state.system.pool import Pool
 
 POLL_SECONDS = 1.0
 RETRY_SECONDS = 0.1
 TRANSIT_SECONDS = 2.0  # What a reply is allowed, on top of the wait for the writer.
 DOUBT_SECONDS = 15.0  # How long we hope for a Redis or a relay that we have no sign of.
+_REMEMBERED = 10_000  # Submits, for reading ahead.
 NO_RELAY = (
     "No relay serves this project, so commands stay in Redis. Start `soda-state relay` on the "
     "writer's machine, and check SODA_PROJECT against `soda-state project list` there."
@@ -37,7 +39,8 @@ class RemoteTransport:
         self.project_id = project_id
         self._ends = Pool(lambda: CallerEnd(broker, project_id), delays_fork=False)
         self._name = new_id()
-        self._has_submitted = False
+        self._submitted: deque[Key] = deque(maxlen=_REMEMBERED)
+        self._read_ahead: dict[Key, Receipt] = {}
         self._abandoned: dict[int, str] = {}  # Each thread's last call that it left unanswered.
         self._relay_seen_at = -math.inf
         self._has_reached_redis = self._is_closed = False
@@ -56,7 +59,7 @@ class RemoteTransport:
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
         errand = Submit(**_contents(envelope), client=self._name, wants_reply=not is_new)
         queued = Receipt(envelope.id, envelope.kind, "queued", None, None, None)
-        self._has_submitted = True
+        self._submitted.append(envelope.key())
         with self._ends.borrow() as end:
             tag = self._send(end, errand, time.monotonic() + DOUBT_SECONDS)
             with suppress(SodaError):  # It is accepted. What more we can learn is a courtesy.
@@ -70,22 +73,30 @@ class RemoteTransport:
         def errand(seconds: float, interim: Receipt | None) -> AnyErrand:
             if interim is None:
                 return Call(**_contents(envelope), wait_seconds=seconds)
-            return _wait_for(envelope.key(), seconds)
+            return _wait_for(envelope.key(), seconds, [])
 
         try:
-            return self._converse(errand, timeout_seconds)
+            return self._converse(errand, timeout_seconds).receipt
         except BaseException:
             self._abandoned[threading.get_ident()] = envelope.id
             raise
 
     def wait(self, key: Key, timeout_seconds: float) -> Receipt:
-        return self._converse(lambda seconds, _: _wait_for(key, seconds), timeout_seconds)
+        """Tickets tend to be redeemed in turn, so one round trip fetches the next ones too."""
+        if receipt := self._read_ahead.pop(key, None):
+            return receipt
+        following = self._submitted_after(key)
+        reply = self._converse(lambda left, _: _wait_for(key, left, following), timeout_seconds)
+        if len(self._read_ahead) > 4 * MAX_FOLLOWING:
+            self._read_ahead.clear()
+        self._read_ahead.update(zip(following, reply.following, strict=False))
+        return reply.receipt
 
     def ask(self, envelope: Envelope, timeout_seconds: float) -> Receipt:
         query = decode_args(envelope.kind, envelope.args)
         patience = query.patience_seconds() if isinstance(query, WaitingQuery) else 0
         patient_until = time.monotonic() + patience
-        after = [self._name] * self._has_submitted + [*self._abandoned.copy().values()]
+        after = [*self._abandoned.copy().values(), *([self._name] if self._submitted else [])]
 
         def errand(seconds: float, interim: Receipt | None) -> AnyErrand:
             has_caught_up = interim is not None and interim.status == "applied"
@@ -96,7 +107,7 @@ class RemoteTransport:
                 patience_seconds=_left(patient_until),
             )
 
-        return self._converse(errand, timeout_seconds, patience)
+        return self._converse(errand, timeout_seconds, patience).receipt
 
     def close(self) -> None:
         self._is_closed = True
@@ -107,7 +118,7 @@ class RemoteTransport:
         next_errand: Callable[[float, Receipt | None], AnyErrand],
         timeout_seconds: float,
         patience_seconds: float = 0,
-    ) -> Receipt:
+    ) -> Reply:
         """Send errands until one has a final reply. Each is made from the last interim one."""
         timeout_at = time.monotonic() + timeout_seconds
         deadline = timeout_at + patience_seconds
@@ -123,7 +134,7 @@ class RemoteTransport:
                     continue
                 if interim.status == "queued" and interim.error:
                     raise _still_queued(errand, interim.error.message)
-                return interim
+                return reply
 
     def _send(self, end: CallerEnd, errand: AnyErrand, deadline: float) -> bytes:
         """Sending twice is safe, since the writer knows a command by its id."""
@@ -171,6 +182,14 @@ class RemoteTransport:
             if self._is_over(gives_up_at):
                 raise _still_queued(errand, "The client was closed." if self._is_closed else reason)
 
+    def _submitted_after(self, key: Key) -> list[Key]:
+        submitted = list(self._submitted.copy())
+        try:
+            start = submitted.index(key) + 1
+        except ValueError:
+            return []
+        return submitted[start : start + MAX_FOLLOWING]
+
     def _has_relay(self, end: CallerEnd) -> bool:
         if time.monotonic() - self._relay_seen_at > POLL_SECONDS:
             if not end.has_relay():
@@ -192,8 +211,8 @@ def _contents(envelope: Envelope) -> dict[str, Any]:
     }
 
 
-def _wait_for(key: Key, seconds: float) -> Wait:
-    return Wait(id=key.id, kind=key.kind, fingerprint=key.fingerprint, wait_seconds=seconds)
+def _wait_for(key: Key, seconds: float, following: list[Key]) -> Wait:
+    return Wait(**key._asdict(), wait_seconds=seconds, following=following)
 
 
 def _left(deadline: float) -> float:

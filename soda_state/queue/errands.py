@@ -9,10 +9,12 @@ from soda_state.commands.base import MAX_COMMAND_BYTES
 from soda_state.commands.parsing import Label, check_label
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Failed, Rejected
+from soda_state.queue.envelope import Key
 
 QUEUE_NAME = "errands"
 MAX_MESSAGE_BYTES = MAX_COMMAND_BYTES * 4 // 3 + (1 << 20)  # Arguments travel as base64.
 MAX_REPLY_BYTES = 4 * MAX_COMMAND_BYTES
+MAX_FOLLOWING = 256
 
 Seconds = Annotated[float, msgspec.Meta(ge=0)]
 Note = Annotated[str, msgspec.Meta(max_length=1000)]
@@ -44,9 +46,10 @@ class Call(Carrying, kw_only=True, tag="call"):
 
 
 class Wait(Errand, kw_only=True, tag="wait"):
-    """Reply with the receipt of a command that was sent before."""
+    """Reply with the receipt of a command that was sent before, and any of the next ones'."""
 
     fingerprint: bytes
+    following: Annotated[list[Key], msgspec.Meta(max_length=MAX_FOLLOWING)] = []
 
 
 class Ask(Carrying, kw_only=True, tag="ask"):
@@ -64,6 +67,7 @@ class Reply(msgspec.Struct, omit_defaults=True):
 
     receipt: Receipt
     is_final: bool = True
+    following: list[Receipt] = []  # Of the first so many that a `Wait` named.
 
 
 class _Message(dramatiq.Message[None]):

@@ -162,6 +162,27 @@ def test_a_full_queue_keeps_the_rest_in_redis(project, remote, serve):
         assert remote.call(output(1)).id == 9
 
 
+def test_a_damaged_database_leaves_a_command_queued(project, remote, serve):
+    project.database.write_bytes(b"not a database" * 1000)
+    with serve():
+        with refused("still_queued", match="Command a is still queued.*is damaged"):
+            remote.call(AppendMemory("a"), id="a")
+        with refused("store_damaged"):
+            lines(remote)
+        project.database.unlink()
+        remote.call(AppendMemory("b"))
+        assert lines(remote) == ["a", "b"]
+
+
+def test_commands_stay_in_redis_during_a_restore(broker, project, remote, relay):
+    project.restore_marker.touch()
+    ticket = remote.submit(AppendMemory("a"))
+    assert "restore" in relay.wait_for("relay.paused")["reason"]
+    assert broker.client.llen(list_of(project)) == 1
+    project.restore_marker.unlink()
+    assert ticket.result().version
+
+
 def test_a_second_relay_in_the_home_stands_by_and_takes_over(remote, serve):
     first = serve()
     first.__enter__().wait_for("relay.serving")

@@ -45,6 +45,17 @@ def test_a_query_sees_its_clients_submits_and_tickets_give_receipts(relay, remot
     assert [tickets[n].receipt().seq for n in (29, 0)] == [30, 1]
 
 
+def test_tickets_redeemed_in_turn_share_round_trips(relay, remote, broker):
+    tickets = append_all(remote, range(20))
+    tickets.append(remote.submit(ReplaceMemory("x", if_version="0" * 12)))
+    remote.call(ReadMemory())
+    assert tickets[0].receipt().seq == 1
+    broker.kill()
+    receipts = [ticket.receipt(timeout=0) for ticket in tickets[1:]]
+    assert [(r.id, r.seq) for r in receipts] == [(tickets[n].id, n + 1) for n in range(1, 21)]
+    assert receipts[-1].error.code == "stale_version"
+
+
 def test_an_id_gives_its_first_receipt_and_fits_no_other_command(
     relay, remote, connect, client, monkeypatch
 ):

@@ -1,9 +1,11 @@
 """Replying to callers. A wait costs no thread, so any number of them hold up nobody else."""
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+
+import msgspec
 
 from soda_state.client.local import LocalTransport
 from soda_state.client.reads import Reads
@@ -25,6 +27,7 @@ from soda_state.system.pool import Pool
 
 _QUERY_THREADS = 32
 _HELP_SECONDS = 1.0
+_READ_AHEAD_BYTES = 256 * 1024
 _PASSED_ON = Reply(Receipt(None, None, "queued", None, None, None))  # Another thread will reply.
 
 Step = Callable[[Held, range], Reply | None]
@@ -91,7 +94,7 @@ class Desk:
             return Reply(subject)
         if isinstance(subject, Key):
             if receipt := self.reads.receipt(subject):
-                return Reply(receipt)
+                return Reply(receipt, following=list(self._read_ahead(held.following)))
             if held.position not in queued:
                 raise _lost(subject)
         elif held.position not in queued and self.reads.is_prepared():
@@ -99,6 +102,15 @@ class Desk:
         if not held.is_due(held.wait_seconds):
             return None
         return held.reply(held.refusal(self._why_queued(subject)), held.wait_seconds)
+
+    def _read_ahead(self, keys: list[Key]) -> Iterator[Receipt]:
+        size = 0
+        for key in keys:
+            receipt = self.reads.receipt(key)
+            size += len(msgspec.json.encode(receipt))
+            if receipt is None or size > _READ_AHEAD_BYTES:
+                return
+            yield receipt
 
     def _pass_on(self, held: Held, envelope: Envelope) -> Reply:
         query = open_envelope(envelope)

@@ -5,12 +5,13 @@ queues that run of commands again, behind the first, and the writer knows them b
 """
 
 import time
+from contextlib import suppress
 from hashlib import blake2b
 
 import msgspec
 
 from soda_state.commands.receipt import Receipt
-from soda_state.errors import Failed, Rejected, SodaError
+from soda_state.errors import Failed, Rejected, SodaError, StoreError
 from soda_state.interfaces.relay.desk import Desk
 from soda_state.interfaces.relay.waits import Held, envelope_of
 from soda_state.project import Project
@@ -38,6 +39,7 @@ class Intake:
         deliveries = self._end.peek()
         if not deliveries:
             return False
+        self._project.refuse_while_restoring()
         with self._desk.queues.borrow() as queue:
             self._forget_applied(queue.span())
             moved = self._move(deliveries, queue)
@@ -93,8 +95,9 @@ class Intake:
     def _queue_command(self, tag: bytes, errand: Submit | Call, queue: QueueFile) -> Held | None:
         envelope = envelope_of(errand)
         wants_reply = isinstance(errand, Call) or errand.wants_reply
-        if wants_reply and (earlier := self._desk.reads.receipt(envelope.key())):
-            return Held.settled(tag, earlier)
+        with suppress(StoreError):  # Only a short cut: the writer, too, knows a repeat.
+            if wants_reply and (earlier := self._desk.reads.receipt(envelope.key())):
+                return Held.settled(tag, earlier)
         was_empty = not queue.span()
         try:
             position = self._put(envelope, queue)

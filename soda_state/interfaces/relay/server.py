@@ -43,10 +43,6 @@ def run_relay(home: Path, broker: Broker, log: Log) -> None:
     log.info("relay.stopped", pid=os.getpid())
 
 
-def is_running(home: Path) -> bool:
-    return Sender(home / "relays").send_to_all()
-
-
 def _check(broker: Broker, log: Log) -> bool:
     """Whether Redis answered. One that is down is waited for; a wrong password ends the relay."""
     with suppress(Busy):

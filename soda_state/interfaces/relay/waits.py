@@ -9,7 +9,7 @@ from typing import Self
 import msgspec
 
 from soda_state.commands.receipt import Receipt
-from soda_state.errors import SodaError
+from soda_state.errors import SodaError, StillQueued, StoreError
 from soda_state.project import Project
 from soda_state.queue.envelope import Envelope, Key
 from soda_state.queue.errands import AnyErrand, Ask, Call, Carrying, Reply, Submit
@@ -38,6 +38,7 @@ class Held(msgspec.Struct):
     position: int = 0  # In `queue.db`, of the last command that it waits for.
     wait_seconds: float = 0
     patience_seconds: float = 0
+    following: list[Key] = []
     needs_writer: bool = True
     since: float = msgspec.field(default_factory=time.monotonic)
 
@@ -50,9 +51,8 @@ class Held(msgspec.Struct):
             return cls(tag, envelope, position, errand.wait_seconds, errand.patience_seconds)
         if isinstance(errand, Call):
             return cls(tag, envelope_of(errand).key(), position, errand.wait_seconds)
-        return cls(
-            tag, Key(errand.id, errand.kind, errand.fingerprint), position, errand.wait_seconds
-        )
+        key = Key(errand.id, errand.kind, errand.fingerprint)
+        return cls(tag, key, position, errand.wait_seconds, following=errand.following)
 
     @classmethod
     def settled(cls, tag: bytes, receipt: Receipt) -> Self:
@@ -66,6 +66,8 @@ class Held(msgspec.Struct):
         return Reply(receipt, is_final=time.monotonic() - self.since >= seconds)
 
     def refusal(self, error: SodaError) -> Receipt:
+        if isinstance(self.subject, Key) and isinstance(error, StoreError):
+            error = StillQueued("still_queued", error.message)  # It will be applied, once mended.
         error.message = error.message.encode(errors="backslashreplace").decode()
         return Receipt.of_error(error, self.subject.id, self.subject.kind)
 
