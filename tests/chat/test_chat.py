@@ -1,4 +1,4 @@
-"""The real command, against a provider on loopback. Starting it is slow, so each start proves much."""
+"""The real command, against a provider on loopback. It starts slowly, so each run proves much."""
 
 import os
 import shutil

@@ -126,8 +126,8 @@ def _scrub(ctx: Writing, store: Store, *, rewrite: bool) -> None:
     faults.point("thread.scrubbed")
     if not is_scrubbed:
         ctx.warn(
-            "The checkpoints are deleted, but a long read or a full disk kept their text from being "
-            "overwritten. Once that is over, repeat this command."
+            "The checkpoints are deleted, but a long read or a full disk kept their text from "
+            "being overwritten. Once that is over, repeat this command."
         )
 
 
