@@ -35,6 +35,7 @@ def prune_journal(command: PruneJournal, ctx: Writing) -> Pruned:
     if days is None:
         days = ctx.project.settings().retention_days
         before = min(before, _first_to_keep(ctx.db, now, days))
+    cutoff = _cutoff(now, days)
     removed = ctx.db.execute(
         f"""
         DELETE FROM receipts WHERE seq IN (
@@ -42,9 +43,9 @@ def prune_journal(command: PruneJournal, ctx: Writing) -> Pruned:
             ORDER BY seq {page(command.limit, 0)}
         )
         """,
-        {"before": before, "cutoff": _cutoff(now, days), "queued": _queued_ids(ctx)},
+        {"before": before, "cutoff": cutoff, "queued": _queued_ids(ctx, cutoff)},
     ).rowcount
-    if not removed and command == PruneJournal() and _looks_overdue(ctx.db, now, days):
+    if not removed and command == PruneJournal() and _has_older(ctx.db, cutoff):
         ctx.warn(
             f"Some receipts look older than {days:g} days, but were kept: the project was idle, or "
             f"the clock jumped. If the clock is right, give --older-than-days {days:g}."
@@ -92,23 +93,29 @@ def _finished_at(db: sqlite3.Connection, seq: int) -> str:
     return finished_at
 
 
-def _looks_overdue(db: sqlite3.Connection, now: float, days: float) -> bool:
+def _has_older(db: sqlite3.Connection, cutoff: str) -> bool:
     oldest = db.execute("SELECT finished_at FROM receipts ORDER BY seq LIMIT 1").fetchone()
-    return oldest is not None and oldest[0] < _cutoff(now, days)
+    return oldest is not None and oldest[0] < cutoff
 
 
 def _cutoff(now: float, days: float) -> str:
     return clock.timestamp(max(now - days * DAY_SECONDS, 0))
 
 
-def _queued_ids(ctx: Writing) -> str:
-    """The ids that have both a receipt and a message that still waits, as JSON."""
+def _queued_ids(ctx: Writing, cutoff: str) -> str:
+    """The ids that have both a receipt and a message that still waits, as JSON.
+
+    A copy is queued only while there is no receipt, so a backlog that is younger than the cutoff
+    need not be read to its end.
+    """
     ids, position = [], 0
-    while messages := ctx.queue.peek(1000, position):
+    while messages := ctx.queue.peek(256, position):
         position = messages[-1].position
-        waiting = _json([unpack(message.data).id for message in messages])
+        waiting = [unpack(message.data) for message in messages]
         select = "SELECT id FROM receipts WHERE id IN (SELECT value FROM json_each(?))"
-        ids += [row[0] for row in ctx.db.execute(select, (waiting,))]
+        ids += [row[0] for row in ctx.db.execute(select, (_json([w.id for w in waiting]),))]
+        if clock.timestamp(waiting[0].accepted_at) > cutoff:
+            break
     return _json(ids)
 
 

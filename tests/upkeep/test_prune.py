@@ -10,6 +10,7 @@ from soda_state.commands import (
     RecordOutput,
     WaitForQueue,
 )
+from soda_state.queue.envelope import pack, seal
 from soda_state.queue.file import QueueFile
 from soda_state.state.database import Reader
 from soda_state.state.upkeep import DAY_SECONDS, PORTION, overdue
@@ -102,6 +103,18 @@ def test_a_receipt_stays_while_a_copy_of_its_command_is_queued(client, repo):
     assert pruned.result().removed == 0
     client.call(WaitForQueue())
     assert summaries(client) == ["once"]
+
+
+def test_a_copy_is_found_deep_in_an_old_backlog(client, repo):
+    old = [seal(RecordOutput("executor", str(number))) for number in range(600)]
+    with closing(QueueFile(project_of(repo))) as queue:
+        queue.put(pack(old[-1]))
+        client.call(WaitForQueue())
+        client.submit(PruneJournal(older_than_days=0))
+        for envelope in old:
+            queue.put(pack(envelope))
+    client.call(WaitForQueue())
+    assert summaries(client).count("599") == 1
 
 
 def test_acknowledgements_are_synced_before_receipts_go(client, monkeypatch):
