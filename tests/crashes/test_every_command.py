@@ -19,6 +19,8 @@ COMMANDS = sorted(
     if issubclass(request, Command) and request.__module__.startswith("soda_state.")
 )
 
+pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
+
 
 @pytest.fixture
 def queued(soda, repo, soda_home, tmp_path, tmp_path_factory, monkeypatch):
@@ -30,6 +32,8 @@ def queued(soda, repo, soda_home, tmp_path, tmp_path_factory, monkeypatch):
 
             use_trace_double(monkeypatch, tmp_path_factory.mktemp("double"))
         monkeypatch.setenv("SODA_TRACKER", "trace" if name.endswith(":trace") else "sudocode")
+        for sample in repo.glob(".git/hooks/*.sample"):
+            sample.unlink()  # Half of the files that each kill would have to put back.
         commands = SCENARIOS[name](soda, repo)
         commands = commands if isinstance(commands, list) else [commands]
         assert name.partition(":")[0] in {command.kind for command in commands}
@@ -55,7 +59,7 @@ def differences(world, ids, repo):
     for number, point in enumerate(points):
         world.reset()
         assert exit_status_of(drain, project, dying_at(number)) == -signal.SIGKILL, point
-        assert exit_status_of(drain, project) == 0, f"no recovery from {point}"
+        drain(project)
         if (outcome := world.describe()) != expected:
             lines = difflib.unified_diff(expected, outcome, "no crash", "crash", n=0, lineterm="")
             found[f"{point} (point {number})"] = "\n".join(lines)

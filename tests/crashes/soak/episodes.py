@@ -81,6 +81,19 @@ def a_hold_up(e):
     e.submit(c.UpdateTask(task.id, description=e.mark), "tracker")
 
 
+def a_spec(e):
+    if e.site.tracker != "sudocode":
+        comments(e)  # A successor finds its place by each episode's first command.
+        return
+    spec = e.call(c.CreateSpec("A spec", e.mark), "tracker")
+    e.submit(c.CommentOnSpec(spec.id, e.mark, e.site.task), "tracker")
+    e.submit(c.SetTrackerMode("markdown"))
+    e.submit(c.UpdateSpec(spec.id, tags=[e.mark]), "tracker")
+    e.submit(c.SyncTracker())
+    e.submit(c.SetTrackerMode("jsonl"))
+    e.submit(c.InstallMergeDriver())
+
+
 def commits(e):
     e.submit(c.CreateBranch(e.mark), "branches")
     _write(e.site.repo / e.mark)
@@ -127,6 +140,7 @@ EPISODES = [
     comments,
     a_claim,
     a_hold_up,
+    a_spec,
     commits,
     a_worktree,
     threads,
