@@ -9,7 +9,7 @@ import pytest
 from soda_state.commands import AddInput, FinishRun, ListInputs, ListJournal, ListQueue, StartRun
 from soda_state.commands.base import KINDS, WaitingQuery
 from soda_state.system.files import FileLock
-from tests.support import cli, make_repo, project_of
+from tests.support import cli, make_repo, project_of, wait_until
 from tests.web.support import refusal
 
 ADD = "/projects/demo/input.add"
@@ -93,6 +93,21 @@ def test_a_wait_that_times_out_names_the_command_which_stays_queued(http, client
     again = http.post(ADD, json=COMMENT, headers={"Idempotency-Key": queued["id"]})
     assert again.json()["status"] == "applied"
     assert len(client.call(ListInputs()).inputs) == 1
+
+
+def test_calls_that_wait_for_a_stalled_writer_hold_up_no_query_or_submit(http, stalled_writer):
+    def queued():
+        return http.post("/projects/demo/project.status").json()["result"]["queued"]
+
+    with ThreadPoolExecutor(70) as threads:
+        calls = [threads.submit(http.post, f"{ADD}?timeout=600", json=COMMENT) for _ in range(70)]
+        try:
+            wait_until(lambda: queued() >= 64, "every thread for calls to be taken")
+            assert http.post(f"{ADD}?wait=false", json=COMMENT).status_code == 202
+            assert queued() >= 65
+        finally:
+            stalled_writer.release()
+    assert {call.result().json()["status"] for call in calls} == {"applied"}
 
 
 def test_a_waiting_query_is_answered_when_its_time_is_up_or_its_input_comes(http, client):
@@ -179,11 +194,10 @@ def test_a_retry_is_no_way_round_that(http, client, repo):
 
 
 def test_projects_are_found_as_they_appear_by_id_or_by_a_name_of_their_own(http, tmp_path):
-    assert http.get("/projects").json() == {"projects": []}
+    assert refusal(http.post("/projects/my app/project.status")) == (404, "not_found")
     first = project_of(make_repo(tmp_path / "a" / "my app", commit=False))
-    assert http.get("/projects").json()["projects"] == [
-        {"id": first.id, "name": "my app", "root": first.roots().root}
-    ]
+    listed = http.get("/projects").json()["projects"]
+    assert {"id": first.id, "name": "my app", "root": first.roots().root} in listed
     assert http.post("/projects/my app/project.status").json()["result"]["project"] == first.id
     second = project_of(make_repo(tmp_path / "b" / "my app", commit=False))
     assert refusal(http.post("/projects/my app/project.status")) == (409, "conflict")

@@ -1,5 +1,6 @@
 """The event stream."""
 
+import asyncio
 import shutil
 from contextlib import ExitStack
 from itertools import islice
@@ -8,7 +9,8 @@ import msgspec
 import pytest
 
 from soda_state.commands import AddInput, ListJournal
-from tests.support import project_of
+from soda_state.interfaces.web.pulse import Pulse
+from tests.support import PATIENCE_SECONDS, project_of
 from tests.web.support import refusal, stream
 
 
@@ -45,6 +47,13 @@ def test_it_misses_nothing_of_a_burst_from_a_worker(http, client, worker):
         assert numbers(blocks, 30) == list(range(1, 31))
 
 
+def test_it_catches_up_on_more_than_it_reads_at_once(http, client):
+    tickets = [client.submit(AddInput("Missed")) for _ in range(1001)]
+    tickets[-1].result()
+    with stream(http, "?after=0") as blocks:
+        assert numbers(blocks, 1002) == list(range(1002))
+
+
 def test_a_number_from_before_a_restore_hides_no_new_event(http, client):
     with stream(http, "?after=500") as blocks:
         assert next(blocks) == {"id": "0"}
@@ -66,12 +75,14 @@ def test_more_streams_than_threads_starve_nothing(http, client):
         assert [numbers(blocks, 2) for blocks in streams] == [[0, 1]] * 70
 
 
-def test_it_ends_when_the_projects_state_is_deleted(http, client, repo, tmp_path):
-    folder = project_of(repo).folder
-    with stream(http) as blocks:
-        next(blocks)
-        client.call(AddInput("Last"))
-        next(blocks)
-        shutil.move(folder, tmp_path / "gone")
-        assert list(blocks) == []
-    assert not folder.exists()
+def test_waiting_ends_when_the_projects_state_is_deleted(repo):
+    project = project_of(repo)
+
+    async def count_beats():
+        count = 0
+        async for _ in Pulse(project).beats(PATIENCE_SECONDS):
+            shutil.rmtree(project.folder, ignore_errors=True)
+            count += 1
+        return count
+
+    assert asyncio.run(count_beats()) == 1

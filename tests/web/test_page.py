@@ -49,7 +49,7 @@ def tab(browser):
 def page(client, server, tab):
     """Signed in, and live. It never polls, so whatever it learns comes by the event stream."""
     tab.add_init_script("window.setInterval = () => 0")
-    tab.goto(f"{url_of(server)}/#token={TOKEN}")
+    tab.goto(f"{url_of(server)}/#token={TOKEN}&project={client.project_id}")
     expect(tab.locator("#connection")).to_have_text("Live")
     return tab
 
@@ -233,7 +233,7 @@ def test_projects_are_switched_and_a_broken_source_spoils_only_its_panel(page, t
 
 def test_it_catches_up_after_the_server_restarts(tab, client, start):
     first = start("web", "--port=0", env=TOKENS)
-    tab.goto(f"{url_of(first)}/#token={TOKEN}")
+    tab.goto(f"{url_of(first)}/#token={TOKEN}&project={client.project_id}")
     expect(panel(tab, "Memory")).to_contain_text("Nothing remembered")
     first.kill()
     expect(tab.locator("#connection")).to_contain_text("Reconnecting")
