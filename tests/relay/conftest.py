@@ -26,7 +26,11 @@ class Events:
     warning = info
 
     def wait_for(self, event):
-        return wait_until(lambda: [e for e in self.events if e["event"] == event], event)[0]
+        def found():
+            assert "A fault in soda-state" not in str(self.events), self.events
+            return [e for e in self.events if e["event"] == event]
+
+        return wait_until(found, event)[0]
 
 
 @pytest.fixture

@@ -36,7 +36,7 @@ Step = Callable[[Held, range], Reply | None]
 class Desk:
     def __init__(self, project: Project, end: RelayEnd) -> None:
         self.queues = Pool(lambda: QueueFile(project))
-        self.reads = Reads(project)
+        self.reads = Reads(project, self.queues)
         self._project, self._end = project, end
         self._wakeups = Wakeups(project)
         self._local = LocalTransport(project, None, remote=True)
@@ -71,8 +71,7 @@ class Desk:
     def _see(self, waits: list[Held], step: Step) -> list[Held]:
         """Take each wait a step further, and give back those that go on."""
         try:
-            with self.queues.borrow() as queue:
-                queued = queue.span()  # First: a command that had left by now has its receipt.
+            queued = self.reads.waiting()  # First: a command that has left by now has its receipt.
         except SodaError as error:
             self._send([(held.tag, Reply(held.refusal(error))) for held in waits])
             return []

@@ -58,8 +58,7 @@ class Intake:
         """Take up what a dead relay held, and whatever we could not send our reply to."""
         for tag in self._desk.lacks(self._end.held()):
             if delivery := self._end.read_held(tag):
-                with self._desk.queues.borrow() as queue:
-                    last = queue.span().stop - 1
+                last = self._desk.reads.waiting().stop - 1
                 try:
                     errand = read_errand(delivery.data)
                 except Rejected as error:

@@ -33,17 +33,21 @@ class Lane(threading.Thread):
         self._last_report: tuple[str, dict[str, str]] | None = None
 
     def run(self) -> None:
-        try:
-            self._project.runtime.mkdir(mode=0o700, exist_ok=True)
-            with closing(FileLock(self._project.runtime / "relay")) as lock:
-                while not lock.acquire(wait=False):
-                    self._report("relay.standing_by", holder="another relay in this home")
-                    if self._stopping.wait(POLL_SECONDS):
-                        return
+        while not self._stopping.is_set() and self._project.folder.is_dir():
+            try:
+                self._take_turn()
+            except Exception as error:
+                self._pause(error)
+
+    def _take_turn(self) -> None:
+        self._project.runtime.mkdir(mode=0o700, exist_ok=True)
+        with closing(FileLock(self._project.runtime / "relay")) as lock:
+            if lock.acquire(wait=False):
                 with closing(RelayEnd(self._broker, self._project.id)) as end:
                     self._serve(lock, end)
-        except Exception as error:
-            self._pause(error)
+            else:
+                self._report("relay.standing_by", holder="another relay in this home")
+                self._stopping.wait(POLL_SECONDS)
 
     def _serve(self, lock: FileLock, end: RelayEnd) -> None:
         # Named after the lock, so that its next holder need not wait for the lease to run out.
