@@ -1,1 +1,89 @@
-__all__: list[str] = []
+"""All that a fresh agent needs, in one read."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from soda_state.commands.base import Name, Query, Result, about
+from soda_state.commands.git import CodeState, InWorktree
+from soda_state.commands.inputs import Inputs
+from soda_state.commands.memory import Memory
+from soda_state.commands.outputs import Output
+from soda_state.commands.receipt import Problem
+from soda_state.commands.runs import Iteration, Run
+from soda_state.commands.task_results import WorkState
+
+__all__ = [
+    "CodeSection",
+    "InputsSection",
+    "MemorySection",
+    "ReadSnapshot",
+    "RunSection",
+    "Snapshot",
+    "WorkSection",
+]
+
+DEFAULT_MAX_BYTES = 16_000
+
+
+class CodeSection(CodeState):
+    error: Problem | None = None
+
+
+class WorkSection(WorkState):
+    error: Problem | None = None
+
+
+class RunSection(Result):
+    """The current run, if there is one, with its last iterations and outputs, oldest first."""
+
+    current: Run | None
+    iterations: list[Iteration]
+    outputs: list[Output]
+    error: Problem | None = None
+
+
+class InputsSection(Inputs):
+    error: Problem | None = None
+
+
+class MemorySection(Memory):
+    error: Problem | None = None
+
+
+class Snapshot(Result, omit_defaults=True):
+    """A section that could not be read is empty, and has an `error`.
+
+    `markdown` is there only if `max_bytes` was given.
+    """
+
+    code: CodeSection
+    work: WorkSection
+    run: RunSection
+    inputs: InputsSection
+    memory: MemorySection
+    markdown: str | None = None
+
+    def as_text(self) -> str:
+        from soda_state.commands.snapshot_markdown import render
+
+        return self.markdown or render(self, DEFAULT_MAX_BYTES)
+
+
+class ReadSnapshot(Query[Snapshot]):
+    """Read the code, the tasks, the run, pending input and the memory at once. Start here."""
+
+    kind = "project.snapshot"
+    origin = ("folder", "tracker")
+
+    root: Annotated[
+        Name | None, about("Only tasks under this one; by default the run's root task, else all.")
+    ] = None
+    base: Annotated[
+        Name | None, about("Compare with this commit; by default the current run's base.")
+    ] = None
+    worktree: InWorktree = None
+    max_bytes: Annotated[
+        Annotated[int, Meta(ge=1500)] | None,
+        about(f"The size that the Markdown form keeps within; by default {DEFAULT_MAX_BYTES}."),
+    ] = None
