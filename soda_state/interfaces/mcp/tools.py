@@ -1,0 +1,98 @@
+"""A tool for each request. Every word of a schema takes room in an agent's context."""
+
+import inspect
+from typing import Any
+
+import msgspec
+from mcp.types import Tool, ToolAnnotations
+
+from soda_state.commands.base import KINDS, Query, Request
+from soda_state.commands.snapshot import ReadSnapshot
+
+# What an agent needs to do one task. The rest is mostly for orchestrators and people.
+DEFAULT_KINDS = (
+    "project.snapshot",
+    "project.search",
+    "task.claim",
+    "task.renew",
+    "task.release",
+    "task.block",
+    "task.close",
+    "task.comment",
+    "task.create",
+    "task.show",
+    "worktree.add",
+    "git.commit",
+    "git.merge",
+    "output.record",
+    "memory.read",
+    "memory.append",
+    "input.pending",
+    "input.consume",
+)
+# Checked all the same, and an error names the limit, but not worth their room.
+_UNSAID = {"long", "pattern", "minLength", "maxLength"}
+_UNREACHABLE = 10**9
+
+
+def offered(everything: bool) -> dict[str, type[Request[Any]]]:
+    """Requests by their tool's name, which has no dot because many models' APIs refuse one."""
+    kinds = KINDS if everything else DEFAULT_KINDS
+    return {kind.replace(".", "_"): KINDS[kind] for kind in kinds if not KINDS[kind].internal}
+
+
+def tool_for(name: str, request: type[Request[Any]]) -> Tool:
+    (reference,), definitions = msgspec.json.schema_components([request], ref_template="{name}")
+    own = definitions[reference["$ref"]]
+    fields = {name: _compact(field, definitions) for name, field in own["properties"].items()}
+    is_query = issubclass(request, Query)
+    return Tool(
+        name=name,
+        description=" ".join((inspect.getdoc(request) or "").split()),
+        input_schema={
+            "type": "object",
+            "properties": fields | extra_arguments(request),
+            **({"required": own["required"]} if own.get("required") else {}),
+            "additionalProperties": False,
+        },
+        annotations=ToolAnnotations(
+            read_only_hint=is_query, destructive_hint=request.destructive, open_world_hint=False
+        ),
+    )
+
+
+def extra_arguments(request: type[Request[Any]]) -> dict[str, dict[str, str]]:
+    """Those that are no field of the request."""
+    if request is ReadSnapshot:
+        return {"json": {"type": "boolean", "description": "All of it as JSON, however large."}}
+    if issubclass(request, Query):
+        return {}
+    return {
+        "id": {"type": "string", "description": "A unique id that makes a retry safe."},
+        "actor": {"type": "string", "description": "Your own name, if you are a subagent."},
+    }
+
+
+def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:
+    """With no references and no nulls, which not every model's API takes."""
+    schema = dict(schema)
+    if "$ref" in schema:
+        return _compact(definitions[schema.pop("$ref")] | schema, definitions)
+    options = [option for option in schema.pop("anyOf", ()) if option != {"type": "null"}]
+    if len(options) == 1:
+        return _compact(options[0] | schema, definitions)
+    if options:
+        schema["anyOf"] = [_compact(option, definitions) for option in options]
+    if "items" in schema:
+        schema["items"] = _compact(schema["items"], definitions)
+    if "properties" in schema:
+        schema["properties"] = {
+            n: _compact(s, definitions) for n, s in schema["properties"].items()
+        }
+    if "enum" in schema:
+        schema["type"] = "string"
+    if not schema.get("default"):
+        schema.pop("default", None)
+    if schema.get("maximum", 0) >= _UNREACHABLE:
+        del schema["maximum"]
+    return {key: value for key, value in schema.items() if key not in _UNSAID}
