@@ -1,1 +1,104 @@
-__all__: list[str] = []
+"""The embedded tracker's files in `.sudocode/`, and its audit trail."""
+
+from typing import Annotated, Any, Literal
+
+from soda_state.commands.base import Command, Name, PageSize, PageStart, Query, Result, about
+
+__all__ = [
+    "InstallMergeDriver",
+    "MergeDriver",
+    "ReadTaskHistory",
+    "SetTrackerMode",
+    "SyncClash",
+    "SyncReport",
+    "SyncTracker",
+    "TaskEvent",
+    "TaskHistory",
+]
+
+TrackerMode = Literal["jsonl", "markdown"]
+
+
+class TaskEvent(Result):
+    """`old` and `new` hold the fields that changed; of links and comments, those that did.
+
+    In an `overruled` event, `old` is the value that lost a clash and `new` the one that won.
+    """
+
+    columns = ("created_at", "actor", "action", "old", "new")
+
+    action: Literal["created", "updated", "deleted", "overruled"]
+    old: dict[str, Any]
+    new: dict[str, Any]
+    actor: str | None
+    command_id: str
+    created_at: str
+
+
+class TaskHistory(Result):
+    events: list[TaskEvent]
+
+
+class SyncClash(Result):
+    """A field that was changed both in the Markdown file and in the JSONL."""
+
+    entity_id: str
+    field: str
+    winner: TrackerMode
+    kept: Any
+    lost: Any
+
+
+class SyncReport(Result):
+    """The ids that changed through Markdown files, and the files that could not be taken in."""
+
+    mode: TrackerMode
+    created: list[str]
+    updated: list[str]
+    deleted: list[str]
+    clashes: list[SyncClash]
+    problems: list[str]
+
+
+class MergeDriver(Result):
+    """What git runs, and the file that tells it when. Commit that file."""
+
+    command: str
+    attributes_path: str
+
+
+class ReadTaskHistory(Query[TaskHistory]):
+    """Read the audit trail of a task or spec, oldest first. Embedded tracker only."""
+
+    kind = "task.history"
+    positional = ("task_id",)
+    origin = ("tracker",)
+
+    task_id: Annotated[Name, about("The task or spec, which may have been deleted.")]
+    limit: PageSize = None
+    offset: PageStart = 0
+
+
+class SyncTracker(Command[SyncReport]):
+    """Bring the embedded tracker's Markdown files, JSONL files and SQLite cache into step."""
+
+    kind = "tracker.sync"
+    origin = ("tracker",)
+
+
+class SetTrackerMode(Command[SyncReport]):
+    """Choose which of the embedded tracker's files are the truth, after syncing them."""
+
+    kind = "tracker.mode"
+    positional = ("mode",)
+    origin = ("tracker",)
+
+    mode: Annotated[TrackerMode, about("With markdown, the Markdown files belong in git too.")]
+
+
+class InstallMergeDriver(Command[MergeDriver]):
+    """Have git merge the embedded tracker's files by field. Run it once in each clone."""
+
+    kind = "tracker.install_driver"
+    origin = ("tracker",)
+    local_only = True

@@ -6,6 +6,7 @@ from soda_state.state.embedded import sheet
 from soda_state.state.embedded.entity import KINDS
 from soda_state.state.embedded.folder import Folder
 from soda_state.state.embedded.graph import Graph
+from soda_state.state.embedded.renaming import following_targets
 from soda_state.state.embedded.sheet import Row, Sheet
 from soda_state.system import files
 
@@ -23,6 +24,7 @@ class Contents:
         repeats: list[str],
     ) -> None:
         self.sheets, self.rows, self.graph, self.repeats = sheets, rows, graph, repeats
+        self.is_our_writing = False
         self.damage = [sheet.damage for sheet in sheets.values() if sheet.damage]
 
 
@@ -42,7 +44,7 @@ def read(folder: Folder) -> Contents:
             )
     if known and sheets.keys() == before.keys() and all(sheets[n] is before[n] for n in sheets):
         return known
-    return remember(folder, _index(sheets))
+    return remember(folder, _index(_relinked(sheets) if folder.is_early else sheets))
 
 
 def remember(folder: Folder, contents: Contents) -> Contents:
@@ -51,6 +53,22 @@ def remember(folder: Folder, contents: Contents) -> Contents:
         _remembered.clear()
     _remembered[folder.path] = contents
     return contents
+
+
+def were_written_here(folder: Folder) -> bool:
+    """Whether the files are as this process last wrote them."""
+    known = _remembered.get(folder.path)
+    if known is None or not known.is_our_writing:
+        return False
+    return all(files.read(sheet.path) == sheet.content for sheet in known.sheets.values())
+
+
+def _relinked(sheets: dict[str, Sheet]) -> dict[str, Sheet]:
+    by_uuid = {e.uuid: e for each in sheets.values() for _, e in reversed(each.rows) if e}
+    return {
+        name: each._replace(rows=[following_targets(row, by_uuid) for row in each.rows])
+        for name, each in sheets.items()
+    }
 
 
 def _index(sheets: dict[str, Sheet]) -> Contents:

@@ -1,12 +1,16 @@
 """Turning a batch's changes into files."""
 
+from collections.abc import Iterator
+
 from soda_state.errors import Failed
 from soda_state.state.context import Writing
 from soda_state.state.drafts import Draft, Rewrite
 from soda_state.state.embedded import contents, ignoring
+from soda_state.state.embedded.cache import refreshed
 from soda_state.state.embedded.contents import Contents
-from soda_state.state.embedded.folder import CONFIG, IGNORE, META, Folder, dump_settings
+from soda_state.state.embedded.folder import CACHE, CONFIG, IGNORE, META, Folder, dump_settings
 from soda_state.state.embedded.lines import Encoder
+from soda_state.state.embedded.output import page_rewrites
 from soda_state.state.embedded.sheet import Row
 from soda_state.state.embedded.workspace import Workspace
 from soda_state.system import files
@@ -19,7 +23,14 @@ class TrackerDraft(Draft):
         if found.damage:
             raise Failed("bad_file", f"Nothing was written. {found.damage[0]}")
         self.space = Workspace(self.folder, found)
-        self._kept = 0
+        self.wants_cache = False
+        self._db, self._kept = ctx.db, 0
+        self._new_mode: str | None = None
+
+    def switch_mode(self, mode: str) -> None:
+        """The last thing that a batch does. Pages that Sudocode wrote gain what they lack."""
+        self._new_mode = mode
+        self.space.wants_whole_pages = mode == "markdown"
 
     def keep(self) -> None:
         self._kept = self.space.mark()
@@ -28,28 +39,41 @@ class TrackerDraft(Draft):
         self.space.undo(self._kept)
 
     def save(self) -> list[Rewrite]:
-        if not self.space.touched:
+        if not self._kept and not self._new_mode and not self.wants_cache:
             return []
-        found, written = self.space.found, contents.remember(self.folder, _encode(self.space))
-        # A file that really changes comes first, since that one decides.
-        sheets = sorted(written.sheets.items(), key=lambda item: not item[1].rows)
-        rewrites = [
-            Rewrite(sheet.path, found.sheets[name].content, sheet.content) for name, sheet in sheets
-        ]
-        return [r for r in (*rewrites, *self._settings()) if r.before != r.after]
+        written = self.space.found
+        is_in_use = bool(self.space.touched or self._new_mode) or not self.folder.is_new
+        rewrites = []
+        if self.space.touched or self._new_mode:
+            written = contents.remember(self.folder, _encode(self.space))
+            rewrites += self._sheets(written)
+        rewrites += page_rewrites(self.space, self._db)
+        if self.wants_cache and is_in_use:
+            before = files.read(self.folder.path / CACHE)
+            rewrites.append(Rewrite(self.folder.path / CACHE, before, refreshed(before, written)))
+        if is_in_use:
+            makes_files = any(r.before is None and r.after is not None for r in rewrites)
+            rewrites += self._settings(checks_ignoring=makes_files)
+        return [rewrite for rewrite in rewrites if rewrite.before != rewrite.after]
 
-    def _settings(self) -> list[Rewrite]:
-        folder, rewrites = self.folder, []
-        if self.space.counters:
-            meta = dump_settings(self.space.meta())
-            rewrites.append(Rewrite(folder.path / META, folder.found[META], meta))
-        if folder.is_new:
-            if not folder.is_early:
-                rewrites.append(Rewrite(folder.path / CONFIG, folder.found[CONFIG], b"{}"))
+    def _sheets(self, written: Contents) -> list[Rewrite]:
+        # One that has lines comes first, since the first file decides.
+        sheets = sorted(written.sheets.items(), key=lambda item: not item[1].rows)
+        found = self.space.found.sheets
+        return [Rewrite(sheet.path, found[name].content, sheet.content) for name, sheet in sheets]
+
+    def _settings(self, *, checks_ignoring: bool) -> Iterator[Rewrite]:
+        folder, mode = self.folder, self._new_mode
+        if self.space.counters or (folder.is_early and (folder.is_new or mode)):
+            yield Rewrite(folder.path / META, folder.found[META], dump_settings(self.space.meta()))
+        if mode or (folder.is_new and not folder.is_early):
+            config = folder.settings(CONFIG) | ({"sourceOfTruth": mode} if mode else {})
+            yield Rewrite(folder.path / CONFIG, folder.found[CONFIG], dump_settings(config))
+        if mode or checks_ignoring:
             before = files.read(folder.path / IGNORE)
-            after = ignoring.for_mode(before, is_markdown_first=folder.is_markdown_first)
-            rewrites.append(Rewrite(folder.path / IGNORE, before, after))
-        return rewrites
+            is_markdown_first = mode == "markdown" if mode else folder.is_markdown_first
+            after = ignoring.for_mode(before, is_markdown_first=is_markdown_first)
+            yield Rewrite(folder.path / IGNORE, before, after)
 
 
 def _encode(space: Workspace) -> Contents:
@@ -76,4 +100,6 @@ def _encode(space: Workspace) -> Contents:
         else sheet
         for name, sheet in found.sheets.items()
     }
-    return Contents(sheets, rows, space.graph, found.repeats)
+    written = Contents(sheets, rows, space.graph, found.repeats)
+    written.is_our_writing = True
+    return written

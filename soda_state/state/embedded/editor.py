@@ -126,7 +126,9 @@ class Editor:
     ) -> None:
         if way := route(first, start, step):
             shown = " -> ".join([start, *way] if len(way) < 12 else [start, first, "...", start])
-            raise Rejected("cycle", f"{start} {fault}: {shown}. Remove one of these links first.")
+            raise Rejected(
+                "invalid", f"That makes a cycle, as {start} {fault}: {shown}. Remove a link first."
+            )
 
     def _parent_of(self, entity_id: str) -> list[str]:
         parent = self.graph.parent(self.graph.entities[entity_id])

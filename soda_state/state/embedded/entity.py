@@ -34,6 +34,9 @@ class Feedback(msgspec.Struct, frozen=True, gc=False):
     created_at: str | None = None
     updated_at: str | None = None
 
+    def about(self, entity_id: str) -> "Feedback":
+        return msgspec.structs.replace(self, to_id=entity_id)
+
 
 class Entity(msgspec.Struct, frozen=True, gc=False):
     """Fields have the names of the JSONL keys."""

@@ -12,6 +12,7 @@ from soda_state.system import files
 
 NAME = ".sudocode"
 CONFIG, META, IGNORE = "config.json", "meta.json", ".gitignore"
+ATTRIBUTES = ".gitattributes"
 CACHE = "cache.db.soda"  # Sudocode's own `.gitignore` covers this name.
 
 
@@ -45,7 +46,7 @@ class Folder:
             for kind in KINDS
             if (self.path / f"{kind}s").is_dir()
             for entry in os.scandir(self.path / f"{kind}s")
-            if is_page(entry.name) and entry.is_file()
+            if is_page(entry.name) and entry.is_file(follow_symlinks=False)
         )
 
 
@@ -77,7 +78,7 @@ def dump_settings(values: dict[str, Any]) -> bytes:
 def tracked_paths(root: Path) -> list[str]:
     """The existing files that belong in git, relative to the main checkout."""
     folder = Folder(root)
-    names = [name for name in (IGNORE, CONFIG, META) if (folder.path / name).exists()]
+    names = [name for name in (IGNORE, ATTRIBUTES, CONFIG, META) if (folder.path / name).exists()]
     names += [name for kind in KINDS for name in folder.sheets[kind]]
     if folder.is_markdown_first:
         names += folder.page_names()

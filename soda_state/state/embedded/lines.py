@@ -167,13 +167,16 @@ class Encoder:
 
     def _edge(self, source: Entity, edge: Edge) -> Record:
         target = self._lookup(edge.to)
-        return {
+        record = {
             "from": source.id,
             "from_type": source.kind,
             "to": edge.to,
             "to_type": target.kind if target else "issue",
             "type": edge.type,
         }
+        if self._is_early and target and target.uuid and target.kind != source.kind:
+            record["to_uuid"] = target.uuid  # Counters collide in merges; see `following_targets`.
+        return record
 
     def _set_feedback(self, record: Record, entity: Entity) -> Record:
         metadata = next(filter(_is_ours, _links(record)), {}).get("metadata") or {}

@@ -1,12 +1,12 @@
 """One command's way to write to the embedded tracker, and a query's way to read it."""
 
-from functools import partial
 from typing import Any
 
 import msgspec
 
+from soda_state.commands.embedded import SyncReport, TrackerMode
 from soda_state.commands.tasks import Comment
-from soda_state.errors import Rejected
+from soda_state.errors import Failed, Rejected
 from soda_state.state.context import Reading, Writing
 from soda_state.state.embedded import audit, contents, ids, times
 from soda_state.state.embedded.board import EmbeddedBoard, as_comment, as_edge
@@ -14,26 +14,73 @@ from soda_state.state.embedded.draft import TrackerDraft
 from soda_state.state.embedded.editor import Editor
 from soda_state.state.embedded.entity import Edge, Entity, Feedback, Kind
 from soda_state.state.embedded.folder import Folder
+from soda_state.state.embedded.intake import Intake
+from soda_state.state.embedded.pages import name_for
+from soda_state.state.embedded.workspace import Workspace
 from soda_state.state.tasks.tracker import Changes, Link, NewTask
+
+_MOST_WARNINGS = 20
+_MAX_TITLE_CHARACTERS = 500
 
 
 def read_board(ctx: Reading) -> EmbeddedBoard:
-    found = contents.read(Folder(ctx.location.root))
+    folder = Folder(ctx.location.root)
+    found = contents.read(folder)
     for problem in found.damage or found.repeats:
         ctx.warn(problem)
-    return EmbeddedBoard(found.graph)
+    if not folder.is_markdown_first:
+        return EmbeddedBoard(found.graph)
+    space = Workspace(folder, found)
+    _take_in(ctx, space)
+    return EmbeddedBoard(space.graph)
 
 
 def open_tracker(ctx: Writing) -> "EmbeddedTracker":
-    return EmbeddedTracker(ctx, ctx.draft("sudocode", lambda: TrackerDraft(ctx)))
+    tracker = EmbeddedTracker(ctx)
+    if tracker.draft.folder.is_markdown_first and not tracker.draft.space.placements:
+        tracker.take_in()
+    return tracker
+
+
+def _take_in(ctx: Reading, space: Workspace) -> Intake:
+    intake = Intake(space, ctx.db, times.from_seconds(ctx.envelope.accepted_at))
+    intake.run()
+    for problem in list(intake.problems.values())[:_MOST_WARNINGS]:
+        ctx.warn(problem)
+    return intake
 
 
 class EmbeddedTracker:
-    def __init__(self, ctx: Writing, draft: TrackerDraft) -> None:
-        self.draft, self.graph = draft, draft.space.graph
+    def __init__(self, ctx: Writing) -> None:
+        self.draft = ctx.draft("sudocode", lambda: TrackerDraft(ctx))
+        self.graph = self.draft.space.graph
         self._ctx = ctx
         now = times.from_seconds(ctx.envelope.accepted_at)
-        self._editor = Editor(draft.space, now, partial(audit.record_change, ctx))
+        self._editor = Editor(self.draft.space, now, self._observe)
+
+    def take_in(self) -> Intake:
+        """Make edits to the Markdown files part of this command."""
+        intake = _take_in(self._ctx, self.draft.space)
+        for old, new in intake.changes:
+            audit.record_change(self._ctx, old, new)
+        for clash in intake.clashes:
+            id, field = clash.entity_id, clash.field
+            audit.record(self._ctx, id, "overruled", {field: clash.lost}, {field: clash.kept})
+            self._ctx.warn(
+                f"{id}: {field} was changed in both files, and the {clash.winner} side is newer. "
+                f"`soda-state task history {id}` has the other value."
+            )
+        return intake
+
+    def sync(self) -> SyncReport:
+        intake = self.take_in()
+        self.draft.wants_cache = True
+        created = [new.id for old, new in intake.changes if new and not old]
+        deleted = [old.id for old, new in intake.changes if old and not new]
+        updated = {new.id for old, new in intake.changes if old and new} - {*created, *deleted}
+        mode: TrackerMode = "markdown" if self.draft.folder.is_markdown_first else "jsonl"
+        problems = [*intake.problems.values(), *self.draft.space.found.repeats]
+        return SyncReport(mode, created, sorted(updated), deleted, intake.clashes, problems)
 
     def board(self) -> EmbeddedBoard:
         return EmbeddedBoard(self.graph)
@@ -78,7 +125,10 @@ class EmbeddedTracker:
     def add(self, kind: Kind, text: str, **fields: Any) -> Entity:
         uuid = self._new_uuid()
         blank = Entity(self.draft.space.new_id(kind, uuid), kind, uuid, created_by=self._ctx.actor)
-        return self._editor.add(blank.replace(**fields, **self._text_fields(blank, text)))
+        entity = blank.replace(**fields, **self._text_fields(blank, text))
+        if kind == "spec":
+            entity = entity.replace(file_path=name_for(entity, is_early=self.draft.folder.is_early))
+        return self._editor.add(entity)
 
     def edit(self, entity_id: str, text: str | None, **given: Any) -> Entity:
         """None leaves a field as it is, and an empty string clears one."""
@@ -94,6 +144,17 @@ class EmbeddedTracker:
         if text is not None and text != entity.text:
             changes |= self._text_fields(entity, text)
         return self._editor.change(entity_id, **changes)
+
+    def _observe(self, old: Entity | None, new: Entity | None) -> None:
+        if new and len(new.title) > _MAX_TITLE_CHARACTERS and not (old and old.title == new.title):
+            raise Rejected(
+                "invalid",
+                f"title may have at most {_MAX_TITLE_CHARACTERS} characters. Put the rest in the "
+                "description.",
+            )
+        if new and (problem := self.draft.space.unreadable.get(new.id)):
+            raise Failed("bad_file", f"Nothing was written. {problem}")
+        audit.record_change(self._ctx, old, new)
 
     def _text_fields(self, entity: Entity, text: str) -> dict[str, str]:
         if self.draft.folder.is_early and entity.kind == "issue" and not entity.content:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from soda_state.state.embedded import ids
 from soda_state.state.embedded.contents import Contents
@@ -11,6 +11,15 @@ from soda_state.state.embedded.folder import META, Folder
 
 K = TypeVar("K")
 V = TypeVar("V")
+
+
+class Placement(NamedTuple):
+    """An entity's Markdown file as it was found. None stands for no file."""
+
+    name: str | None
+    content: bytes | None
+    is_hand_made: bool
+    is_settled: bool = False  # It, the ledger and the JSONL agree.
 
 
 class Workspace:
@@ -22,6 +31,9 @@ class Workspace:
         self.touched: dict[str, bool] = {}  # The ids of entities that may differ from `found`.
         self.counters: dict[Kind, int] = {}  # The early dialect's next numbers, where they moved.
         self.newest: dict[Kind, str] = {}  # When the last entity was created.
+        self.placements: dict[str, Placement] = {}  # By id, once the files have been looked at.
+        self.unreadable: dict[str, str] = {}  # By id, what is wrong with its file.
+        self.wants_whole_pages = False
         self._undoing: list[Callable[[], object]] = []
 
     def put(self, entity_id: str, entity: Entity | None) -> None:

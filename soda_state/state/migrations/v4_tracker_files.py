@@ -20,11 +20,9 @@ def migrate(db: Database) -> None:
         CREATE TABLE tracker_pages (
             entity_id TEXT PRIMARY KEY,
             name TEXT NOT NULL,
-            digest BLOB NOT NULL,
-            entity_digest BLOB NOT NULL,
+            digest TEXT NOT NULL,
             is_hand_made INTEGER NOT NULL,
-            entity BLOB NOT NULL,
-            previous BLOB
+            entity TEXT NOT NULL
         );
         """
     )

@@ -1,0 +1,95 @@
+"""The commands that concern the tracker's files and its audit trail."""
+
+import shlex
+import sys
+
+import msgspec
+
+from soda_state.commands.embedded import (
+    InstallMergeDriver,
+    MergeDriver,
+    ReadTaskHistory,
+    SetTrackerMode,
+    SyncReport,
+    SyncTracker,
+    TaskEvent,
+    TaskHistory,
+)
+from soda_state.errors import Failed, Rejected
+from soda_state.state.context import Reading, Writing
+from soda_state.state.embedded.folder import ATTRIBUTES, NAME
+from soda_state.state.embedded.tracker import EmbeddedTracker, no_such_entity, read_board
+from soda_state.state.registry import handles
+from soda_state.state.tasks.choice import require_embedded
+from soda_state.system import faults, files
+
+_DRIVER = "soda-state"
+_MERGED_BY_FIELD = ("*.jsonl", "meta.json", "issues/*.md", "specs/*.md")
+
+
+@handles(ReadTaskHistory)
+def read_task_history(query: ReadTaskHistory, ctx: Reading) -> TaskHistory:
+    require_embedded(ctx)
+    rows = ctx.db.execute(
+        "SELECT action, old, new, actor, command_id, created_at FROM tracker_events "
+        "WHERE entity_id = ? ORDER BY id",
+        (query.task_id,),
+    ).fetchall()
+    if not rows and query.task_id not in read_board(ctx).graph.entities:
+        raise no_such_entity(query.task_id)
+    decode = msgspec.json.decode
+    return TaskHistory(
+        [
+            TaskEvent(action, decode(old), decode(new), *rest)
+            for action, old, new, *rest in rows[query.offset :][: query.limit]
+        ]
+    )
+
+
+@handles(SyncTracker)
+def sync_tracker(command: SyncTracker, ctx: Writing) -> SyncReport:
+    require_embedded(ctx)
+    ctx.alone()
+    return EmbeddedTracker(ctx).sync()
+
+
+@handles(SetTrackerMode)
+def set_tracker_mode(command: SetTrackerMode, ctx: Writing) -> SyncReport:
+    require_embedded(ctx)
+    ctx.alone()
+    tracker = EmbeddedTracker(ctx)
+    report = tracker.sync()
+    if report.mode == "markdown" != command.mode:
+        ctx.warn(
+            "Git goes on tracking the Markdown files that it has. To stop that, run: "
+            f"git rm --cached --ignore-unmatch '{NAME}/issues/*.md' '{NAME}/specs/*.md'"
+        )
+    if report.mode != command.mode:
+        tracker.draft.switch_mode(command.mode)
+    report.mode = command.mode
+    return report
+
+
+@handles(InstallMergeDriver)
+def install_merge_driver(command: InstallMergeDriver, ctx: Writing) -> MergeDriver:
+    """Each step changes nothing the second time, so none needs an intent."""
+    require_embedded(ctx)
+    root = ctx.location.root
+    if ctx.location.git_folder is None:
+        raise Rejected("bad_checkout", f"{root} is not in a git repository. Run `git init` first.")
+    # By its whole path, as git may be run where PATH has no soda-state. With -P, a folder of the
+    # repository cannot stand in for our package.
+    program = shlex.quote(sys.executable).replace("%", "%%")
+    driver = f"{program} -P -m soda_state tracker merge-driver %O %A %B %P"
+    done = ctx.run(["git", "config", "--local", f"merge.{_DRIVER}.driver", driver], cwd=root)
+    if done.status != 0:
+        raise Failed("io_error", f"git could not record the merge driver: {done.words}")
+    path = root / NAME / ATTRIBUTES
+    lines = (files.read(path) or b"").splitlines()
+    wanted = [f"{pattern} merge={_DRIVER}".encode() for pattern in _MERGED_BY_FIELD]
+    if missing := [line for line in wanted if line not in lines]:
+        faults.point("driver.before_attributes")
+        path.parent.mkdir(exist_ok=True)
+        files.replace(path, b"\n".join([*lines, *missing, b""]))
+        faults.point("driver.attributes_written")
+    return MergeDriver(driver, f"{NAME}/{ATTRIBUTES}")

@@ -1,0 +1,45 @@
+"""Telling other people's changes to the files from our own, by their content."""
+
+import sqlite3
+from collections.abc import Iterable
+from pathlib import Path
+
+from soda_state.state.embedded import contents, ledger
+from soda_state.state.embedded.folder import Folder, is_page
+from soda_state.system import files
+
+
+class Changes:
+    """At first every page is in doubt, as any may have been edited while nobody watched."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._pages: set[str] = set()
+        self._all_pages, self._sheets = True, False
+
+    @property
+    def are_pending(self) -> bool:
+        return bool(self._pages) or self._all_pages or self._sheets
+
+    def note(self, paths: Iterable[Path]) -> None:
+        for path in paths:
+            if path.name in ("issues", "specs"):
+                self._all_pages = True
+            elif path.name in ("issues.jsonl", "specs.jsonl"):
+                self._sheets = True
+            elif path.parent.name in ("issues", "specs") and is_page(path.name):
+                self._pages.add(f"{path.parent.name}/{path.name}")
+
+    def need_sync(self, db: sqlite3.Connection) -> bool:
+        """Whether what was noted calls for one. It is then forgotten."""
+        folder, known = Folder(self._root), ledger.digests(db)
+        names = {*folder.page_names(), *known} if self._all_pages else self._pages
+        sheets = self._sheets
+        self._pages, self._all_pages, self._sheets = set(), False, False
+        if sheets and not contents.were_written_here(folder):
+            return True
+        for name in names:
+            content = files.read(folder.path / name)
+            if (None if content is None else ledger.digest(content)) != known.get(name):
+                return True
+        return False

@@ -1,0 +1,21 @@
+from soda_state.commands import CreateTask, InstallMergeDriver, SetTrackerMode, SyncTracker
+
+
+def sync(soda, repo):
+    soda.call(CreateTask("Old title"))
+    (page,) = (repo / ".sudocode/issues").iterdir()
+    page.write_text(page.read_text().replace("Old title", "New title"))
+    page.with_name("note.md").write_text("# Written by hand\n")
+    return SyncTracker()
+
+
+def mode(soda, repo):
+    soda.call(CreateTask("A task"))
+    return SetTrackerMode("markdown")
+
+
+def install_driver(soda, repo):
+    return InstallMergeDriver()
+
+
+SCENARIOS = {"tracker.sync": sync, "tracker.mode": mode, "tracker.install_driver": install_driver}

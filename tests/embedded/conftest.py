@@ -1,0 +1,20 @@
+import pytest
+
+from soda_state.commands import UseTracker
+
+
+@pytest.fixture(autouse=True)
+def embedded_tracker(sealed_off, monkeypatch):
+    monkeypatch.setenv("SODA_TRACKER", "sudocode")
+
+
+@pytest.fixture
+def soda(soda):
+    soda.actor = "agent"
+    soda.call(UseTracker("sudocode"))
+    return soda
+
+
+@pytest.fixture
+def folder(repo):
+    return repo / ".sudocode"
