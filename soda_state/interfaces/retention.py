@@ -17,6 +17,7 @@ from soda_state.state.upkeep import DAY_SECONDS, PORTION, STEPS, overdue
 from soda_state.writer.events import Log
 
 LOOK_SECONDS = 60.0
+_AFTER_PRUNING_SECONDS = 3600.0  # Or a trickle of pruning would fill the journal.
 _BETWEEN_PORTIONS_SECONDS = 0.1
 
 
@@ -58,7 +59,7 @@ class _Keeper:
             self._note_age(reader.db, period)
             while prune := overdue(self._project, reader.db, self._aged_through):
                 if self._apply(prune, reader) < PORTION:
-                    return min(max(period / STEPS, 1), DAY_SECONDS)
+                    return min(max(period / STEPS, 1), _AFTER_PRUNING_SECONDS)
         return min(max(period / STEPS, 1), LOOK_SECONDS)
 
     def _note_age(self, db: sqlite3.Connection, period: float) -> None:

@@ -45,7 +45,7 @@ def prune_journal(command: PruneJournal, ctx: Writing) -> Pruned:
         """,
         {"before": before, "cutoff": cutoff, "queued": _queued_ids(ctx, cutoff)},
     ).rowcount
-    if not removed and command == PruneJournal() and _has_older(ctx.db, cutoff):
+    if not removed and command == PruneJournal() and _has_older(ctx.db, now, days):
         ctx.warn(
             f"Some receipts look older than {days:g} days, but were kept: the project was idle, or "
             f"the clock jumped. If the clock is right, give --older-than-days {days:g}."
@@ -60,6 +60,8 @@ def overdue(project: Project, db: sqlite3.Connection, aged_through: int = 0) -> 
     """
     with suppress(Failed, OSError):  # Without its settings, we cannot know what may go.
         now, days = time.time(), project.settings().retention_days
+        if not _has_older(db, now, days * (STEPS + 2) / STEPS):
+            return None  # The usual answer, without the walk.
         before = max(_first_to_keep(db, now, days), aged_through + 1)
         bounds = {"before": before, "cutoff": _cutoff(now, days)}
         # Pruning leaves a receipt too, so removing just one would never end.
@@ -93,9 +95,11 @@ def _finished_at(db: sqlite3.Connection, seq: int) -> str:
     return finished_at
 
 
-def _has_older(db: sqlite3.Connection, cutoff: str) -> bool:
-    oldest = db.execute("SELECT finished_at FROM receipts ORDER BY seq LIMIT 1").fetchone()
-    return oldest is not None and oldest[0] < cutoff
+def _has_older(db: sqlite3.Connection, now: float, days: float) -> bool:
+    """By the first receipt, passing over any that a wrong clock dated in the future."""
+    select = "SELECT finished_at FROM receipts WHERE finished_at <= ? ORDER BY seq LIMIT 1"
+    first = db.execute(select, (clock.timestamp(now),)).fetchone()
+    return first is not None and first[0] < _cutoff(now, days)
 
 
 def _cutoff(now: float, days: float) -> str:

@@ -30,7 +30,7 @@ def memory(e):
     old = e.client.call(c.ReadMemory())
     new = e.call(c.ReplaceMemory(f"{old.text}edited\n", old.version), expected=["stale_version"])
     if new.receipt.error is None:
-        e.call(c.RestoreMemory(old.version, new.version), expected=["stale_version"])
+        e.call(c.RestoreMemory(new.sent.if_version, new.version), expected=["stale_version"])
 
 
 def a_run(e):

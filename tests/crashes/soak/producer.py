@@ -34,7 +34,8 @@ class Episode:
         receipt = self._send(command, store, expected, True, checkout)
         if receipt.error and receipt.error.code not in expected:
             raise _Abandoned
-        return SimpleNamespace(**(receipt.result or {}), receipt=receipt)
+        sent = self._ledger.entries[receipt.id].command  # By a predecessor, perhaps.
+        return SimpleNamespace(**(receipt.result or {}), receipt=receipt, sent=sent)
 
     def submit(self, command, store=None):
         self._send(command, store, (), self._random.random() < 0.3, None)
