@@ -33,7 +33,7 @@ class Intake:
         self.problems: dict[str, str] = {}  # By the file's name.
         self._space, self._folder, self._entities = space, space.folder, space.graph.entities
         self._editor = Editor(space, now, lambda old, new: self.changes.append((old, new)))
-        self._ledger = ledger.entries(db)
+        self._db, self._ledger = db, ledger.entries(db)
         self._by_name = {entry.name: entry for entry in self._ledger.values()}
 
     def run(self) -> None:
@@ -127,6 +127,8 @@ class Intake:
         if current.kind != file.kind:
             raise PageError(1, f"its id, {current.id}, belongs in {current.kind}s/")
         page = file.page or Page(file.content, file.kind)
+        if file.page and os.path.exists(f"{self._folder.path}/{file.name}{UNAPPLIED}"):
+            base = ledger.previous(self._db, current.id)
         if base and base.uuid != current.uuid and "uuid" in page.blocks:
             if page.blocks["uuid"].word() == current.uuid:
                 base = None
@@ -137,8 +139,6 @@ class Intake:
         elif file.page is None:
             return False
         else:
-            if os.path.exists(f"{self._folder.path}/{file.name}{UNAPPLIED}"):
-                base = None  # The ledger has a version that never reached the file.
             wanted = self._merge(file, base, current, page.applied_to(base or current))
         changes = {name: getattr(wanted, name) for name in differences(current, wanted)}
         self._editor.change(current.id, **changes)

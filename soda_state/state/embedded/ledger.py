@@ -42,12 +42,21 @@ def entry(db: sqlite3.Connection, entity_id: str) -> Entry | None:
     return Entry(*row) if row else None
 
 
+def previous(db: sqlite3.Connection, entity_id: str) -> Entity | None:
+    """The base of a file that was edited just as we went to replace it."""
+    select = "SELECT previous FROM tracker_pages WHERE entity_id = ? AND previous IS NOT NULL"
+    row = db.execute(select, (entity_id,)).fetchone()
+    return _decode(row[0]) if row else None
+
+
 def record(
     db: sqlite3.Connection, entity: Entity, name: str, content: bytes, is_hand_made: bool
 ) -> None:
+    encoded = msgspec.json.encode(entity).decode()
     db.execute(
-        "REPLACE INTO tracker_pages VALUES (?, ?, ?, ?, ?)",
-        (entity.id, name, digest(content), is_hand_made, msgspec.json.encode(entity).decode()),
+        "REPLACE INTO tracker_pages VALUES "
+        "(?, ?, ?, ?, ?, (SELECT entity FROM tracker_pages WHERE entity_id = ?))",
+        (entity.id, name, digest(content), is_hand_made, encoded, entity.id),
     )
 
 

@@ -63,11 +63,14 @@ def _usual_place(space: Workspace, db: sqlite3.Connection, entity_id: str) -> Pl
 
 
 def _name(space: Workspace, entity: Entity, place: Placement, taken: set[str]) -> str | None:
-    """A file follows its title unless a person named it. None if another is in the way."""
+    """A file follows its title unless a person may have it open. None if another is in the way."""
     is_early = space.folder.is_early
     name = pages.name_for(entity, is_early=is_early)
     old = space.found.graph.entities.get(entity.id)
-    if place.name and (old is None or place.name != pages.name_for(old, is_early=is_early)):
+    is_ours = (
+        old and not place.is_hand_made and place.name == pages.name_for(old, is_early=is_early)
+    )
+    if place.name and not is_ours:
         return place.name
     if name.casefold() in taken or os.path.lexists(space.folder.path / name):
         if place.name or not entity.file_path:

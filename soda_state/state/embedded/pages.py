@@ -43,7 +43,7 @@ class Page:
 
     def line_about(self, message: str) -> int:
         """The line of the link that a refusal speaks of."""
-        names = set(re.findall(r"\w[\w.-]*\w", message)) - {self.id}
+        names = set(re.findall(r"\w[\w.-]*\w", message))
         for key, block in self.blocks.items():
             is_link = fields.field_of(key) in ("parent_id", "relationships", "blocked_by")
             if is_link and names & set(re.findall(r"\w[\w.-]*\w", block.raw)):

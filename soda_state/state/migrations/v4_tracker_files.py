@@ -22,7 +22,8 @@ def migrate(db: Database) -> None:
             name TEXT NOT NULL,
             digest TEXT NOT NULL,
             is_hand_made INTEGER NOT NULL,
-            entity TEXT NOT NULL
+            entity TEXT NOT NULL,
+            previous TEXT
         );
         """
     )
