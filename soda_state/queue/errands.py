@@ -111,8 +111,8 @@ def pack_reply(reply: Reply) -> bytes:
         if len(data) <= MAX_REPLY_BYTES:
             return data
         code, flaw = "too_large", f"is over {MAX_REPLY_BYTES >> 20} MiB"
-    except UnicodeError:
-        code, flaw = "unsupported", "holds text that is not valid Unicode"
+    except (TypeError, ValueError, RecursionError):
+        code, flaw = "unsupported", "holds something that JSON cannot, such as invalid Unicode"
     error = Failed(code, f"The answer {flaw}. Ask for less, or ask on the writer's machine.")
     return pack_reply(Reply(Receipt.of_error(error, reply.receipt.id, reply.receipt.kind)))
 

@@ -129,11 +129,11 @@ def test_a_slow_command_delays_only_those_who_wait_for_it(relay, connect, projec
         with refused("still_queued", match=ticket.id, kind=StillQueued) as caught:
             ticket.result(timeout=0)
         assert caught.value.command_id == ticket.id
-        with refused("still_queued", match="Query .* Earlier commands are queued"):
+        with refused("still_queued", match=f"Query .* waits for command {ticket.id}"):
             slow.call(ReadMemory(), timeout=0)
         with refused("still_queued", match="Command given-up is still queued"):
             other.call(AppendMemory("last"), id="given-up", timeout=0)
-        with refused("still_queued"):
+        with refused("still_queued", match="waits for command given-up"):
             other.call(ReadMemory(), timeout=0)
     assert lines(other) == ["early", "late", "last"]
 

@@ -96,11 +96,11 @@ class Desk:
                 return Reply(receipt, following=list(self._read_ahead(held.following)))
             if held.position not in queued:
                 raise _lost(subject)
-        elif held.position not in queued and self.reads.is_prepared():
+        elif self.reads.is_prepared() and held.position not in queued:
             return self._pass_on(held, subject)
         if not held.is_due(held.wait_seconds):
             return None
-        return held.reply(held.refusal(self._why_queued(subject)), held.wait_seconds)
+        return held.reply(held.refusal(self._why_queued(held)), held.wait_seconds)
 
     def _read_ahead(self, keys: list[Key]) -> Iterator[Receipt]:
         size = 0
@@ -168,9 +168,11 @@ class Desk:
             return f"The worker is paused: {worker.paused}" if worker.paused else None
         return self._trouble
 
-    def _why_queued(self, subject: Key | Envelope) -> StillQueued:
-        usual = "The wait is over." if isinstance(subject, Key) else "Earlier commands are queued."
-        return StillQueued("still_queued", self._writer_trouble() or usual)
+    def _why_queued(self, held: Held) -> StillQueued:
+        reason = self._writer_trouble() or "The wait is over."
+        if isinstance(held.subject, Envelope) and (ahead := self.reads.id_at(held.position)):
+            reason = f"It waits for command {ahead}, which is still queued. {reason}"
+        return StillQueued("still_queued", reason)
 
 
 def _lost(key: Key) -> Failed:
