@@ -14,7 +14,6 @@ URL_VARIABLE = "SODA_BROKER_URL"
 _OPTIONS = {
     "protocol": 2,
     "socket_connect_timeout": 5,
-    "socket_keepalive": True,
     "socket_timeout": 10,  # Longer than any of our blocking reads.
 }
 _DURABLE = {"appendonly": "yes", "appendfsync": "always", "maxmemory-policy": "noeviction"}

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import tempfile
 import time
 import traceback
 from datetime import datetime
@@ -26,7 +27,7 @@ from soda_state.errors import SodaError
 from soda_state.interfaces.relay.waits import envelope_of
 from soda_state.queue import errands
 from soda_state.queue.broker import Broker
-from tests.relay.servers import PASSWORD, url_of
+from tests.relay.servers import PASSWORD, Redis, url_of
 from tests.relay.steps import lines, list_of
 from tests.support import git, refused
 
@@ -194,6 +195,21 @@ def test_a_password_that_redis_quotes_back_is_left_out(broker):
 def test_a_password_may_be_percent_encoded(broker, connect):
     broker.client.config_set("requirepass", "a/b@c#d")
     assert connect(url_of(broker.port, "a%2Fb%40c%23d")).submit(AppendMemory("a")).id
+
+
+def test_redis_may_be_on_a_unix_socket(connect, serve):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # Short enough for a socket.
+        server = Redis(folder, "--unixsocket", f"{folder}/redis")
+        url = f"unix://:{PASSWORD}@{folder}/redis"
+        try:
+            with serve(url=url):
+                assert connect(url).call(AppendMemory("a")).version
+        finally:
+            server.kill()
+
+
+def test_a_tls_url_is_shown_by_host_and_port_alone():
+    assert str(Broker("rediss://agent:hunter2@127.0.0.1:1/2?socket_timeout=60")) == "127.0.0.1:1"
 
 
 @pytest.mark.parametrize("project_id", ["", "my-project"])
