@@ -81,7 +81,7 @@ def _parts(snapshot: Snapshot, long: int) -> Iterator[_Part]:
     }
     errors = [_item(f"{name}: {s.error.message}", long) for name, s in sections.items() if s.error]
     inputs = [
-        _item(f"input {i.id} ({_facts(i.type, i.actor)}): {i.content}", long)
+        _item(f"input {i.id} ({_facts(i.type, i.actor)}): {i.content or i.type}", long)
         for i in snapshot.inputs.inputs
     ]
     spec = snapshot.run.current.spec_content if snapshot.run.current else ""
@@ -107,12 +107,12 @@ def _overview(snapshot: Snapshot) -> Iterator[str]:
             f"({len(work.ready)} ready, {len(work.blocked)} blocked), {len(work.closed)} closed"
         )
     if not code.error:
-        diff = code.diff
+        diff = code.diff if code.commits else None
         yield "Code: " + _facts(
             f"on {code.branch or 'a detached HEAD'}",
             f"at {code.head[:10]}" if code.head else "no commits yet",
             "uncommitted changes" if code.staged or code.unstaged or code.untracked else "clean",
-            diff and f"+{diff.insertions} -{diff.deletions} since {code.base}",
+            f"+{diff.insertions} -{diff.deletions} since {code.base}" if diff else None,
         )
 
 
