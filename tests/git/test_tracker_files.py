@@ -108,7 +108,9 @@ def test_they_arrive_with_a_branch_where_there_were_none(embedded, soda, repo):
     assert soda.call(CheckoutBranch("main")).changed_tasks == [task]
     assert changes(repo) == []
     assert soda.call(CheckoutBranch("before-tasks", follow_tasks=True)).changed_tasks == [task]
-    assert changes(repo) == []
+    assert not (repo / ".sudocode" / "issues.jsonl").exists()
+    write(repo, {".sudocode/issues/generated.md": "No longer ignored\n"})
+    assert soda.call(CommitFiles("Code", all=True)).commit is None
 
 
 def test_a_branch_with_fewer_tasks_is_not_taken_for_a_file_cut_short(double, soda, repo):

@@ -45,9 +45,10 @@ def commit_files(command: CommitFiles, ctx: Writing) -> Committed:
     editor = in_worktree(start_editing(ctx), command.worktree)
 
     def select(status: Status) -> set[str]:
+        tracker_files = TrackerPaths(ctx, with_generated=True)
         if command.all:
-            return selection.select_all(editor, status, TrackerPaths(ctx))
-        return selection.select_named(editor, status, command.paths, TrackerPaths(ctx))
+            return selection.select_all(editor, status, tracker_files)
+        return selection.select_named(editor, status, command.paths, tracker_files)
 
     branch = command.branch or (None if command.worktree else ctx.envelope.origin.get("branch"))
     order = _Order(command.message, branch, select, command.all, command.allow_conflict_markers)

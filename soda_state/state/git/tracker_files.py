@@ -34,17 +34,23 @@ class TaskEffects(msgspec.Struct):
 
 
 class TrackerPaths:
-    """Holds every path that is the tracker's, or would be if the file were there."""
+    """Holds every path that the tracker keeps in git, or would if the file were there.
 
-    def __init__(self, ctx: Reading) -> None:
-        self._root = ctx.location.root
+    `with_generated` adds the pages that it writes for people. They show as untracked on a branch
+    that lacks its `.gitignore`.
+    """
+
+    def __init__(self, ctx: Reading, *, with_generated: bool = False) -> None:
+        self._root, self._with_generated = ctx.location.root, with_generated
         self._paths = set(choice.tracked_paths(ctx))
         self._is_embedded = choice.tracker_name(ctx) == "sudocode"
 
     def __contains__(self, path: object) -> bool:
         name = str(path)
+        if name in self._paths:
+            return True
         is_content = self._is_embedded and _EMBEDDED_CONTENT.fullmatch(name) is not None
-        return name in self._paths or (is_content and not (self._root / name).exists())
+        return is_content and (self._with_generated or not (self._root / name).exists())
 
     def exist(self) -> bool:
         return any((self._root / path).exists() for path in self._paths)
