@@ -38,6 +38,9 @@ class _Handler(BaseHTTPRequestHandler):
         self._event({"role": "assistant", "content": "re: "})
         if question.startswith("slowly"):
             self.server.may_finish.wait(60)
+        if question == "halves":
+            for half in ("\ud83d", "\ude00", "\ud83d"):
+                self._event({"content": half})
         if question == "garble":
             self.wfile.write(b"data: {oops\n\n")
         if question not in ("break off", "garble", "slowly, to be stopped"):

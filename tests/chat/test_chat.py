@@ -7,14 +7,17 @@ import sqlite3
 import subprocess
 import sys
 from contextlib import closing, contextmanager
+from typing import TypedDict
 
 import pytest
 
+from soda_state import SodaSaver
 from soda_state.commands import AppendMemory, ClearThread, ListThreads, ReadMemory, ShowThread
 from soda_state.interfaces.chat.environment import Environment
 from soda_state.state.threads import checkpoints_path
 from tests.crashes.scenarios.threads import step
 from tests.support import ROOT, SODA, cli, project_of, refused
+from tests.threads.graphs import chain, on
 
 SLASH_COMMANDS = ("/session-clear", "/memory-clear", "/reset")
 
@@ -142,14 +145,20 @@ def test_a_turn_that_fails_gives_advice_and_is_forgotten(repo, soda, provider):
         chat.read_to("kimi> re: ")
         chat.process.send_signal(signal.SIGINT)
         chat.read_to("Stopped.\n")
-        chat.say("still there?")
-        assert provider.heard() == ["hello", "re: hello", "still there?"]
+        chat.say("halves")
+        chat.say("there?")
+        assert provider.heard() == ["hello", "re: hello", "halves", "re: 😀\ufffdhalves", "there?"]
 
         chat.type("slowly")
         chat.read_to("kimi> re: ")
         soda.call(ClearThread("default-thread"))
         provider.may_finish.set()
         assert "was cleared meanwhile, so this turn was not saved" in chat.say("")
+
+        with SodaSaver.open(repo) as saver:
+            other = chain(saver, lambda state: state, state=TypedDict("Other", {"messages": list}))
+            other.invoke({"messages": [7]}, on("default-thread"))
+        assert "choose a new MEMCLI_THREAD_ID" in chat.say("hello")
 
 
 def test_a_missing_key_fails_each_turn_and_nothing_else(repo, provider, tmp_path):

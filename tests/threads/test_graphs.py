@@ -166,15 +166,19 @@ def test_a_stream_that_is_closed_early_leaves_nothing_unsaved(saver, rival):
     assert steps_kept(saver, rival) == steps_kept(memory, memory) != []
 
 
-def test_a_quick_turn_is_one_command(saver, soda, monkeypatch):
-    monkeypatch.setattr(outbox, "LINGER_SECONDS", 60)
-    monkeypatch.setattr(outbox, "_MAX_LINGERING", 4)
+@pytest.fixture
+def patient(monkeypatch):
+    """However slow the machine, every step counts as quick."""
+    monkeypatch.setattr(outbox, "_WRITES_SECONDS", 60)
+    monkeypatch.setattr(outbox, "_CHECKPOINT_SECONDS", 60)
+
+
+def test_a_quick_turn_is_one_command(saver, soda, patient):
     say(chain(saver, echo), "hi")
     assert [entry.kind for entry in soda.call(ListJournal()).entries] == ["thread.save"]
 
 
-def test_with_sync_durability_a_step_is_stored_before_the_next_begins(saver, rival, monkeypatch):
-    monkeypatch.setattr(outbox, "LINGER_SECONDS", 60)
+def test_with_sync_durability_a_step_is_stored_before_the_next_begins(saver, rival, patient):
     seen = []
     look = then(lambda: seen.append(rival.get_tuple(on()).metadata["step"]))
     say(chain(saver, look, look), "hi", durability="sync")

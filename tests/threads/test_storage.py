@@ -194,9 +194,9 @@ def test_a_store_that_cannot_be_used_fails_only_its_own_commands(repo, client, s
     assert store.read_bytes() == before
 
 
-def test_altered_text_is_noticed_and_its_thread_can_still_be_cleared(saver, store):
+def test_altered_text_is_noticed_and_its_thread_can_still_be_cleared(saver, rival, store):
     graph = chain(saver, echo)
-    say(graph, "pay 10 " * 300)
+    say(chain(rival, echo), "pay 10 " * 300)
     sql(store, "UPDATE pieces SET data = replace(data, 'pay 10', 'pay 99')")
     with refused("store_damaged", "missing or altered"):
         said(graph)
@@ -218,6 +218,22 @@ def test_a_setting_moves_the_store_even_for_an_open_saver(saver, soda, repo, sto
     assert (repo / "data" / "my chats?.sqlite").stat().st_mode & 0o777 == 0o600
     soda.call(ChangeSetting("checkpoints_path"))
     assert said(graph) == ["here", "re: here"]
+
+
+def test_a_store_that_cannot_be_made_fails_the_turn(saver, soda):
+    soda.call(ChangeSetting("checkpoints_path", "README.md/checkpoints.sqlite"))
+    with refused("store_unavailable", "README.md/checkpoints.sqlite", Failed):
+        say(chain(saver, echo), "hi")
+
+
+def test_a_message_that_is_changed_in_place_is_saved_as_changed(saver, rival):
+    def redact(state):
+        state["messages"][0].content = "redacted"
+        return echo(state)
+
+    say(chain(saver, echo), prose(1, 3000))
+    say(chain(saver, redact), "two")
+    assert said(chain(saver, echo))[0] == said(chain(rival, echo))[0] == "redacted"
 
 
 def test_a_step_that_is_too_large_says_what_to_do(saver):

@@ -40,6 +40,12 @@ def run() -> None:
                 complain("error", error.message)
             except KeyboardInterrupt:
                 complain("warning", "Stopped.")
+            except (ValueError, TypeError, NotImplementedError) as error:
+                complain(
+                    "error",
+                    f"This thread's messages cannot be used ({error!r:.200}). If it is another "
+                    "graph's, choose a new MEMCLI_THREAD_ID; otherwise use /session-clear.",
+                )
 
 
 def _obey(line: str, conversation: Conversation) -> None:

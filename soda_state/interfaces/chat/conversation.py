@@ -93,4 +93,6 @@ class Conversation:
             turn.show(text)
             answer += text
         turn.is_answered = True
+        # JSON lets a character's two halves come in two chunks, or one half alone.
+        answer = answer.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return {"messages": [question, AIMessage(answer)]}

@@ -31,7 +31,9 @@ from soda_state.state.threads import rows
 from soda_state.state.threads.pieces import Pieces
 from soda_state.state.threads.sending import Readers, with_pieces
 
-LINGER_SECONDS = 0.01
+# How long a checkpoint waits for writes, and writes for the next checkpoint.
+_WRITES_SECONDS = 0.01  # A run that pauses before a node takes this much longer, so it is short.
+_CHECKPOINT_SECONDS = 0.05
 _MAX_LINGERING = 3  # Each holds one of the few threads that LangGraph or asyncio has.
 _MAX_SHARED_BYTES = 1024 * 1024  # Larger parcels go alone, or together they could be too large.
 _ABANDONED_AFTER_SECONDS = 24 * 3600
@@ -79,7 +81,7 @@ class Outbox:
             parcel.pieces |= pieces
             is_small = sum(map(len, parcel.pieces.values())) < _MAX_SHARED_BYTES
             if may_linger and is_small:
-                self._linger(lambda: parcel.has_keeper or parcel.delivery)
+                self._linger(lambda: parcel.has_keeper or parcel.delivery, _WRITES_SECONDS)
                 if parcel.has_keeper:
                     return
         self._deliver(parcel)
@@ -94,7 +96,7 @@ class Outbox:
             if may_linger and not parcel.has_keeper:
                 parcel.has_keeper = True
                 self._changed.notify_all()
-                self._linger(lambda: parcel.delivery)
+                self._linger(lambda: parcel.delivery, _CHECKPOINT_SECONDS)
                 parcel.has_keeper = False
         # Only now, so that either we see the checkpoint or its sender sees these writes.
         if parcel.delivery or self.content_of(place):
@@ -111,11 +113,11 @@ class Outbox:
                 del self._parcels[oldest.place]
         return self._parcels[place]
 
-    def _linger(self, condition: Callable[[], object]) -> None:
+    def _linger(self, condition: Callable[[], object], seconds: float) -> None:
         self._lingering += 1
         try:
             has_room = self._lingering <= _MAX_LINGERING
-            self._changed.wait_for(condition, LINGER_SECONDS if has_room else 0)
+            self._changed.wait_for(condition, seconds if has_room else 0)
         finally:
             self._lingering -= 1
 

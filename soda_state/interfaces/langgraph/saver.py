@@ -29,6 +29,7 @@ from soda_state.commands.threads import (
 from soda_state.errors import Rejected
 from soda_state.interfaces.langgraph import listing, runs, translation
 from soda_state.interfaces.langgraph.outbox import Outbox
+from soda_state.interfaces.langgraph.recent import Recent
 from soda_state.interfaces.langgraph.translation import Encoder, Place
 from soda_state.project import Project, default_home
 from soda_state.state.threads import rows
@@ -51,6 +52,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
         self._readers = Readers(project)
         self._outbox = Outbox(client, self._readers)
         self._forecast = runs.Forecast()
+        self._recent = Recent()
 
     @classmethod
     def open(
@@ -93,7 +95,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
         place = Place.of(config)
         with self._readers.snapshot() as db:
             if db and (row := rows.find(db, *place)):
-                return translation.read_tuple(db, row, self.serde)
+                return translation.read_tuple(db, row, self.serde, self._recent)
         return None
 
     def list(
@@ -126,7 +128,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        parent, encoder = Place.of(config), Encoder(self.serde)
+        parent, encoder = Place.of(config), Encoder(self.serde, self._recent)
         earlier = self._outbox.content_of(parent) if parent.id else None
         unchanged = translation.unchanged_since(earlier, checkpoint, new_versions)
         command = SaveCheckpoints(
@@ -147,7 +149,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        place, encoder = Place.of(config), Encoder(self.serde)
+        place, encoder = Place.of(config), Encoder(self.serde, self._recent)
         if encoded := encoder.writes(place, writes, task_id, task_path):
             may_linger = self._forecast.expects_checkpoint(config, writes)
             self._outbox.send_writes(place, encoded, encoder.pieces, may_linger=may_linger)

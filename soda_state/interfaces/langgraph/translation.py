@@ -19,6 +19,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from soda_state.commands import threads
 from soda_state.commands.threads import Content, Value, Write
 from soda_state.errors import Rejected
+from soda_state.interfaces.langgraph.recent import Recent
 from soda_state.state.threads import pieces, rows, sending
 
 
@@ -43,8 +44,8 @@ class Place(NamedTuple):
 class Encoder:
     """Serialises what one save holds, and gathers its pieces."""
 
-    def __init__(self, serde: SerializerProtocol) -> None:
-        self._serde = serde
+    def __init__(self, serde: SerializerProtocol, recent: Recent) -> None:
+        self._serde, self._recent = serde, recent
         self.pieces: pieces.Pieces = {}
 
     def checkpoint(
@@ -56,7 +57,8 @@ class Encoder:
     ) -> threads.Checkpoint:
         parent, versions = Place.of(config), checkpoint.get("channel_versions") or {}
         channels = {
-            name: unchanged.get(name) or self._value(value, versions.get(name))
+            name: unchanged.get(name)
+            or self._channel(parent.thread, name, value, versions.get(name))
             for name, value in checkpoint["channel_values"].items()
         }
         return sending.describe(
@@ -80,10 +82,16 @@ class Encoder:
             for index, (channel, value) in enumerate(writes)
         ]
 
-    def _value(self, value: object, version: object = None) -> Value:
-        stored = pieces.cut(self._serde.dumps_typed(value), self.pieces)
-        if stored.digests and version is not None:
-            stored.version = str(version)
+    def _value(self, value: object) -> Value:
+        return pieces.cut(self._serde.dumps_typed(value), self.pieces)
+
+    def _channel(self, thread: str, name: str, value: object, version: object) -> Value:
+        type_name, data = self._serde.dumps_typed(value)
+        serialised = (type_name, bytes(data))  # A bytearray comes as the caller's own.
+        stored = pieces.cut(serialised, self.pieces)
+        if stored.digests:
+            stored.version = None if version is None else str(version)
+            self._recent.keep(thread, name, stored, serialised)
         return stored
 
 
@@ -99,13 +107,16 @@ def unchanged_since(
     }
 
 
-def read_tuple(db: sqlite3.Connection, row: rows.Row, serde: SerializerProtocol) -> CheckpointTuple:
-    def load(value: Value) -> Any:
-        return serde.loads_typed(pieces.join(db, row.thread, value))
+def read_tuple(
+    db: sqlite3.Connection, row: rows.Row, serde: SerializerProtocol, recent: Recent
+) -> CheckpointTuple:
+    def load(value: Value, channel: str = "") -> Any:
+        at_hand = recent.get(row.thread, channel, value)
+        return serde.loads_typed(at_hand or pieces.join(db, row.thread, value))
 
     content, place = row.content(), Place(row.thread, row.namespace, row.id)
     checkpoint = load(content.frame)
-    checkpoint["channel_values"] |= {name: load(value) for name, value in content.channels.items()}
+    checkpoint["channel_values"] |= {name: load(v, name) for name, v in content.channels.items()}
     metadata: Any = row.metadata()
     return CheckpointTuple(
         place.as_config(),

@@ -167,7 +167,7 @@ def _look_up(db: sqlite3.Connection, thread: str, digests: list[bytes], column: 
     found: Pieces = {}
     for start in range(0, len(digests), _LOOKUPS_AT_ONCE):
         some = digests[start : start + _LOOKUPS_AT_ONCE]
-        some += some[:1] * (-len(some) % _LONGEST_RUN)  # Few lengths, so few statements to prepare.
+        some += some[:1] * (-len(some) % _USUAL_RUN)  # Few lengths, so few statements to prepare.
         marks = ",".join("?" * len(some))
         select = f"SELECT digest, CAST({column} AS BLOB) FROM pieces WHERE thread = ? AND digest IN"
         found.update(db.execute(f"{select} ({marks})", (thread, *some)))

@@ -70,7 +70,7 @@ def checkpoints_path(project: Project) -> Path:
     chosen = project.settings().checkpoints_path
     if not chosen:
         return project.folder / "data" / "checkpoints.sqlite"
-    path = Path(chosen).expanduser()
+    path = Path(os.path.expanduser(chosen))
     return path if path.is_absolute() else project.locate(None).root / path
 
 
@@ -81,11 +81,11 @@ class Store:
         self._settings = str(project.settings_file)
         self._settings_stamp = _stamp(self._settings)
         self.path = checkpoints_path(project)
-        if read_only and files.inode(self.path) is None:
-            raise NoStore
         with self.explained(), ExitStack() as undo:
             if not read_only:
                 self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            elif files.inode(self.path) is None:
+                raise NoStore
             self.db = undo.enter_context(closing(sqlite.connect(self.path, read_only=read_only)))
             self._inode = files.inode(self.path)
             is_empty = self._is_empty()
@@ -144,8 +144,13 @@ class Store:
             self.path.chmod(0o600)  # It may lie outside the state folder, which is private.
             self.db.execute("PRAGMA auto_vacuum = FULL")
         sqlite.use_wal(self.db, synchronous="FULL")
-        # A rewrite of the store need not fit in memory, and the writer retries a lock by itself.
-        self.db.executescript("PRAGMA temp_store = FILE; PRAGMA busy_timeout = 1000")
+        self.db.executescript(
+            """
+            PRAGMA temp_store = FILE;  -- A rewrite of the store need not fit in memory.
+            PRAGMA busy_timeout = 1000;  -- The writer tries again by itself.
+            PRAGMA wal_autocheckpoint = 250;
+            """
+        )
         if is_empty:
             self.db.executescript(_SCHEMA)
             files.sync_folder(self.path.parent)
