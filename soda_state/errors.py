@@ -2,7 +2,52 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
+
+# Explained in docs/using.md.
+Code = Literal[
+    "backlog_full",
+    "bad_checkout",
+    "bad_file",
+    "bad_json",
+    "broker_refused",
+    "broker_unavailable",
+    "child_killed",
+    "conflict",
+    "extra_missing",
+    "file_changed",
+    "forbidden",
+    "git_failed",
+    "hook_refused",
+    "id_conflict",
+    "internal",
+    "invalid",
+    "io_error",
+    "kills_writer",
+    "lease_expired",
+    "local_only",
+    "locked",
+    "no_current_iteration",
+    "no_current_run",
+    "not_found",
+    "queue_lost",
+    "restored",
+    "stale_version",
+    "still_queued",
+    "store_damaged",
+    "store_too_new",
+    "store_unavailable",
+    "time_limit",
+    "too_large",
+    "tool_missing",
+    "trc_failed",
+    "unauthorized",
+    "uncommitted_work",
+    "unknown_kind",
+    "unsupported",
+    "would_deadlock",
+    "wrong_status",
+]
 
 
 class SodaError(Exception):
@@ -10,7 +55,7 @@ class SodaError(Exception):
 
     command_id: str | None = None
 
-    def __init__(self, code: str, message: str, details: dict[str, Any] | None = None) -> None:
+    def __init__(self, code: Code, message: str, details: dict[str, Any] | None = None) -> None:
         super().__init__(code, message, details)
         self.code = code
         self.message = message

@@ -3,11 +3,10 @@
 Run as a module, this adds what is new to the listing. It never takes a line out.
 """
 
-import ast
 import inspect
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 import msgspec
@@ -16,6 +15,7 @@ import soda_state
 from soda_state import commands, testing
 from soda_state.commands.base import KINDS, result_type
 from soda_state.commands.fields import fields_of
+from soda_state.errors import Code
 from soda_state.interfaces.cli import cli
 from soda_state.settings import Settings
 from soda_state.testing import plugin
@@ -23,8 +23,6 @@ from tools.reference import results_within
 
 ROOT = Path(__file__).parent.parent
 LISTING = ROOT / "tests" / "release" / "surface.txt"
-_ERRORS = {"Busy", "ExtraMissing", "Failed", "Problem", "Rejected", "StillQueued"}
-_ERRORS |= {"StoreError", "ToolMissing"}
 
 
 def listed() -> set[str]:
@@ -32,20 +30,8 @@ def listed() -> set[str]:
 
 
 def current() -> set[str]:
-    codes = (f"error {code}" for code in error_codes())
+    codes = (f"error {code}" for code in get_args(Code))
     return {*_names(), *_kinds(), *_flags(cli, "soda-state"), *_routes(), *codes}
-
-
-def error_codes() -> set[str]:
-    return {
-        str(node.args[0].value)
-        for path in (ROOT / "soda_state").rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_bytes()))
-        if isinstance(node, ast.Call)
-        and getattr(node.func, "id", None) in _ERRORS
-        and node.args
-        and isinstance(node.args[0], ast.Constant)
-    }
 
 
 def _names() -> Iterator[str]:

@@ -1,10 +1,10 @@
 """The receipt: how a command ended."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import msgspec
 
-from soda_state.errors import Failed, Rejected, SodaError, StillQueued
+from soda_state.errors import Code, Failed, Rejected, SodaError, StillQueued
 
 Status = Literal["applied", "rejected", "failed", "queued"]
 _ERRORS = {"rejected": Rejected, "failed": Failed, "queued": StillQueued}
@@ -42,6 +42,7 @@ class Receipt(msgspec.Struct, omit_defaults=True):
 
     def raise_for_error(self) -> None:
         if self.error is not None:
-            error = _ERRORS[self.status](self.error.code, self.error.message, self.error.details)
+            code = cast(Code, self.error.code)  # A newer writer may know more.
+            error = _ERRORS[self.status](code, self.error.message, self.error.details)
             error.command_id = self.id
             raise error

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from soda_state.errors import Failed
 from soda_state.system import files
+from soda_state.system.git_folders import own_git_folder
 
 ID_FILE = ".soda-id"
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -56,8 +57,7 @@ def read_id(root: Path) -> str | None:
 
 def _follow_link(checkout: Path) -> Location:
     """A `.git` file marks a linked worktree, a submodule or a separate git folder."""
-    link = os.fsdecode((checkout / ".git").read_bytes()).removeprefix("gitdir:").strip()
-    own = (checkout / link).resolve()
+    own = own_git_folder(checkout)
     if not own.is_dir():
         raise Failed(
             "bad_checkout",

@@ -10,6 +10,7 @@ from soda_state.errors import Failed, Rejected
 from soda_state.project.checkouts import ID_FILE, Location, as_id, locate, read_id
 from soda_state.project.folder import Project, projects_in
 from soda_state.system import files
+from soda_state.system.git_folders import exclude
 
 
 class Opened(NamedTuple):
@@ -90,15 +91,8 @@ def _write_id(location: Location, project_id: str) -> None:
 
 
 def _keep_out_of_git(location: Location) -> None:
-    if location.git_folder is None:
-        return
-    exclude = location.git_folder / "info" / "exclude"
-    patterns = files.read(exclude) or b""
-    if ID_FILE.encode() not in patterns.split():
-        exclude.parent.mkdir(exist_ok=True)
-        line_break = b"\n" if patterns and not patterns.endswith(b"\n") else b""
-        with exclude.open("ab") as file:
-            file.write(line_break + f"{ID_FILE}\n".encode())
+    if location.git_folder is not None:
+        exclude(location.git_folder, ID_FILE)
 
 
 @contextmanager

@@ -1,7 +1,9 @@
-"""Finding a checkout's own git folder without starting git."""
+"""The little that we do in git's own folders without starting git."""
 
 import os
 from pathlib import Path
+
+from soda_state.system import files
 
 
 def own_git_folder(checkout: Path) -> Path:
@@ -11,3 +13,14 @@ def own_git_folder(checkout: Path) -> Path:
         return marker
     link = os.fsdecode(marker.read_bytes()).removeprefix("gitdir:").strip()
     return (checkout / link).resolve()
+
+
+def exclude(shared_folder: Path, pattern: str) -> None:
+    """Have git ignore something in every worktree, without touching a tracked file."""
+    path = shared_folder / "info" / "exclude"
+    patterns = files.read(path) or b""
+    if pattern.encode() not in patterns.splitlines():
+        path.parent.mkdir(exist_ok=True)
+        line_break = b"\n" if patterns and not patterns.endswith(b"\n") else b""
+        with path.open("ab") as file:
+            file.write(line_break + f"{pattern}\n".encode())

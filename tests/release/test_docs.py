@@ -3,11 +3,13 @@
 import re
 import subprocess
 import sys
+from typing import get_args
 
 import pytest
 
+from soda_state.errors import Code
 from tests.support import ROOT
-from tools import reference, surface
+from tools import reference
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNNERS = {"sh": ["bash", "-euo", "pipefail"], "python": [sys.executable]}
@@ -61,4 +63,4 @@ def test_the_reference_is_current():
 def test_every_error_code_is_explained():
     table = (ROOT / "docs" / "using.md").read_text().partition("## Error codes")[2]
     explained = set(re.findall(r"^\| `(\w+)` \|", table.partition("\n## ")[0], re.MULTILINE))
-    assert explained == surface.error_codes()
+    assert explained == set(get_args(Code))

@@ -7,7 +7,7 @@ import click
 import msgspec
 
 from soda_state.commands.base import MAX_COMMAND_BYTES, Command, Request
-from soda_state.commands.fields import Field, fields_of, summary_of
+from soda_state.commands.fields import Field, fields_of
 from soda_state.commands.parsing import parse, too_deep, too_large
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Rejected, SodaError
@@ -47,7 +47,6 @@ def command_for(request: type[Request[Any]], name: str) -> click.Command:
             *(option for field in fields for option in _options(field)),
         ],
         help=request.__doc__,
-        short_help=summary_of(request).partition(". ")[0].rstrip(".") + ".",
     )
     if issubclass(request, Command):
         command.params += [
@@ -87,7 +86,7 @@ def _options(field: Field) -> list[click.Option]:
         notes.append(f"By default {field.default}.")
     options = [
         click.Option(
-            [flag, field.name],
+            [flag, field.name, *(["-m"] if field.name == "message" else [])],
             type=_TYPES.get(field.type),
             multiple=field.many,
             metavar="JSON" if field.type is dict else None,

@@ -25,6 +25,7 @@ from soda_state.state.git.places import list_worktrees, path_from
 from soda_state.state.git.status import changes_between
 from soda_state.state.registry import handles
 from soda_state.system import faults, files
+from soda_state.system.git_folders import exclude
 
 DEFAULT_FOLDER = ".soda-worktrees"
 
@@ -92,7 +93,7 @@ def _choose_path(checkout: Checkout, given: str | None, branch: str) -> Path:
 
 def _register(editor: Editor, plan: _Plan) -> None:
     if plan.path.is_relative_to(editor.ctx.location.root / DEFAULT_FOLDER):
-        _exclude_default_folder(editor)
+        exclude(editor.shared_folder, f"/{DEFAULT_FOLDER}/")
     faults.point("worktree.before_add")
     editor.run("worktree", "add", "--quiet", "--no-checkout", str(plan.path), plan.branch.name)
     editor.ctx.intend(plan.branch.mark, bool, lambda: True)
@@ -146,13 +147,3 @@ def _unregister(checkout: Checkout, plan: _Plan) -> None:
 
 def _records(checkout: Checkout) -> list[Path]:
     return list(checkout.shared_folder.glob("worktrees/*"))
-
-
-def _exclude_default_folder(checkout: Checkout) -> None:
-    exclude, pattern = checkout.shared_folder / "info" / "exclude", f"/{DEFAULT_FOLDER}/".encode()
-    patterns = files.read(exclude) or b""
-    if pattern not in patterns.splitlines():
-        exclude.parent.mkdir(exist_ok=True)
-        line_break = b"\n" if patterns and not patterns.endswith(b"\n") else b""
-        with exclude.open("ab") as file:
-            file.write(line_break + pattern + b"\n")
