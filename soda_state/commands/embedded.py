@@ -85,6 +85,10 @@ class SyncTracker(Command[SyncReport]):
     kind = "tracker.sync"
     origin = ("tracker",)
 
+    quick: Annotated[
+        bool, about("Leave out the cache, and missing Markdown files if there are many.")
+    ] = False
+
 
 class SetTrackerMode(Command[SyncReport]):
     """Choose which of the embedded tracker's files are the truth, after syncing them."""

@@ -101,7 +101,7 @@ class _Watcher(threading.Thread):
 
     def _queue_sync(self) -> None:
         with Client(LocalTransport(self._project, None), ACTOR) as client:
-            client.send(SyncTracker(), wait=False).raise_for_error()
+            client.send(SyncTracker(quick=True), wait=False).raise_for_error()
 
 
 def _is_git_at_work(root: Path) -> bool:

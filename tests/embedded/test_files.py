@@ -23,6 +23,7 @@ from soda_state.commands import (
 from soda_state.errors import SodaWarning
 from soda_state.state.embedded import ids, tracked_paths
 from soda_state.state.embedded.entity import collated
+from soda_state.system import faults
 from tests.embedded.helpers import (
     commit,
     copy_data,
@@ -161,6 +162,18 @@ def test_a_refused_command_leaves_no_trace_in_its_batch(client, folder):
     assert [ticket.receipt().status for ticket in tickets] == ["applied", "rejected", "applied"]
     assert [line["title"] for line in records(folder / "issues.jsonl").values()] == ["One", "Two"]
     assert len(list(folder.glob("issues/*.md"))) == 2
+
+
+def test_a_burst_shares_one_rewrite_and_leaves_its_pages_to_a_sync(client, folder, monkeypatch):
+    client.send(CreateTask("First"))
+    points = []
+    monkeypatch.setattr(faults, "hook", points.append)
+    tickets = [client.submit(CreateTask(f"Task {n}")) for n in range(40)]
+    created = [ticket.result().id for ticket in reversed(tickets)]
+    assert list(records(folder / "issues.jsonl"))[1:] == created[::-1]
+    assert points.count("rewrite.renamed") == len(list(folder.glob("issues/*.md"))) == 1
+    client.call(SyncTracker())
+    assert len(list(folder.glob("issues/*.md"))) == 41
 
 
 def test_a_marked_issue_opens_when_its_last_blocker_goes(soda, folder):

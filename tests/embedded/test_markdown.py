@@ -80,6 +80,7 @@ def test_front_matter_as_people_type_it(soda, folder, content):
         (b"---\nid: ../../x\n---\n", 2),
         (b"---\nid: i-self\nblocks: i-self\n---\n", 3),
         (b"---\ntitle: A\n", 1),
+        (b"", 1),
         (b"# A\n\ncaf\xe9\n", 3),
         (b"---\n---\nA\n<<<<<<< HEAD\nB\n=======\n>>>>>>> side\n", 4),
     ],

@@ -46,7 +46,7 @@ class EmbeddedBoard:
             for source, edge in pairs
             if edge.type in EDGE_TYPES and edge.to in self.graph.entities
         )
-        return list(dict.fromkeys(links))
+        return sorted(set(links))
 
     def _issue(self, task_id: str) -> Entity | None:
         entity = self.graph.entities.get(task_id)

@@ -23,7 +23,7 @@ class TrackerDraft(Draft):
         if found.damage:
             raise Failed("bad_file", f"Nothing was written. {found.damage[0]}")
         self.space = Workspace(self.folder, found)
-        self.wants_cache = False
+        self.is_full_sync = False
         self._db, self._kept = ctx.db, 0
         self._new_mode: str | None = None
 
@@ -39,7 +39,7 @@ class TrackerDraft(Draft):
         self.space.undo(self._kept)
 
     def save(self) -> list[Rewrite]:
-        if not self._kept and not self._new_mode and not self.wants_cache:
+        if not self._kept and not self._new_mode and not self.is_full_sync:
             return []
         written = self.space.found
         is_in_use = bool(self.space.touched or self._new_mode) or not self.folder.is_new
@@ -47,8 +47,8 @@ class TrackerDraft(Draft):
         if self.space.touched or self._new_mode:
             written = contents.remember(self.folder, _encode(self.space))
             rewrites += self._sheets(written)
-        rewrites += page_rewrites(self.space, self._db)
-        if self.wants_cache and is_in_use:
+        rewrites += page_rewrites(self.space, self._db, is_full=self.is_full_sync)
+        if self.is_full_sync and is_in_use:
             before = files.read(self.folder.path / CACHE)
             rewrites.append(Rewrite(self.folder.path / CACHE, before, refreshed(before, written)))
         if is_in_use:

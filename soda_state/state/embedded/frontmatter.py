@@ -92,8 +92,9 @@ def split(content: bytes) -> Document:
     try:
         text = files.decode(content)
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise PageError(line, "it is not UTF-8") from None
+        raise PageError(content.count(b"\n", 0, error.start) + 1, "it is not UTF-8") from None
+    if not text.strip():  # As it is for a moment while some editors save.
+        raise PageError(1, "the file is empty")
     ending = "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"
     lines = text.replace(ending, "\n").split("\n")
     start = next((n for n, line in enumerate(lines) if line.strip()), 0)

@@ -78,6 +78,8 @@ class Graph:
         return next((source.id for source in parents if source.kind == entity.kind), None)
 
     def children(self, entity: Entity) -> list[Entity]:
+        if entity.id not in self._children.sources and not entity.relationships:
+            return []
         by_edge = self._targets(entity, PARENT_EDGE)
         candidates = {c.id: c for c in (*self._sources(self._children, entity.id), *by_edge)}
         return oldest_first(c for c in candidates.values() if self.parent(c) == entity.id)
@@ -97,7 +99,9 @@ class Graph:
             for item in giver.feedback
             if item.to_id == entity_id
         ]
-        return sorted(found, key=lambda pair: standard(pair[1].created_at))
+        if len(found) > 1:
+            found.sort(key=lambda pair: standard(pair[1].created_at))
+        return found
 
     def _sources(self, index: _Index, entity_id: str) -> list[Entity]:
         return [self.entities[id] for id in index.sources.get(entity_id, ())]
@@ -106,7 +110,9 @@ class Graph:
         found = self._targets(entity, outgoing) if entity.relationships else []
         if entity.id in self._linkers.sources:
             found += [source for source, edge in self.incoming(entity.id) if edge.type == incoming]
-        return found and list({e.id: e for e in found if e.kind == entity.kind}.values())
+        if len(found) > 1:
+            found = oldest_first({other.id: other for other in found}.values())
+        return found and [other for other in found if other.kind == entity.kind]
 
     def _targets(self, entity: Entity, type: str) -> list[Entity]:
         edges = (edge for edge in entity.relationships if edge.type == type)

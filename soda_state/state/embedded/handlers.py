@@ -50,7 +50,7 @@ def read_task_history(query: ReadTaskHistory, ctx: Reading) -> TaskHistory:
 def sync_tracker(command: SyncTracker, ctx: Writing) -> SyncReport:
     require_embedded(ctx)
     ctx.alone()
-    return EmbeddedTracker(ctx).sync()
+    return EmbeddedTracker(ctx).sync(quick=command.quick)
 
 
 @handles(SetTrackerMode)

@@ -66,7 +66,7 @@ def parse(line: bytes, kind: Kind) -> Entity:
 def _entity(record: Record, kind: Kind) -> Entity:
     if links := record.get("external_links"):
         record["external_links"] = [link for link in links if not _is_ours(link)]
-        record.update(next(filter(_is_ours, links), {}).get("metadata") or {})
+        record.update(_our_metadata(links))
     fields = {key: value for key, value in record.items() if value is not None}
     fields["kind"] = kind
     if "parent" in fields:
@@ -81,6 +81,10 @@ def _entity(record: Record, kind: Kind) -> Entity:
 
 def _is_ours(link: Record) -> bool:
     return link.get("provider") == PROVIDER
+
+
+def _our_metadata(links: list[Record]) -> Record:
+    return next((link.get("metadata") or {} for link in links if _is_ours(link)), {})
 
 
 def _edge_records(record: Record) -> list[Record]:
@@ -179,7 +183,7 @@ class Encoder:
         return record
 
     def _set_feedback(self, record: Record, entity: Entity) -> Record:
-        metadata = next(filter(_is_ours, _links(record)), {}).get("metadata") or {}
+        metadata = _our_metadata(_links(record))
         aside = metadata.get("comments") or record.get("comments") or []
         known = [
             (msgspec.convert(_with_target(item, entity.id), Feedback, strict=False), item)

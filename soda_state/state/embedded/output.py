@@ -13,15 +13,15 @@ from soda_state.state.embedded.pages import Page
 from soda_state.state.embedded.workspace import Placement, Workspace
 from soda_state.system import files
 
+# Each file costs a sync of the disk. Beyond so many, new ones that are only a view can wait.
+MOST_NEW_PAGES = 16
 
-def page_rewrites(space: Workspace, db: sqlite3.Connection) -> Iterator[Rewrite]:
+
+def page_rewrites(space: Workspace, db: sqlite3.Connection, *, is_full: bool) -> Iterator[Rewrite]:
     changed = _changed_ids(space)
     taken: set[str] = set()
-    for entity_id in {**space.placements, **changed}:
-        place = space.placements.get(entity_id) or _usual_place(space, db, entity_id)
+    for entity_id, place in _places(space, db, changed, is_full=is_full).items():
         entity = space.graph.entities.get(entity_id)
-        if place is None or (place.is_settled and entity_id not in changed):
-            continue
         if entity is None:
             ledger.forget(db, entity_id)
             if place.name and not place.is_hand_made:
@@ -40,6 +40,22 @@ def page_rewrites(space: Workspace, db: sqlite3.Connection) -> Iterator[Rewrite]
         if place.name:
             aside = space.folder.path / f"{place.name}{UNAPPLIED}"
             yield Rewrite(aside, files.read(aside), None)
+
+
+def _places(
+    space: Workspace, db: sqlite3.Connection, changed: dict[str, bool], *, is_full: bool
+) -> dict[str, Placement]:
+    """Of the files that may need writing."""
+    places = {
+        id: place
+        for id in {**space.placements, **changed}
+        if (place := space.placements.get(id) or _usual_place(space, db, id))
+        and (id in changed or not place.is_settled)
+    }
+    new = {id for id, place in places.items() if place.name is None and id in space.graph.entities}
+    if is_full or space.folder.is_markdown_first or len(new) <= MOST_NEW_PAGES:
+        return places
+    return {id: place for id, place in places.items() if id not in new}
 
 
 def _changed_ids(space: Workspace) -> dict[str, bool]:

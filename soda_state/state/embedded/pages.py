@@ -132,8 +132,8 @@ def name_for(entity: Entity, *, is_early: bool) -> str:
 
 
 def merge_entities(base: Entity | None, newer: Entity, older: Entity) -> tuple[Entity, list[Clash]]:
-    sides = (msgspec.to_builtins(side) if side else {} for side in (base, newer, older))
-    merged, clashes = merge_records(*sides)
+    was, new, old = map(msgspec.to_builtins, (base, newer, older))
+    merged, clashes = merge_records(was or {}, new, old)
     return msgspec.convert(merged, Entity), clashes
 
 

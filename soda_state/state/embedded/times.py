@@ -24,6 +24,8 @@ def standard(text: str | None) -> str:
         return text
     if len(text) == 19 and text[10] == " ":
         return f"{text[:10]}T{text[11:]}.000Z"
+    if len(text) == 20 and text[10] == "T" and text[-1] == "Z":
+        return f"{text[:19]}.000Z"
     try:
         return spell(datetime.fromisoformat(text))
     except (ValueError, OverflowError):

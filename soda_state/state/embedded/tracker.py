@@ -72,9 +72,9 @@ class EmbeddedTracker:
             )
         return intake
 
-    def sync(self) -> SyncReport:
+    def sync(self, *, quick: bool = False) -> SyncReport:
         intake = self.take_in()
-        self.draft.wants_cache = True
+        self.draft.is_full_sync = not quick
         created = [new.id for old, new in intake.changes if new and not old]
         deleted = [old.id for old, new in intake.changes if old and not new]
         updated = {new.id for old, new in intake.changes if old and new} - {*created, *deleted}
