@@ -122,6 +122,10 @@ class Checkpoint(msgspec.Struct, array_like=True):
     content: Content
 
 
+# To compare is to ignore, unless the two differ and a `DeltaChannel` would be rebuilt from them.
+OnRepeat = Literal["ignore", "replace", "compare"]
+
+
 class Write(msgspec.Struct, array_like=True):
     namespace: str
     checkpoint_id: str
@@ -130,7 +134,7 @@ class Write(msgspec.Struct, array_like=True):
     position: int
     channel: str
     value: Value
-    replaces: bool = False
+    on_repeat: OnRepeat = "ignore"
 
 
 Follows = Literal["latest", "parent", "anything"]

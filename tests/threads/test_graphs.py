@@ -116,6 +116,15 @@ def test_a_subgraph_with_memory_travels_in_time_with_its_parent(saver):
     assert said(graph)[-2:] == ["two", "{'seen': 2}"]
 
 
+def test_a_paused_subgraph_can_be_edited_and_resumed(saver):
+    graph = chain(saver, echo, chain(None, echo, echo, interrupt_before=["node1"]))
+    say(graph, "hi")
+    (paused,) = graph.get_state(on(), subgraphs=True).tasks
+    graph.update_state(paused.state.config, {"messages": ["edit"]})
+    graph.invoke(None, on())
+    assert said(graph)[-2:] == ["edit", "re: edit"]
+
+
 def test_the_work_of_finished_tasks_outlives_a_failure(saver, rival):
     class Squares(TypedDict):
         squares: Annotated[list, operator.add]

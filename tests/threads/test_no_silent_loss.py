@@ -11,7 +11,18 @@ from soda_state import Rejected
 from soda_state.commands import ListFailed
 from soda_state.interfaces.langgraph import outbox
 from tests.support import refused, wait_until
-from tests.threads.graphs import approve, chain, echo, files_with, on, said, say, script, then
+from tests.threads.graphs import (
+    Notes,
+    approve,
+    chain,
+    echo,
+    files_with,
+    on,
+    said,
+    say,
+    script,
+    then,
+)
 
 TAKE_TURNS = """
 graph = chain(saver, echo)
@@ -64,6 +75,37 @@ def test_a_turn_that_was_overtaken_gets_a_conflict(saver, rival, soda, durabilit
     assert soda.call(ListFailed()).entries == []
     say(chain(saver, echo), "slow")
     assert said(other)[-3:] == ["re: quick", "slow", "re: slow"]
+
+
+def test_an_overtaken_turn_does_not_replace_a_subgraphs_memory(saver, rival):
+    def graph_on(saver, action):
+        remembering = chain(True, then(action))
+        return chain(saver, lambda state: remembering.invoke({"messages": state["messages"][-1:]}))
+
+    other = graph_on(rival, lambda: None)
+    with ThreadPoolExecutor(1) as pool, refused("conflict", "Another turn"):
+        slow = graph_on(saver, lambda: pool.submit(say, other, "quick").result())
+        say(slow, "slow", durability="sync")
+    memory = rival.get_tuple(on(checkpoint_ns="node0")).checkpoint["channel_values"]["messages"]
+    assert memory[-1].content == "re: quick"
+
+
+def test_rivals_for_one_task_do_not_mix_their_delta_writes(saver, rival):
+    def paused(saver, node):
+        return chain(saver, node, state=Notes, interrupt_before=["node0"])
+
+    def overtake(state):
+        # The rival has finished this very task, and has yet to save the checkpoint after it.
+        (task,) = paused(rival, overtake).get_state(on()).tasks
+        rival.put_writes(rival.get_tuple(on()).config, [("notes", ["theirs"])], task.id)
+        return {"notes": ["ours"]}
+
+    graph = paused(saver, overtake)
+    graph.invoke({"notes": ["start"]}, on())
+    with refused("conflict", "Another turn"):
+        graph.invoke(None, on())
+    graph.update_state(on(), {"notes": ["an edit is no rival"]}, as_node="node0")
+    assert graph.get_state(on()).values["notes"][-1] == "an edit is no rival"
 
 
 def test_deliberate_forks_do_not_conflict_even_side_by_side(saver, rival):

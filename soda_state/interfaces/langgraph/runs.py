@@ -6,17 +6,29 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, CheckpointMetadata
 
-from soda_state.commands.threads import Follows
+from soda_state.commands.threads import Follows, OnRepeat
+from soda_state.state.threads.rows import DELTA_COUNTERS
 
 _TRIGGERS = ("__start__", "branch:to:", "__pregel_tasks")
 
 
 def follows(config: RunnableConfig, metadata: CheckpointMetadata) -> Follows:
-    """Only an ordinary turn of the main graph must continue from the latest checkpoint."""
-    run = config.get("metadata")
+    """An ordinary turn must continue from the latest checkpoint. A deliberate fork need not."""
+    run, source = config.get("metadata"), metadata.get("source")
     # There LangGraph notes a checkpoint that the run's caller named.
-    is_deliberate = run is None or run.get("checkpoint_id") or metadata.get("source") == "fork"
-    return "parent" if is_deliberate or config["configurable"].get("checkpoint_ns") else "latest"
+    is_fork = run is None or run.get("checkpoint_id") or source == "fork"
+    edits_subgraph = source == "update" and config["configurable"].get("checkpoint_ns")
+    return "parent" if is_fork or edits_subgraph else "latest"
+
+
+def on_repeat(
+    config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_path: str
+) -> OnRepeat:
+    """A finished task is run again only by a fork or a rival. `update_state` may borrow its id."""
+    if all(channel in WRITES_IDX_MAP for channel, _ in writes):
+        return "replace"
+    is_running_task = task_path and "__pregel_runtime" in config["configurable"]
+    return "compare" if is_running_task and follows(config, {}) == "latest" else "ignore"
 
 
 class Forecast:
@@ -28,7 +40,7 @@ class Forecast:
     def expects_writes(
         self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata
     ) -> bool:
-        self._has_deltas |= "counters_since_delta_snapshot" in metadata
+        self._has_deltas |= DELTA_COUNTERS in metadata
         updated = checkpoint.get("updated_channels") or ()
         has_tasks = any(channel.startswith(_TRIGGERS) for channel in updated)
         is_step = metadata.get("source") in ("input", "loop")

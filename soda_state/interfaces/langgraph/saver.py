@@ -150,7 +150,8 @@ class SodaSaver(BaseCheckpointSaver[str]):
         task_path: str = "",
     ) -> None:
         place, encoder = Place.of(config), Encoder(self.serde, self._recent)
-        if encoded := encoder.writes(place, writes, task_id, task_path):
+        on_repeat = runs.on_repeat(config, writes, task_path)
+        if encoded := encoder.writes(place, writes, task_id, task_path, on_repeat):
             may_linger = self._forecast.expects_checkpoint(config, writes)
             self._outbox.send_writes(place, encoded, encoder.pieces, may_linger=may_linger)
 

@@ -17,7 +17,7 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from soda_state.commands import threads
-from soda_state.commands.threads import Content, Value, Write
+from soda_state.commands.threads import Content, OnRepeat, Value, Write
 from soda_state.errors import Rejected
 from soda_state.interfaces.langgraph.recent import Recent
 from soda_state.state.threads import pieces, rows, sending
@@ -71,14 +71,18 @@ class Encoder:
         )
 
     def writes(
-        self, place: Place, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
+        self,
+        place: Place,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str,
+        on_repeat: OnRepeat,
     ) -> list[Write]:
         if place.id is None:
             raise Rejected("invalid", "Pending writes need the checkpoint_id that they belong to.")
         task = (place.namespace, place.id, str(task_id), task_path)
-        replaces = all(channel in WRITES_IDX_MAP for channel, _ in writes)
         return [
-            Write(*task, WRITES_IDX_MAP.get(channel, index), channel, self._value(value), replaces)
+            Write(*task, WRITES_IDX_MAP.get(channel, index), channel, self._value(value), on_repeat)
             for index, (channel, value) in enumerate(writes)
         ]
 

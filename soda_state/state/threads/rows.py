@@ -11,6 +11,8 @@ import msgspec
 from soda_state.commands.threads import Content, Value
 from soda_state.state.threads.store import Damage
 
+DELTA_COUNTERS = "counters_since_delta_snapshot"  # The metadata that names each `DeltaChannel`.
+
 T = TypeVar("T")
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 
 from soda_state.commands.base import Result
-from soda_state.commands.threads import CopyThread, Refusal, SaveCheckpoints, Saved, Value
+from soda_state.commands.threads import CopyThread, Refusal, SaveCheckpoints, Saved, Value, Write
 from soda_state.errors import Rejected
 from soda_state.state.context import Writing
 from soda_state.state.drafts import Draft, Rewrite
@@ -130,21 +130,43 @@ def values_in(command: SaveCheckpoints) -> list[Value]:
 def _refusal(db: sqlite3.Connection, command: SaveCheckpoints) -> Refusal | None:
     thread = command.thread_id
     arriving = {(one.namespace, one.id) for one in command.checkpoints}
-    written_to = {(write.namespace, write.checkpoint_id) for write in command.writes}
-    if not all(rows.find(db, thread, *place) for place in written_to - arriving):
-        return "cleared"
+    for write in command.writes:
+        if (write.namespace, write.checkpoint_id) not in arriving:
+            row = rows.find(db, thread, write.namespace, write.checkpoint_id)
+            if row is None:
+                return "cleared"
+            if write.on_repeat == "compare" and _has_rival(db, row, write):
+                return "moved_on"
     if command.follows == "anything" or not command.checkpoints:
         return None
     first = command.checkpoints[0]
-    if command.follows == "latest":
-        latest = rows.find(db, thread, first.namespace)
-        if first.parent_id == (latest and latest.id):
-            return None
     if rows.find(db, thread, first.namespace, first.id):
         return None
     if _is_late(db, command):
         return "cleared"
-    return "moved_on" if command.follows == "latest" else None
+    return "moved_on" if command.follows == "latest" and _is_overtaken(db, command) else None
+
+
+def _is_overtaken(db: sqlite3.Connection, command: SaveCheckpoints) -> bool:
+    thread, first = command.thread_id, command.checkpoints[0]
+    latest = rows.find(db, thread, "")
+    latest_id = latest.id if latest else None
+    if not first.namespace:
+        return first.parent_id != latest_id
+    # A subgraph may save before the step that it is within, but not after a later one.
+    return command.within not in (None, latest_id) and bool(
+        rows.find(db, thread, "", command.within)
+    )
+
+
+def _has_rival(db: sqlite3.Connection, row: rows.Row, write: Write) -> bool:
+    """Whether another turn ran the same task, and its write would be replayed in place of this."""
+    found = db.execute(
+        "SELECT value FROM writes WHERE (checkpoint, task_id, position) = (?, ?, ?)",
+        (row.seq, write.task_id, write.position),
+    ).fetchone()
+    differs = found is not None and found[0] != _encode(write.value)
+    return differs and write.channel in row.metadata().get(rows.DELTA_COUNTERS, ())
 
 
 def _is_late(db: sqlite3.Connection, command: SaveCheckpoints) -> bool:
@@ -174,7 +196,7 @@ def _insert(db: sqlite3.Connection, command: SaveCheckpoints, now: str) -> None:
     for write in command.writes:
         place = (command.thread_id, write.namespace, write.checkpoint_id)
         db.execute(
-            f"INSERT OR {'REPLACE' if write.replaces else 'IGNORE'} {_INTO_WRITES}",
+            f"INSERT OR {'REPLACE' if write.on_repeat == 'replace' else 'IGNORE'} {_INTO_WRITES}",
             (
                 write.task_id,
                 write.position,

@@ -12,7 +12,7 @@ import msgspec
 from soda_state.commands.threads import Checkpoint, Content, SaveCheckpoints, Value
 from soda_state.errors import Rejected
 from soda_state.project import Project
-from soda_state.state.threads import pieces
+from soda_state.state.threads import pieces, rows
 from soda_state.state.threads.saving import values_in
 from soda_state.state.threads.store import NoStore, Store
 from soda_state.system.pool import Pool
@@ -63,7 +63,7 @@ def describe(
     written: Collection[str] | None,
 ) -> Checkpoint:
     """`place` is a namespace, an id and the parent's. `written` names the channels ever written."""
-    deltas = metadata.get("counters_since_delta_snapshot") or ()
+    deltas = metadata.get(rows.DELTA_COUNTERS) or ()
     replayed = [d for d in deltas if d not in channels and (written is None or d in written)]
     run_id = metadata.get("run_id")
     return Checkpoint(
