@@ -112,9 +112,8 @@ def test_a_backlog_with_no_worker(client, repo):
 def test_a_worker_that_serves_and_then_is_paused(client, repo, worker):
     client.call(AppendMemory("one"))
     assert str(worker.process.pid) in said_of(repo, "worker", "ok")
-    project = project_of(repo)
-    project.database.unlink()
-    project.database.mkdir()
+    (repo / "no-database").symlink_to(repo)
+    (repo / "no-database").replace(project_of(repo).database)
     worker.wait_for("lane.paused")
     assert "is paused" in said_of(repo, "worker")
 

@@ -31,6 +31,8 @@ def memory(e):
     new = e.call(c.ReplaceMemory(f"{old.text}edited\n", old.version), expected=["stale_version"])
     if new.receipt.error is None:
         e.call(c.RestoreMemory(new.sent.if_version, new.version), expected=["stale_version"])
+    else:
+        e.call(c.RestoreMemory("unknown"), expected=["not_found"])
 
 
 def a_run(e):
