@@ -8,7 +8,7 @@ import msgspec
 from soda_state.commands.base import MAX_COMMAND_BYTES
 from soda_state.commands.parsing import Label, check_label
 from soda_state.commands.receipt import Receipt
-from soda_state.errors import Failed, Rejected
+from soda_state.errors import Code, Failed, Rejected
 from soda_state.queue.envelope import Key
 
 QUEUE_NAME = "errands"
@@ -106,6 +106,7 @@ def read_errand(data: bytes) -> AnyErrand:
 
 
 def pack_reply(reply: Reply) -> bytes:
+    code: Code
     try:
         data = msgspec.json.encode(reply)
         if len(data) <= MAX_REPLY_BYTES:
