@@ -71,21 +71,25 @@ class _Watcher(threading.Thread):
         return bool(chosen and chosen[0] == "sudocode")
 
     def _watch(self, folder: Path) -> None:
-        """Until we are stopped, or the folder is moved or replaced."""
+        """Until we are stopped, or a folder comes, goes or moves."""
         import watchfiles
 
         from soda_state.state.embedded.noticing import Changes
 
-        inode, changes, has_started = files.inode(folder), Changes(folder.parent), False
+        # Not recursively: Sudocode keeps whole worktrees in there.
+        places = (folder, folder / "issues", folder / "specs")
+        inodes = [files.inode(place) for place in places]
+        changes, has_started = Changes(folder.parent), False
         for events in watchfiles.watch(
-            folder,
+            *filter(Path.is_dir, places),
+            recursive=False,
             watch_filter=None,
             step=QUIET_MS,
             stop_event=self.stopping,
             rust_timeout=int(LOOK_SECONDS * 1000),
             yield_on_timeout=True,
         ):
-            if files.inode(folder) != inode or self._folder() != folder:
+            if [files.inode(place) for place in places] != inodes or self._folder() != folder:
                 return
             changes.note(Path(path) for _, path in events)
             if changes.are_pending and not _is_git_at_work(folder.parent):

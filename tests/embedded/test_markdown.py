@@ -3,6 +3,7 @@
 import os
 import shutil
 import time
+from datetime import UTC, datetime
 
 import pytest
 import yaml
@@ -26,7 +27,18 @@ from soda_state.state.embedded.entity import Entity, Feedback
 from soda_state.state.embedded.graph import Graph
 from soda_state.system import faults
 from soda_state.testing import immediate_client
-from tests.embedded.helpers import commit, create, edit, page_of, records, show, titles, write
+from tests.embedded.helpers import (
+    commit,
+    create,
+    edit,
+    issue,
+    jsonl,
+    page_of,
+    records,
+    show,
+    titles,
+    write,
+)
 from tests.support import git, refused
 
 pytestmark = pytest.mark.filterwarnings("ignore::soda_state.errors.SodaWarning")
@@ -81,6 +93,8 @@ def test_front_matter_as_people_type_it(soda, folder, content):
         (b"---\nid: i-self\nblocks: i-self\n---\n", 3),
         (b"---\ntitle: A\n", 1),
         (b"", 1),
+        (b"---\nrelationships: [&a [x], [*a, *a]]\n---\n", 2),
+        pytest.param(b"---\ntags: " + b"[" * 5000 + b"]" * 5000 + b"\n---\n", 2, id="deep"),
         (b"# A\n\ncaf\xe9\n", 3),
         (b"---\n---\nA\n<<<<<<< HEAD\nB\n=======\n>>>>>>> side\n", 4),
     ],
@@ -109,6 +123,10 @@ def test_a_copied_file_does_not_take_over_its_original(soda, folder):
     edit(copy, "Original", "Copy")
     assert "has the same id" in sync(soda).problems[0]
     assert titles(soda) == ["Original"]
+    edit(copy, f"id: {id}\n", "")
+    sync(soda)
+    assert titles(soda) == ["Copy", "Original"]
+    assert len({line["uuid"] for line in records(folder / "issues.jsonl").values()}) == 2
 
 
 def test_changes_on_both_sides_merge_by_field(soda, folder):
@@ -145,6 +163,13 @@ def test_in_a_clash_the_newer_wins_and_the_loser_is_kept(soda, folder, age, kept
     assert f"title: {kept}" in page_of(folder, id).read_text()
     event = soda.call(ReadTaskHistory(id)).events[-1]
     assert (event.action, event.old) == ("overruled", {"title": lost})
+
+
+def test_a_page_from_the_same_second_does_not_overrule_sudocodes_line(soda, folder):
+    write(folder / "issues.jsonl", jsonl(issue("i-a", updated_at="2026-01-01 00:00:00")))
+    stale = write(folder / "issues/i-a.md", "---\nid: i-a\nstatus: blocked\n---\n")
+    os.utime(stale, (datetime(2026, 1, 1, tzinfo=UTC).timestamp() + 0.5,) * 2)
+    assert [clash.lost for clash in sync(soda).clashes] == ["blocked"]
 
 
 def test_an_edit_made_while_we_write_undoes_nothing_of_ours(soda, folder, monkeypatch):
@@ -245,7 +270,8 @@ def test_deleting_a_file_deletes_its_entity_only_where_markdown_is_first(soda, f
 def test_markdown_first_refuses_a_write_to_a_broken_file(soda, folder):
     broken, sound = create(soda), create(soda)
     soda.call(SetTrackerMode("markdown"))
-    edit(page_of(folder, broken), "priority: 2", "<<<<<<< HEAD")
+    moved = page_of(folder, broken).rename(folder / "issues/moved.md")
+    edit(moved, "priority: 2", "<<<<<<< HEAD")
     with refused("bad_file", "line 4"):
         soda.call(CloseTask(broken))
     assert soda.call(CloseTask(sound)).status == "closed"

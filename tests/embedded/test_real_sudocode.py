@@ -58,6 +58,7 @@ def test_what_we_write_survives_its_rewrite(soda, folder, sudocode):
     assert show(soda, theirs).title == "Theirs"
 
 
+@pytest.mark.filterwarnings("ignore:.*changed in both files")  # Its `link` leaves a stale page.
 def test_what_it_writes_survives_ours(soda, folder, sudocode):
     sudocode("init")
     blocker, waiter = (sudocode("--json", "issue", "create", title)["id"] for title in "AB")

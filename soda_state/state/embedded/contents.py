@@ -1,6 +1,7 @@
 """What the JSONL files hold. They are read on every use, and parsed only if their bytes differ."""
 
 from pathlib import Path
+from typing import Literal
 
 from soda_state.state.embedded import sheet
 from soda_state.state.embedded.entity import KINDS
@@ -14,7 +15,7 @@ _FOLDERS_REMEMBERED = 8
 
 
 class Contents:
-    """Never changed once it is made. `rows` has each entity's line, and the file that it is in."""
+    """Shared between threads. `rows` has each entity's line, and the file that it is in."""
 
     def __init__(
         self,
@@ -24,7 +25,7 @@ class Contents:
         repeats: list[str],
     ) -> None:
         self.sheets, self.rows, self.graph, self.repeats = sheets, rows, graph, repeats
-        self.is_our_writing = False
+        self.origin: Literal["read", "being written", "written"] = "read"
         self.damage = [sheet.damage for sheet in sheets.values() if sheet.damage]
 
 
@@ -55,12 +56,15 @@ def remember(folder: Folder, contents: Contents) -> Contents:
     return contents
 
 
-def were_written_here(folder: Folder) -> bool:
-    """Whether the files are as this process last wrote them."""
+def were_written_here(folder: Folder) -> bool | None:
+    """Whether the files are as this process last wrote them. None while it is writing."""
     known = _remembered.get(folder.path)
-    if known is None or not known.is_our_writing:
+    if known is None or known.origin == "read":
         return False
-    return all(files.read(sheet.path) == sheet.content for sheet in known.sheets.values())
+    if known.origin == "being written":
+        return None
+    are_ours = all(files.read(each.path) == each.content for each in known.sheets.values())
+    return are_ours if _remembered.get(folder.path) is known else None
 
 
 def _relinked(sheets: dict[str, Sheet]) -> dict[str, Sheet]:

@@ -26,6 +26,7 @@ class TrackerDraft(Draft):
         self.is_full_sync = False
         self._db, self._kept = ctx.db, 0
         self._new_mode: str | None = None
+        self._written: Contents | None = None
 
     def switch_mode(self, mode: str) -> None:
         """The last thing that a batch does. Pages that Sudocode wrote gain what they lack."""
@@ -45,7 +46,7 @@ class TrackerDraft(Draft):
         is_in_use = bool(self.space.touched or self._new_mode) or not self.folder.is_new
         rewrites = []
         if self.space.touched or self._new_mode:
-            written = contents.remember(self.folder, _encode(self.space))
+            written = self._written = contents.remember(self.folder, _encode(self.space))
             rewrites += self._sheets(written)
         rewrites += page_rewrites(self.space, self._db, is_full=self.is_full_sync)
         if self.is_full_sync and is_in_use:
@@ -55,6 +56,10 @@ class TrackerDraft(Draft):
             makes_files = any(r.before is None and r.after is not None for r in rewrites)
             rewrites += self._settings(checks_ignoring=makes_files)
         return [rewrite for rewrite in rewrites if rewrite.before != rewrite.after]
+
+    def close(self) -> None:
+        if self._written:
+            self._written.origin = "written"
 
     def _sheets(self, written: Contents) -> list[Rewrite]:
         # One that has lines comes first, since the first file decides.
@@ -101,5 +106,5 @@ def _encode(space: Workspace) -> Contents:
         for name, sheet in found.sheets.items()
     }
     written = Contents(sheets, rows, space.graph, found.repeats)
-    written.is_our_writing = True
+    written.origin = "being written"
     return written

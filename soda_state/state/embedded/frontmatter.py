@@ -8,6 +8,7 @@ import json
 import re
 from typing import Any, NamedTuple
 
+from soda_state.commands.base import MAX_NESTING
 from soda_state.system import files
 
 _KEY = re.compile(r"""["']?([^\s#:"'-][^:"']*?)["']?\s*:(.*)""", re.DOTALL)
@@ -66,9 +67,14 @@ class Block(NamedTuple):
         name = "SafeLoader" if typed else "BaseLoader"
         loader = getattr(yaml, f"C{name}", None) or getattr(yaml, name)
         source = "key: " + self.source.partition(":")[2] + "\n"
-        if source.count("[") + source.count("{") - source.count("]") - source.count("}") > 500:
-            raise PageError(self.line, f"{self.key} is nested too deeply")
         try:
+            depth = 0
+            for event in yaml.parse(source, loader):
+                depth += isinstance(event, yaml.CollectionStartEvent)
+                depth -= isinstance(event, yaml.CollectionEndEvent)
+                # Either could make a few lines cost the writer its memory or its stack.
+                if depth > MAX_NESTING or isinstance(event, yaml.AliasEvent):
+                    raise ValueError("it has an alias, or is nested too deeply")
             return yaml.load(source, loader)["key"]
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             offset = getattr(getattr(error, "problem_mark", None), "line", 0)
@@ -140,7 +146,8 @@ def block_of(key: str, value: Any, *, inline: bool) -> Block:
     lines = [f"{key}:"]
     for item in value:
         if isinstance(item, dict):
-            lines.append("  - " + "\n    ".join(f"{k}: {_scalar(v)}" for k, v in item.items()))
+            pairs = (f"{_scalar(name)}: {_scalar(part)}" for name, part in item.items())
+            lines.append("  - " + ("\n    ".join(pairs) or "{}"))
         else:
             lines.append(f"  - {_scalar(item)}")
     return Block(key, 0, "\n".join(lines))

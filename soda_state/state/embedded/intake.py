@@ -1,6 +1,7 @@
 """Taking what people did to the Markdown files into a workspace. It writes nothing itself."""
 
 import os
+import re
 import sqlite3
 from typing import NamedTuple
 
@@ -14,6 +15,9 @@ from soda_state.state.embedded.pages import Page
 from soda_state.state.embedded.workspace import Placement, Workspace
 
 UNAPPLIED = ".soda-unapplied"  # The writer's mark beside a file that it dared not replace.
+
+
+_ID_LINE = re.compile(rb"^(?i:id) *: *['\"]?([\w.-]+)", re.MULTILINE)
 
 
 class _File(NamedTuple):
@@ -34,6 +38,7 @@ class Intake:
         self._space, self._folder, self._entities = space, space.folder, space.graph.entities
         self._editor = Editor(space, now, lambda old, new: self.changes.append((old, new)))
         self._db, self._ledger = db, ledger.entries(db)
+        self._claimed: dict[str, str] = {}  # The file that names each id, however broken it is.
         self._by_name = {entry.name: entry for entry in self._ledger.values()}
 
     def run(self) -> None:
@@ -66,14 +71,19 @@ class Intake:
                 content = file.read()
         except OSError as error:
             raise PageError(1, f"it cannot be opened ({error.strerror})") from None
+        if name != _printable(name):
+            raise PageError(1, "the file's name is not UTF-8")
         entry = self._by_name.get(name)
         if entry and entry.digest == ledger.digest(content):
             return _File(name, kind, content, None, entry.entity_id)
+        if found := _ID_LINE.search(content):
+            self._claimed[found[1].decode()] = name
         page = Page(content, kind)
         return _File(name, kind, content, page, page.id or (entry.entity_id if entry else None))
 
     def _take_all(self, files: list[_File]) -> bool:
         """False if a new entity was refused, after others may have been linked to it."""
+        self._uuids = {entity.uuid for entity in self._entities.values()}
         new = {}
         for file in sorted(files, key=lambda file: file.entity_id is None):
             is_wanted = file.page is not None or self._folder.is_markdown_first
@@ -103,8 +113,7 @@ class Intake:
         placement = Placement(file.name, file.content, is_hand_made)
         try:
             if blank:
-                page = file.page or Page(file.content, file.kind)
-                self._editor.add(page.as_new(blank, file.name))
+                self._adopt(file, blank)
             elif entity_id in self._entities:
                 is_settled = self._reconcile(file, self._entities[entity_id], entry)
                 placement = placement._replace(is_settled=is_settled)
@@ -118,6 +127,13 @@ class Intake:
             line = Page(file.content, file.kind).line_about(error.message)
             raise PageError(line, error.message) from None
         self._space.note(self._space.placements, entity_id, placement)
+
+    def _adopt(self, file: _File, blank: Entity) -> None:
+        entity = (file.page or Page(file.content, file.kind)).as_new(blank, file.name)
+        if entity.uuid in self._uuids:  # A copy of another's file, used as a template.
+            entity = entity.replace(uuid=blank.uuid, feedback=(), external_links=())
+        self._editor.add(entity)
+        self._uuids.add(entity.uuid)
 
     def _reconcile(self, file: _File, current: Entity, entry: ledger.Entry | None) -> bool:
         """Whether the file, the JSONL and the ledger agreed already."""
@@ -146,7 +162,7 @@ class Intake:
 
     def _merge(self, file: _File, base: Entity | None, current: Entity, typed: Entity) -> Entity:
         edited_at = times.from_seconds((self._folder.path / file.name).stat().st_mtime)
-        is_file_newer = edited_at >= times.standard(current.updated_at)
+        is_file_newer = edited_at > times.latest(current.updated_at)
         newer, older = (typed, current) if is_file_newer else (current, typed)
         merged, clashes = pages.merge_entities(base, newer, older)
         winner: TrackerMode = "markdown" if is_file_newer else "jsonl"
@@ -163,8 +179,9 @@ class Intake:
             id for id in {**self._entities, **self._ledger} if id not in space.placements
         ]:
             entry, entity = self._ledger.get(entity_id), self._entities.get(entity_id)
-            if entry and entry.name in self.problems:
-                space.note(space.unreadable, entity_id, self.problems[entry.name])
+            name = self._claimed.get(entity_id) or (entry.name if entry else None)
+            if name in self.problems:
+                space.note(space.unreadable, entity_id, self.problems[name])
                 continue
             if entry and entity and self._was_deleted(entry, entity):
                 self._editor.remove(entity_id)
@@ -180,7 +197,11 @@ class Intake:
         )
 
     def _refuse(self, name: str, error: PageError) -> None:
-        self.problems[name] = pages.describe(self._folder.path / name, error)
+        self.problems[name] = _printable(pages.describe(self._folder.path / name, error))
+
+
+def _printable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _is_newer(entity: Entity, base: Entity) -> bool:

@@ -33,6 +33,8 @@ _KEYS = {
 }
 _LAST_KEYS = ("relationships", "tags", "feedback")
 
+_decode_object = msgspec.json.Decoder(dict).decode
+
 
 def load(line: bytes) -> Record:
     """Raises ValueError."""
@@ -54,7 +56,7 @@ def parse(line: bytes, kind: Kind) -> Entity:
     """Raises ValueError."""
     try:
         try:
-            record = msgspec.json.decode(line, type=dict)
+            record = _decode_object(line)
         except msgspec.DecodeError:
             text = json.dumps(load(line), ensure_ascii=False)
             record = json.loads(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))

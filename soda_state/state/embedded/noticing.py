@@ -23,9 +23,7 @@ class Changes:
 
     def note(self, paths: Iterable[Path]) -> None:
         for path in paths:
-            if path.name in ("issues", "specs"):
-                self._all_pages = True
-            elif path.name in ("issues.jsonl", "specs.jsonl"):
+            if path.name in ("issues.jsonl", "specs.jsonl"):
                 self._sheets = True
             elif path.parent.name in ("issues", "specs") and is_page(path.name):
                 self._pages.add(f"{path.parent.name}/{path.name}")
@@ -34,9 +32,9 @@ class Changes:
         """Whether what was noted calls for one. It is then forgotten."""
         folder, known = Folder(self._root), ledger.digests(db)
         names = {*folder.page_names(), *known} if self._all_pages else self._pages
-        sheets = self._sheets
-        self._pages, self._all_pages, self._sheets = set(), False, False
-        if sheets and not contents.were_written_here(folder):
+        are_ours = contents.were_written_here(folder) if self._sheets else True
+        self._pages, self._all_pages, self._sheets = set(), False, are_ours is None
+        if are_ours is False:
             return True
         for name in names:
             content = files.read(folder.path / name)

@@ -32,6 +32,11 @@ def standard(text: str | None) -> str:
         return EPOCH
 
 
+def latest(text: str | None) -> str:
+    """The last moment that it may stand for, as Sudocode often writes whole seconds."""
+    return standard(text) if "." in (text or "") else standard(text).replace(".000Z", ".999Z")
+
+
 def following(previous: str | None, now: str) -> str:
     """`now`, or a little later if a burst of commands has used that millisecond already.
 
