@@ -2,10 +2,10 @@
 
 from soda_state.commands.base import Query, Result
 
-__all__ = ["ProjectStatus", "ShowStatus", "WriterInfo"]
+__all__ = ["ProjectStatus", "ShowStatus", "WorkerInfo"]
 
 
-class WriterInfo(Result):
+class WorkerInfo(Result):
     """The worker that serves the project. `paused` says why it cannot write, if it cannot."""
 
     pid: int
@@ -16,7 +16,7 @@ class ProjectStatus(Result):
     project: str
     root: str | None
     state_folder: str
-    worker: WriterInfo | None
+    worker: WorkerInfo | None
     queued: int
     oldest_queued_at: str | None
     last_seq: int

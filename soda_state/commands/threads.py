@@ -14,8 +14,8 @@ __all__ = [
     "RemovedCheckpoints",
     "ShowThread",
     "Thread",
-    "ThreadList",
     "ThreadState",
+    "Threads",
 ]
 
 ThreadId = Annotated[str, about("The thread, as in LangGraph's `thread_id`.")]
@@ -27,7 +27,7 @@ class Thread(Result):
     updated_at: str
 
 
-class ThreadList(Result):
+class Threads(Result):
     threads: list[Thread]
 
 
@@ -51,7 +51,7 @@ class RemovedCheckpoints(Result):
     removed: int
 
 
-class ListThreads(Query[ThreadList]):
+class ListThreads(Query[Threads]):
     """List the threads, the most recently updated first."""
 
     kind = "thread.list"
@@ -83,6 +83,7 @@ class PruneThreads(Command[RemovedCheckpoints]):
     """Delete the history of threads for good, and keep their latest state."""
 
     kind = "thread.prune"
+    local_only = True
     positional = ("thread_ids",)
     destructive = True
 

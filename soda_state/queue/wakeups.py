@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from soda_state.commands.receipt import Receipt
-from soda_state.commands.status import WriterInfo
+from soda_state.commands.status import WorkerInfo
 from soda_state.project import Project
 from soda_state.system.sockets import MAX_LETTER_BYTES, Mailbox, Sender
 
@@ -61,16 +61,16 @@ class Wakeups:
         self._callers.send_to_all()
         self._watchers.send_to_all()
 
-    def announce(self, worker: WriterInfo) -> None:
+    def announce(self, worker: WorkerInfo) -> None:
         # Padded and written in place, so that it works on a full disk, when it matters most.
         path = self._runtime / "worker.json"
         with suppress(OSError), path.open("r+b" if path.exists() else "wb") as file:
             file.write(msgspec.json.encode(worker).ljust(4000))
 
-    def worker(self) -> WriterInfo | None:
+    def worker(self) -> WorkerInfo | None:
         """The worker that serves this project now."""
         if self._lane.send(_LANE):
             with suppress(OSError, msgspec.DecodeError):
                 note = (self._runtime / "worker.json").read_bytes()
-                return msgspec.json.decode(note, type=WriterInfo)
+                return msgspec.json.decode(note, type=WorkerInfo)
         return None

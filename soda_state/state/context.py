@@ -77,7 +77,9 @@ class Batch(Protocol):
 
     def recall(self, key: Key, step: str, shape: type[T]) -> T | None: ...
 
-    def commit_intent(self, key: Key, step: str, intent: object) -> None: ...
+    def note_intent(self, key: Key, step: str, intent: object) -> None: ...
+
+    def commit_so_far(self) -> None: ...
 
 
 class Writing(Reading):
@@ -115,8 +117,13 @@ class Writing(Reading):
         intent = self.recall(step, shape)
         if intent is None:
             intent = plan()
-            self._batch.commit_intent(self.envelope.key(), step, intent)
+            self._batch.note_intent(self.envelope.key(), step, intent)
+            self.commit()
         return intent
+
+    def commit(self) -> None:
+        """Make the writes to `db` so far last, however the command ends."""
+        self._batch.commit_so_far()
 
     def run(
         self,

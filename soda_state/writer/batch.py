@@ -174,12 +174,15 @@ class Batch:
         ).fetchone()
         return msgspec.msgpack.decode(row[0], type=shape) if row else None
 
-    def commit_intent(self, key: Key, step: str, intent: object) -> None:
-        self.queue.sync()  # Or a power cut could keep half an effect and lose its command.
+    def note_intent(self, key: Key, step: str, intent: object) -> None:
         self.db.execute(
             "INSERT INTO intents VALUES (?, ?, ?)",
             (_intent_owner(key), step, msgspec.msgpack.encode(intent)),
         )
+
+    def commit_so_far(self) -> None:
+        self.alone()
+        self.queue.sync()  # Or a power cut could keep half an effect and lose its command.
         faults.point("intent.before_commit")
         self.db.commit()
         faults.point("intent.committed")

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing
 
-from soda_state.commands.status import WriterInfo
+from soda_state.commands.status import WorkerInfo
 from soda_state.errors import StoreError
 from soda_state.project import Project
 from soda_state.queue.wakeups import Wakeups
@@ -60,7 +60,7 @@ class Lane(threading.Thread):
             self._project.refuse_while_restoring()
             return not self._stopping.is_set() and not lock.is_stale()
 
-        self._wakeups.announce(WriterInfo(os.getpid()))
+        self._wakeups.announce(WorkerInfo(os.getpid()))
         with closing(self._wakeups.lane_mailbox()) as mailbox, ExitStack() as companions:
             self._log.info("lane.started", project=self._project.id)
             for companion in self._companions:
@@ -106,9 +106,9 @@ class Lane(threading.Thread):
         if reason != self._paused:
             self._paused = reason
             self._log.warning("lane.paused", project=self._project.id, reason=reason)
-            self._wakeups.announce(WriterInfo(os.getpid(), reason[:900]))
+            self._wakeups.announce(WorkerInfo(os.getpid(), reason[:900]))
 
     def _resume(self) -> None:
         self._paused = None
         self._log.info("lane.resumed", project=self._project.id)
-        self._wakeups.announce(WriterInfo(os.getpid()))
+        self._wakeups.announce(WorkerInfo(os.getpid()))

@@ -13,7 +13,7 @@ from soda_state.commands.threads import (
     SaveCheckpoints,
 )
 from soda_state.errors import Failed, Rejected
-from soda_state.queue.envelope import new_id, unpack
+from soda_state.queue.envelope import unpack
 from soda_state.state.context import Writing
 from soda_state.state.registry import handles
 from soda_state.state.threads import pieces, rows
@@ -103,8 +103,7 @@ def _remove(
         doomed = choose(db)
     removed = ctx.intend("count", int, lambda: len(doomed))
     _forget_unsaved(ctx.db, concerns)
-    # A step that no earlier attempt had, so it commits: a log is emptied only between transactions.
-    ctx.intend(f"forgotten {new_id()}", bool, lambda: True)
+    ctx.commit()  # A log can be emptied only between transactions.
     with store.transaction() as db:
         first(db)
         delete(db, doomed)

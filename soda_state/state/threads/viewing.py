@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from soda_state.commands.parsing import suggest
-from soda_state.commands.threads import ListThreads, ShowThread, Thread, ThreadList, ThreadState
+from soda_state.commands.threads import ListThreads, ShowThread, Thread, Threads, ThreadState
 from soda_state.errors import Rejected
 from soda_state.state.context import Reading
 from soda_state.state.database import page
@@ -23,11 +23,11 @@ _BOOKKEEPING = ("branch:", "join:", "__pregel_")
 
 
 @handles(ListThreads)
-def list_threads(query: ListThreads, ctx: Reading) -> ThreadList:
+def list_threads(query: ListThreads, ctx: Reading) -> Threads:
     select = f"{_SUMMARY} GROUP BY thread ORDER BY last DESC {page(query.limit, query.offset)}"
     with suppress(NoStore), _snapshot(ctx) as db:
-        return ThreadList([Thread(*row[:-1]) for row in db.execute(select)])
-    return ThreadList([])
+        return Threads([Thread(*row[:-1]) for row in db.execute(select)])
+    return Threads([])
 
 
 @handles(ShowThread)
