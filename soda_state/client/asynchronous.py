@@ -21,7 +21,8 @@ class AsyncClient:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        self._threads: dict[int, ThreadPoolExecutor] = {}  # By process, since a fork has none.
+        # By process, since a fork has none, and by size.
+        self._threads: dict[tuple[int, int], ThreadPoolExecutor] = {}
 
     @classmethod
     def open(
@@ -38,10 +39,19 @@ class AsyncClient:
     def project_id(self) -> str:
         return self._client.project_id
 
+    @property
+    def actor(self) -> str | None:
+        return self._client.actor
+
+    @property
+    def timeout(self) -> float:
+        return self._client.timeout
+
     async def submit(
         self, command: Command[R], *, id: str | None = None, actor: str | None = None
     ) -> "AsyncTicket[R]":
-        ticket = await self._run(lambda: self._client.submit(command, id=id, actor=actor))
+        """Submits that run side by side are queued in the order in which they began."""
+        ticket = await self._run(lambda: self._client.submit(command, id=id, actor=actor), 1)
         return AsyncTicket(self, ticket)
 
     async def call(
@@ -71,8 +81,9 @@ class AsyncClient:
 
     async def close(self) -> None:
         await asyncio.to_thread(self._client.close)
-        if threads := self._threads.pop(os.getpid(), None):
-            threads.shutdown(wait=False)
+        for size in (1, _MAX_THREADS):
+            if threads := self._threads.pop((os.getpid(), size), None):
+                threads.shutdown(wait=False)
 
     async def __aenter__(self) -> Self:
         return self
@@ -80,11 +91,11 @@ class AsyncClient:
     async def __aexit__(self, *_: object) -> None:
         await self.close()
 
-    async def _run(self, work: Callable[[], T]) -> T:
-        process = os.getpid()
-        if process not in self._threads:
-            self._threads[process] = ThreadPoolExecutor(_MAX_THREADS, "soda-state")
-        return await asyncio.wrap_future(self._threads[process].submit(work))
+    async def _run(self, work: Callable[[], T], threads: int = _MAX_THREADS) -> T:
+        pool = os.getpid(), threads
+        if pool not in self._threads:
+            self._threads[pool] = ThreadPoolExecutor(threads, "soda-state")
+        return await asyncio.wrap_future(self._threads[pool].submit(work))
 
 
 class AsyncTicket(Generic[R]):

@@ -130,12 +130,18 @@ class Client:
     ) -> Receipt:
         if isinstance(request, Query):
             return self._transport.ask(envelope, self._seconds(timeout))
-        return self._transport.call(envelope, self._seconds(timeout), is_new=is_new)
+        try:
+            return self._transport.call(envelope, self._seconds(timeout), is_new=is_new)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(
+                f"Command {envelope.id} may still be applied. Repeat it only with this id."
+            )
+            raise
 
     def _seconds(self, timeout: float | None) -> float:
         seconds = self.timeout if timeout is None else timeout
-        if not seconds >= 0:
-            raise Rejected("invalid", f"The timeout must be 0 or more seconds, not {seconds}.")
+        if not (isinstance(seconds, int | float) and seconds >= 0):
+            raise Rejected("invalid", f"The timeout must be 0 or more seconds, not {seconds!r}.")
         return seconds
 
 

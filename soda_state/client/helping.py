@@ -1,5 +1,6 @@
 """Taking the writer's lock for a turn, in a process that is not a worker."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 class HelpingHand:
     def __init__(self, project: Project, *, immediate: bool = False) -> None:
         self._project = project
+        self.writing_thread: int | None = None
         self._wakeups = Wakeups(project)
         self._locks = Pool(lambda: _open_lock(project))
         self._writers = Pool(lambda: _open_writer(project, immediate))
@@ -31,6 +33,7 @@ class HelpingHand:
                 yield None
                 return
             try:
+                self.writing_thread = threading.get_ident()
                 if lock.is_stale():
                     yield None
                     return
@@ -40,6 +43,7 @@ class HelpingHand:
                     writer.resume()
                     yield writer
             finally:
+                self.writing_thread = None
                 lock.release()
         # Not reached after trouble, or two processes that share it would keep each other up.
         self._wakeups.nudge_everyone()

@@ -158,13 +158,16 @@ class LocalTransport:
             except GaveUp as reason:
                 id = self._reads.id_at(last)
                 what = f"command {id}, which is still queued" if id else "soda.db to be made ready"
-                raise StillQueued("still_queued", f"The query waits for {what}. {reason}") from None
+                message = f"The query waits for {what}. {reason}"
+                raise StillQueued("still_queued", message, {"command_id": id}) from None
 
     def _answer_patiently(self, query: WaitingQuery[Any], envelope: Envelope) -> Receipt:
         def satisfying() -> Receipt | None:
             receipt = self._reads.answer(query, envelope)
             return receipt if query.is_satisfied(receipt.result) else None
 
+        if self._is_inside_writer() and query.patience_seconds() and not satisfying():
+            self._refuse_inside_writer()
         with closing(self._wakeups.watcher_mailbox()) as mailbox:
             try:
                 patience = query.patience_seconds()
@@ -175,6 +178,9 @@ class LocalTransport:
                 return receipt
 
     def _is_inside_writer(self) -> bool:
+        """As a git hook is, or a signal handler that interrupted this thread's turn."""
+        if self._hand.writing_thread == threading.get_ident():
+            return True
         inherited = os.environ.get(WRITER_CHILD_VARIABLE) == self.project_id
         return inherited and self.project.child_record.exists()
 

@@ -51,4 +51,9 @@ def open_transport(
             "SODA_PROJECT is ignored, because SODA_BROKER_URL is not set. This is the local "
             f"project {opened.project.id}."
         )
+    if home is None and not Path(os.environ.get("SODA_HOME") or "/").expanduser().is_absolute():
+        opened.warnings.append(
+            f"SODA_HOME is relative, so here it means {opened.project.home}, and in another folder "
+            "another home. Make it absolute."
+        )
     return LocalTransport(opened.project, opened.checkout), opened.warnings

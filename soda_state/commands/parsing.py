@@ -1,5 +1,6 @@
 """Turning what callers send into typed requests, or into one message that says what to mend."""
 
+import os
 import re
 from collections.abc import Iterable
 from functools import cache
@@ -13,7 +14,14 @@ from soda_state.errors import Rejected
 S = TypeVar("S", bound=msgspec.Struct)
 Label = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
 
-_encode = msgspec.msgpack.Encoder(order="sorted").encode
+
+def _path_as_text(value: object) -> str:
+    if not isinstance(value, os.PathLike):
+        raise TypeError(f"a {type(value).__name__} cannot be sent")
+    return os.fsdecode(value)
+
+
+_encode = msgspec.msgpack.Encoder(order="sorted", enc_hook=_path_as_text).encode
 
 
 class Line(msgspec.Struct, forbid_unknown_fields=True):
@@ -79,14 +87,15 @@ def decode_args(kind: str, args: bytes | msgspec.Raw) -> Request[Any]:
 
 
 def convert(values: Any, struct: type[S], noun: str) -> S:
-    """`values` as a `struct`. A choice may come in any letter case, with spaces or hyphens."""
+    """`values` as a `struct`. Null means "left out", and a choice may be in any letter case."""
     try:
         return msgspec.convert(values, struct)
     except msgspec.ValidationError as error:
         if not isinstance(values, dict):
             raise Rejected("invalid", f"Expected a JSON object, not {values!r:.80}.") from None
-        choices = _choices(struct)
-        tidied = {k: _tidy(v) if k in choices else v for k, v in values.items()}
+        choices, known = _choices(struct), struct.__struct_fields__
+        given = ((k, v) for k, v in values.items() if v is not None or k not in known)
+        tidied = {k: _tidy(v) if k in choices else v for k, v in given}
         if tidied != values:
             return convert(tidied, struct, noun)
         raise Rejected("invalid", _explain(str(error), values, struct, noun)) from None

@@ -4,6 +4,7 @@ from typing import Any, Literal, Self, cast
 
 import msgspec
 
+from soda_state.commands.base import KINDS, Query
 from soda_state.errors import Code, Failed, Rejected, SodaError, StillQueued
 
 Status = Literal["applied", "rejected", "failed", "queued"]
@@ -36,13 +37,16 @@ class Receipt(msgspec.Struct, omit_defaults=True):
         status: Status = "failed"
         if isinstance(error, Rejected):
             status = "rejected"
-        elif isinstance(error, StillQueued) and error.command_id in (None, id):
-            status = "queued"
+        elif isinstance(error, StillQueued) and not issubclass(
+            KINDS.get(kind or "", object), Query
+        ):
+            status = "queued"  # A query that gave up waiting is gone, and so has failed.
         return cls(id, kind, status, None, None, Problem.of(error))
 
     def raise_for_error(self) -> None:
         if self.error is not None:
             code = cast(Code, self.error.code)  # A newer writer may know more.
-            error = _ERRORS[self.status](code, self.error.message, self.error.details)
+            kind = StillQueued if code == "still_queued" else _ERRORS[self.status]
+            error = kind(code, self.error.message, self.error.details)
             error.command_id = self.id
             raise error

@@ -13,7 +13,7 @@ class WorkerInfo(Result):
 
 
 class ProjectStatus(Result):
-    project: str
+    project_id: str
     root: str | None
     state_folder: str
     worker: WorkerInfo | None
@@ -23,7 +23,7 @@ class ProjectStatus(Result):
     failed: int
     run_id: str | None
     run_status: str | None
-    iteration: int | None
+    iteration_number: int | None
     pending_inputs: int
     memory_bytes: int
 
@@ -33,9 +33,9 @@ class ProjectStatus(Result):
             paused = f", paused: {self.worker.paused}" if self.worker.paused else ""
             worker = f"pid {self.worker.pid}{paused}"
         since = f", the oldest since {self.oldest_queued_at}" if self.oldest_queued_at else ""
-        iteration = f", iteration {self.iteration}" if self.iteration else ""
+        iteration = f", iteration {self.iteration_number}" if self.iteration_number else ""
         lines = {
-            "project": self.project,
+            "project": self.project_id,
             "root": self.root,
             "state": self.state_folder,
             "worker": worker,

@@ -31,6 +31,11 @@ def send_lines(client: Client, stream: BinaryIO, *, wait: bool) -> Iterator[Rece
     for number, line in enumerate(_lines(stream), 1):
         if line is None:
             receipt = Receipt.of_error(too_large(), None, None)
+        elif number == 1 and line.removeprefix(codecs.BOM_UTF8).strip() == b"[":
+            # Going on would apply just the last item, which alone has no comma after it.
+            way_out = "This is a JSON array. Send one envelope a line, as `jq -c '.[]'` prints."
+            yield Receipt.of_error(Rejected("bad_json", way_out), None, None)
+            return
         elif line.removeprefix(codecs.BOM_UTF8).strip():
             receipt = send_line(client, line, wait=wait)
         else:

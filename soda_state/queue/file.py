@@ -9,11 +9,13 @@ Importing Huey costs more than the rest of a command-line call, so producers use
 
 import os
 import sqlite3
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext, suppress
+from threading import get_ident
 from typing import NamedTuple
 
 from soda_state.errors import Failed
 from soda_state.project import Project
+from soda_state.settings import Settings
 from soda_state.system import files, sqlite
 
 QUEUE_NAME = "soda"
@@ -43,23 +45,55 @@ class Message(NamedTuple):
     data: bytes
 
 
+class _WriteLock(files.FileLock):
+    """Gives way to a signal handler that submits, which would otherwise wait for its own thread.
+
+    Handlers run between calls into SQLite, and each of our writes is one call. The interrupted
+    write goes on with SQLite's own locking alone.
+    """
+
+    _entered: dict[int, "_WriteLock"] = {}
+
+    def __enter__(self) -> None:
+        if interrupted := self._entered.get(get_ident()):
+            interrupted.release()
+        self._entered[get_ident()] = self
+        try:
+            self.acquire()
+        except BaseException:
+            self.__exit__()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+        self._entered.pop(get_ident(), None)
+
+    def close(self) -> None:
+        if self._entered.get(get_ident()) is self:
+            del self._entered[get_ident()]
+        super().close()
+
+
 class QueueFile:
     """One connection to a project's queue, for one thread at a time."""
 
     def __init__(self, project: Project) -> None:
         self.path = project.queue
         self._name = str(self.path)
-        self._limit_megabytes = project.settings().max_backlog_megabytes
+        self._limit_megabytes = Settings().max_backlog_megabytes
+        with suppress(Failed):  # `settings.set`, which may mend the file, comes through here too.
+            self._limit_megabytes = project.settings().max_backlog_megabytes
         try:
             with ExitStack() as undo:
                 project.create_folder()
-                self._lock = undo.enter_context(closing(files.FileLock(project.runtime / "queue")))
-                with self._lock:
+                self._lock = undo.enter_context(closing(_WriteLock(project.runtime / "queue")))
+                # Opening takes the lock only to create, so that readers never wait for it.
+                with nullcontext() if self.path.exists() else self._lock:
                     self.db = undo.enter_context(closing(sqlite.connect(self.path)))
-                    self._prepare()
-                    self._inode = files.inode(self._name)
-                    # Safe to open by hand: SQLite keeps its locks on the other two files.
-                    self._wal = os.open(f"{self.path}-wal", os.O_RDONLY)
+                self._prepare()
+                self._inode = files.inode(self._name)
+                # Safe to open by hand: SQLite keeps its locks on the other two files.
+                self._wal = os.open(f"{self.path}-wal", os.O_RDONLY)
                 undo.pop_all()
         except (sqlite3.Error, OSError) as error:
             raise sqlite.store_error(self.path, error) from error
@@ -68,10 +102,11 @@ class QueueFile:
         (found,) = self.db.execute("PRAGMA user_version").fetchone()
         if found > FORMAT:
             raise sqlite.too_new(self.path, found, FORMAT)
-        sqlite.use_wal(self.db, synchronous="NORMAL")
-        if found < FORMAT:
-            self.db.executescript(_SCHEMA)
-            files.sync_folder(self.path.parent)
+        with self._lock if found < FORMAT else nullcontext():
+            sqlite.use_wal(self.db, synchronous="NORMAL")
+            if found < FORMAT:
+                self.db.executescript(_SCHEMA)
+                files.sync_folder(self.path.parent)
         self.db.execute(f"PRAGMA max_page_count = {(self._limit_megabytes << 20) // _PAGE_BYTES}")
 
     def put(self, data: bytes) -> int:
@@ -125,9 +160,10 @@ class QueueFile:
         """Not synced: if a power cut brings these back, the journal knows them by their ids."""
         try:
             with self._lock, self.db:
-                self.db.execute("BEGIN IMMEDIATE")
-                self.db.execute("DELETE FROM task WHERE id <= ?", (position,))
-                self.db.execute("INSERT INTO task VALUES (?, 'done', x'', 0)", (position,))
+                self.db.executescript(
+                    f"BEGIN IMMEDIATE; DELETE FROM task WHERE id <= {position:d}; "
+                    f"INSERT INTO task VALUES ({position:d}, 'done', x'', 0); COMMIT"
+                )
         except sqlite3.Error as error:
             raise sqlite.store_error(self.path, error) from error
 
@@ -150,8 +186,7 @@ class QueueFile:
         return files.inode(self._name) != self._inode
 
     def close(self) -> None:
-        with self._lock:  # The last connection to close makes a checkpoint.
-            self.db.close()
+        self.db.close()
         os.close(self._wal)
         self._lock.close()
 

@@ -11,6 +11,7 @@ A handler may be stopped and started again at any call on `ctx`, so it changes n
 means until `alone`, `intend` or `run` has returned.
 """
 
+import os
 import sqlite3
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
@@ -52,10 +53,18 @@ class Reading:
 
     @property
     def location(self) -> Location:
-        """The caller's `checkout` and the main one, `root`, checked to be this project's."""
+        """The caller's checkout, checked to be this project's."""
         if self._location is None:
             self._location = self.project.locate(self.envelope.checkout)
         return self._location
+
+    @property
+    def root(self) -> Path:
+        """The main checkout, even if the caller's worktree has been removed since."""
+        checkout = self.envelope.checkout
+        if self._location is None and checkout is not None and not os.path.isdir(checkout):
+            return self.project.locate(None).root
+        return self.location.root
 
     def warn(self, message: str) -> None:
         """Tell the caller and the log, which must not be given users' text."""

@@ -20,7 +20,7 @@ def show_status(query: ShowStatus, ctx: Reading) -> ProjectStatus:
         """
     ).fetchone()
     return ProjectStatus(
-        project=project.id,
+        project_id=project.id,
         root=roots.root if roots else None,
         state_folder=str(project.folder),
         worker=Wakeups(project).worker(),
@@ -30,7 +30,7 @@ def show_status(query: ShowStatus, ctx: Reading) -> ProjectStatus:
         failed=failed,
         run_id=run.id if run else None,
         run_status=run.status if run else None,
-        iteration=iteration,
+        iteration_number=iteration,
         pending_inputs=len(inputs.pending(ctx.db, None)),
         memory_bytes=project.memory.stat().st_size if project.memory.exists() else 0,
     )

@@ -99,7 +99,7 @@ class _ForkGate:
     """Counts loans by thread, so that a fork can wait for those of other threads."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # A signal handler may borrow too.
         self._changed = threading.Condition(self._lock)
         self._loans: dict[int, int] = {}
         self._forks = 0
@@ -119,10 +119,11 @@ class _ForkGate:
     def leave(self) -> None:
         thread = threading.get_ident()
         with self._lock:
-            remaining = self._loans.pop(thread) - 1
-            if remaining:
+            if remaining := self._loans[thread] - 1:
                 self._loans[thread] = remaining
-            elif self._forks:
+                return
+            del self._loans[thread]
+            if self._forks:
                 self._changed.notify_all()
 
     def before_fork(self) -> None:
@@ -140,7 +141,8 @@ class _ForkGate:
 
     def after_fork_in_child(self) -> None:
         self._forks = 0
-        self._lock.release()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
 
 
 _gate = _ForkGate()

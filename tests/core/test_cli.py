@@ -1,4 +1,5 @@
 import json
+import signal
 import subprocess
 
 import pytest
@@ -9,7 +10,7 @@ from soda_state.commands.base import KINDS
 from soda_state.interfaces import cli as interface
 from soda_state.version import __version__
 from tests.core.locks import writer_lock_held
-from tests.support import SODA, cli, json_lines
+from tests.support import SODA, cli, json_lines, wait_until
 
 
 @pytest.fixture
@@ -177,3 +178,56 @@ def test_version_and_completion(repo):
     offered = cli(repo, env={**asking, "COMP_WORDS": "soda-state memory ap"}).stdout
     assert offered.split() == ["plain,append"]
     assert not (repo / ".soda-id").exists()
+
+
+def test_ctrl_c_exits_3_and_names_the_id(client, repo):
+    client.call(c.ShowStatus())
+    argv = [*SODA, "memory", "append", "x", "--id=mine"]
+    with (
+        writer_lock_held(repo),
+        subprocess.Popen(argv, cwd=repo, stderr=subprocess.PIPE) as process,
+    ):
+        wait_until(lambda: client.call(c.ShowStatus()).queued)
+        process.send_signal(signal.SIGINT)
+        assert b"Command mine may still be applied" in process.stderr.read()
+    assert process.returncode == 3
+
+
+def test_a_query_that_gives_up_is_not_said_to_be_queued(run, repo):
+    run("status")
+    lines = line("memory.append", "slow", text="x") + line("memory.read")
+    with writer_lock_held(repo):
+        receipts = json_lines(run("call", "--timeout=0", stdin=lines, status=3).stdout)
+    assert [receipt["status"] for receipt in receipts] == ["queued", "failed"]
+    assert receipts[1]["error"]["details"] == {"command_id": "slow"}
+
+
+def test_a_json_array_applies_nothing(run):
+    item = line("memory.append", text="x").strip()
+    assert "jq -c" in run("call", stdin=f"[\n{item},\n{item}\n]\n", status=1).stdout
+    assert run("memory", "read").stdout == ""
+
+
+def test_an_empty_pipe_does_not_empty_the_memory(run):
+    run("memory", "append", "kept")
+    assert "empty" in run("memory", "replace", "-", stdin="", status=1).stderr
+    assert run("memory", "read").stdout == "kept\n"
+
+
+@pytest.mark.parametrize(("words", "status"), [("status --json >&-", 0), ("call <&-", 0)])
+def test_closed_streams_give_no_traceback(repo, words, status):
+    done = subprocess.run(f"soda-state {words}", shell=True, cwd=repo, capture_output=True)
+    assert (done.returncode, done.stderr) == (status, b"")
+
+
+def test_a_relative_home_is_warned_of(run, monkeypatch):
+    monkeypatch.setenv("SODA_HOME", "home")
+    assert "SODA_HOME is relative" in run("status").stderr
+
+
+def test_a_hook_cannot_wait_for_the_queue_that_waits_for_it(run, repo):
+    hook = repo / ".git/hooks/pre-commit"
+    hook.write_text("#!/bin/sh\nsoda-state queue wait\n")
+    hook.chmod(0o755)
+    (repo / "new").touch()
+    assert "cannot wait for the writer" in run("git", "commit", "-m", "x", "new", status=1).stderr

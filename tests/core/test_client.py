@@ -4,6 +4,8 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 from huey import Huey
@@ -14,7 +16,7 @@ from soda_state.queue import envelope, file, storage
 from soda_state.system import files
 from tests.core.crowd import in_processes
 from tests.core.locks import writer_lock_held
-from tests.support import project_of, refused
+from tests.support import cli, project_of, refused
 
 
 def summaries(client, agent=None):
@@ -202,3 +204,59 @@ print(*sys.modules)
     loaded = set(done.stdout.split())
     assert "soda_state.client.local" in loaded
     assert not loaded & {"huey", "structlog", "rich", "sqlite_utils", "yaml", "soda_state.writer"}
+
+
+@pytest.mark.parametrize("method", ["submit", "call"])
+def test_a_signal_handler_can_submit_whatever_it_interrupts(client, repo, method):
+    script = f"""
+import signal
+from soda_state import Client
+from soda_state.commands import RecordOutput
+soda, handled = Client.open(), []
+
+def handler(*_):
+    handled.append(soda.submit(RecordOutput("handler", "s")))
+    if len(handled) < 200:
+        signal.setitimer(signal.ITIMER_REAL, 0.0007)
+
+soda.call(RecordOutput("main", "s"))
+signal.signal(signal.SIGALRM, handler)
+handler()
+while len(handled) < 200:
+    soda.{method}(RecordOutput("main", "s"))
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=repo, check=True, capture_output=True)
+    client.call(c.WaitForQueue())
+    assert len(summaries(client, "handler")) == 200
+
+
+def test_reads_go_on_while_a_suspended_producer_holds_the_queue(client, repo):
+    client.call(c.AppendMemory("x"))
+    with closing(files.FileLock(project_of(repo).runtime / "queue")) as lock, lock:
+        assert cli(repo, "memory", "read").stdout == "x\n"
+        assert "1 ended" in cli(repo, "status").stdout
+
+
+def test_paths_are_text_and_none_is_left_out(soda):
+    assert soda.call(c.RecordOutput("a", "s", Path("out/1.jsonl"))).output_path == "out/1.jsonl"
+    assert soda.call(c.AddInput("hello", type=None)).type == "comment"
+
+
+def test_async_submits_keep_the_order_in_which_they_began(client, repo):
+    async def main():
+        async with AsyncClient.open(repo) as soda:
+            await asyncio.gather(*(soda.submit(c.RecordOutput("a", str(n))) for n in range(40)))
+
+    asyncio.run(main())
+    client.call(c.WaitForQueue())
+    assert summaries(client) == [str(n) for n in range(40)]
+
+
+def test_tasks_outlive_the_worktree_that_a_command_came_from(client, monkeypatch):
+    monkeypatch.setenv("SODA_TRACKER", "sudocode")
+    task, worktree = client.call(c.CreateTask("One")), client.call(c.AddWorktree("mine"))
+    with Client.open(worktree.path) as agent:
+        agent.call(c.RemoveWorktree("mine"))
+        assert agent.call(c.CloseTask(task.id)).status == "closed"
+        with refused("bad_checkout"):
+            agent.call(c.CommitFiles("Never in another checkout", all=True))

@@ -65,7 +65,7 @@ def test_a_bad_soda_id_is_an_error_that_names_the_file(repo, soda_home, content)
 def test_simultaneous_first_starts_agree(repo, soda_home):
     argv = [*SODA, "status", "--json"]
     racers = [subprocess.Popen(argv, cwd=repo, stdout=subprocess.PIPE, text=True) for _ in range(8)]
-    ids = {json_lines(racer.communicate()[0])[0]["result"]["project"] for racer in racers}
+    ids = {json_lines(racer.communicate()[0])[0]["result"]["project_id"] for racer in racers}
     assert ids == {folder.name for folder in (soda_home / "projects").iterdir()}
     assert len(ids) == 1
     assert (repo / ".git/info/exclude").read_text().count(".soda-id") == 1

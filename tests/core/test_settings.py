@@ -43,3 +43,9 @@ def test_a_broken_file_is_named(soda, repo, text):
     project_of(repo).settings_file.write_text(text)
     with refused("bad_file", "settings.json"):
         values(soda)
+
+
+def test_a_bad_value_can_be_mended_by_a_command(client, repo):
+    project_of(repo).settings_file.write_text('{"retention_days": "soon"}')
+    client.call(ChangeSetting("retention_days", 3))
+    assert values(client)["retention_days"] == 3

@@ -198,8 +198,8 @@ def test_projects_are_found_as_they_appear_by_id_or_by_a_name_of_their_own(http,
     first = project_of(make_repo(tmp_path / "a" / "my app", commit=False))
     listed = http.get("/projects").json()["projects"]
     assert {"id": first.id, "name": "my app", "root": first.roots().root} in listed
-    assert http.post("/projects/my app/project.status").json()["result"]["project"] == first.id
+    assert http.post("/projects/my app/project.status").json()["result"]["project_id"] == first.id
     second = project_of(make_repo(tmp_path / "b" / "my app", commit=False))
     assert refusal(http.post("/projects/my app/project.status")) == (409, "conflict")
     status = http.post(f"/projects/{second.id}/project.status").json()["result"]
-    assert status["project"] == second.id
+    assert status["project_id"] == second.id

@@ -113,6 +113,11 @@ class _Group(click.Group):
         except SodaError as error:
             complain("error", error.message)
             ctx.exit(EXIT_STILL_QUEUED if isinstance(error, StillQueued) else EXIT_REFUSED)
+        except KeyboardInterrupt as interrupt:
+            if not hasattr(interrupt, "__notes__"):
+                raise
+            complain("interrupted", " ".join(interrupt.__notes__))
+            ctx.exit(EXIT_STILL_QUEUED)
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
@@ -133,9 +138,14 @@ def cli(folder: str | None) -> None:
 
 
 def main() -> None:
-    if sys.stdout is not None:
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # Our caller closed it.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         cli(prog_name="soda-state")
+    except OSError as error:
+        complain("error", f"{error}. `soda-state history` shows what was applied.")
+        os._exit(EXIT_REFUSED)  # Flushing a full standard output would only fail again.
     finally:
         gc.freeze()  # Or the interpreter searches all that we imported for garbage, as it exits.

@@ -120,7 +120,12 @@ def _value(field: Field, given: dict[str, Any]) -> Any:
         return None
     (value,) = values
     if field.long and value == "-":
-        return _read(sys.stdin.buffer)
+        if text := _read(sys.stdin.buffer):
+            return text
+        # More often a failure earlier in the pipe than a wish.
+        raise Rejected(
+            "invalid", f"Standard input is empty. For no text, give {flag_of(field)}=''."
+        )
     if field.type is dict:
         return _json(field, value)
     return _read(value) if hasattr(value, "read") else value

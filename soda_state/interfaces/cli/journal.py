@@ -5,7 +5,7 @@ from contextlib import suppress
 import click
 import msgspec
 
-from soda_state.client.blocking import Client
+from soda_state.client.blocking import DEFAULT_TIMEOUT_SECONDS, Client
 from soda_state.commands.base import MAX_SECONDS
 from soda_state.commands.journal import (
     Entries,
@@ -45,7 +45,14 @@ def events(follow: bool, after: int | None, as_json: bool) -> None:
 
 @click.command("wait")
 @click.argument("command_id", required=False)
-@session.timeout_option
+@click.option(
+    "--timeout",
+    "--wait-seconds",
+    type=click.FloatRange(min=0),
+    default=DEFAULT_TIMEOUT_SECONDS,
+    metavar="SECONDS",
+    help=f"How long to wait; by default {DEFAULT_TIMEOUT_SECONDS:g}.",
+)
 @session.json_option
 def queue_wait(command_id: str | None, timeout: float, as_json: bool) -> None:
     """Wait until the queue is empty, or for one command's receipt.
@@ -79,7 +86,7 @@ def _drain(client: Client, command_id: str | None = None) -> Receipt:
     receipt = client.send(WaitForQueue(min(client.timeout, MAX_SECONDS), command_id))
     if receipt.result and receipt.result["depth"]:
         first = receipt.result["commands"][0]["id"]
-        message = f"{receipt.result['depth']} commands are still queued, of which {first} is next."
+        message = f"The queue still holds {receipt.result['depth']}, and {first} is next."
         receipt.status, receipt.error = "queued", Problem("still_queued", message)
     return receipt
 

@@ -55,7 +55,10 @@ def report(receipt: Receipt, as_json: bool) -> None:
     elif receipt.status == "applied":
         from soda_state.interfaces.cli.render import show
 
-        show(msgspec.convert(receipt.result, result_type(KINDS[receipt.kind or ""])))
+        if request := KINDS.get(receipt.kind or ""):
+            show(msgspec.convert(receipt.result, result_type(request)))
+        else:  # A restore's note, or a newer release's command.
+            print_json(receipt.result)
     elif receipt.error is None:
         click.echo(f"queued {receipt.id}")
     for warning in receipt.warnings:

@@ -18,7 +18,7 @@ from soda_state.system import files
 
 class TrackerDraft(Draft):
     def __init__(self, ctx: Writing) -> None:
-        self.folder = Folder(ctx.location.root, lambda: ctx.project.settings().tracker_dialect)
+        self.folder = Folder(ctx.root, lambda: ctx.project.settings().tracker_dialect)
         found = contents.read(self.folder)
         if found.damage:
             raise Failed("bad_file", f"Nothing was written. {found.damage[0]}")

@@ -15,10 +15,11 @@ from soda_state.commands.embedded import (
     TaskEvent,
     TaskHistory,
 )
-from soda_state.errors import Failed, Rejected
+from soda_state.errors import Rejected
 from soda_state.state.context import Reading, Writing
 from soda_state.state.embedded.folder import ATTRIBUTES, NAME
 from soda_state.state.embedded.tracker import EmbeddedTracker, no_such_entity, read_board
+from soda_state.state.git.changing import start_editing
 from soda_state.state.registry import handles
 from soda_state.state.tasks.choice import require_embedded
 from soda_state.system import faults, files
@@ -74,16 +75,16 @@ def set_tracker_mode(command: SetTrackerMode, ctx: Writing) -> SyncReport:
 def install_merge_driver(command: InstallMergeDriver, ctx: Writing) -> MergeDriver:
     """Each step changes nothing the second time, so none needs an intent."""
     require_embedded(ctx)
-    root = ctx.location.root
+    root = ctx.root
     if ctx.location.git_folder is None:
         raise Rejected("bad_checkout", f"{root} is not in a git repository. Run `git init` first.")
     # By its whole path, as git may be run where PATH has no soda-state. With -P, a folder of the
     # repository cannot stand in for our package.
     program = shlex.quote(sys.executable).replace("%", "%%")
     driver = f"{program} -P -m soda_state tracker merge-driver %O %A %B %P"
-    done = ctx.run(["git", "config", "--local", f"merge.{_DRIVER}.driver", driver], cwd=root)
-    if done.status != 0:
-        raise Failed("io_error", f"git could not record the merge driver: {done.words}")
+    editor = start_editing(ctx)
+    config_lock = editor.shared_folder / "config.lock"
+    editor.run("config", "--local", f"merge.{_DRIVER}.driver", driver, takes={config_lock: None})
     path = root / NAME / ATTRIBUTES
     lines = (files.read(path) or b"").splitlines()
     wanted = [f"{pattern} merge={_DRIVER}".encode() for pattern in _MERGED_BY_FIELD]

@@ -24,7 +24,7 @@ _MAX_TITLE_CHARACTERS = 500
 
 
 def read_board(ctx: Reading) -> EmbeddedBoard:
-    folder = Folder(ctx.location.root)
+    folder = Folder(ctx.root)
     found = contents.read(folder)
     for problem in found.damage or found.repeats:
         ctx.warn(problem)

@@ -31,12 +31,12 @@ class Checkout:
         if ctx.location.git_folder is None:
             raise Rejected(
                 "bad_checkout",
-                f"{ctx.location.root} is not a git repository. Run `git init` there.",
+                f"{ctx.root} is not a git repository. Run `git init` there.",
             )
         self.ctx = ctx
         self.path = path or ctx.location.checkout
         self.shared_folder = ctx.location.git_folder
-        self.is_main = self.path == ctx.location.root
+        self.is_main = self.path == ctx.root
         self.timeout_seconds = ctx.project.settings().child_timeout_seconds
 
     def at(self, path: Path) -> Self:

@@ -57,7 +57,7 @@ def commit_files(command: CommitFiles, ctx: Writing) -> Committed:
 
 @handles(CommitTasks)
 def commit_tasks(command: CommitTasks, ctx: Writing) -> Committed:
-    editor = start_editing(ctx).at(ctx.location.root)
+    editor = start_editing(ctx).at(ctx.root)
     choice.before_git(ctx)
 
     def select(status: Status) -> set[str]:

@@ -44,7 +44,7 @@ def list_worktrees(checkout: Checkout) -> list[Registered]:
     return [
         Registered(
             # For a submodule, git gives its git folder as the main worktree.
-            path=Path(found["worktree"]) if number else checkout.ctx.location.root,
+            path=Path(found["worktree"]) if number else checkout.ctx.root,
             branch=found.get("branch", "").removeprefix(HEADS) or None,
             commit=found["HEAD"] if found.get("HEAD", "").strip("0") else None,
             is_main=number == 0,

@@ -41,7 +41,7 @@ class TrackerPaths:
     """
 
     def __init__(self, ctx: Reading, *, with_generated: bool = False) -> None:
-        self._root, self._with_generated = ctx.location.root, with_generated
+        self._root, self._with_generated = ctx.root, with_generated
         self._paths = set(choice.tracked_paths(ctx))
         self._is_embedded = choice.tracker_name(ctx) == "sudocode"
 

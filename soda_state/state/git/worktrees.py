@@ -73,7 +73,7 @@ def add_worktree(command: AddWorktree, ctx: Writing) -> Worktree:
 
 
 def _choose_path(checkout: Checkout, given: str | None, branch: str) -> Path:
-    home = checkout.ctx.location.root / DEFAULT_FOLDER
+    home = checkout.ctx.root / DEFAULT_FOLDER
     taken = {worktree.path for worktree in list_worktrees(checkout)}
     if given is None:
         name = re.sub(r"[^\w.-]+", "-", branch).encode()[:200].decode(errors="ignore")
@@ -92,7 +92,7 @@ def _choose_path(checkout: Checkout, given: str | None, branch: str) -> Path:
 
 
 def _register(editor: Editor, plan: _Plan) -> None:
-    if plan.path.is_relative_to(editor.ctx.location.root / DEFAULT_FOLDER):
+    if plan.path.is_relative_to(editor.ctx.root / DEFAULT_FOLDER):
         exclude(editor.shared_folder, f"/{DEFAULT_FOLDER}/")
     faults.point("worktree.before_add")
     editor.run("worktree", "add", "--quiet", "--no-checkout", str(plan.path), plan.branch.name)

@@ -70,7 +70,7 @@ def tracked_paths(ctx: Reading) -> list[str]:
         return [FILE]
     from soda_state.state import embedded
 
-    return embedded.tracked_paths(ctx.location.root)
+    return embedded.tracked_paths(ctx.root)
 
 
 def before_git(ctx: Writing) -> None:
@@ -93,7 +93,7 @@ def _choice(ctx: Reading) -> TrackerChoice:
     if row := ctx.db.execute("SELECT name, trace_home FROM tracker").fetchone():
         return TrackerChoice(row[0], True, row[1])
     surroundings = _surroundings(ctx)
-    if _prefers_trace(ctx.location.root, surroundings):
+    if _prefers_trace(ctx.root, surroundings):
         return TrackerChoice("trace", False, surroundings["trace_home"])
     return TrackerChoice("sudocode", False, None)
 

@@ -22,7 +22,7 @@ class Content(NamedTuple):
 
 
 def read_board(ctx: Reading, home: Path) -> TraceBoard:
-    place = Place(ctx.location.root, home)
+    place = Place(ctx.root, home)
     content = _stand_in(ctx)
     if content is None:
         live = read_content(place, ctx.project).whole

@@ -25,7 +25,7 @@ _GET_TRC = (
 class Sync:
     def __init__(self, ctx: Writing, home: Path) -> None:
         self._ctx = ctx
-        self.place = Place(ctx.location.root, home)
+        self.place = Place(ctx.root, home)
 
     def read(self) -> Content:
         return read_content(self.place, self._ctx.project)
@@ -33,7 +33,9 @@ class Sync:
     def require_trc(self) -> None:
         if shutil.which("trc") is None:
             raise ToolMissing(
-                "tool_missing", f"This project uses Trace, and `trc` is not on PATH. {_GET_TRC}"
+                "tool_missing",
+                "This project uses Trace, and `trc` is not on PATH for the process that writes "
+                f"(pid {os.getpid()}: the worker, if one is running). {_GET_TRC}",
             )
 
     def write(self, *argv: str) -> None:
