@@ -36,6 +36,7 @@ class LocalTransport:
         self.project, self.project_id, self.checkout = project, project.id, checkout
         self._checkout = None if checkout is None else str(checkout)
         self._remote = remote
+        self._descends_from_writer = os.environ.get(WRITER_CHILD_VARIABLE) == project.id
         self._wakeups = Wakeups(project)
         self._queues = Pool(lambda: QueueFile(project))
         self._mailboxes = Pool(self._wakeups.caller_mailbox, delays_fork=False)
@@ -181,8 +182,7 @@ class LocalTransport:
         """As a git hook is, or a signal handler that interrupted this thread's turn."""
         if self._hand.writing_thread == threading.get_ident():
             return True
-        inherited = os.environ.get(WRITER_CHILD_VARIABLE) == self.project_id
-        return inherited and self.project.child_record.exists()
+        return self._descends_from_writer and self.project.child_record.exists()
 
     def _refuse_inside_writer(self) -> None:
         if self._is_inside_writer():

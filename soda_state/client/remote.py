@@ -132,7 +132,7 @@ class RemoteTransport:
                 interim = reply.receipt
                 if not reply.is_final:
                     continue
-                if interim.status == "queued" and interim.error:
+                if interim.error and interim.error.code == "still_queued":
                     raise _still_queued(errand, interim.error.message)
                 return reply
 

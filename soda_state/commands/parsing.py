@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
-from functools import cache
+from functools import lru_cache
 from typing import Annotated, Any, TypeVar
 
 import msgspec
@@ -69,7 +69,7 @@ def encode_args(request: Request[Any]) -> bytes:
         if len(args) > MAX_COMMAND_BYTES:
             raise too_large()
         try:
-            checked = _decoder(type(request)).decode(args)
+            checked = _decoder(request.kind).decode(args)
         except msgspec.ValidationError:
             checked = parse(request.kind, msgspec.msgpack.decode(args))
         return _encode(checked)
@@ -81,7 +81,7 @@ def encode_args(request: Request[Any]) -> bytes:
 
 def decode_args(kind: str, args: bytes | msgspec.Raw) -> Request[Any]:
     try:
-        return _decoder(request_type(kind)).decode(args)
+        return _decoder(kind).decode(args)
     except msgspec.ValidationError as error:
         raise Rejected("invalid", f"Bad {kind} arguments: {error}.") from None
 
@@ -134,9 +134,9 @@ def too_large() -> Rejected:
     )
 
 
-@cache
-def _decoder(request: type[Request[Any]]) -> "msgspec.msgpack.Decoder[Request[Any]]":
-    return msgspec.msgpack.Decoder(request)
+@lru_cache(maxsize=256)
+def _decoder(kind: str) -> "msgspec.msgpack.Decoder[Request[Any]]":
+    return msgspec.msgpack.Decoder(request_type(kind))
 
 
 def _tidy(choice: object) -> object:

@@ -61,7 +61,7 @@ class _Outlet:
                 lines.append(
                     _encode({"event": "log.dropped", "level": "warning", "lines": dropped})
                 )
-            self._write(b"".join(line + b"\n" for line in lines))
+            self._write(b"\n".join([*lines, b""]))
             if self._is_closing:
                 self._has_lines.set()
 

@@ -3,7 +3,7 @@
 import os
 import time
 from hashlib import blake2b
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -12,9 +12,12 @@ from soda_state.commands.parsing import check_label, encode_args
 
 # Huey names a task after its module. This name is stored in queues, so it is fixed here instead.
 TASK_MODULE, TASK_NAME = "soda_state", "apply"
+TASK = f"{TASK_MODULE}.{TASK_NAME}"
+
+ABOVE_NEW_IDS = "1"  # Sorts after every id that `new_id` makes, until the year 2112.
 
 
-class Key(NamedTuple):
+class Key(msgspec.Struct, frozen=True):
     """All that is needed to find a command's receipt."""
 
     id: str
@@ -34,7 +37,8 @@ class Envelope(msgspec.Struct, omit_defaults=True):
     reply_to: str | None = None  # The mailbox in which the caller waits.
 
     def key(self) -> Key:
-        digest = blake2b(f"{self.kind}\0{self.actor or ''}\0".encode(), digest_size=16)
+        digest = _DIGEST.copy()
+        digest.update(f"{self.kind}\0{self.actor or ''}\0".encode())
         digest.update(self.args)
         return Key(self.id, self.kind, digest.digest())
 
@@ -63,7 +67,7 @@ def seal(request: Request[Any], id: str | None = None, actor: str | None = None)
 
 
 def pack(envelope: Envelope) -> bytes:
-    return _encode(TaskMessage(envelope.id, f"{TASK_MODULE}.{TASK_NAME}", (envelope,)))
+    return _encode(TaskMessage(envelope.id, TASK, (envelope,)))
 
 
 def unpack(data: bytes) -> Envelope:
@@ -79,5 +83,6 @@ def unpack(data: bytes) -> Envelope:
     return Envelope(name, "unreadable", msgspec.Raw(_encode({"message": raw})), time.time())
 
 
+_DIGEST = blake2b(digest_size=16)
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(TaskMessage).decode

@@ -42,5 +42,4 @@ class MessagePackSerializer:
 
     def deserialize(self, data: bytes) -> huey.registry.Message:
         found = envelope.unpack(data)
-        name = f"{envelope.TASK_MODULE}.{envelope.TASK_NAME}"
-        return huey.registry.Message(found.id, name, args=(found,))
+        return huey.registry.Message(found.id, envelope.TASK, args=(found,))

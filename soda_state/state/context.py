@@ -43,13 +43,10 @@ class Reading:
         self.db = db
         self.envelope = envelope
         self.actor = envelope.actor
+        # When the request was accepted, which stays the same however often it is attempted.
+        self.now = clock.timestamp(envelope.accepted_at)
         self.warnings: list[str] = []
         self._location: Location | None = None
-
-    @property
-    def now(self) -> str:
-        """When the request was accepted, which stays the same however often it is attempted."""
-        return clock.timestamp(self.envelope.accepted_at)
 
     @property
     def location(self) -> Location:

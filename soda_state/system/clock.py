@@ -5,10 +5,9 @@ from functools import lru_cache
 
 
 def timestamp(epoch_seconds: float) -> str:
-    seconds, microseconds = divmod(round(epoch_seconds * 1e6), 1_000_000)
-    return f"{_whole(seconds)}.{microseconds:06d}Z"
+    return f"{_whole(epoch_seconds // 1)}.{str(int(epoch_seconds % 1 * 1e6)).zfill(6)}Z"
 
 
 @lru_cache(maxsize=8)  # Formatting a date costs more than storing an output.
-def _whole(seconds: int) -> str:
+def _whole(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(seconds))

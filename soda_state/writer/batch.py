@@ -9,7 +9,7 @@ import msgspec
 from soda_state.commands.base import Command
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Busy, Rejected, SodaError, StoreError, ToolMissing
-from soda_state.queue.envelope import Envelope, Key
+from soda_state.queue.envelope import ABOVE_NEW_IDS, Envelope, Key
 from soda_state.state.context import Writing
 from soda_state.state.drafts import Draft
 from soda_state.state.receipts import find_receipt, id_conflict
@@ -27,6 +27,11 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 D = TypeVar("D", bound=Draft)
 S = TypeVar("S", bound=Resource)
+
+_WHERE_WE_ARE = f"""
+    SELECT (SELECT coalesce(max(seq), 0) FROM receipts),
+        (SELECT coalesce(max(id), '') FROM receipts WHERE id < '{ABOVE_NEW_IDS}')
+"""
 
 
 class _Postponed(BaseException):
@@ -51,7 +56,7 @@ class Batch:
         self._kept_changes = 0
         self.new: dict[str, Outcome] = {}  # The outcomes that are not repeats, by id.
         self._db.begin()
-        (self.seq,) = self.db.execute("SELECT coalesce(max(seq), 0) FROM receipts").fetchone()
+        self.seq, self._last_made_id = self.db.execute(_WHERE_WE_ARE).fetchone()
 
     def apply(self, envelope: Envelope, refusal: SodaError | None = None) -> None:
         """Add the command's outcome, or end the batch before it. Never raises."""
@@ -83,11 +88,12 @@ class Batch:
         if key.id in self.new:
             raise _Postponed  # Its twin must be in the journal first.
         wait_ms = _milliseconds(max(time.time() - envelope.accepted_at, 0))
-        earlier = find_receipt(self.db, key)
+        is_surely_new = self._last_made_id < key.id < ABOVE_NEW_IDS
+        earlier = None if is_surely_new else find_receipt(self.db, key)
         if earlier is not None and earlier.seq is None:
             # The id is another command's. This one is journalled, payload and all, under an alias.
             refusal = id_conflict(key)
-            key = key._replace(id=f"{key.id}~{key.fingerprint.hex()[:8]}")
+            key = Key(f"{key.id}~{key.fingerprint.hex()[:8]}", key.kind, key.fingerprint)
             if key.id in self.new:
                 raise _Postponed
             earlier = find_receipt(self.db, key)
@@ -95,16 +101,16 @@ class Batch:
             earlier.id = envelope.id
             return Outcome(envelope, key, earlier, wait_ms, is_repeat=True)
         started = time.perf_counter()
-        receipt = self._refuse(envelope, refusal) if refusal else self._attempt(envelope)
+        ctx = Writing(self, envelope)
+        receipt = self._refuse(envelope, refusal) if refusal else self._attempt(envelope, ctx)
         if not self.outcomes:  # Only the first of a batch can have intents.
             self._forget_intents(key, receipt)
         receipt.seq = self.seq = self.seq + 1
         duration_ms = _milliseconds(time.perf_counter() - started)
-        outcome = self.new[key.id] = Outcome(envelope, key, receipt, wait_ms, duration_ms)
+        outcome = self.new[key.id] = Outcome(envelope, key, receipt, wait_ms, duration_ms, ctx.now)
         return outcome
 
-    def _attempt(self, envelope: Envelope) -> Receipt:
-        ctx = Writing(self, envelope)
+    def _attempt(self, envelope: Envelope, ctx: Writing) -> Receipt:
         self._used_draft = False
         self._kept_changes = len(self._db.changes)
         try:

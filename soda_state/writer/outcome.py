@@ -4,7 +4,6 @@ import msgspec
 
 from soda_state.commands.receipt import Receipt
 from soda_state.queue.envelope import Envelope, Key, pack
-from soda_state.system import clock
 
 INSERT_RECEIPT = """
     INSERT INTO receipts (seq, id, kind, actor, status, accepted_at, finished_at, wait_ms,
@@ -20,6 +19,7 @@ class Outcome(msgspec.Struct):
     receipt: Receipt
     wait_ms: float
     duration_ms: float = 0
+    accepted_at: str = ""
     is_repeat: bool = False  # It is in the journal already.
 
     def as_row(self, finished_at: str) -> tuple[object, ...]:
@@ -31,7 +31,7 @@ class Outcome(msgspec.Struct):
             envelope.kind,
             envelope.actor,
             receipt.status,
-            clock.timestamp(envelope.accepted_at),
+            self.accepted_at,
             finished_at,
             self.wait_ms,
             self.duration_ms,

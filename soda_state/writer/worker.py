@@ -1,5 +1,6 @@
 """`soda-state worker`: a lane for every project in a home, new ones too."""
 
+import gc
 import os
 import resource
 import signal
@@ -19,6 +20,8 @@ def run_worker(home: Path, log: Log, companions: Sequence[Companion] = ()) -> No
     """Serve until SIGTERM or SIGINT, then finish the commands in hand."""
     home.mkdir(mode=0o700, parents=True, exist_ok=True)
     _allow_many_files()
+    gc.freeze()  # A batch makes thousands of objects, which would set off one search after another.
+    gc.set_threshold(20_000)
     stop = threading.Event()
     lanes: dict[str, Lane] = {}
     with closing(worker_mailbox(home)) as mailbox:

@@ -115,8 +115,8 @@ class Writer:
     def _apply(self, envelope: Envelope) -> None:
         """The Huey task."""
         assert self._batch is not None
-        refused = self._refusal and self._refusal[0] == envelope.id
-        self._batch.apply(envelope, self._refusal[1] if self._refusal and refused else None)
+        refusal = self._refusal
+        self._batch.apply(envelope, refusal[1] if refusal and refusal[0] == envelope.id else None)
 
     def _run(self, tasks: Iterable[Task], size: int, execute: Callable[[Task], object]) -> int:
         """Apply as many of the tasks as fit in one batch, and give their number."""
