@@ -149,6 +149,7 @@ class Batch:
         # Some errors make SQLite roll back the whole transaction by itself.
         if len(self._db.changes) > self._kept_changes or not self.db.in_transaction:
             self._db.redo(self._db.changes[: self._kept_changes])
+            self.is_full = True  # Or a run of such commands would redo it again and again.
         if self._draft:
             self._draft[1].undo()
 

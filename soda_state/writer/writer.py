@@ -10,7 +10,7 @@ from huey.api import Task
 
 from soda_state.errors import Busy, Failed, SodaError, StoreError, ToolMissing
 from soda_state.project import Project
-from soda_state.queue.envelope import TASK_MODULE, TASK_NAME, Envelope, pack
+from soda_state.queue.envelope import TASK_MODULE, TASK_NAME, Envelope, pack, unpack
 from soda_state.queue.file import QUEUE_NAME
 from soda_state.queue.storage import KeepingStorage, MessagePackSerializer
 from soda_state.queue.wakeups import Wakeups
@@ -24,7 +24,7 @@ from soda_state.writer.outcome import Outcome
 from soda_state.writer.stores import Stores
 from soda_state.writer.strikes import MAX_STRIKES, Strikes
 
-BATCH_SIZE = 256
+BATCH_SIZE = 1024
 PRUNE_EVERY_COMMANDS = 1000
 RETRY_DELAYS_SECONDS = (0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 2, 2, 2)
 
@@ -63,7 +63,7 @@ class Writer:
             serializer=MessagePackSerializer(),
             storage_class=lambda name: self._storage,
         )
-        self._huey.task(name=TASK_NAME, __module__=TASK_MODULE)(self._apply)
+        self._task = self._huey.task(name=TASK_NAME, __module__=TASK_MODULE)(self._apply).task_class
 
     def resume(self) -> None:
         """Deal with whatever the last writer left half done."""
@@ -80,7 +80,7 @@ class Writer:
         self.is_in_a_stream = False
         if not messages:
             return False
-        tasks = (self._huey.deserialize_task(message.data) for message in messages)
+        tasks = (self._read(message.data) for message in messages)
         if done := self._run(tasks, len(messages), _execute):
             self._storage.ack(messages[done - 1].position)
             faults.point("batch.acknowledged")
@@ -110,7 +110,12 @@ class Writer:
         with self._explained():
             prune = overdue(self._project, self.stores.db)
         if prune is not None:
-            self._run([self._huey.deserialize_task(pack(prune))], 1, _execute)
+            self._run([self._read(pack(prune))], 1, _execute)
+
+    def _read(self, data: bytes) -> Task:
+        """`Huey.deserialize_task`, without its detour through a message of fifteen fields."""
+        envelope = unpack(data)
+        return self._task((envelope,), None, envelope.id)
 
     def _apply(self, envelope: Envelope) -> None:
         """The Huey task."""
@@ -143,7 +148,7 @@ class Writer:
         self._singles = max(self._singles - 1, 0)
         self._is_time_to_prune |= batch.seq % PRUNE_EVERY_COMMANDS < len(batch.new)
         awaited = any(outcome.envelope.reply_to for outcome in batch.outcomes)
-        self.is_in_a_stream = 1 < len(batch.outcomes) == size < BATCH_SIZE // 2 and not awaited
+        self.is_in_a_stream = 1 < len(batch.outcomes) == size < BATCH_SIZE // 8 and not awaited
         self._answer(batch.outcomes)
         return len(batch.outcomes)
 
