@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
+
 from soda_state.commands.base import MAX_SECONDS, WaitingQuery
 from soda_state.commands.parsing import decode_args
 from soda_state.commands.receipt import Receipt
@@ -212,7 +214,7 @@ def _contents(envelope: Envelope) -> dict[str, Any]:
 
 
 def _wait_for(key: Key, seconds: float, following: list[Key]) -> Wait:
-    return Wait(**key._asdict(), wait_seconds=seconds, following=following)
+    return Wait(**msgspec.structs.asdict(key), wait_seconds=seconds, following=following)
 
 
 def _left(deadline: float) -> float:
