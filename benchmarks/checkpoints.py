@@ -20,7 +20,7 @@ from benchmarks.harness import Row, scratch, seconds, worker
 from soda_state import SodaSaver
 
 TURNS, MESSAGE_BYTES = 500, 500
-SHORT_THREADS = 40  # Turn 10 is the median over so many conversations.
+SHORT_THREADS = 100  # Turn 10 is the median over so many conversations.
 LAST_TURNS = 15  # And turn 500 is the median of so many, up to it.
 
 Turn = Callable[[str], float]

@@ -82,7 +82,8 @@ def commit_with_files(db: Connection, rewrites: list[Rewrite], runtime: Path) ->
 def recover(db: Connection, runtime: Path) -> list[str]:
     """Finish or forget the rewrite that a dead writer left. Gives warnings."""
     row = db.control(f"SELECT intent FROM intents WHERE {_THIS_BATCH}").fetchone()
-    if (note := files.read(runtime / _STAGING_NOTE)) is not None:
+    if os.access(f"{runtime}/{_STAGING_NOTE}", os.F_OK):
+        note = (runtime / _STAGING_NOTE).read_bytes()
         for staged in note.split(b"\0") if row is None else ():
             if staged.endswith(_STAGED.encode()):
                 with suppress(OSError):

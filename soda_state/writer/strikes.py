@@ -28,8 +28,9 @@ class Strikes:
     def read(self) -> int:
         """Take in what the last writer left. Gives the size of the batch that it died in."""
         self._left = None
-        with suppress(msgspec.DecodeError):
-            self._left = msgspec.json.decode(os.pread(self._fd, _NOTE_BYTES, 0), type=_Note)
+        if note := os.pread(self._fd, _NOTE_BYTES, 0).strip():
+            with suppress(msgspec.DecodeError):
+                self._left = msgspec.json.decode(note, type=_Note)
         return self._left.size if self._left else 0
 
     def against(self, command_id: str) -> int:

@@ -16,6 +16,8 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+import msgspec
+
 from soda_state.client.blocking import Client
 from soda_state.commands.base import MAX_COMMAND_BYTES
 from soda_state.commands.threads import (
@@ -36,6 +38,7 @@ _WRITES_SECONDS = 0.01  # A run that pauses before a node takes this much longer
 _CHECKPOINT_SECONDS = 0.05
 _MAX_LINGERING = 3  # Each holds one of the few threads that LangGraph or asyncio has.
 _MAX_SHARED_BYTES = 1024 * 1024  # Larger parcels go alone, or together they could be too large.
+_SEND_ALL_BYTES = 32 * 1024  # Sending so much costs less than asking which pieces are stored.
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 _REFUSALS: dict[Refusal, str] = {
     "moved_on": "Another turn changed thread {!r} meanwhile",
@@ -173,8 +176,11 @@ class Outbox:
             )
 
     def _call(self, command: SaveCheckpoints, pieces: Pieces) -> Refusal | None:
-        with self._readers.snapshot() as db:
-            complete = with_pieces(db, command, pieces)
+        if sum(map(len, pieces.values())) <= _SEND_ALL_BYTES:
+            complete = msgspec.structs.replace(command, pieces=list(pieces.items()))
+        else:
+            with self._readers.snapshot() as db:
+                complete = with_pieces(db, command, pieces)
         try:
             return self._client.call(complete).refusal
         except Rejected as error:

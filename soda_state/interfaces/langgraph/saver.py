@@ -21,6 +21,7 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from soda_state.client.blocking import DEFAULT_TIMEOUT_SECONDS, Client
 from soda_state.commands.threads import (
     ClearThread,
+    Content,
     CopyThread,
     DeleteThreadRuns,
     PruneThreads,
@@ -53,6 +54,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
         self._outbox = Outbox(client, self._readers)
         self._forecast = runs.Forecast()
         self._recent = Recent()
+        self._last_read: tuple[Place, Content] | None = None
 
     @classmethod
     def open(
@@ -95,6 +97,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
         place = Place.of(config)
         with self._readers.snapshot() as db:
             if db and (row := rows.find(db, *place)):
+                self._last_read = (Place(row.thread, row.namespace, row.id), row.content())
                 return translation.read_tuple(db, row, self.serde, self._recent)
         return None
 
@@ -129,7 +132,8 @@ class SodaSaver(BaseCheckpointSaver[str]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         parent, encoder = Place.of(config), Encoder(self.serde, self._recent)
-        earlier = self._outbox.content_of(parent) if parent.id else None
+        may_share = parent.id and checkpoint["channel_values"].keys() - new_versions.keys()
+        earlier = self._earlier(parent) if may_share else None
         unchanged = translation.unchanged_since(earlier, checkpoint, new_versions)
         command = SaveCheckpoints(
             parent.thread,
@@ -141,6 +145,11 @@ class SodaSaver(BaseCheckpointSaver[str]):
         may_linger = self._forecast.expects_writes(config, checkpoint, metadata)
         self._outbox.send_checkpoint(place, command, encoder.pieces, may_linger=may_linger)
         return place.as_config()
+
+    def _earlier(self, place: Place) -> Content | None:
+        """A turn's first checkpoint follows the one that it has just read."""
+        last = self._last_read
+        return last[1] if last and last[0] == place else self._outbox.content_of(place)
 
     def put_writes(
         self,

@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
@@ -27,12 +27,11 @@ class Readers:
     @contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection | None]:
         """None until something has been saved."""
-        with ExitStack() as stack:
-            try:
-                store = stack.enter_context(self._pool.borrow())
-            except NoStore:
-                store = None
-            yield stack.enter_context(store.snapshot()) if store else None
+        try:
+            with self._pool.borrow() as store, store.snapshot() as db:
+                yield db
+        except NoStore:  # Raised only in opening, so nothing was yielded.
+            yield None
 
     def close(self) -> None:
         self._pool.close()
