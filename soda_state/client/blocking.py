@@ -167,8 +167,9 @@ class Ticket(Generic[R]):
 
 
 def _result(receipt: Receipt, result_type: type[R]) -> R:
-    receipt.raise_for_error()
-    _warn(receipt.warnings, stacklevel=4)
+    if receipt.error or receipt.warnings:
+        receipt.raise_for_error()
+        _warn(receipt.warnings, stacklevel=4)
     return msgspec.convert(receipt.result, result_type)
 
 

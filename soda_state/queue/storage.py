@@ -14,6 +14,7 @@ class KeepingStorage(SqliteStorage):  # type: ignore[misc]
 
     def __init__(self, name: str, file: QueueFile) -> None:
         self._file = file
+        self.owed = range(0)  # Positions that are done, and have yet to be acknowledged.
         super().__init__(name, filename=str(file.path), create_tables=False)
 
     def _create_connection(self) -> sqlite3.Connection:
@@ -27,11 +28,15 @@ class KeepingStorage(SqliteStorage):  # type: ignore[misc]
         return next(((m.data, m.position) for m in self.reserve_many(1)), (None, None))
 
     def reserve_many(self, limit: int) -> list[Message]:
-        return self._file.peek(limit)
+        return self._file.peek(limit, after=self.owed[-1] if self.owed else 0)
 
     def ack(self, receipt: int) -> None:
         """Acknowledge this message and all before it."""
         self._file.remove_through(receipt)
+        self.owed = range(0)
+
+    def ack_later(self, first: int, last: int) -> None:
+        self.owed = range(self.owed.start if self.owed else first, last + 1)
 
 
 class MessagePackSerializer:

@@ -43,47 +43,44 @@ class Pool(Generic[T]):
         self._closed = True
         _close_all(self._idle)
 
-    def _take(self) -> T:
-        while True:
-            try:
-                resource = self._idle.pop()
-            except IndexError:
-                return self._create()
-            if not resource.is_stale():
-                return resource
-            resource.close()
-
-    def _give_back(self, resource: T) -> None:
-        self._idle.append(resource)
-        if self._closed:
-            _close_all(self._idle)
-
 
 class _Loan(Generic[T]):
+    """Written flat, because every command takes one or two."""
+
     __slots__ = ("_pool", "_resource")
 
     def __init__(self, pool: Pool[T]) -> None:
         self._pool = pool
 
     def __enter__(self) -> T:
-        if self._pool._delays_fork:
+        pool = self._pool
+        if pool._delays_fork:
             _gate.enter()
         try:
-            self._resource = self._pool._take()
+            while True:
+                try:
+                    self._resource = pool._idle.pop()
+                except IndexError:
+                    break
+                if not self._resource.is_stale():
+                    return self._resource
+                self._resource.close()
+            self._resource = pool._create()
         except BaseException:
-            self._leave()
+            if pool._delays_fork:
+                _gate.leave()
             raise
         return self._resource
 
     def __exit__(self, *_: object) -> None:
+        pool = self._pool
         try:
-            self._pool._give_back(self._resource)
+            pool._idle.append(self._resource)
+            if pool._closed:
+                _close_all(pool._idle)
         finally:
-            self._leave()
-
-    def _leave(self) -> None:
-        if self._pool._delays_fork:
-            _gate.leave()
+            if pool._delays_fork:
+                _gate.leave()
 
 
 def _close_all(resources: list[T]) -> None:

@@ -44,13 +44,19 @@ class Batch:
     They never mix, or a reader could see a later command's file before an earlier one's row.
     """
 
-    def __init__(self, stores: Stores, can_fail: Callable[[Envelope, SodaError], bool]) -> None:
+    def __init__(
+        self,
+        stores: Stores,
+        can_fail: Callable[[Envelope, SodaError], bool],
+        before_alone: Callable[[], None] = lambda: None,
+    ) -> None:
         self.project, self.queue = stores.project, stores.queue
         self.db: sqlite3.Connection = stores.db
         self.outcomes: list[Outcome] = []
         self.is_full = False
         self.held_up: SodaError | None = None  # Why the next command cannot be applied now.
         self._stores, self._db, self._can_fail = stores, stores.db, can_fail
+        self._before_alone = before_alone
         self._draft: tuple[Hashable, Draft] | None = None
         self._used_draft = self._has_recalled = False
         self._kept_changes = 0
@@ -158,6 +164,7 @@ class Batch:
     def alone(self) -> None:
         if self.outcomes:
             raise _Postponed
+        self._before_alone()
         self.is_full = True
 
     def draft(self, name: Hashable, create: Callable[[], D]) -> D:

@@ -18,7 +18,7 @@ from soda_state.writer.writer import Writer
 
 POLL_SECONDS = 2.0
 PAUSE_SECONDS = 0.5
-GATHER_SECONDS = 0.003  # Lets a stream of submits share fewer commits, at the cost of this wait.
+GATHER_SECONDS = 0.003  # A wait for more work, so that a stream of it shares fewer commits.
 
 Companion = Callable[[Project, Log], AbstractContextManager[object]]
 """Something that runs for as long as a worker serves a project, such as a file watcher."""
@@ -78,29 +78,36 @@ class Lane(threading.Thread):
             writer.resume()
             self._wakeups.nudge_watchers()  # Readers may be waiting for a first migration.
             while carry_on() and not writer.is_stale():
-                worked = self._step(writer)
-                if writer.is_in_a_stream:
-                    time.sleep(GATHER_SECONDS)
-                elif not worked and not mailbox.wait(POLL_SECONDS):
-                    if mailbox.is_stale():
-                        return
-                    writer.stores.queue.shrink()
+                if self._step(writer, mailbox) or mailbox.wait(POLL_SECONDS):
+                    continue
+                if mailbox.is_stale():
+                    break
+                writer.stores.queue.shrink()
+            if not writer.is_stale():
+                writer.acknowledge()
 
-    def _step(self, writer: Writer) -> bool:
-        """A full disk is waited out with the stores open: they could not be opened again."""
+    def _step(self, writer: Writer, mailbox: Mailbox) -> bool:
+        """Whether there may be more to do at once."""
         try:
             if self._paused:
                 writer.resume()
-            worked = writer.step()
+            is_busy = writer.step(may_owe=True)
+            if writer.is_in_a_stream:
+                time.sleep(GATHER_SECONDS)
+            elif not is_busy and writer.owes_acknowledgement:
+                is_busy = mailbox.wait(GATHER_SECONDS)
+                if not is_busy:
+                    writer.acknowledge()
         except StoreError as error:
             if error.code != "store_unavailable":
                 raise
+            # A full disk is waited out with the stores open: they could not be opened again.
             self._pause(error.message)
             self._stopping.wait(PAUSE_SECONDS)
             return True
         if self._paused:
             self._resume()
-        return worked
+        return is_busy
 
     def _pause(self, reason: str) -> None:
         if reason != self._paused:

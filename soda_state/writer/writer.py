@@ -25,6 +25,7 @@ from soda_state.writer.stores import Stores
 from soda_state.writer.strikes import MAX_STRIKES, Strikes
 
 BATCH_SIZE = 1024
+MAX_OWED = 128
 PRUNE_EVERY_COMMANDS = 1000
 RETRY_DELAYS_SECONDS = (0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 2, 2, 2)
 
@@ -74,20 +75,38 @@ class Writer:
             self._retries, self._refusal = 0, None
             self._singles = self._strikes.read()
 
-    def step(self) -> bool:
-        """Work on the next batch. False means that the queue was empty."""
+    @property
+    def owes_acknowledgement(self) -> bool:
+        return bool(self._storage.owed)
+
+    def step(self, *, may_owe: bool = False) -> bool:
+        """Work on the next batch. False means that the queue was empty.
+
+        Callers have their receipts by letter, and want the queue's lock for their next command.
+        With `may_owe`, theirs stay in the queue until many can go at once, or until `acknowledge`.
+        """
         messages = self._storage.reserve_many(1 if self._singles else BATCH_SIZE)
         self.is_in_a_stream = False
         if not messages:
             return False
         tasks = (self._read(message.data) for message in messages)
         if done := self._run(tasks, len(messages), _execute):
-            self._storage.ack(messages[done - 1].position)
-            faults.point("batch.acknowledged")
-            self._wakeups.nudge_watchers()
+            self._storage.ack_later(messages[0].position, messages[len(done) - 1].position)
+            callers = sum(outcome.envelope.reply_to is not None for outcome in done)
+            self.is_in_a_stream = not callers and 1 < len(done) == len(messages) < BATCH_SIZE // 8
+            if may_owe and callers == len(done) and len(self._storage.owed) < MAX_OWED:
+                self._wakeups.nudge_watchers()
+            else:
+                self.acknowledge()
         if self._is_time_to_prune:
             self._prune()
         return True
+
+    def acknowledge(self) -> None:
+        if owed := self._storage.owed:
+            self._storage.ack(owed[-1])
+            faults.point("batch.acknowledged")
+            self._wakeups.nudge_watchers()
 
     def apply_immediately(self, envelope: Envelope) -> None:
         """Huey's immediate mode: the same bytes and the same batch, without the queue."""
@@ -123,14 +142,19 @@ class Writer:
         refusal = self._refusal
         self._batch.apply(envelope, refusal[1] if refusal and refusal[0] == envelope.id else None)
 
-    def _run(self, tasks: Iterable[Task], size: int, execute: Callable[[Task], object]) -> int:
-        """Apply as many of the tasks as fit in one batch, and give their number."""
+    def _run(
+        self, tasks: Iterable[Task], size: int, execute: Callable[[Task], object]
+    ) -> list[Outcome]:
+        """Apply as many of the tasks as fit in one batch, and give their outcomes."""
         rest = iter(tasks)
         first = next(rest)
         self._check_strikes(first.id)
         self._strikes.begin(first.id, size)
         try:
-            with self._explained(), closing(Batch(self.stores, self._can_fail)) as batch:
+            with (
+                self._explained(),
+                closing(Batch(self.stores, self._can_fail, self.acknowledge)) as batch,
+            ):
                 self._batch = batch
                 for task in chain([first], rest):
                     execute(task)
@@ -142,15 +166,13 @@ class Writer:
             self._strikes.end()
         if trouble is not None:
             self._cope(trouble, first.id, len(batch.outcomes))
-            return 0
+            return []
         faults.point("batch.committed")
         self._retries, self._refusal = 0, None
         self._singles = max(self._singles - 1, 0)
         self._is_time_to_prune |= batch.seq % PRUNE_EVERY_COMMANDS < len(batch.new)
-        awaited = any(outcome.envelope.reply_to for outcome in batch.outcomes)
-        self.is_in_a_stream = 1 < len(batch.outcomes) == size < BATCH_SIZE // 8 and not awaited
         self._answer(batch.outcomes)
-        return len(batch.outcomes)
+        return batch.outcomes
 
     def _commit(self, batch: Batch) -> SodaError | None:
         if isinstance(batch.held_up, StoreError) or not batch.outcomes:
