@@ -63,7 +63,12 @@ def sync(soda):
 
 @pytest.mark.parametrize(
     "content",
-    [TYPED.encode(), TYPED.replace("\n", "\r\n").encode("utf-8-sig"), TYPED.encode("utf-16")],
+    [
+        TYPED.encode(),
+        TYPED.replace("\n", "\r\n").encode("utf-8-sig"),
+        TYPED.encode("utf-16"),
+        TYPED.replace("\n", "\r").encode(),
+    ],
 )
 def test_front_matter_as_people_type_it(soda, folder, content):
     path = write(folder / "issues/My note.md", content)

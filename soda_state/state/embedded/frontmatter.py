@@ -102,6 +102,8 @@ def split(content: bytes) -> Document:
     if not text.strip():  # As it is for a moment while some editors save.
         raise PageError(1, "the file is empty")
     ending = "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"
+    if "\r" in text and "\n" not in text:
+        ending = "\r"
     lines = text.replace(ending, "\n").split("\n")
     start = next((n for n, line in enumerate(lines) if line.strip()), 0)
     if lines[start].strip() != "---":
