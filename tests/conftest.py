@@ -1,6 +1,7 @@
 """Fixtures for every test. `soda` and `soda_home` come from the plugin that users get."""
 
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -9,6 +10,9 @@ import pytest
 from soda_state import Client
 from soda_state.system.processes import GIT_LOCAL_VARIABLES
 from tests.support import Server, make_repo
+
+# A shell's background job ignores SIGINT, and so would the processes that we send Ctrl-C to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
