@@ -22,5 +22,7 @@ def test_users_get_the_fixture_with_no_set_up(tmp_path):
         "def test_mine(soda):\n"
         "    assert soda.call(RecordOutput('a', 's')).id == 1\n"
     )
-    done = subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True)
+    # Without a folder of its own, this pytest would stop to clear away earlier runs' folders.
+    pytest = [sys.executable, "-m", "pytest", "--basetemp", tmp_path / "inner"]
+    done = subprocess.run(pytest, cwd=tmp_path, capture_output=True)
     assert b"1 passed" in done.stdout
