@@ -41,6 +41,8 @@ GIT_LOCAL_VARIABLES = frozenset(
 _REMOTE_VARIABLES = {"SODA_BROKER_URL", "SODA_PROJECT", "SODA_WEB_INPUT_TOKEN", "SODA_WEB_TOKEN"}
 _WITHHELD = GIT_LOCAL_VARIABLES | _REMOTE_VARIABLES
 _GRACE_SECONDS = 2.0  # Between SIGTERM, on which git removes its locks, and SIGKILL.
+_DYING_SECONDS = 30.0  # After SIGKILL, only a stalled disk keeps a process alive.
+_HAS_PROC = os.path.exists("/proc/self/stat")
 
 # The child notes its own id before it does anything, so that none can run unrecorded.
 _NOTE_OWN_ID = ("/bin/sh", "-c", 'echo $$ >> "$0" && exec "$@"')
@@ -164,28 +166,45 @@ def _wait(child: "subprocess.Popen[bytes]", timeout_seconds: float) -> bool:
         child.wait()
     except BaseException:  # Ctrl-C reaches only us. The caller will clear up, so it must be over.
         _end_group(child.pid, lambda: child.poll() is not None)
+        child.poll()
         raise
     finally:
         timer.cancel()
     if expired.is_set():
         timer.join()
     elif child.returncode < 0:
-        _signal(-child.pid, signal.SIGKILL)  # Its hooks must not run on beside the next attempt.
+        _kill_group(child.pid)  # Its hooks must not run on beside the next attempt.
     return not expired.is_set()
 
 
 def _end_group(group: int, is_over: Callable[[], bool]) -> None:
     _signal(-group, signal.SIGTERM)
     _poll(is_over, _GRACE_SECONDS)
+    _kill_group(group)
+
+
+def _kill_group(group: int) -> None:
+    """A killed process still finishes its system call, which may be the one that takes a lock."""
     _signal(-group, signal.SIGKILL)
-    _poll(is_over, _GRACE_SECONDS)
+    _poll(lambda: not _has_members(group), _DYING_SECONDS)
 
 
 def _is_running(pid: int) -> bool:
+    return _signal(pid, 0) and (not _HAS_PROC or _group_of_live(str(pid)) is not None)
+
+
+def _has_members(group: int) -> bool:
+    return _signal(-group, 0) and (
+        not _HAS_PROC or group in map(_group_of_live, filter(str.isdigit, os.listdir("/proc")))
+    )
+
+
+def _group_of_live(pid: str) -> int | None:
     """In a container whose first process reaps nobody, an orphan that has ended stays listed."""
-    with suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2][:1] != b"Z"
-    return _signal(pid, 0)
+    with suppress(OSError, ValueError):
+        state, _, group = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[:3]
+        return None if state == b"Z" else int(group)
+    return None
 
 
 def _signal(target: int, number: int) -> bool:

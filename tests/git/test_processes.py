@@ -11,7 +11,7 @@ from soda_state.system import processes
 from soda_state.system.files import FileLock
 from tests.crashes.writers import exit_status_of
 from tests.git.helpers import tip, write
-from tests.support import git, make_repo, refused, wait_until
+from tests.support import git, make_repo, refused
 
 
 @pytest.fixture
@@ -91,8 +91,39 @@ def test_what_is_left_of_an_orphan_is_ended(orphan, script, timeout_seconds):
     with closing(lock):
         assert not lock.acquire(wait=False)
         processes.wait_for_orphan(record)
-        wait_until(lambda: lock.acquire(wait=False), "its last process to end")
+        assert lock.acquire(wait=False)
     assert not record.exists()
+
+
+@pytest.fixture
+def slow_to_die(tmp_path):
+    """A script that leaves a job behind, and a lock that the job holds until it is quite dead."""
+    (tmp_path / "job.py").write_text(
+        "import fcntl, signal\n"
+        "signal.signal(signal.SIGTERM, signal.SIG_IGN)\n"
+        "fcntl.flock(held := open('held'), fcntl.LOCK_EX)\n"
+        "ballast = b'x' * 200_000_000  # The kernel frees this before it closes files.\n"
+        "print(flush=True)\n"
+        "signal.pause()\n"
+    )
+    os.mkfifo(tmp_path / "ready")
+    with closing(FileLock(tmp_path / "held")) as lock:
+        yield f'"{sys.executable}" -S job.py > ready & read _ < ready', lock
+
+
+def test_a_killed_childs_group_is_dead_before_we_clear_up_after_it(run, slow_to_die):
+    script, lock = slow_to_die
+    with refused("child_killed", "signal 9"):
+        run(f"{script}; kill -9 $$")
+    assert lock.acquire(wait=False)
+
+
+def test_a_killed_orphans_group_is_dead_before_we_clear_up_after_it(orphan, slow_to_die):
+    script, lock = slow_to_die
+    record, record_lock = orphan(f"{script}; kill -9 $$", 600)
+    record_lock.close()
+    processes.wait_for_orphan(record)
+    assert lock.acquire(wait=False)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, orphans are always reaped")
