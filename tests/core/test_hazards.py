@@ -16,6 +16,7 @@ from soda_state.errors import Busy, ToolMissing
 from soda_state.queue import envelope
 from soda_state.queue.file import QueueFile
 from soda_state.state import registry
+from soda_state.system.files import FileLock
 from soda_state.writer import writer
 from soda_state.writer.strikes import MAX_STRIKES
 from tests.core.rigging import rigged
@@ -41,9 +42,11 @@ def small_disk(tmp_path, monkeypatch):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-def test_a_full_disk_pauses_the_lane_and_fails_nothing(small_disk, client, worker):
+def test_a_full_disk_pauses_the_lane_and_fails_nothing(small_disk, repo, client, worker):
     client.call(OUTPUT)
-    worker.process.send_signal(signal.SIGSTOP)
+    with closing(FileLock(project_of(repo).runtime / "queue")) as lock, lock:  # Not in its hands.
+        worker.process.send_signal(signal.SIGSTOP)
+        os.waitpid(worker.process.pid, os.WUNTRACED)
     backlog = [c.AppendMemory("m" * 20_000), c.RecordOutput("a", "two", content="x" * 500_000)]
     tickets = [client.submit(command) for command in backlog]
     with suppress(OSError), open(small_disk / "filler", "wb", buffering=0) as filler:
