@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from soda_state.errors import SodaError
-from soda_state.project import default_home, open_project
+from soda_state.project.folder import default_home
+from soda_state.project.identity import open_project
 
 ROOT = Path(__file__).parent.parent
 SODA = [sys.executable, "-m", "soda_state"]

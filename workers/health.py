@@ -4,7 +4,7 @@ import sys
 from http.client import HTTPConnection
 
 from soda_state.errors import SodaError
-from soda_state.project import default_home
+from soda_state.project.folder import default_home
 from soda_state.system.sockets import Sender
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.wakeups import Wakeups
 from soda_state.system import sqlite
 from soda_state.system.files import FileLock

@@ -12,7 +12,7 @@ from soda_state.client.waiting import POLL_SECONDS, GaveUp, Waiter
 from soda_state.commands.base import Query, WaitingQuery
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Failed, Rejected, SodaError, StillQueued, StoreError
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.envelope import Envelope, Key, pack
 from soda_state.queue.file import QueueFile
 from soda_state.queue.wakeups import Wakeups, read_letter

@@ -5,7 +5,7 @@ from typing import Any
 
 from soda_state.commands.base import Query
 from soda_state.commands.receipt import Receipt
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.envelope import Envelope, Key, unpack
 from soda_state.queue.file import QueueFile
 from soda_state.state.database import Reader, Unprepared

@@ -6,7 +6,8 @@ from typing import Protocol
 
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import needs_extra
-from soda_state.project import default_home, open_project
+from soda_state.project.folder import default_home
+from soda_state.project.identity import open_project
 from soda_state.queue.envelope import Envelope, Key
 
 

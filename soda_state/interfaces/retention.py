@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
 from soda_state.errors import SodaError
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.envelope import Envelope, pack
 from soda_state.queue.file import QueueFile
 from soda_state.queue.wakeups import Wakeups

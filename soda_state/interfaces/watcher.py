@@ -8,8 +8,8 @@ from pathlib import Path
 from soda_state.client.blocking import Client
 from soda_state.client.local import LocalTransport
 from soda_state.commands.embedded import SyncTracker
-from soda_state.project import Project
 from soda_state.project.checkouts import locate
+from soda_state.project.folder import Project
 from soda_state.state.database import Reader, Unprepared
 from soda_state.state.trouble import explain
 from soda_state.system import files

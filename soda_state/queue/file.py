@@ -14,7 +14,7 @@ from threading import get_ident
 from typing import NamedTuple
 
 from soda_state.errors import Failed
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.settings import Settings
 from soda_state.system import files, sqlite
 

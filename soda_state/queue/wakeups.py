@@ -7,7 +7,7 @@ import msgspec
 
 from soda_state.commands.receipt import Receipt
 from soda_state.commands.status import WorkerInfo
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.system.sockets import MAX_LETTER_BYTES, Mailbox, Sender
 
 NUDGE = b"!"

@@ -17,8 +17,8 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
-from soda_state.project import Project
 from soda_state.project.checkouts import Location
+from soda_state.project.folder import Project
 from soda_state.queue.envelope import Envelope, Key
 from soda_state.queue.file import QueueFile
 from soda_state.state.drafts import Draft

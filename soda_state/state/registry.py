@@ -1,6 +1,11 @@
-"""Finding the one handler of a request. `commands/runs.py` is handled in `state/runs`."""
+"""Finding the one handler of a request.
+
+`commands/memory.py` is handled in `state/memory.py`. A larger subject is a package, whose
+`handlers.py` loads its handlers. Its `__init__.py` must not: two threads could deadlock on that.
+"""
 
 from collections.abc import Callable
+from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
 
@@ -26,9 +31,17 @@ def handles(request: type[Request[Any]]) -> Callable[[H], H]:
 
 
 def handler_of(request: type[Request[Any]]) -> Handler:
-    if request not in _HANDLERS:
-        import_module(f"soda_state.state.{request.__module__.rpartition('.')[2]}")
+    _load(request.__module__)  # Even if it is registered: another thread may be halfway through.
     return _HANDLERS[request]
+
+
+@cache
+def _load(definitions: str) -> None:
+    package, _, subject = definitions.rpartition(".")
+    if package == "soda_state.commands":
+        module = import_module(f"soda_state.state.{subject}")
+        if hasattr(module, "__path__"):
+            import_module(f"{module.__name__}.handlers")
 
 
 def open_envelope(envelope: Envelope) -> Request[Any]:

@@ -15,10 +15,10 @@ from soda_state.commands.specs import (
 from soda_state.commands.task_results import Comment, TaskLink
 from soda_state.errors import Rejected
 from soda_state.state.context import Reading, Writing
-from soda_state.state.embedded import open_tracker, read_board
 from soda_state.state.embedded.entity import Entity
 from soda_state.state.embedded.graph import Graph, oldest_first
 from soda_state.state.embedded.times import standard
+from soda_state.state.embedded.tracker import open_tracker, read_board
 from soda_state.state.registry import handles
 from soda_state.state.tasks.choice import require_embedded
 from soda_state.state.tasks.graph import find_task

@@ -4,7 +4,7 @@ import errno
 import sqlite3
 
 from soda_state.errors import Failed, SodaError
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.system import sqlite
 
 _DISK_TROUBLE = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)

@@ -11,7 +11,7 @@ import msgspec
 from soda_state.commands.base import MAX_INTEGER
 from soda_state.commands.upkeep import Pruned, PruneJournal
 from soda_state.errors import Failed
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.envelope import Envelope, seal, unpack
 from soda_state.state.context import Writing
 from soda_state.state.database import page

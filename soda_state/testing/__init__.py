@@ -25,7 +25,7 @@ def immediate_client(
 
     The project's folder and the home are temporary unless given. Trace's home is inside that home.
     """
-    from soda_state.project import open_project
+    from soda_state.project.identity import open_project
     from soda_state.testing.immediate import ImmediateTransport
 
     with tempfile.TemporaryDirectory(prefix="soda-") as scratch:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, closing
 
 from soda_state.commands.status import WorkerInfo
 from soda_state.errors import StoreError
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.wakeups import Wakeups
 from soda_state.state.trouble import explain
 from soda_state.system.files import FileLock

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from contextlib import ExitStack, closing
 from typing import Any, TypeVar
 
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.file import QueueFile
 from soda_state.system import files
 from soda_state.system.pool import Resource

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
-from soda_state.project import projects_in
+from soda_state.project.folder import projects_in
 from soda_state.queue.wakeups import worker_mailbox
 from soda_state.system.sockets import Sender
 from soda_state.writer.events import Log

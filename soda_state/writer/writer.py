@@ -9,7 +9,7 @@ from huey import Huey
 from huey.api import Task
 
 from soda_state.errors import Busy, Failed, SodaError, StoreError, ToolMissing
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.envelope import TASK_MODULE, TASK_NAME, Envelope, pack, unpack
 from soda_state.queue.file import QUEUE_NAME
 from soda_state.queue.storage import KeepingStorage, MessagePackSerializer

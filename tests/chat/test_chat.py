@@ -14,7 +14,7 @@ import pytest
 from soda_state import SodaSaver
 from soda_state.commands import AppendMemory, ClearThread, ListThreads, ReadMemory, ShowThread
 from soda_state.interfaces.chat.environment import Environment
-from soda_state.state.threads import checkpoints_path
+from soda_state.state.threads.store import checkpoints_path
 from tests.crashes.scenarios.threads import step
 from tests.support import ROOT, SODA, cli, project_of, refused
 from tests.threads.graphs import chain, on

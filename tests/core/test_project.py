@@ -7,7 +7,7 @@ import pytest
 
 from soda_state import Client, SodaWarning
 from soda_state.commands import AppendMemory, ReadMemory, ShowStatus, StartRun
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from tests.support import SODA, cli, git, json_lines, make_repo, project_of, refused
 
 AN_ID = "0b7f5a3e-1c2d-4e5f-8a9b-0c1d2e3f4a5b"

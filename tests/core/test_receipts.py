@@ -98,6 +98,7 @@ def test_a_fault_in_a_handler_fails_that_command_alone(client, monkeypatch):
         ctx.db.execute("DELETE FROM agent_outputs")
         raise KeyError("oops")
 
+    registry.handler_of(c.PauseRun)
     monkeypatch.setitem(registry._HANDLERS, c.PauseRun, broken)
     tickets = [client.submit(command) for command in (OUTPUT, c.PauseRun(), OUTPUT)]
     assert [ticket.receipt().status for ticket in tickets] == ["applied", "failed", "applied"]

@@ -21,8 +21,9 @@ from soda_state.commands import (
     UpdateTask,
 )
 from soda_state.errors import SodaWarning
-from soda_state.state.embedded import ids, tracked_paths
+from soda_state.state.embedded import ids
 from soda_state.state.embedded.entity import collated
+from soda_state.state.embedded.folder import tracked_paths
 from soda_state.system import faults
 from tests.embedded.helpers import (
     commit,

@@ -22,8 +22,9 @@ from soda_state.commands import (
     SyncTracker,
     UpdateTask,
 )
-from soda_state.state.embedded import pages, tracked_paths
+from soda_state.state.embedded import pages
 from soda_state.state.embedded.entity import Entity, Feedback
+from soda_state.state.embedded.folder import tracked_paths
 from soda_state.state.embedded.graph import Graph
 from soda_state.system import faults
 from soda_state.testing import immediate_client

@@ -8,7 +8,7 @@ import pytest
 
 from soda_state.client import remote as remote_module
 from soda_state.commands import AddInput, AppendMemory, RecordOutput, WaitForInput
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from tests.relay.servers import Wire
 from tests.relay.steps import append_all, counted, held, lines, list_of, writer_busy
 from tests.support import refused, wait_until

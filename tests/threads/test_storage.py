@@ -21,8 +21,9 @@ from soda_state.commands import (
     ShowReceipt,
 )
 from soda_state.commands.threads import SaveCheckpoints
-from soda_state.state.threads import checkpoints_path, pieces
+from soda_state.state.threads import pieces
 from soda_state.state.threads.sending import describe
+from soda_state.state.threads.store import checkpoints_path
 from tests.crashes.scenarios.threads import step
 from tests.support import project_of, refused
 from tests.threads.graphs import chain, echo, files_with, on, said, say

@@ -4,7 +4,8 @@ import click
 
 from soda_state.commands.base import Result
 from soda_state.interfaces.cli import render, session
-from soda_state.project import adopt, default_home, projects_in
+from soda_state.project.folder import default_home, projects_in
+from soda_state.project.identity import adopt
 
 
 class _Known(Result):

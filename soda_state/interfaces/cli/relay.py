@@ -14,7 +14,7 @@ def relay() -> None:
 
     from soda_state.errors import Failed, needs_extra
     from soda_state.interfaces.logs import process_log
-    from soda_state.project import default_home
+    from soda_state.project.folder import default_home
 
     with needs_extra("redis"):
         from soda_state.interfaces.relay.server import run_relay

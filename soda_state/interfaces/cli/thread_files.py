@@ -7,7 +7,7 @@ from pathlib import Path
 from soda_state.client.blocking import Client
 from soda_state.commands.base import Result
 from soda_state.errors import Rejected
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.state.threads import rows
 from soda_state.state.threads.sending import Readers, with_pieces
 from soda_state.state.threads.stock import Key, StockFile

@@ -24,7 +24,7 @@ def thread_import(file: Path, actor: str | None, timeout: float, as_json: bool) 
 
     from soda_state.interfaces.cli import render
     from soda_state.interfaces.cli.thread_files import import_threads
-    from soda_state.project import Project, default_home
+    from soda_state.project.folder import Project, default_home
     from soda_state.state.threads.sending import refuse_remote
 
     refuse_remote()

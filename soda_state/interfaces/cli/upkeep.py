@@ -65,7 +65,7 @@ def restore(folder: Path, timeout: float, as_json: bool) -> None:
 
 @contextmanager
 def _on_this_machine(as_json: bool) -> Iterator[Path]:
-    from soda_state.project import default_home
+    from soda_state.project.folder import default_home
 
     try:
         if os.environ.get("SODA_BROKER_URL"):

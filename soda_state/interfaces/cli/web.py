@@ -28,7 +28,7 @@ def web(host: str, port: int, allowed_hosts: tuple[str, ...]) -> None:
     SODA_WEB_INPUT_TOKEN sets a second one, which can only add input.
     """
     from soda_state.interfaces.logs import process_log
-    from soda_state.project import default_home
+    from soda_state.project.folder import default_home
 
     with needs_extra("web"):
         from soda_state.interfaces.web.server import serve

@@ -13,7 +13,7 @@ def worker() -> None:
     from soda_state.errors import Failed
     from soda_state.interfaces.companions import COMPANIONS
     from soda_state.interfaces.logs import process_log
-    from soda_state.project import default_home
+    from soda_state.project.folder import default_home
     from soda_state.writer.worker import run_worker
 
     with process_log() as log:

@@ -32,7 +32,7 @@ from soda_state.interfaces.langgraph import listing, runs, translation
 from soda_state.interfaces.langgraph.outbox import Outbox
 from soda_state.interfaces.langgraph.recent import Recent
 from soda_state.interfaces.langgraph.translation import Encoder, Place
-from soda_state.project import Project, default_home
+from soda_state.project.folder import Project, default_home
 from soda_state.state.threads import rows
 from soda_state.state.threads.sending import Readers, refuse_remote
 

@@ -14,7 +14,7 @@ from soda_state.commands.journal import WaitForQueue
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Failed, SodaError, StillQueued
 from soda_state.interfaces.relay.waits import Held, WaitingRoom
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.channel import RelayEnd
 from soda_state.queue.envelope import Envelope, Key, seal
 from soda_state.queue.errands import Reply

@@ -14,7 +14,7 @@ from soda_state.commands.receipt import Receipt
 from soda_state.errors import Failed, Rejected, SodaError, StoreError
 from soda_state.interfaces.relay.desk import Desk
 from soda_state.interfaces.relay.waits import Held, envelope_of
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.channel import Delivery, RelayEnd
 from soda_state.queue.envelope import Envelope, pack
 from soda_state.queue.errands import AnyErrand, Ask, Call, Submit, Wait, read_errand

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 from soda_state.errors import SodaError
 from soda_state.interfaces.relay.desk import Desk
 from soda_state.interfaces.relay.intake import Intake
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.broker import Broker
 from soda_state.queue.channel import RelayEnd
 from soda_state.state.trouble import explain

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from soda_state.errors import Busy
 from soda_state.interfaces.relay.lane import Lane
-from soda_state.project import projects_in
+from soda_state.project.folder import projects_in
 from soda_state.queue.broker import Broker
 from soda_state.system.sockets import Mailbox, Sender
 from soda_state.writer.events import Log

@@ -10,7 +10,7 @@ import msgspec
 
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import SodaError, StillQueued, StoreError
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.envelope import Envelope, Key
 from soda_state.queue.errands import AnyErrand, Ask, Call, Carrying, Reply, Submit
 from soda_state.queue.wakeups import Wakeups

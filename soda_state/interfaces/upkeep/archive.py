@@ -12,8 +12,8 @@ import msgspec
 
 from soda_state.errors import Failed, Rejected
 from soda_state.interfaces.upkeep.databases import CHECKPOINTS, QUEUE, STATE
-from soda_state.project import Project
 from soda_state.project.checkouts import as_id
+from soda_state.project.folder import Project
 from soda_state.state.threads.store import checkpoints_path
 from soda_state.system import clock, files
 

@@ -16,8 +16,8 @@ from soda_state.commands.base import Result
 from soda_state.errors import Failed, Rejected
 from soda_state.interfaces.upkeep import archive, databases
 from soda_state.interfaces.upkeep.databases import FORMATS, STATE
-from soda_state.project import Project
 from soda_state.project.checkouts import locate, read_id
+from soda_state.project.folder import Project
 from soda_state.state.database import Reader, Unprepared
 from soda_state.system import faults, files, sqlite
 

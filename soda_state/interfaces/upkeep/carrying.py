@@ -12,7 +12,7 @@ from soda_state.commands.base import KINDS
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Failed, StoreError
 from soda_state.interfaces.upkeep import databases
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.envelope import Envelope, new_id
 from soda_state.queue.file import QUEUE_NAME
 from soda_state.system import clock, sqlite

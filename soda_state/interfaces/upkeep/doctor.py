@@ -18,8 +18,8 @@ from soda_state.commands.tasks import ListTasks, ShowTracker
 from soda_state.errors import SodaError
 from soda_state.interfaces.upkeep import archive, databases
 from soda_state.interfaces.upkeep.databases import CHECKPOINTS, FORMATS, QUEUE, STATE
-from soda_state.project import Project, projects_in
 from soda_state.project.checkouts import locate, read_id
+from soda_state.project.folder import Project, projects_in
 from soda_state.queue.envelope import seal
 from soda_state.queue.file import QUEUE_NAME, QueueFile
 from soda_state.queue.wakeups import Wakeups

@@ -13,8 +13,9 @@ from soda_state.interfaces.upkeep import archive, databases
 from soda_state.interfaces.upkeep.archive import MEMORY, OUTPUTS, SETTINGS
 from soda_state.interfaces.upkeep.databases import FORMATS
 from soda_state.interfaces.upkeep.swap import Swap
-from soda_state.project import Project, adopt
 from soda_state.project.checkouts import ID_FILE, locate, read_id
+from soda_state.project.folder import Project
+from soda_state.project.identity import adopt
 from soda_state.queue.wakeups import Wakeups
 from soda_state.settings import load as load_settings
 from soda_state.system import files, sqlite

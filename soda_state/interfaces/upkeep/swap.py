@@ -11,7 +11,7 @@ from soda_state.errors import SodaError, StoreError
 from soda_state.interfaces.upkeep import archive, carrying, databases
 from soda_state.interfaces.upkeep.archive import MEMORY, OUTPUTS, SETTINGS
 from soda_state.interfaces.upkeep.databases import CHECKPOINTS, QUEUE, STATE
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.state.threads.store import checkpoints_path
 from soda_state.system import faults, files, sqlite
 from soda_state.writer.stores import Stores

@@ -13,7 +13,7 @@ from soda_state.commands.base import Query, R, WaitingQuery, result_type
 from soda_state.commands.receipt import Receipt
 from soda_state.interfaces.web.orders import Order
 from soda_state.interfaces.web.pulse import Pulse
-from soda_state.project import Project
+from soda_state.project.folder import Project
 
 
 class Gateway:

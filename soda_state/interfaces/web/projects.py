@@ -7,7 +7,7 @@ import msgspec
 
 from soda_state.errors import Rejected
 from soda_state.interfaces.web.gateway import Gateway
-from soda_state.project import Project, projects_in
+from soda_state.project.folder import Project, projects_in
 
 
 class KnownProject(msgspec.Struct):

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.queue.wakeups import Wakeups
 
 _POLL_SECONDS = 1.0

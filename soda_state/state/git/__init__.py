@@ -1,5 +1,1 @@
 """Git, through its command line."""
-
-from soda_state.state.git import branches, code, commits, merges, removal, switching, worktrees
-
-__all__ = ["branches", "code", "commits", "merges", "removal", "switching", "worktrees"]

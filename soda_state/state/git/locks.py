@@ -20,7 +20,7 @@ from pathlib import Path
 import msgspec
 
 from soda_state.errors import Busy
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.system import faults, files
 
 Locks = Mapping[Path, str | None]

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from soda_state.errors import Failed
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.state.search.text import TOKENIZER
 from soda_state.system import files, sqlite
 

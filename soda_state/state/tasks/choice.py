@@ -38,9 +38,9 @@ def open_tracker(ctx: Writing) -> Tracker:
         from soda_state.state.tasks.trace.tracker import TraceTracker
 
         return TraceTracker(ctx, Path(home))
-    from soda_state.state import embedded
+    from soda_state.state.embedded import tracker
 
-    return embedded.open_tracker(ctx)
+    return tracker.open_tracker(ctx)
 
 
 def read_board(ctx: Reading) -> Board:
@@ -48,9 +48,9 @@ def read_board(ctx: Reading) -> Board:
         from soda_state.state.tasks.trace import reader
 
         return reader.read_board(ctx, Path(home))
-    from soda_state.state import embedded
+    from soda_state.state.embedded import tracker
 
-    return embedded.read_board(ctx)
+    return tracker.read_board(ctx)
 
 
 def require_embedded(ctx: Reading) -> None:
@@ -68,9 +68,9 @@ def tracked_paths(ctx: Reading) -> list[str]:
         from soda_state.state.tasks.trace.place import FILE
 
         return [FILE]
-    from soda_state.state import embedded
+    from soda_state.state.embedded import folder
 
-    return embedded.tracked_paths(ctx.root)
+    return folder.tracked_paths(ctx.root)
 
 
 def before_git(ctx: Writing) -> None:

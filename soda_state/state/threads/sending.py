@@ -11,7 +11,7 @@ import msgspec
 
 from soda_state.commands.threads import Checkpoint, Content, SaveCheckpoints, Value
 from soda_state.errors import Rejected
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.state.threads import pieces, rows
 from soda_state.state.threads.saving import values_in
 from soda_state.state.threads.store import NoStore, Store

@@ -7,7 +7,7 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from soda_state.errors import Busy, Failed
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.state.context import Writing
 from soda_state.system import faults, files, sqlite
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from soda_state import commands as c
 from soda_state.commands.base import KINDS
 from soda_state.interfaces.companions import COMPANIONS
-from soda_state.project import default_home
+from soda_state.project.folder import default_home
 from soda_state.queue.wakeups import Wakeups
 from soda_state.state.registry import handler_of
 from soda_state.testing import immediate_client

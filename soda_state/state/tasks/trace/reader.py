@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 from typing import NamedTuple
 
-from soda_state.project import Project
+from soda_state.project.folder import Project
 from soda_state.state.context import Reading
 from soda_state.state.tasks.trace import database, records
 from soda_state.state.tasks.trace.board import TraceBoard
