@@ -17,8 +17,8 @@ from benchmarks.harness import Row, medians, scratch, seconds, worker
 from benchmarks.peers import SUMMARY
 from soda_state import Client, SodaWarning
 from soda_state.commands import CreateTask, RecordOutput, ShowStatus, WaitForQueue
-from soda_state.queue import envelope
-from soda_state.queue.file import QUEUE_NAME
+from soda_state.queue import message
+from soda_state.queue.storage import QUEUE_NAME
 
 IDLE_SECONDS = 30
 OUTPUT = RecordOutput(agent_type="executor", summary=SUMMARY)
@@ -68,11 +68,11 @@ def queue_up(repo: Path, count: int) -> None:
     """A backlog of real messages, written in one transaction because a million syncs are slow."""
     with Client.open(repo) as soda:
         queue = Path(soda.call(ShowStatus()).state_folder, "queue.db")
-    sealed = envelope.seal(OUTPUT, actor="bench")
+    sealed = message.seal(OUTPUT, actor="bench")
     sealed.checkout = str(repo)
-    copies = (msgspec.structs.replace(sealed, id=envelope.new_id()) for _ in range(count))
+    copies = (msgspec.structs.replace(sealed, id=message.new_id()) for _ in range(count))
     with closing(sqlite3.connect(queue)) as db, db:
-        rows = ((QUEUE_NAME, envelope.pack(copy)) for copy in copies)
+        rows = ((QUEUE_NAME, message.pack(copy)) for copy in copies)
         db.executemany("INSERT INTO task (queue, data) VALUES (?, ?)", rows)
 
 

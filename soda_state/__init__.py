@@ -4,11 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from soda_state.client.asynchronous import AsyncClient, AsyncTicket
-    from soda_state.client.blocking import Client, Ticket
+    from soda_state.client.async_client import AsyncClient, AsyncTicket
+    from soda_state.client.client import Client, Ticket
     from soda_state.commands.receipt import Receipt
+    from soda_state.contrib.langgraph import SodaSaver as SodaSaver
     from soda_state.errors import Failed, Rejected, SodaError, SodaWarning, StillQueued
-    from soda_state.interfaces.langgraph import SodaSaver as SodaSaver
     from soda_state.version import __version__
 
 # SodaSaver is left out so that `import *` works without the langgraph extra.
@@ -27,17 +27,17 @@ __all__ = [
 ]
 
 _HOMES = {
-    "AsyncClient": "client.asynchronous",
-    "AsyncTicket": "client.asynchronous",
-    "Client": "client.blocking",
+    "AsyncClient": "client.async_client",
+    "AsyncTicket": "client.async_client",
+    "Client": "client.client",
     "Failed": "errors",
     "Receipt": "commands.receipt",
     "Rejected": "errors",
     "SodaError": "errors",
-    "SodaSaver": "interfaces.langgraph",
+    "SodaSaver": "contrib.langgraph",
     "SodaWarning": "errors",
     "StillQueued": "errors",
-    "Ticket": "client.blocking",
+    "Ticket": "client.client",
     "__version__": "version",
 }
 

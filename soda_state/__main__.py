@@ -1,3 +1,3 @@
-from soda_state.interfaces.cli import main
+from soda_state.cli import main
 
 main()

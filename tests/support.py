@@ -17,7 +17,7 @@ from soda_state.project.identity import open_project
 
 ROOT = Path(__file__).parent.parent
 SODA = [sys.executable, "-m", "soda_state"]
-PATIENCE_SECONDS = 60
+TIMEOUT_SECONDS = 60
 
 
 def shared_data(name):
@@ -69,7 +69,7 @@ def json_lines(text):
 
 def wait_until(condition, what="the condition"):
     """The condition's first true value."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not (value := condition()):
         assert time.monotonic() < deadline, f"waited in vain for {what}"
         time.sleep(0.01)
@@ -128,6 +128,6 @@ class Server:
         return self.join()
 
     def join(self):
-        status = self.process.wait(PATIENCE_SECONDS)
-        self._reader.join(PATIENCE_SECONDS)
+        status = self.process.wait(TIMEOUT_SECONDS)
+        self._reader.join(TIMEOUT_SECONDS)
         return status

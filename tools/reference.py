@@ -8,9 +8,10 @@ from typing import Any, get_args
 import click
 import msgspec
 
+from soda_state.cli import SHORTCUTS, WRITTEN, cli
 from soda_state.commands.base import KINDS, Query, Request, Result, result_type
 from soda_state.commands.fields import Field, fields_of
-from soda_state.interfaces.cli import NOUNS, SHORTCUTS, WRITTEN, cli
+from soda_state.commands.subjects import NOUNS
 from soda_state.settings import Settings
 
 PAGE = Path(__file__).parent.parent / "docs" / "commands.md"

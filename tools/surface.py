@@ -13,10 +13,10 @@ import msgspec
 
 import soda_state
 from soda_state import commands, testing
+from soda_state.cli import cli
 from soda_state.commands.base import KINDS, result_type
 from soda_state.commands.fields import fields_of
 from soda_state.errors import Code
-from soda_state.interfaces.cli import cli
 from soda_state.settings import Settings
 from soda_state.testing import plugin
 from tools.reference import results_within
@@ -87,7 +87,7 @@ def _flags(command: click.Command, words: str) -> Iterator[str]:
 
 
 def _routes() -> Iterator[str]:
-    from soda_state.interfaces.web.routes import routes
+    from soda_state.web.routes import routes
 
     return (f"route {route}" for route in routes())
 

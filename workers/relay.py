@@ -1,5 +1,5 @@
 """The relay's process, for a Procfile and compose."""
 
-from soda_state.interfaces.cli import cli
+from soda_state.cli import cli
 
 cli(["relay"], prog_name="soda-state")

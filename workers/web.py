@@ -2,6 +2,6 @@
 
 import sys
 
-from soda_state.interfaces.cli import cli
+from soda_state.cli import cli
 
 cli(["web", *sys.argv[1:]], prog_name="soda-state")

@@ -6,20 +6,20 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
-from soda_state.client.helping import HelpingHand
-from soda_state.client.reads import Reads
+from soda_state.client.queries import Queries
 from soda_state.client.waiting import POLL_SECONDS, GaveUp, Waiter
 from soda_state.commands.base import Query, WaitingQuery
 from soda_state.commands.receipt import Receipt
+from soda_state.core.context import WRITER_CHILD_VARIABLE
+from soda_state.core.registry import open_envelope
 from soda_state.errors import Failed, Rejected, SodaError, StillQueued, StoreError
 from soda_state.project.folder import Project
-from soda_state.queue.envelope import Envelope, Key, pack
-from soda_state.queue.file import QueueFile
-from soda_state.queue.wakeups import Wakeups, read_letter
-from soda_state.state.context import WRITER_CHILD_VARIABLE
-from soda_state.state.registry import open_envelope
+from soda_state.queue.message import Envelope, Key, pack
+from soda_state.queue.notifier import Notifier, read_reply_datagram
+from soda_state.queue.storage import QueueFile
 from soda_state.system.pool import Pool
-from soda_state.system.sockets import Mailbox
+from soda_state.system.sockets import Listener
+from soda_state.writer.inline import InlineWriter
 
 NO_WORKER = (
     "No worker is running, so submitted commands stay queued. They are applied by "
@@ -37,54 +37,54 @@ class LocalTransport:
         self._checkout = None if checkout is None else str(checkout)
         self._remote = remote
         self._descends_from_writer = os.environ.get(WRITER_CHILD_VARIABLE) == project.id
-        self._wakeups = Wakeups(project)
+        self._notifier = Notifier(project)
         self._queues = Pool(lambda: QueueFile(project))
-        self._mailboxes = Pool(self._wakeups.caller_mailbox, delays_fork=False)
-        self._reads = Reads(project, self._queues)
-        self._hand = HelpingHand(project, immediate=self.immediate)
-        self._waiter = Waiter(self._hand, self._reads, self._wakeups)
+        self._listeners = Pool(self._notifier.caller_listener, delays_fork=False)
+        self._queries = Queries(project, self._queues)
+        self._inline = InlineWriter(project, immediate=self.immediate)
+        self._waiter = Waiter(self._inline, self._queries, self._notifier)
         self._submitted: dict[int, int] = {}  # Each thread's last position in the queue.
         self._has_looked = False
 
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
-        if not is_new and (earlier := self._reads.receipt(envelope.key())):
+        if not is_new and (earlier := self._queries.receipt(envelope.key())):
             return earlier
         with self._queues.borrow() as queue:
             self._submitted[threading.get_ident()] = queue.put(pack(self._stamp(envelope)))
-            served = self._wakeups.wake_worker()
+            served = self._notifier.wake_worker()
             _sync(queue, envelope)
         if served or self._is_inside_writer():
             return Receipt(envelope.id, envelope.kind, "queued", None, None, None)
-        self._wakeups.nudge_watchers()
+        self._notifier.notify_watchers()
         return Receipt(envelope.id, envelope.kind, "queued", None, None, None, [NO_WORKER])
 
     def call(self, envelope: Envelope, timeout_seconds: float, *, is_new: bool) -> Receipt:
         self._refuse_inside_writer()
         # The first look also refuses a database that we cannot read, before anything is queued.
-        if not (is_new and self._has_looked) and (earlier := self._reads.receipt(envelope.key())):
+        if not (is_new and self._has_looked) and (earlier := self._queries.receipt(envelope.key())):
             return earlier
         self._has_looked = True
-        with self._mailboxes.borrow() as mailbox:
-            envelope.reply_to = mailbox.name
+        with self._listeners.borrow() as listener:
+            envelope.reply_to = listener.name
             with self._queues.borrow() as queue:
                 # Left unsynced: the receipt is, and without one we sync before we return.
                 position = queue.put(pack(self._stamp(envelope)))
             try:
-                reply = self._quick_reply(envelope.id, mailbox, timeout_seconds)
-                return reply or self._wait_for_receipt(envelope.key(), mailbox, timeout_seconds)
+                reply = self._quick_reply(envelope.id, listener, timeout_seconds)
+                return reply or self._wait_for_receipt(envelope.key(), listener, timeout_seconds)
             except BaseException:
-                mailbox.close()  # Or its late reply could be taken for another command's.
+                listener.close()  # Or its late reply could be taken for another command's.
                 self._submitted[threading.get_ident()] = position
                 with self._queues.borrow() as queue:
                     _sync(queue, envelope)
                 raise
 
     def wait(self, key: Key, timeout_seconds: float) -> Receipt:
-        if receipt := self._reads.receipt(key):
+        if receipt := self._queries.receipt(key):
             return receipt
         self._refuse_inside_writer()
-        with closing(self._wakeups.watcher_mailbox()) as mailbox:
-            return self._wait_for_receipt(key, mailbox, timeout_seconds)
+        with closing(self._notifier.watcher_listener()) as listener:
+            return self._wait_for_receipt(key, listener, timeout_seconds)
 
     def ask(self, envelope: Envelope, timeout_seconds: float) -> Receipt:
         query = open_envelope(self._stamp(envelope))
@@ -93,16 +93,20 @@ class LocalTransport:
         self._catch_up(timeout_seconds)
         if isinstance(query, WaitingQuery):
             return self._answer_patiently(query, envelope)
-        receipt = self._reads.answer(query, envelope)
+        receipt = self._queries.answer(query, envelope)
         with suppress(SodaError):  # The queue's troubles do not stop a read.
-            if self._reads.waiting() and not self._wakeups.wake_worker() and self._hand.is_free():
+            if (
+                self._queries.waiting()
+                and not self._notifier.wake_worker()
+                and self._inline.is_free()
+            ):
                 receipt.warnings.append(NO_WORKER)
         return receipt
 
     def close(self) -> None:
         self._waiter.is_closed = True
         # The writer last: only its connection can fold the write-ahead log into `soda.db`.
-        for part in (self._reads, self._mailboxes, self._queues, self._hand):
+        for part in (self._queries, self._listeners, self._queues, self._inline):
             part.close()
 
     def _stamp(self, envelope: Envelope) -> Envelope:
@@ -110,20 +114,20 @@ class LocalTransport:
         envelope.remote |= self._remote
         return envelope
 
-    def _quick_reply(self, id: str, mailbox: Mailbox, timeout_seconds: float) -> Receipt | None:
+    def _quick_reply(self, id: str, listener: Listener, timeout_seconds: float) -> Receipt | None:
         """The usual case, in which the receipt comes by letter and the journal need not be read."""
-        if self._wakeups.wake_worker():
-            reply = read_letter(mailbox.receive(min(timeout_seconds, POLL_SECONDS)))
+        if self._notifier.wake_worker():
+            reply = read_reply_datagram(listener.receive(min(timeout_seconds, POLL_SECONDS)))
         else:
             self._waiter.write_once(id)
-            reply = read_letter(mailbox.receive(0))
-            mailbox.wait(0)
+            reply = read_reply_datagram(listener.receive(0))
+            listener.wait(0)
         return reply if reply is not None and reply.id == id else None
 
-    def _wait_for_receipt(self, key: Key, mailbox: Mailbox, timeout_seconds: float) -> Receipt:
+    def _wait_for_receipt(self, key: Key, listener: Listener, timeout_seconds: float) -> Receipt:
         def receipt() -> Receipt | None:
-            was_empty = not self._reads.waiting()
-            found = self._reads.receipt(key)
+            was_empty = not self._queries.waiting()
+            found = self._queries.receipt(key)
             if found is None and was_empty:
                 raise Failed(
                     "queue_lost",
@@ -133,7 +137,7 @@ class LocalTransport:
             return found
 
         try:
-            return self._waiter.until(receipt, mailbox, timeout_seconds, own_id=key.id)
+            return self._waiter.until(receipt, listener, timeout_seconds, own_id=key.id)
         except (GaveUp, StoreError) as reason:
             error = StillQueued(
                 "still_queued",
@@ -148,39 +152,39 @@ class LocalTransport:
         last = 0 if self._is_inside_writer() else max(self._submitted.copy().values(), default=0)
 
         def caught_up() -> bool | None:
-            is_behind = last and last in self._reads.waiting()
-            return True if not is_behind and self._reads.is_prepared() else None
+            is_behind = last and last in self._queries.waiting()
+            return True if not is_behind and self._queries.is_prepared() else None
 
         if caught_up():
             return
-        with closing(self._wakeups.watcher_mailbox()) as mailbox:
+        with closing(self._notifier.watcher_listener()) as listener:
             try:
-                self._waiter.until(caught_up, mailbox, timeout_seconds)
+                self._waiter.until(caught_up, listener, timeout_seconds)
             except GaveUp as reason:
-                id = self._reads.id_at(last)
+                id = self._queries.id_at(last)
                 what = f"command {id}, which is still queued" if id else "soda.db to be made ready"
                 message = f"The query waits for {what}. {reason}"
                 raise StillQueued("still_queued", message, {"command_id": id}) from None
 
     def _answer_patiently(self, query: WaitingQuery[Any], envelope: Envelope) -> Receipt:
         def satisfying() -> Receipt | None:
-            receipt = self._reads.answer(query, envelope)
+            receipt = self._queries.answer(query, envelope)
             return receipt if query.is_satisfied(receipt.result) else None
 
         if self._is_inside_writer() and query.patience_seconds() and not satisfying():
             self._refuse_inside_writer()
-        with closing(self._wakeups.watcher_mailbox()) as mailbox:
+        with closing(self._notifier.watcher_listener()) as listener:
             try:
                 patience = query.patience_seconds()
-                return self._waiter.until(satisfying, mailbox, patience, helps=query.lends_a_hand)
+                return self._waiter.until(satisfying, listener, patience, helps=query.runs_writer)
             except GaveUp as reason:
-                receipt = self._reads.answer(query, envelope)
+                receipt = self._queries.answer(query, envelope)
                 receipt.warnings += [reason.trouble] if reason.trouble else []
                 return receipt
 
     def _is_inside_writer(self) -> bool:
         """As a git hook is, or a signal handler that interrupted this thread's turn."""
-        if self._hand.writing_thread == threading.get_ident():
+        if self._inline.writing_thread == threading.get_ident():
             return True
         return self._descends_from_writer and self.project.child_record.exists()
 

@@ -8,7 +8,7 @@ from soda_state.commands.receipt import Receipt
 from soda_state.errors import needs_extra
 from soda_state.project.folder import default_home
 from soda_state.project.identity import open_project
-from soda_state.queue.envelope import Envelope, Key
+from soda_state.queue.message import Envelope, Key
 
 
 class Transport(Protocol):
@@ -40,7 +40,7 @@ def open_transport(
     """The transport that the environment asks for, and any warnings about the project."""
     if home is None and os.environ.get("SODA_BROKER_URL"):
         with needs_extra("redis"):
-            from soda_state.client.remote import RemoteTransport
+            from soda_state.relay.transport import RemoteTransport
 
         return RemoteTransport.from_environment(), []
 

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from soda_state.client.helping import HelpingHand
-from soda_state.client.reads import Reads
+from soda_state.client.queries import Queries
 from soda_state.errors import SodaError, StoreError, ToolMissing
-from soda_state.queue.wakeups import Wakeups
-from soda_state.system.sockets import Mailbox
+from soda_state.queue.notifier import Notifier
+from soda_state.system.sockets import Listener
+from soda_state.writer.inline import InlineWriter
 
 T = TypeVar("T")
 
@@ -27,14 +27,14 @@ class GaveUp(Exception):
 class Waiter:
     """`own_id` is the one command that may fail because this process lacks a tool."""
 
-    def __init__(self, hand: HelpingHand, reads: Reads, wakeups: Wakeups) -> None:
+    def __init__(self, inline: InlineWriter, queries: Queries, notifier: Notifier) -> None:
         self.is_closed = False
-        self._hand, self._reads, self._wakeups = hand, reads, wakeups
+        self._inline, self._queries, self._notifier = inline, queries, notifier
 
     def until(
         self,
         answer: Callable[[], T | None],
-        mailbox: Mailbox,
+        listener: Listener,
         timeout_seconds: float,
         *,
         own_id: str | None = None,
@@ -45,14 +45,14 @@ class Waiter:
         deadline = started + timeout_seconds
         trouble: SodaError | None = None
         while (found := answer()) is None:
-            needs_writer = helps and (not self._reads.is_prepared() or self._reads.waiting())
+            needs_writer = helps and (not self._queries.is_prepared() or self._queries.waiting())
             is_early = time.monotonic() - started < WORKER_GRACE_SECONDS
-            if needs_writer and not (is_early and self._wakeups.wake_worker()):
+            if needs_writer and not (is_early and self._notifier.wake_worker()):
                 try:
                     if self._write_until(answer, deadline, own_id):
                         trouble = None
                 except (StoreError, ToolMissing) as error:
-                    if own_id is None and not self._reads.is_prepared():
+                    if own_id is None and not self._queries.is_prepared():
                         raise
                     trouble, deadline = error, min(deadline, time.monotonic() + GIVE_WAY_SECONDS)
                 if (found := answer()) is not None:
@@ -60,20 +60,20 @@ class Waiter:
             remaining = deadline - time.monotonic()
             if remaining <= 0 or self.is_closed:
                 raise GaveUp(timeout_seconds, self._describe(trouble))
-            mailbox.wait(min(remaining, POLL_SECONDS if needs_writer else 4 * POLL_SECONDS))
-        mailbox.wait(0)
+            listener.wait(min(remaining, POLL_SECONDS if needs_writer else 4 * POLL_SECONDS))
+        listener.wait(0)
         return found
 
     def write_once(self, own_id: str) -> None:
         """One batch, which is usually all that a call needs. `until` deals with any trouble."""
-        with suppress(StoreError, ToolMissing), self._hand.take_turn(own_id) as writer:
+        with suppress(StoreError, ToolMissing), self._inline.hold_lock(own_id) as writer:
             if writer is not None:
                 writer.step()
 
     def _write_until(
         self, answer: Callable[[], object], deadline: float, own_id: str | None
     ) -> bool:
-        with self._hand.take_turn(own_id) as writer:
+        with self._inline.hold_lock(own_id) as writer:
             while writer and answer() is None and not writer.is_stale() and writer.step():
                 if time.monotonic() >= deadline:
                     break
@@ -87,5 +87,5 @@ class Waiter:
             )
         if trouble is not None:
             return f"Nothing can be written: {trouble}"
-        worker = self._wakeups.worker()
+        worker = self._notifier.worker()
         return f"The worker is paused: {worker.paused}" if worker and worker.paused else None

@@ -8,6 +8,8 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
 import msgspec
 from msgspec import Meta
 
+from soda_state.commands.subjects import SUBJECTS
+
 MAX_COMMAND_BYTES = 32 * 1024 * 1024
 MAX_NESTING = 64
 MAX_SECONDS = 7 * 86400
@@ -47,24 +49,6 @@ class Result(msgspec.Struct):
 
 R = TypeVar("R", bound=Result)
 
-# Each module of definitions, and the nouns that are looked for there first.
-SUBJECTS = {
-    "embedded": (),
-    "git": ("git", "worktree"),
-    "inputs": ("input",),
-    "journal": ("journal", "queue"),
-    "memory": ("memory",),
-    "outputs": ("output",),
-    "runs": ("run", "iteration"),
-    "search": (),
-    "settings": ("settings",),
-    "snapshot": (),
-    "specs": ("spec",),
-    "status": ("project",),
-    "tasks": ("task", "tracker"),
-    "threads": ("thread",),
-    "upkeep": (),
-}
 _DEFINED: dict[str, type["Request[Any]"]] = {}
 
 
@@ -115,8 +99,16 @@ class Request(msgspec.Struct, Generic[R], forbid_unknown_fields=True, omit_defau
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
-        if "kind" in vars(cls):
-            _DEFINED[cls.kind] = cls
+        if "kind" not in vars(cls):
+            return
+        # One of ours may not be loaded yet, and must not lose its kind to a later class either.
+        known = _DEFINED if cls.__module__.startswith("soda_state.commands.") else KINDS
+        if first := known.get(cls.kind):
+            raise TypeError(
+                f"The kind {cls.kind!r} belongs to {first.__module__}.{first.__qualname__}. "
+                f"Give {cls.__qualname__} another."
+            )
+        _DEFINED[cls.kind] = cls
 
 
 class Command(Request[R]):
@@ -130,7 +122,7 @@ class Query(Request[R]):
 class WaitingQuery(Query[R]):
     """A query that is asked again after each commit, until it is satisfied or out of patience."""
 
-    lends_a_hand: ClassVar[bool] = True
+    runs_writer: ClassVar[bool] = True
     """While it waits, it applies queued commands if nobody else does."""
 
     def patience_seconds(self) -> float:

@@ -93,7 +93,7 @@ class FollowJournal(WaitingQuery[Entries]):
     """Wait for receipts after a sequence number, and list them, oldest first."""
 
     kind = "journal.follow"
-    lends_a_hand = False
+    runs_writer = False
 
     after: Annotated[Offset, about("The last sequence number seen.")] = 0
     limit: Most = 1000

@@ -9,11 +9,11 @@ from pathlib import Path
 
 from soda_state.system import files
 
-MAX_LETTER_BYTES = 2048  # The most that macOS carries in one datagram.
+MAX_DATAGRAM_BYTES = 2048  # The most that macOS carries in one datagram.
 _MAX_FOLDER_BYTES = 75  # A socket's whole path may have 103, and our names have up to 24.
 
 
-class Mailbox:
+class Listener:
     """A socket in `folder`. Where none can be made, it is merely a way to sleep."""
 
     def __init__(self, folder: Path, name: str | None = None) -> None:
@@ -34,7 +34,7 @@ class Mailbox:
     def receive(self, timeout_seconds: float) -> bytes | None:
         if not self._poll.poll(max(timeout_seconds, 0) * 1000):
             return None
-        return self._socket.recv(MAX_LETTER_BYTES)
+        return self._socket.recv(MAX_DATAGRAM_BYTES)
 
     def wait(self, timeout_seconds: float) -> bool:
         """Wait for a nudge, and discard all those that came with it."""

@@ -52,7 +52,7 @@ def use_wal(db: sqlite3.Connection, *, synchronous: str) -> None:
     )
 
 
-def is_store_trouble(error: BaseException) -> bool:
+def is_store_error(error: BaseException) -> bool:
     """Whether the file or its disk is at fault, rather than the statement."""
     return _primary_code(error) in _DAMAGED | _UNUSABLE
 

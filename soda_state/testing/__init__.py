@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from soda_state.client.blocking import Client
+from soda_state.client.client import Client
 
 __all__ = ["immediate_client"]
 

@@ -2,7 +2,7 @@
 
 from soda_state.client.local import LocalTransport
 from soda_state.commands.receipt import Receipt
-from soda_state.queue.envelope import Envelope
+from soda_state.queue.message import Envelope
 
 
 class ImmediateTransport(LocalTransport):
@@ -10,9 +10,9 @@ class ImmediateTransport(LocalTransport):
 
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
         key = envelope.key()
-        if not is_new and (earlier := self._reads.receipt(key)):
+        if not is_new and (earlier := self._queries.receipt(key)):
             return earlier
-        with self._hand.take_turn(wait=True) as writer:
+        with self._inline.hold_lock(wait=True) as writer:
             assert writer is not None
             writer.may_fail = lambda envelope: True
             while writer.step():  # What other processes queued comes first.

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from soda_state.client.blocking import Client
+from soda_state.client.client import Client
 from soda_state.testing import immediate_client
 
 

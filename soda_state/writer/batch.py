@@ -8,16 +8,16 @@ import msgspec
 
 from soda_state.commands.base import Command
 from soda_state.commands.receipt import Receipt
+from soda_state.core.context import CommandContext
+from soda_state.core.error_mapping import explain
+from soda_state.core.registry import handler_of, open_envelope
+from soda_state.core.staged_files import StagedChanges
+from soda_state.db.receipts import find_receipt, id_conflict
 from soda_state.errors import Busy, Rejected, SodaError, StoreError, ToolMissing
-from soda_state.queue.envelope import ABOVE_NEW_IDS, Envelope, Key
-from soda_state.state.context import Writing
-from soda_state.state.drafts import Draft
-from soda_state.state.receipts import find_receipt, id_conflict
-from soda_state.state.registry import handler_of, open_envelope
-from soda_state.state.trouble import explain
+from soda_state.queue.message import ABOVE_NEW_IDS, Envelope, Key
 from soda_state.system import clock, faults
 from soda_state.system.pool import Resource
-from soda_state.writer import rewrites
+from soda_state.writer import file_commit
 from soda_state.writer.outcome import INSERT_RECEIPT, Outcome
 from soda_state.writer.stores import Stores
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     import sqlite3
 
 T = TypeVar("T")
-D = TypeVar("D", bound=Draft)
+D = TypeVar("D", bound=StagedChanges)
 S = TypeVar("S", bound=Resource)
 
 _WHERE_WE_ARE = f"""
@@ -57,7 +57,7 @@ class Batch:
         self.held_up: SodaError | None = None  # Why the next command cannot be applied now.
         self._stores, self._db, self._can_fail = stores, stores.db, can_fail
         self._before_alone = before_alone
-        self._draft: tuple[Hashable, Draft] | None = None
+        self._draft: tuple[Hashable, StagedChanges] | None = None
         self._used_draft = self._has_recalled = False
         self._kept_changes = 0
         self.new: dict[str, Outcome] = {}  # The outcomes that are not repeats, by id.
@@ -79,7 +79,7 @@ class Batch:
         self.db.executemany(INSERT_RECEIPT, [new.as_row(finished_at) for new in self.new.values()])
         faults.point("batch.before_commit")
         if self._draft and (files := self._draft[1].save()):
-            return rewrites.commit_with_files(self._db, files, self.project.runtime)
+            return file_commit.commit_with_files(self._db, files, self.project.runtime)
         self.db.commit()
         return []
 
@@ -107,7 +107,7 @@ class Batch:
             earlier.id = envelope.id
             return Outcome(envelope, key, earlier, wait_ms, is_repeat=True)
         started = time.perf_counter()
-        ctx = Writing(self, envelope)
+        ctx = CommandContext(self, envelope)
         receipt = self._refuse(envelope, refusal) if refusal else self._attempt(envelope, ctx)
         if not self.outcomes:  # Only the first of a batch can have intents.
             self._forget_intents(key, receipt)
@@ -116,14 +116,17 @@ class Batch:
         outcome = self.new[key.id] = Outcome(envelope, key, receipt, wait_ms, duration_ms, ctx.now)
         return outcome
 
-    def _attempt(self, envelope: Envelope, ctx: Writing) -> Receipt:
+    def _attempt(self, envelope: Envelope, ctx: CommandContext) -> Receipt:
         self._used_draft = False
         self._kept_changes = len(self._db.changes)
         try:
             command = open_envelope(envelope)
             if not isinstance(command, Command):
                 raise Rejected("invalid", f"{envelope.kind} is a query, which is never queued.")
-            result = handler_of(type(command))(command, ctx)
+            handler = handler_of(type(command))
+            if handler.alone:
+                self.alone()
+            result = handler.function(command, ctx)
         except _Postponed:
             self._undo()
             raise

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from soda_state.state import database
+from soda_state.db import connection
 from soda_state.system import sqlite
 
 Statement = tuple[str, Any]
@@ -47,7 +47,7 @@ class Connection(sqlite3.Connection):
 
 
 def connect(path: Path) -> Connection:
-    database.prepare(path)
+    connection.prepare(path)
     db = sqlite.connect(path, factory=Connection)
     assert isinstance(db, Connection)
     db.changes = []

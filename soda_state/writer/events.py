@@ -1,36 +1,9 @@
 """The log: one event for each command, after its commit. It holds no arguments and no results."""
 
-import logging
-import sys
-from typing import Any, Protocol
+from typing import Any
 
+from soda_state.log import Log
 from soda_state.writer.outcome import Outcome
-
-_stdlib = logging.getLogger("soda_state")
-_stdlib.addHandler(logging.NullHandler())
-
-
-class Log(Protocol):
-    def info(self, event: str, **fields: Any) -> Any: ...
-
-    def warning(self, event: str, **fields: Any) -> Any: ...
-
-
-class HostLog:
-    """For a writer inside somebody's program: their structlog if it is set up, else `logging`."""
-
-    def info(self, event: str, **fields: Any) -> None:
-        self._log(logging.INFO, event, fields)
-
-    def warning(self, event: str, **fields: Any) -> None:
-        self._log(logging.WARNING, event, fields)
-
-    def _log(self, level: int, event: str, fields: dict[str, Any]) -> None:
-        structlog = sys.modules.get("structlog")
-        if structlog and getattr(structlog, "is_configured", bool)():
-            structlog.get_logger("soda_state").log(level, event, **fields)
-        else:
-            _stdlib.log(level, "%s %s", event, fields, extra=fields)
 
 
 def log_outcome(log: Log, project_id: str, outcome: Outcome) -> None:

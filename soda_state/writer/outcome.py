@@ -3,7 +3,7 @@
 import msgspec
 
 from soda_state.commands.receipt import Receipt
-from soda_state.queue.envelope import Envelope, Key, pack
+from soda_state.queue.message import Envelope, Key, pack
 
 INSERT_RECEIPT = """
     INSERT INTO receipts (seq, id, kind, actor, status, accepted_at, finished_at, wait_ms,

@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from typing import Any, TypeVar
 
 from soda_state.project.folder import Project
-from soda_state.queue.file import QueueFile
+from soda_state.queue.storage import QueueFile
 from soda_state.system import files
 from soda_state.system.pool import Resource
 from soda_state.writer.connection import connect

@@ -8,21 +8,22 @@ from itertools import chain
 from huey import Huey
 from huey.api import Task
 
+from soda_state.core.error_mapping import explain
+from soda_state.db.connection import format_of
 from soda_state.errors import Busy, Failed, SodaError, StoreError, ToolMissing
+from soda_state.log import Log
 from soda_state.project.folder import Project
-from soda_state.queue.envelope import TASK_MODULE, TASK_NAME, Envelope, pack, unpack
-from soda_state.queue.file import QUEUE_NAME
-from soda_state.queue.storage import KeepingStorage, MessagePackSerializer
-from soda_state.queue.wakeups import Wakeups
-from soda_state.state.database import format_of
-from soda_state.state.trouble import explain
+from soda_state.queue.huey_app import KeepingStorage, MessagePackSerializer
+from soda_state.queue.message import TASK_MODULE, TASK_NAME, Envelope, pack, unpack
+from soda_state.queue.notifier import Notifier
+from soda_state.queue.storage import QUEUE_NAME
 from soda_state.system import faults, processes, sqlite
-from soda_state.writer import rewrites
+from soda_state.writer import file_commit
 from soda_state.writer.batch import Batch
-from soda_state.writer.events import Log, log_outcome
+from soda_state.writer.events import log_outcome
 from soda_state.writer.outcome import Outcome
+from soda_state.writer.poison import MAX_STRIKES, Strikes
 from soda_state.writer.stores import Stores
-from soda_state.writer.strikes import MAX_STRIKES, Strikes
 
 BATCH_SIZE = 1024
 MAX_OWED = 128
@@ -47,7 +48,7 @@ class Writer:
         self.is_stopping: Callable[[], bool] = lambda: False
         self.is_in_a_stream = False  # The last batch was a few commands for which nobody waits.
         self._project, self._log = project, log
-        self._wakeups = Wakeups(project)
+        self._notifier = Notifier(project)
         self._batch: Batch | None = None
         self._singles = 0  # So many commands get a batch each, to find the one at fault.
         self._is_time_to_prune = False
@@ -71,7 +72,7 @@ class Writer:
         with self._explained():
             format_of(self.stores.db, self._project.database)
             processes.wait_for_orphan(self._project.child_record)
-            self._warn(rewrites.recover(self.stores.db, self._project.runtime))
+            self._warn(file_commit.recover(self.stores.db, self._project.runtime))
             self._retries, self._refusal = 0, None
             self._singles = self._strikes.read()
 
@@ -95,7 +96,7 @@ class Writer:
             callers = sum(outcome.envelope.reply_to is not None for outcome in done)
             self.is_in_a_stream = not callers and 1 < len(done) == len(messages) < BATCH_SIZE // 8
             if may_owe and callers == len(done) and len(self._storage.owed) < MAX_OWED:
-                self._wakeups.nudge_watchers()
+                self._notifier.notify_watchers()
             else:
                 self.acknowledge()
         if self._is_time_to_prune:
@@ -106,13 +107,13 @@ class Writer:
         if owed := self._storage.owed:
             self._storage.ack(owed[-1])
             faults.point("batch.acknowledged")
-            self._wakeups.nudge_watchers()
+            self._notifier.notify_watchers()
 
     def apply_immediately(self, envelope: Envelope) -> None:
         """Huey's immediate mode: the same bytes and the same batch, without the queue."""
         while not self._run([self._huey.deserialize_task(pack(envelope))], 1, self._huey.enqueue):
             pass
-        self._wakeups.nudge_watchers()
+        self._notifier.notify_watchers()
 
     def is_stale(self) -> bool:
         return self.stores.is_stale()
@@ -123,7 +124,7 @@ class Writer:
 
     def _prune(self) -> None:
         """Whoever writes keeps the journal bounded, so that it takes no worker."""
-        from soda_state.state.upkeep import overdue
+        from soda_state.handlers.upkeep import overdue
 
         self._is_time_to_prune = False
         with self._explained():
@@ -216,7 +217,7 @@ class Writer:
     def _answer(self, outcomes: list[Outcome]) -> None:
         for outcome in outcomes:
             if outcome.envelope.reply_to:
-                self._wakeups.reply(outcome.envelope.reply_to, outcome.receipt)
+                self._notifier.reply(outcome.envelope.reply_to, outcome.receipt)
         for outcome in outcomes:
             log_outcome(self._log, self._project.id, outcome)
 

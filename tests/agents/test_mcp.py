@@ -11,9 +11,9 @@ import jsonschema
 import mcp
 from click.testing import CliRunner
 
+from soda_state.cli import cli as main
 from soda_state.commands import CreateTask, ReadMemory
 from soda_state.commands.base import KINDS
-from soda_state.interfaces.cli import cli as main
 from soda_state.system.files import FileLock
 from tests.support import SODA, cli, git, project_of
 from tests.tasks.fixtures import embedded  # noqa: F401

@@ -22,7 +22,7 @@ from soda_state.commands import (
     UpdateOutput,
 )
 from soda_state.errors import SodaWarning
-from soda_state.state.search import index, refresh
+from soda_state.search import index, refresh
 from soda_state.system.files import FileLock
 from tests.support import cli, project_of, refused
 

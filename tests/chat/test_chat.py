@@ -12,9 +12,9 @@ from typing import TypedDict
 import pytest
 
 from soda_state import SodaSaver
+from soda_state.checkpoints.store import checkpoints_path
 from soda_state.commands import AppendMemory, ClearThread, ListThreads, ReadMemory, ShowThread
-from soda_state.interfaces.chat.environment import Environment
-from soda_state.state.threads.store import checkpoints_path
+from soda_state.contrib.chat.environment import Environment
 from tests.crashes.scenarios.threads import step
 from tests.support import ROOT, SODA, cli, project_of, refused
 from tests.threads.graphs import chain, on

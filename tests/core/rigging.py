@@ -2,10 +2,12 @@
 
 import sys
 
+from soda_state.core import registry
+
 _PRELUDE = """
 import os, signal, threading, time
 from soda_state import commands
-from soda_state.state import registry
+from soda_state.core import registry
 from soda_state.system import faults
 
 def die():
@@ -23,3 +25,9 @@ def rigged(code):
 
 def at(point, action):
     return f"faults.hook = lambda point: point == {point!r} and {action}"
+
+
+def replace_handler(monkeypatch, request, function):
+    """It keeps the real one's effect."""
+    real = registry.handler_of(request)
+    monkeypatch.setitem(registry._HANDLERS, request, real._replace(function=function))

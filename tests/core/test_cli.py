@@ -5,9 +5,9 @@ import subprocess
 import pytest
 from click.testing import CliRunner
 
+from soda_state import cli as interface
 from soda_state import commands as c
 from soda_state.commands.base import KINDS
-from soda_state.interfaces import cli as interface
 from soda_state.version import __version__
 from tests.core.locks import writer_lock_held
 from tests.support import SODA, cli, json_lines, wait_until

@@ -12,7 +12,7 @@ from huey import Huey
 
 from soda_state import AsyncClient, Client, Rejected, SodaWarning
 from soda_state import commands as c
-from soda_state.queue import envelope, file, storage
+from soda_state.queue import huey_app, message, storage
 from soda_state.system import files
 from tests.core.crowd import in_processes
 from tests.core.locks import writer_lock_held
@@ -174,17 +174,17 @@ def test_a_query_cannot_be_submitted(client):
 
 
 def test_the_queue_holds_real_huey_tasks_until_they_are_acknowledged(client, repo):
-    queue = file.QueueFile(project_of(repo))
+    queue = storage.QueueFile(project_of(repo))
     huey = Huey(
-        file.QUEUE_NAME,
+        storage.QUEUE_NAME,
         results=False,
-        serializer=storage.MessagePackSerializer(),
-        storage_class=storage.KeepingStorage,
+        serializer=huey_app.MessagePackSerializer(),
+        storage_class=huey_app.KeepingStorage,
         file=queue,
     )
-    apply = huey.task(name=envelope.TASK_NAME, __module__=envelope.TASK_MODULE)(print)
+    apply = huey.task(name=message.TASK_NAME, __module__=message.TASK_MODULE)(print)
     ticket = client.submit(c.RecordOutput("a", "from the client"))
-    apply(envelope.seal(c.RecordOutput("a", "from Huey")))
+    apply(message.seal(c.RecordOutput("a", "from Huey")))
     assert huey.dequeue().id == huey.dequeue().id == ticket.id
     assert huey.pending_count() == 2
     client.call(c.WaitForQueue())
@@ -196,14 +196,21 @@ def test_the_queue_holds_real_huey_tasks_until_they_are_acknowledged(client, rep
 def test_submitting_imports_nothing_heavy(repo):
     script = """
 import sys
-from soda_state.interfaces.cli import cli
+from soda_state.cli import cli
 cli(["output", "record", "a", "s", "--no-wait"], standalone_mode=False)
 print(*sys.modules)
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=repo, capture_output=True, text=True)
     loaded = set(done.stdout.split())
     assert "soda_state.client.local" in loaded
-    assert not loaded & {"huey", "structlog", "rich", "sqlite_utils", "yaml", "soda_state.writer"}
+    assert not loaded & {
+        "huey",
+        "structlog",
+        "rich",
+        "sqlite_utils",
+        "yaml",
+        "soda_state.writer.writer",
+    }
 
 
 @pytest.mark.parametrize("method", ["submit", "call"])

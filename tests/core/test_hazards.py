@@ -12,14 +12,14 @@ import pytest
 
 from soda_state import Client, Failed
 from soda_state import commands as c
+from soda_state.core import registry
 from soda_state.errors import Busy, ToolMissing
-from soda_state.queue import envelope
-from soda_state.queue.file import QueueFile
-from soda_state.state import registry
+from soda_state.queue import message
+from soda_state.queue.storage import QueueFile
 from soda_state.system.files import FileLock
 from soda_state.writer import writer
-from soda_state.writer.strikes import MAX_STRIKES
-from tests.core.rigging import rigged
+from soda_state.writer.poison import MAX_STRIKES
+from tests.core.rigging import replace_handler, rigged
 from tests.support import cli, make_repo, project_of, refused, wait_until
 
 OUTPUT = c.RecordOutput("executor", "one")
@@ -97,10 +97,10 @@ def test_unreadable_and_unknown_messages_get_receipts_and_block_nothing(client, 
             return os.mkdir, (str(tmp_path / "unpickled"),)
 
     def altered(**changes):
-        sealed = envelope.seal(OUTPUT)
+        sealed = message.seal(OUTPUT)
         for name, value in changes.items():
             setattr(sealed, name, value)
-        return envelope.pack(sealed)
+        return message.pack(sealed)
 
     messages = {
         b"\xc1 junk": "unknown_kind",
@@ -110,11 +110,11 @@ def test_unreadable_and_unknown_messages_get_receipts_and_block_nothing(client, 
         altered(accepted_at=float("nan")): "unknown_kind",
         altered(kind="from.the_future"): "unknown_kind",
         altered(kind="run.start"): "invalid",
-        envelope.pack(envelope.seal(c.ListRuns())): "invalid",
+        message.pack(message.seal(c.ListRuns())): "invalid",
     }
     with closing(QueueFile(project_of(repo))) as queue:
-        for message in messages:
-            queue.put(message)
+        for data in messages:
+            queue.put(data)
     assert client.call(c.ListQueue()).depth == len(messages)
     assert client.call(OUTPUT).id == 1
     failed = client.call(c.ListFailed()).entries
@@ -126,8 +126,8 @@ def test_unreadable_and_unknown_messages_get_receipts_and_block_nothing(client, 
 def test_a_command_that_kills_every_writer_is_set_aside(client, start):
     tickets = [client.submit(command) for command in (OUTPUT, c.PauseRun(), OUTPUT)]
     deadly = rigged(
-        "registry.handler_of(commands.PauseRun)\n"
-        "registry._HANDLERS[commands.PauseRun] = lambda *_: die()"
+        "real = registry.handler_of(commands.PauseRun)\n"
+        "registry._HANDLERS[commands.PauseRun] = real._replace(function=lambda *_: die())"
     )
     for _ in range(MAX_STRIKES + 1):  # The first death only shows which batch holds it.
         assert start("worker", argv=deadly).join() == -signal.SIGKILL
@@ -139,7 +139,7 @@ def test_a_command_that_kills_every_writer_is_set_aside(client, start):
 def test_passing_trouble_is_retried_in_place_but_not_for_ever(
     client, monkeypatch, busy_times, status
 ):
-    real, attempts = registry.handler_of(c.RecordOutput), iter(range(100))
+    real, attempts = registry.handler_of(c.RecordOutput).function, iter(range(100))
 
     def sometimes_busy(command, ctx):
         result = real(command, ctx)
@@ -147,7 +147,7 @@ def test_passing_trouble_is_retried_in_place_but_not_for_ever(
             raise Busy("locked", "held")
         return result
 
-    monkeypatch.setitem(registry._HANDLERS, c.RecordOutput, sometimes_busy)
+    replace_handler(monkeypatch, c.RecordOutput, sometimes_busy)
     monkeypatch.setattr(writer, "RETRY_DELAYS_SECONDS", (0, 0, 0))
     tickets = [client.submit(c.RecordOutput("a", summary)) for summary in "abc"]
     assert tickets[1].receipt().status == status
@@ -158,9 +158,8 @@ def test_a_caller_that_lacks_a_tool_leaves_anothers_command_queued(client, repo,
     def lacking(command, ctx):
         raise ToolMissing("tool_missing", "`trc` is not on PATH.")
 
-    registry.handler_of(c.PauseRun)
     with monkeypatch.context() as patch:
-        patch.setitem(registry._HANDLERS, c.PauseRun, lacking)
+        replace_handler(patch, c.PauseRun, lacking)
         with refused("tool_missing", kind=Failed):
             client.call(c.PauseRun())
         client.call(c.StartRun("spec"))
@@ -232,7 +231,7 @@ def test_a_clock_that_jumps_changes_no_order(client, start, monkeypatch):
     worker.wait_for("lane.started")
     for name, moment in (("first", 4e9), ("second", 1e6), ("third", 2e9)):
         with monkeypatch.context() as patch:
-            patch.setattr(envelope.time, "time", lambda moment=moment: moment)
+            patch.setattr(message.time, "time", lambda moment=moment: moment)
             client.submit(c.StartRun(name))
     assert [run.spec_content for run in client.call(c.ListRuns()).runs] == [
         "third",

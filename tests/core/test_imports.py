@@ -12,7 +12,7 @@ MODULES = {
     for path in ROOT.rglob("*.py")
 }
 # These load their own modules. That is safe while other threads enter only by the package.
-ENTRANCES = {f"soda_state.interfaces.{name}" for name in ("chat", "cli", "langgraph")}
+ENTRANCES = {f"soda_state.{name}" for name in ("cli", "contrib.chat", "contrib.langgraph")}
 
 
 def imported_on_load(node):
@@ -35,5 +35,5 @@ def test_two_threads_cannot_deadlock_on_a_first_import():
         for name, path in MODULES.items()
         if name not in ENTRANCES
     }
-    assert "soda_state.errors" in waits_for["soda_state.state.registry"]
+    assert "soda_state.errors" in waits_for["soda_state.core.registry"]
     TopologicalSorter(waits_for).prepare()  # Raises CycleError, with the modules in the cycle.

@@ -6,9 +6,9 @@ import pytest
 
 from soda_state import Client
 from soda_state import commands as c
+from soda_state.client.json_lines import MAX_LINE_BYTES, send_line, send_lines
 from soda_state.commands.base import MAX_COMMAND_BYTES, MAX_NESTING
-from soda_state.interfaces.lines import MAX_LINE_BYTES, send_line, send_lines
-from soda_state.queue.file import QueueFile
+from soda_state.queue.storage import QueueFile
 from tests.support import project_of, refused
 
 

@@ -4,8 +4,8 @@ import pytest
 
 from soda_state import Rejected, StillQueued
 from soda_state import commands as c
-from soda_state.state import registry
 from tests.core.locks import writer_lock_held
+from tests.core.rigging import replace_handler
 from tests.support import refused
 
 OUTPUT = c.RecordOutput("executor", "one")
@@ -98,8 +98,7 @@ def test_a_fault_in_a_handler_fails_that_command_alone(client, monkeypatch):
         ctx.db.execute("DELETE FROM agent_outputs")
         raise KeyError("oops")
 
-    registry.handler_of(c.PauseRun)
-    monkeypatch.setitem(registry._HANDLERS, c.PauseRun, broken)
+    replace_handler(monkeypatch, c.PauseRun, broken)
     tickets = [client.submit(command) for command in (OUTPUT, c.PauseRun(), OUTPUT)]
     assert [ticket.receipt().status for ticket in tickets] == ["applied", "failed", "applied"]
     assert tickets[1].receipt().error.code == "internal"

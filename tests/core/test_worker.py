@@ -15,7 +15,7 @@ from soda_state.commands import (
     RecordOutput,
     ShowStatus,
 )
-from soda_state.queue.wakeups import Wakeups
+from soda_state.queue.notifier import Notifier
 from tests.core.rigging import at, rigged
 from tests.support import SODA, make_repo, wait_until
 
@@ -67,7 +67,7 @@ def test_wake_ups_work_under_a_very_long_home(repo, start, tmp_path, monkeypatch
 
 
 def test_a_lost_wake_up_costs_only_time(client, worker, monkeypatch):
-    monkeypatch.setattr(Wakeups, "wake_worker", lambda self: True)
+    monkeypatch.setattr(Notifier, "wake_worker", lambda self: True)
     assert client.call(RecordOutput("a", "s")).id == 1
 
 

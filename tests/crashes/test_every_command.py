@@ -80,7 +80,7 @@ def test_a_crash_at_any_point_changes_nothing(name, queued, repo):
 
 def test_a_command_that_is_applied_twice_is_noticed(queued, repo, monkeypatch):
     world, ids = queued("memory.append")
-    monkeypatch.setattr("soda_state.writer.rewrites._File.was_replaced", lambda file: False)
+    monkeypatch.setattr("soda_state.writer.file_commit._File.was_replaced", lambda file: False)
     (point, how), *_ = differences(world, ids, repo).items()
     assert point.startswith("rewrite.renamed")
     assert "1 Tests need a database" in how

@@ -6,15 +6,15 @@ import os
 import signal
 from contextlib import closing
 
-from soda_state.client.helping import HelpingHand
 from soda_state.system import faults
+from soda_state.writer.inline import InlineWriter
 
 
 def drain(project, hook=None):
     """Be the project's writer until its queue is empty."""
     faults.hook = hook
     try:
-        with closing(HelpingHand(project)) as hand, hand.take_turn(wait=True) as writer:
+        with closing(InlineWriter(project)) as inline, inline.hold_lock(wait=True) as writer:
             while writer.step():
                 pass
     finally:

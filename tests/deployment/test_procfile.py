@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from soda_state.commands import AppendMemory
 from tests.relay.servers import Redis, free_port
-from tests.support import PATIENCE_SECONDS, ROOT, wait_until
+from tests.support import ROOT, TIMEOUT_SECONDS, wait_until
 
 EXTRAS = ["dramatiq", "redis", "starlette", "uvicorn", "mcp", "langgraph", "openai", "dotenv"]
 
@@ -33,7 +33,7 @@ def honcho(log, *options, **env):
         yield lambda words: wait_until(lambda: has_said(words), words)
     finally:
         process.send_signal(signal.SIGTERM)
-        process.wait(PATIENCE_SECONDS)
+        process.wait(TIMEOUT_SECONDS)
 
 
 def test_the_default_needs_no_redis_and_no_extras(client, tmp_path):

@@ -21,10 +21,10 @@ from soda_state.commands import (
     UpdateTask,
 )
 from soda_state.errors import SodaWarning
-from soda_state.state.embedded import ids
-from soda_state.state.embedded.entity import collated
-from soda_state.state.embedded.folder import tracked_paths
 from soda_state.system import faults
+from soda_state.trackers.sudocode import ids
+from soda_state.trackers.sudocode.entity import collated
+from soda_state.trackers.sudocode.folder import tracked_paths
 from tests.embedded.helpers import (
     commit,
     copy_data,

@@ -22,12 +22,12 @@ from soda_state.commands import (
     SyncTracker,
     UpdateTask,
 )
-from soda_state.state.embedded import pages
-from soda_state.state.embedded.entity import Entity, Feedback
-from soda_state.state.embedded.folder import tracked_paths
-from soda_state.state.embedded.graph import Graph
 from soda_state.system import faults
 from soda_state.testing import immediate_client
+from soda_state.trackers.sudocode.entity import Entity, Feedback
+from soda_state.trackers.sudocode.folder import tracked_paths
+from soda_state.trackers.sudocode.graph import Graph
+from soda_state.trackers.sudocode.markdown import pages
 from tests.embedded.helpers import (
     commit,
     create,

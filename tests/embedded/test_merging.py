@@ -15,7 +15,7 @@ from soda_state.commands import (
     ShowSpec,
     UpdateTask,
 )
-from soda_state.state.embedded.driver import merge_file
+from soda_state.trackers.sudocode.merge.git_driver import merge_file
 from tests.embedded.helpers import commit, create, edge, issue, jsonl, show, titles, write
 from tests.support import cli, git, json_lines, project_of
 

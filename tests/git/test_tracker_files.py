@@ -15,7 +15,7 @@ from soda_state.commands import (
     MergeBranch,
     ReadWorkState,
 )
-from soda_state.state.git.records import combine_records
+from soda_state.git.records import combine_records
 from tests.git.helpers import branch_with, changes, tip, write
 from tests.support import git, refused
 

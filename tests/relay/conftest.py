@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from soda_state import Client
-from soda_state.client.remote import RemoteTransport
-from soda_state.interfaces.relay import lane
-from soda_state.queue.broker import Broker
+from soda_state.relay import project_thread
+from soda_state.relay.redis import Broker
+from soda_state.relay.transport import RemoteTransport
 from tests.relay.servers import DURABLE, Redis
 from tests.support import project_of, wait_until
 
@@ -65,13 +65,13 @@ def remote(connect):
 @pytest.fixture
 def serve(broker, project, monkeypatch):
     """`with serve() as log` runs a project's lane of the relay in this process."""
-    monkeypatch.setattr(lane, "POLL_SECONDS", 0.03)
-    monkeypatch.setattr(lane, "RENEW_SECONDS", 0.2)
+    monkeypatch.setattr(project_thread, "POLL_SECONDS", 0.03)
+    monkeypatch.setattr(project_thread, "RENEW_SECONDS", 0.2)
 
     @contextmanager
     def serve(project=project, url=broker.url):
         log, stop = Events(), threading.Event()
-        thread = lane.Lane(project, Broker(url), log, stop)
+        thread = project_thread.ProjectThread(project, Broker(url), log, stop)
         thread.start()
         try:
             yield log

@@ -24,9 +24,9 @@ from soda_state.commands import (
     ReadMemory,
 )
 from soda_state.errors import SodaError
-from soda_state.interfaces.relay.waits import envelope_of
-from soda_state.queue import errands
-from soda_state.queue.broker import Broker
+from soda_state.relay import protocol
+from soda_state.relay.pending import envelope_of
+from soda_state.relay.redis import Broker
 from tests.relay.servers import PASSWORD, Redis, url_of
 from tests.relay.steps import lines, list_of
 from tests.support import git, refused
@@ -80,7 +80,7 @@ def test_a_caller_cannot_set_what_the_relay_stamps():
     }
     data = message(checkout="/x", reply_to="x", remote=False, accepted_at=1.0, origin=origin)
     before = time.time()
-    envelope = envelope_of(errands.read_errand(data))
+    envelope = envelope_of(protocol.read_errand(data))
     assert (envelope.checkout, envelope.reply_to, envelope.remote) == (None, None, True)
     assert envelope.origin == {"author_name": "A"}
     assert envelope.accepted_at >= before
@@ -100,7 +100,7 @@ def test_a_command_is_timed_by_the_writers_clock(remote, client, serve, monkeypa
 def test_unreadable_messages_are_journalled_and_block_nothing(
     broker, project, remote, serve, monkeypatch
 ):
-    monkeypatch.setattr(errands, "MAX_MESSAGE_BYTES", 100_000)
+    monkeypatch.setattr(protocol, "MAX_MESSAGE_BYTES", 100_000)
     bad = [
         b"\xff\x00 not JSON",
         b"[" * 50_000,
@@ -122,13 +122,13 @@ def test_unreadable_messages_are_journalled_and_block_nothing(
         assert lines(remote) == ["by-hand", "after"]
         failed = remote.call(ListFailed()).entries
     assert sorted(entry.kind for entry in failed) == ["memory.newer", *["unreadable"] * len(bad)]
-    reply = errands.read_reply(broker.client.lpop(f"soda-state:{project.id}:reply.2"))
+    reply = protocol.read_reply(broker.client.lpop(f"soda-state:{project.id}:reply.2"))
     assert "same version" in reply.receipt.error.message
     assert not broker.client.exists(f"{list_of(project)}.msgs")
 
 
 def test_an_answer_that_is_too_large_is_an_error(relay, remote, monkeypatch):
-    monkeypatch.setattr(errands, "MAX_REPLY_BYTES", 1000)
+    monkeypatch.setattr(protocol, "MAX_REPLY_BYTES", 1000)
     remote.call(AppendMemory("x" * 2000))
     with refused("too_large"):
         remote.call(ReadMemory())

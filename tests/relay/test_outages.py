@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from soda_state.client import remote as remote_module
 from soda_state.commands import AddInput, AppendMemory, RecordOutput, WaitForInput
 from soda_state.project.folder import Project
+from soda_state.relay import transport as remote_module
 from tests.relay.servers import Wire
 from tests.relay.steps import append_all, counted, held, lines, list_of, writer_busy
 from tests.support import refused, wait_until
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:No relay")
 
 DIES_AT = """
 import os, sys
-from soda_state.interfaces.cli import cli
+from soda_state.cli import cli
 from soda_state.system import faults
 faults.hook = lambda point: point == sys.argv[1] and os.kill(os.getpid(), 9)
 cli(["relay"])

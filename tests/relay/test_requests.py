@@ -7,7 +7,6 @@ import time
 import pytest
 
 from soda_state import AsyncClient
-from soda_state.client import remote as remote_module
 from soda_state.commands import (
     AddInput,
     AppendMemory,
@@ -22,7 +21,8 @@ from soda_state.commands import (
     WaitForQueue,
 )
 from soda_state.errors import Rejected, SodaWarning, StillQueued
-from soda_state.interfaces.relay import waits
+from soda_state.relay import pending
+from soda_state.relay import transport as remote_module
 from tests.relay.steps import append_all, counted, held, lines, writer_busy
 from tests.support import refused, wait_until
 
@@ -99,8 +99,8 @@ def test_waiting_queries_wake_and_hold_up_nobody(relay, remote, broker, project,
 def test_waits_outlast_the_time_that_the_relay_holds_them(
     relay, remote, broker, project, in_background, monkeypatch
 ):
-    monkeypatch.setattr(waits, "HOLD_SECONDS", 0.02)
-    monkeypatch.setattr(waits, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(pending, "HOLD_SECONDS", 0.02)
+    monkeypatch.setattr(pending, "POLL_SECONDS", 0.02)
     remote.call(ShowStatus())
     started = time.monotonic()
     assert remote.call(WaitForInput(wait_seconds=0.3)).inputs == []

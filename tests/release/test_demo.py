@@ -3,8 +3,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from soda_state.interfaces.demo import show
-from soda_state.interfaces.demo.tally import tally
+from soda_state.contrib.demo import show
+from soda_state.contrib.demo.tally import tally
 from tests.support import cli
 
 

@@ -5,7 +5,7 @@ import pytest
 from soda_state import commands
 from soda_state.commands.base import KINDS, result_type
 from soda_state.commands.fields import fields_of
-from soda_state.state.registry import handler_of
+from soda_state.core.registry import handler_of
 from tools.reference import results_within
 
 COMMON_FLAGS = {"id", "actor", "timeout", "json", "no_wait", "help"}
@@ -14,7 +14,7 @@ COMMON_FLAGS = {"id", "actor", "timeout", "json", "no_wait", "help"}
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_kind_has_a_handler_and_words_for_people(kind):
     request = KINDS[kind]
-    assert callable(handler_of(request))
+    assert callable(handler_of(request).function)
     assert vars(request).get("__doc__")
     assert not COMMON_FLAGS & set(request.__struct_fields__)
     if not request.internal:

@@ -25,10 +25,10 @@ from soda_state.commands import (
     UseTracker,
 )
 from soda_state.errors import Failed, Rejected, SodaWarning
-from soda_state.state.tasks.trace.tracker import MAX_TEXT_BYTES
 from soda_state.system import faults
 from soda_state.system.files import FileLock
 from soda_state.testing import immediate_client
+from soda_state.trackers.trace.tracker import MAX_TEXT_BYTES
 from tests.support import git, json_lines, make_repo, refused
 from tests.tasks.fixtures import hide_trc, trc
 
@@ -297,7 +297,7 @@ def test_deep_trees_and_cycles_are_read_whole_without_trc(soda, file, monkeypatc
 
 def test_a_read_does_not_pass_a_held_lock(soda, new, soda_home, monkeypatch):
     new()
-    monkeypatch.setattr("soda_state.state.tasks.trace.place.LOCK_PATIENCE_SECONDS", 0.02)
+    monkeypatch.setattr("soda_state.trackers.trace.paths.LOCK_PATIENCE_SECONDS", 0.02)
     with closing(FileLock(soda_home / "trace" / ".lock")) as lock:
         with lock, refused("locked", "Trace's lock"):
             soda.call(ListTasks())

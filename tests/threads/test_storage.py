@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage
 
 from soda_state import Failed, SodaSaver, SodaWarning
+from soda_state.checkpoints import chunks
+from soda_state.checkpoints.sending import describe
+from soda_state.checkpoints.store import checkpoints_path
 from soda_state.commands import (
     AppendMemory,
     ChangeSetting,
@@ -21,9 +24,6 @@ from soda_state.commands import (
     ShowReceipt,
 )
 from soda_state.commands.threads import SaveCheckpoints
-from soda_state.state.threads import pieces
-from soda_state.state.threads.sending import describe
-from soda_state.state.threads.store import checkpoints_path
 from tests.crashes.scenarios.threads import step
 from tests.support import project_of, refused
 from tests.threads.graphs import chain, echo, files_with, on, said, say
@@ -61,13 +61,13 @@ _nested = st.recursive(
 @given(_nested.map(msgspec.msgpack.encode) | _stretched, st.sampled_from([0, 0, 1]))
 def test_any_bytes_come_back_as_they_were_cut(data, missing):
     data, cut = data[: len(data) - missing], {}
-    value = pieces.cut(("msgpack", data), cut)
+    value = chunks.cut(("msgpack", data), cut)
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute("CREATE TABLE pieces (thread, digest, data)")
-        lacking = pieces.unstored(db, "t", [value], cut)
+        lacking = chunks.unstored(db, "t", [value], cut)
         db.executemany("INSERT INTO pieces VALUES ('t', ?, ?)", lacking.items())
-        pieces.sweep(db, "t", [value])
-        assert pieces.join(db, "t", value) == ("msgpack", data)
+        chunks.sweep(db, "t", [value])
+        assert chunks.join(db, "t", value) == ("msgpack", data)
 
 
 @pytest.mark.parametrize(
@@ -86,7 +86,7 @@ def test_a_step_adds_little_however_long_the_value_is(grown):
     texts, cut = [prose(n) for n in range(2010)], {}
     sizes = []
     for count in range(2000, 2010):
-        pieces.cut(("msgpack", msgspec.msgpack.encode(grown(texts[:count]))), cut)
+        chunks.cut(("msgpack", msgspec.msgpack.encode(grown(texts[:count]))), cut)
         sizes.append(sum(map(len, cut.values())))
     assert sizes[0] > 500_000
     assert (sizes[-1] - sizes[0]) / 9 < 4000
@@ -138,7 +138,7 @@ def test_rows_that_sqlite_moved_leave_no_copy_behind(client, store):
     dice, threads = random.Random(3), [f"<{number}>" for number in range(40)]
     for number in range(1200):
         thread, cut = dice.choice(threads), {}
-        value = pieces.cut(("bytes", thread.encode() * dice.randint(2, 200)), cut)
+        value = chunks.cut(("bytes", thread.encode() * dice.randint(2, 200)), cut)
         checkpoint = describe(("", str(number), None), {}, value, {}, None)
         client.submit(SaveCheckpoints(thread, [checkpoint]))
     for thread in threads:

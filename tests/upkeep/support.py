@@ -9,12 +9,12 @@ from types import SimpleNamespace
 
 from click.testing import CliRunner
 
-import soda_state.interfaces.upkeep.backup
-import soda_state.interfaces.upkeep.doctor
-import soda_state.interfaces.upkeep.restore  # noqa: F401
+import soda_state.admin.backup
+import soda_state.admin.doctor
+import soda_state.admin.restore  # noqa: F401
+from soda_state.cli import cli
 from soda_state.commands import ListOutputs, ReadMemory
 from soda_state.commands.threads import Checkpoint, Content, SaveCheckpoints, Value
-from soda_state.interfaces.cli import cli
 from soda_state.system import faults
 from tests.crashes.writers import exit_status_of
 

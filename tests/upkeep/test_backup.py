@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from soda_state import Client
+from soda_state.admin.backup import back_up
 from soda_state.commands import (
     AppendMemory,
     ChangeSetting,
@@ -16,7 +17,6 @@ from soda_state.commands import (
     RecordOutput,
     WaitForQueue,
 )
-from soda_state.interfaces.upkeep.backup import back_up
 from soda_state.system import faults
 from tests.crashes.writers import drain, dying_at, exit_status_of, points_passed
 from tests.support import project_of

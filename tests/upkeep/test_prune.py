@@ -10,10 +10,10 @@ from soda_state.commands import (
     RecordOutput,
     WaitForQueue,
 )
-from soda_state.queue.envelope import pack, seal
-from soda_state.queue.file import QueueFile
-from soda_state.state.database import Reader
-from soda_state.state.upkeep import DAY_SECONDS, PORTION, overdue
+from soda_state.db.connection import Reader
+from soda_state.handlers.upkeep import DAY_SECONDS, PRUNE_BATCH_SIZE, overdue
+from soda_state.queue.message import pack, seal
+from soda_state.queue.storage import QueueFile
 from soda_state.system import clock, faults, sqlite
 from tests.support import project_of, wait_until
 from tests.upkeep.support import as_json, command_line, sql, summaries
@@ -137,7 +137,7 @@ def test_with_no_worker_the_journal_is_pruned_as_it_grows(client, repo):
 
 
 def test_a_worker_prunes_a_long_history_in_portions(client, repo, start):
-    with_history(client, repo, [100] * 2 * PORTION + hourly(40))
+    with_history(client, repo, [100] * 2 * PRUNE_BATCH_SIZE + hourly(40))
     worker = start("worker")
     wait_until(lambda: len(worker.logged("command.applied", kind="journal.prune")) == 3)
     assert 30 < oldest_in_days(repo) < 33

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import httpx
 
-from tests.support import PATIENCE_SECONDS
+from tests.support import TIMEOUT_SECONDS
 
 TOKEN, INPUT_TOKEN = "full-0f3a9c1d7e", "input-5b8e2a6c4d"
 TOKENS = {"SODA_WEB_TOKEN": TOKEN, "SODA_WEB_INPUT_TOKEN": INPUT_TOKEN}
@@ -23,7 +23,7 @@ def caller_of(server, token=TOKEN):
     return httpx.Client(
         base_url=url_of(server),
         headers=bearer(token),
-        timeout=PATIENCE_SECONDS,
+        timeout=TIMEOUT_SECONDS,
         limits=httpx.Limits(max_connections=None),
         trust_env=False,
         verify=False,  # Plain HTTP needs no certificates, and loading them is slow.

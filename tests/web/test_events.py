@@ -9,8 +9,8 @@ import msgspec
 import pytest
 
 from soda_state.commands import AddInput, ListJournal
-from soda_state.interfaces.web.pulse import Pulse
-from tests.support import PATIENCE_SECONDS, project_of
+from soda_state.web.change_notifier import ChangeNotifier
+from tests.support import TIMEOUT_SECONDS, project_of
 from tests.web.support import refusal, stream
 
 
@@ -80,7 +80,7 @@ def test_waiting_ends_when_the_projects_state_is_deleted(repo):
 
     async def count_beats():
         count = 0
-        async for _ in Pulse(project).beats(PATIENCE_SECONDS):
+        async for _ in ChangeNotifier(project).beats(TIMEOUT_SECONDS):
             shutil.rmtree(project.folder, ignore_errors=True)
             count += 1
         return count

@@ -3,7 +3,7 @@
 import pytest
 
 from soda_state.commands import ListInputs
-from soda_state.interfaces.web.routes import HEALTH, routes
+from soda_state.web.routes import HEALTH, routes
 from tests.web.support import INPUT_TOKEN, TOKEN, bearer, refusal
 
 ADD = "/projects/demo/input.add"

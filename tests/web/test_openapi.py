@@ -5,7 +5,7 @@ import pytest
 from openapi_spec_validator import validate
 
 from soda_state.commands.base import KINDS
-from soda_state.interfaces.web.routes import routes
+from soda_state.web.routes import routes
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from soda_state import commands as c
-from tests.support import PATIENCE_SECONDS, git, make_repo, project_of, refused
+from tests.support import TIMEOUT_SECONDS, git, make_repo, project_of, refused
 from tests.web.support import INPUT_TOKEN, TOKEN, TOKENS, url_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:This project now uses")
@@ -27,7 +27,7 @@ def browser():
     path = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
     if path is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("chromium is not on PATH")
-    expect.set_options(timeout=PATIENCE_SECONDS * 1000)
+    expect.set_options(timeout=TIMEOUT_SECONDS * 1000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=QUIET)
 
@@ -37,7 +37,7 @@ def tab(browser):
     """Fails the test if a script throws, or breaks the content security policy."""
     faults = []
     with browser.new_context() as context:
-        context.set_default_timeout(PATIENCE_SECONDS * 1000)
+        context.set_default_timeout(TIMEOUT_SECONDS * 1000)
         tab = context.new_page()
         tab.on("pageerror", faults.append)
         tab.on("console", lambda note: "Security Policy" in note.text and faults.append(note))

@@ -11,9 +11,9 @@ import pytest
 
 from soda_state.commands import ListInputs, StartRun, WaitForQueue
 from soda_state.errors import Rejected
-from soda_state.interfaces.web.guard import Guard
-from soda_state.interfaces.web.tokens import Access, Tokens
 from soda_state.system.files import FileLock
+from soda_state.web.security import Guard
+from soda_state.web.tokens import Access, Tokens
 from tests.support import SODA, cli, project_of, refused, wait_until
 from tests.web.support import INPUT_TOKEN, TOKEN, TOKENS, bearer, caller_of, refusal, stream
 

@@ -1,9 +1,9 @@
 import msgspec
 
+from soda_state.checkpoints.chunks import cut
+from soda_state.checkpoints.sending import describe
 from soda_state.commands import ClearThread, PruneThreads
 from soda_state.commands.threads import CopyThread, DeleteThreadRuns, SaveCheckpoints, Write
-from soda_state.state.threads.pieces import cut
-from soda_state.state.threads.sending import describe
 
 
 def step(number, parent=None, *, name="step", thread="chat"):

@@ -5,8 +5,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
+from soda_state.checkpoints.store import checkpoints_path
 from soda_state.commands import ShowTask
-from soda_state.state.threads.store import checkpoints_path
 from soda_state.testing import immediate_client
 from tests.crashes.soak.producer import WRITER_KILLED
 from tests.support import git, project_of

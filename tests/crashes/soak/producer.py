@@ -8,7 +8,7 @@ from types import SimpleNamespace
 from soda_state import Client
 from tests.crashes.soak.episodes import EPISODES
 from tests.crashes.soak.ledger import Ledger
-from tests.support import PATIENCE_SECONDS
+from tests.support import TIMEOUT_SECONDS
 
 PER_PROJECT = 4
 SHARE_SENT_TWICE = 0.2
@@ -50,7 +50,7 @@ class Episode:
             client = Client.open(checkout, actor=self.client.actor) if checkout else self.client
             if is_impatient:
                 client.send(entry.command, id=id, wait=False)
-            receipt = client.send(entry.command, id=id, wait=wait, timeout=5 * PATIENCE_SECONDS)
+            receipt = client.send(entry.command, id=id, wait=wait, timeout=5 * TIMEOUT_SECONDS)
             assert receipt.seq or not receipt.error, receipt
             self._ledger.accept(id, receipt)
         return entry.receipt

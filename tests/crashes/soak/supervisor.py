@@ -13,13 +13,13 @@ from typing import NamedTuple
 
 from soda_state import commands as c
 from soda_state.commands.base import KINDS
-from soda_state.interfaces.companions import COMPANIONS
+from soda_state.core.registry import handler_of
+from soda_state.log import HostLog
 from soda_state.project.folder import default_home
-from soda_state.queue.wakeups import Wakeups
-from soda_state.state.registry import handler_of
+from soda_state.queue.notifier import Notifier
 from soda_state.testing import immediate_client
-from soda_state.writer.events import HostLog
-from soda_state.writer.worker import run_worker
+from soda_state.worker.companions import COMPANIONS
+from soda_state.worker.main import run_worker
 from tests.crashes.soak import checker
 from tests.crashes.soak.ledger import Ledger
 from tests.crashes.soak.producer import PER_PROJECT, WRITER_KILLED, produce
@@ -132,7 +132,7 @@ class Soak:
             self._kills[role] += 1
 
     def _worker_of(self, project):
-        serving = Wakeups(project).worker()
+        serving = Notifier(project).worker()
         ours = (name for name in WORKERS if name in self._processes)
         return next((n for n in ours if serving and self._processes[n].pid == serving.pid), None)
 

@@ -1,0 +1,143 @@
+"""A backup that holds nobody up.
+
+We open a snapshot of every store, then check that `soda.db` saw no commit meanwhile. What we hold
+is then just what a crash at that moment would have left, and the writer knows how to go on from it.
+"""
+
+import shutil
+import sqlite3
+import time
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from soda_state.admin import archive, databases
+from soda_state.admin.databases import FORMATS, STATE
+from soda_state.commands.base import Result
+from soda_state.db.connection import Reader, Unprepared
+from soda_state.errors import Failed, Rejected
+from soda_state.project.checkouts import locate, read_id
+from soda_state.project.folder import Project
+from soda_state.system import faults, files, sqlite
+from soda_state.writer.inline import InlineWriter
+
+Cut = dict[str, sqlite3.Connection | BinaryIO]
+
+
+class Backup(Result):
+    path: str
+    last_seq: int
+    size_bytes: int
+
+
+def back_up(checkout: Path, home: Path, folder: Path | None, timeout_seconds: float) -> Backup:
+    with archive.explained("The backup"), ExitStack() as undo:
+        project = _project_at(checkout, home)
+        folder = archive.new_folder(project) if folder is None else folder.resolve()
+        _claim(folder, project, undo)
+        with ExitStack() as held:
+            for name, source in _wait_for_cut(project, held, timeout_seconds).items():
+                _copy(source, folder / name, archive.live_files(project)[name])
+        archive.copy_outputs(project.folder / archive.OUTPUTS, folder / archive.OUTPUTS)
+        with databases.reading(folder / STATE) as db:
+            last_seq = databases.last_seq(db)
+        faults.point("backup.copied")
+        archive.seal(folder, project)
+        undo.pop_all()
+        return Backup(str(folder), last_seq, sum(p.lstat().st_size for p in folder.rglob("*")))
+
+
+def _project_at(checkout: Path, home: Path) -> Project:
+    """Never a new one: a backup of nothing would pass for the latest."""
+    project = Project(home, read_id(locate(checkout).root) or "")
+    if not project.id or not (project.database.exists() or project.queue.exists()):
+        raise Rejected(
+            "not_found", f"{checkout} has no state in {home}. Check the folder and SODA_HOME."
+        )
+    return project
+
+
+def _claim(folder: Path, project: Project, undo: ExitStack) -> None:
+    if folder.is_relative_to(project.folder.resolve()):
+        raise Rejected("invalid", f"{folder} is inside the state folder. Choose another place.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise Rejected("conflict", f"{folder} is in use. Name a new or an empty folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    undo.callback(shutil.rmtree, folder, ignore_errors=True)
+    with suppress(PermissionError):  # Some disks have no modes.
+        folder.chmod(0o700)
+
+
+def _wait_for_cut(project: Project, held: ExitStack, timeout_seconds: float) -> Cut:
+    deadline = time.monotonic() + timeout_seconds
+    while True:
+        project.refuse_while_restoring()
+        with ExitStack() as attempt:
+            if cut := _try_to_cut(project, attempt):
+                held.enter_context(attempt.pop_all())
+                return cut
+        # If nobody is writing, then what is in our way is a dead writer's unfinished work.
+        with closing(InlineWriter(project)) as inline, inline.hold_lock():
+            pass
+        if time.monotonic() > deadline:
+            raise Failed(
+                "time_limit",
+                f"The stores were not in step at any moment in {timeout_seconds:g} s. "
+                "Run `soda-state doctor`, or give a longer --timeout.",
+            )
+        time.sleep(0.001)
+
+
+def _try_to_cut(project: Project, held: ExitStack) -> Cut | None:
+    def databases_now() -> dict[str, tuple[Path, int | None]]:
+        paths = archive.live_files(project)
+        return {name: (paths[name], files.inode(paths[name])) for name in FORMATS}
+
+    found = databases_now()
+    try:
+        witness = held.enter_context(closing(Reader(project.database))).db
+    except Unprepared:
+        return None
+    # The queue last, so that it holds every command that the checkpoints know and soda.db does not.
+    in_order = sorted(found.items(), key=lambda item: item[0] == databases.QUEUE)
+    opened = {name: _open(path, held) for name, (path, inode) in in_order if inode}
+    cut: Cut = dict(opened)
+    try:
+        commits = witness.execute("PRAGMA data_version").fetchone()
+        is_rewriting = witness.execute("SELECT 1 FROM intents WHERE command = x''").fetchall()
+        for name, db in opened.items():
+            db.execute("BEGIN")
+            db.execute("PRAGMA user_version").fetchone()
+            faults.point(f"backup.holds_{name}")
+        for path in (project.memory, project.settings_file):
+            with suppress(FileNotFoundError):
+                cut[path.name] = held.enter_context(path.open("rb"))
+        is_still = commits == witness.execute("PRAGMA data_version").fetchone()
+    except sqlite3.Error as error:
+        raise sqlite.store_error(project.database, error) from error
+    is_same = databases_now() == found and not project.restore_marker.exists()
+    return cut if is_still and not is_rewriting and is_same else None
+
+
+def _open(path: Path, held: ExitStack) -> sqlite3.Connection:
+    """Its first read is slow, and is done here to keep the moment of the cut short."""
+    try:
+        db = held.enter_context(closing(sqlite.connect(path, read_only=True)))
+        db.execute("PRAGMA user_version").fetchone()
+    except sqlite3.Error as error:
+        raise sqlite.store_error(path, error) from error
+    return db
+
+
+def _copy(source: sqlite3.Connection | BinaryIO, target: Path, original: Path) -> None:
+    if not isinstance(source, sqlite3.Connection):
+        target.write_bytes(source.read())
+        return
+    try:
+        with closing(sqlite.connect(target)) as copy, closing(source):
+            source.backup(copy)
+            copy.execute("PRAGMA journal_mode = DELETE")  # One file, readable anywhere.
+    except sqlite3.Error as error:
+        at_fault = original if sqlite.store_error(target, error).code == "store_damaged" else target
+        raise sqlite.store_error(at_fault, error) from error
+    databases.verify(target, target.name, shown_as=original)

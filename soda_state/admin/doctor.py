@@ -1,0 +1,294 @@
+"""Checks that change nothing, need no writer, and say what to do about whatever they find."""
+
+import os
+import platform
+import shutil
+import sqlite3
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from soda_state.admin import archive, databases
+from soda_state.admin.databases import CHECKPOINTS, FORMATS, QUEUE, STATE
+from soda_state.checkpoints.store import checkpoints_path
+from soda_state.client import caller_context
+from soda_state.client.queries import Queries
+from soda_state.commands.base import Query, R, Result
+from soda_state.commands.tasks import ListTasks, ShowTracker
+from soda_state.errors import SodaError
+from soda_state.handlers.journal import UNRESOLVED
+from soda_state.project.checkouts import locate, read_id
+from soda_state.project.folder import Project, projects_in
+from soda_state.queue.message import seal
+from soda_state.queue.notifier import Notifier
+from soda_state.queue.storage import QUEUE_NAME, QueueFile
+from soda_state.system import clock, files
+from soda_state.system.pool import Pool
+from soda_state.version import __version__
+
+Status = Literal["ok", "warning", "problem"]
+
+LOW_DISK_MEGABYTES = 100
+_EXTRAS = {
+    "redis": "dramatiq",
+    "langgraph": "langgraph",
+    "chat": "openai",
+    "mcp": "mcp",
+    "web": "uvicorn",
+}
+
+
+class Finding(Result):
+    check: str
+    status: Status
+    message: str
+
+
+class Diagnosis(Result):
+    """`healthy` means that there is no problem. There may be warnings."""
+
+    healthy: bool
+    findings: list[Finding]
+
+    def as_text(self) -> str:
+        return "\n".join(f"{f.status:<8} {f.check:<13} {f.message}" for f in self.findings)
+
+
+class _Patient(NamedTuple):
+    project: Project
+    checkout: Path
+
+
+Notes = Iterator[tuple[Status, str]]
+
+
+def diagnose(folder: Path, home: Path) -> Diagnosis:
+    findings = _run("installation", _installation())
+    try:
+        location = locate(folder)
+        project_id = read_id(location.root)
+    except (SodaError, OSError) as error:
+        findings.append(Finding("project", "problem", str(error)))
+    else:
+        if project_id is None:
+            findings += _run("project", _no_project(location.root, home))
+        else:
+            patient = _Patient(Project(home, project_id), location.checkout)
+            findings += _run("project", _project(patient, location.root))
+            for name, check in _CHECKS.items() if os.path.isdir(patient.project.folder) else ():
+                findings += _run(name, check(patient))
+    return Diagnosis(all(finding.status != "problem" for finding in findings), findings)
+
+
+def _run(name: str, notes: Notes) -> list[Finding]:
+    findings = []
+    try:
+        for status, message in notes:
+            findings.append(Finding(name, status, message))
+    except SodaError as error:
+        findings.append(Finding(name, "problem", error.message))
+    except OSError as error:
+        findings.append(Finding(name, "problem", f"{error}. Check that path's permissions."))
+    return findings
+
+
+def _installation() -> Notes:
+    extras = ", ".join(extra for extra, module in _EXTRAS.items() if find_spec(module)) or "none"
+    versions = f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
+    yield "ok", f"soda-state {__version__}, {versions}. Extras: {extras}."
+    try:
+        with closing(sqlite3.connect(":memory:")) as db:
+            db.executescript("CREATE VIRTUAL TABLE t USING fts5(c); SELECT json('1')")
+    except sqlite3.Error as error:
+        yield "problem", f"This SQLite lacks FTS5 or JSON ({error}). Use another build of Python."
+    if shutil.which("git") is None:
+        yield "problem", "`git` is not on PATH. Install it."
+
+
+def _no_project(root: Path, home: Path) -> Notes:
+    former = [one for one in projects_in(home) if (k := one.roots()) and k.root == str(root)]
+    for project in former:
+        yield "problem", f"{root} has lost its .soda-id. Run: soda-state project adopt {project.id}"
+    if not former:
+        yield "ok", f"{root} is not a project yet. The first command makes it one."
+        yield from _place_for_state(next(path for path in (home, *home.parents) if path.exists()))
+
+
+def _project(patient: _Patient, root: Path) -> Notes:
+    project = patient.project
+    if not project.folder.exists():
+        yield (
+            "problem",
+            f"{project.folder} is gone, and the next command would start afresh. Check SODA_HOME. "
+            f"{_how_to_restore(project)}",
+        )
+        return
+    yield "ok", f"{project.id}, with its state in {project.folder}."
+    yield from _place_for_state(project.folder)
+    if project.folder.stat().st_mode & 0o077:
+        yield "warning", f"Other users can open the state. Run: chmod 700 {project.folder}"
+    if (known := project.roots()) and known.root != str(root) and project.is_rooted_at(known.root):
+        yield "warning", f"{known.root} shares this state. If this is a copy, delete its .soda-id."
+    project.refuse_while_restoring()
+
+
+def _place_for_state(folder: Path) -> Notes:
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
+        yield "problem", f"{folder} is no folder that you can write to. Mend it, or set SODA_HOME."
+    elif (free := shutil.disk_usage(folder).free >> 20) < LOW_DISK_MEGABYTES:
+        status: Status = "warning" if free else "problem"
+        yield status, f"The disk of {folder} has {free} MB free. Make room."
+
+
+def _settings(patient: _Patient) -> Notes:
+    yield "ok", f"Receipts are kept for {patient.project.settings().retention_days:g} days."
+
+
+def _database(patient: _Patient) -> Notes:
+    project = patient.project
+    if not project.database.exists() and _has_applied_commands(project):
+        yield "problem", f"{project.database} is gone. {_how_to_restore(project)}"
+    elif (yield from _store(project.database, STATE, _how_to_restore(project))):
+        yield from _journal(project)
+
+
+def _has_applied_commands(project: Project) -> bool:
+    """The queue keeps a marker for the last one."""
+    with suppress(SodaError), databases.reading(project.queue) as db:
+        return bool(db.execute("SELECT 1 FROM task WHERE queue != ?", (QUEUE_NAME,)).fetchone())
+    return False
+
+
+def _journal(project: Project) -> Notes:
+    with databases.reading(project.database) as db:
+        failed, newest = db.execute(
+            f"""
+            SELECT (SELECT count(*) FROM receipts WHERE {UNRESOLVED} AND status = 'failed'),
+                (SELECT finished_at FROM receipts ORDER BY seq DESC LIMIT 1)
+            """
+        ).fetchone()
+    if failed:
+        yield "warning", f"Failed and not retried: {failed}. See `soda-state queue failed`."
+    if newest and newest > clock.timestamp(time.time() + 60):
+        yield "warning", f"The last receipt is dated {newest}, in the future. Check the clock."
+
+
+def _queue(patient: _Patient) -> Notes:
+    way_out = "Move it away to start an empty queue. Commands that wait in it will not be applied."
+    if (yield from _store(patient.project.queue, QUEUE, way_out)):
+        with databases.reading(patient.project.queue) as db:
+            (used,) = db.execute(
+                "SELECT (page_count - freelist_count) * page_size "
+                "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+            ).fetchone()
+        limit = patient.project.settings().max_backlog_megabytes
+        if used > 0.8 * (limit << 20):
+            yield "warning", f"It is near its limit of {limit} MB. Run `soda-state queue wait`."
+
+
+def _checkpoints(patient: _Patient) -> Notes:
+    way_out = f"Move it away to start with no threads. {_how_to_restore(patient.project)}"
+    yield from _store(checkpoints_path(patient.project), CHECKPOINTS, way_out)
+
+
+def _store(path: Path, name: str, way_out: str) -> Generator[tuple[Status, str], None, bool]:
+    """Ends with whether the file can be read further."""
+    if not path.exists():
+        yield "ok", f"{path.name} will be made when it is needed."
+        return False
+    try:
+        is_current = databases.verify(path, name) == FORMATS[name]
+    except SodaError as error:
+        if error.code != "store_damaged":
+            raise
+        yield "problem", error.message.replace("Run `soda-state doctor`.", way_out)
+        return False
+    if not os.access(path, os.W_OK):
+        yield "problem", f"{path} cannot be written. Check its owner and permissions."
+    elif is_current:
+        yield "ok", f"{path.name} is sound, and takes {path.stat().st_size / 1e6:.1f} MB."
+    else:
+        yield "ok", f"{path.name} has an older format, which the next command brings up to date."
+    return is_current
+
+
+def _memory(patient: _Patient) -> Notes:
+    content = files.read(patient.project.memory) or b""
+    try:
+        yield "ok", f"memory.md has {len(files.decode(content))} characters."
+    except UnicodeError:
+        yield "warning", f"{patient.project.memory} is not all UTF-8. Save it as UTF-8."
+
+
+def _worker(patient: _Patient) -> Notes:
+    worker = Notifier(patient.project).worker()
+    if worker and worker.paused:
+        yield "problem", f"Process {worker.pid} is paused: {worker.paused}"
+    elif worker:
+        yield "ok", f"Process {worker.pid} serves this project."
+    elif depth := _depth(patient.project):
+        yield (
+            "warning",
+            f"None is running, and commands wait: {depth}. "
+            "Start `soda-state worker`, or run `soda-state queue wait`.",
+        )
+    else:
+        yield "ok", "None is running, so each command that waits is its own writer."
+
+
+def _depth(project: Project) -> int:
+    with suppress(SodaError):  # The queue has a check of its own.
+        return sum(1 for _ in databases.waiting_in(project.queue))
+    return 0
+
+
+def _tracker(patient: _Patient) -> Notes:
+    queues = Pool(lambda: QueueFile(patient.project))
+    with closing(queues), closing(Queries(patient.project, queues)) as queries:
+
+        def ask(query: Query[R]) -> tuple[R, list[str]]:
+            envelope = seal(query)
+            envelope.checkout = str(patient.checkout)
+            envelope.origin = caller_context.capture(query.origin, patient.checkout)
+            receipt = queries.answer(query, envelope)
+            return receipt.result, receipt.warnings
+
+        try:
+            is_prepared = queries.is_prepared()
+        except SodaError:
+            yield "warning", "It cannot be checked until soda.db is mended."
+            return
+        if not is_prepared:
+            yield "ok", "The first task command will choose one."
+            return
+        choice, _ = ask(ShowTracker())
+        if choice.name == "trace" and shutil.which("trc") is None:
+            yield (
+                "problem",
+                "Trace is the tracker, but `trc` is not on PATH. Install it, or run "
+                "`soda-state tracker use sudocode`.",
+            )
+        _, warnings = ask(ListTasks(limit=1))
+        yield "ok", f"{choice.name} is {'in use' if choice.stored else 'what would be chosen'}."
+        yield from (("warning", warning) for warning in warnings)
+
+
+def _how_to_restore(project: Project) -> str:
+    backups = sorted(archive.backups_of(project).glob(f"*Z/{archive.MANIFEST}"))
+    if backups:
+        return f"To go back to the latest backup, run: soda-state restore {backups[-1].parent}"
+    return "If you have a backup, run `soda-state restore` on it."
+
+
+_CHECKS: dict[str, Callable[[_Patient], Notes]] = {
+    "settings": _settings,
+    "database": _database,
+    "queue": _queue,
+    "checkpoints": _checkpoints,
+    "memory": _memory,
+    "worker": _worker,
+    "tracker": _tracker,
+}

@@ -1,0 +1,139 @@
+"""Exchanging a project's files for those of a checked backup. Needs the writer's lock."""
+
+import os
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from soda_state.admin import archive, databases, restore_queue
+from soda_state.admin.archive import MEMORY, OUTPUTS, SETTINGS
+from soda_state.admin.databases import CHECKPOINTS, QUEUE, STATE
+from soda_state.checkpoints.store import checkpoints_path
+from soda_state.errors import SodaError, StoreError
+from soda_state.project.folder import Project
+from soda_state.system import faults, files, sqlite
+from soda_state.writer.stores import Stores
+
+
+class Swap:
+    """`trusts_journal` is false after a restore that was cut short, which may have swapped it."""
+
+    def __init__(self, project: Project, staged: Path, *, trusts_journal: bool) -> None:
+        self.kept: Path | None = None
+        self.has_begun = False
+        self.set_aside: list[str] = []
+        self.warnings: list[str] = []
+        self._project, self._staged, self._trusts_journal = project, staged, trusts_journal
+        self._old_checkpoints: Path | None = None
+
+    def keep_what_is_there(self) -> None:
+        """Byte for byte, since it may be damaged."""
+        project = self._project
+        live = {STATE: project.database, MEMORY: project.memory, SETTINGS: project.settings_file}
+        with suppress(SodaError):  # Broken settings cannot say where the checkpoints are.
+            live[CHECKPOINTS] = self._old_checkpoints = checkpoints_path(project)
+        for name, path in live.items():
+            self._keep(path, name)
+        with self._queue_locked():
+            self._keep(project.queue, QUEUE)
+        if any((project.folder / OUTPUTS).glob("*")):
+            archive.copy_outputs(project.folder / OUTPUTS, self._kept_folder() / OUTPUTS)
+        if self.kept:
+            archive.seal(self.kept, project)
+        faults.point("restore.kept")
+
+    def carry_out(self) -> None:
+        project, queue = self._project, self._staged / QUEUE
+        self.has_begun = True
+        self._drop_queue_if_unusable()
+        doubtful = restore_queue.in_doubt(project, queue, trusts_journal=self._trusts_journal)
+        last_seq = 0
+        with suppress(StoreError), databases.reading(project.database) as db:
+            last_seq = databases.last_seq(db)
+        self._install_files()
+        try:
+            with closing(Stores(project)) as stores:
+                restore_queue.note_in_journal(stores, last_seq)
+                self.set_aside = restore_queue.set_aside(stores, doubtful)
+        except sqlite3.Error as error:
+            raise sqlite.store_error(project.database, error) from error
+        faults.point("restore.journalled")
+        with self._queue_locked():
+            restore_queue.put_in_front(project, queue)
+        faults.point("restore.queued")
+
+    def _drop_queue_if_unusable(self) -> None:
+        queue = self._project.queue
+        try:
+            if queue.exists():
+                databases.verify(queue, QUEUE)
+        except StoreError as error:
+            if error.code == "store_unavailable":
+                raise
+            with self._queue_locked():
+                _remove(queue)
+            self.warnings.append(
+                f"{queue} could not be read, so whatever waited in it was not carried over. "
+                f"The file is kept in {self.kept}."
+            )
+
+    def _install_files(self) -> None:
+        project, staged = self._project, self._staged
+        _install(staged / SETTINGS, project.settings_file)
+        _install(staged / MEMORY, project.memory)
+        _install(staged / STATE, project.database)
+        checkpoints = checkpoints_path(project)  # By the settings that we have just installed.
+        if checkpoints != self._old_checkpoints and checkpoints.exists():
+            self._keep(checkpoints, f"other-{CHECKPOINTS}")
+            archive.sync_tree(self._kept_folder())
+        _install(staged / CHECKPOINTS, checkpoints)
+        # These are the agents' own, so those that are newer than the backup stay.
+        for path in sorted((staged / OUTPUTS).rglob("*")):
+            if path.is_symlink() or path.is_file():
+                _move(path, project.folder / path.relative_to(staged))
+
+    def _keep(self, path: Path, name: str) -> None:
+        for suffix in ("", "-wal"):
+            if os.path.exists(source := f"{path.resolve()}{suffix}"):
+                shutil.copyfile(source, self._kept_folder() / f"{name}{suffix}")
+
+    def _kept_folder(self) -> Path:
+        if self.kept is None:
+            self.kept = archive.new_folder(self._project, "-replaced")
+            self.kept.mkdir(mode=0o700, parents=True)
+        return self.kept
+
+    @contextmanager
+    def _queue_locked(self) -> Iterator[None]:
+        with closing(files.FileLock(self._project.runtime / "queue")) as lock, lock:
+            yield
+
+
+def _install(staged: Path, target: Path) -> None:
+    """A link stays a link. If the backup has no such file, neither will the project."""
+    target = target.resolve()
+    if not staged.exists() or staged.name in databases.FORMATS:
+        _remove(target)  # First, or a reader could pair the new file with the old one's log.
+    faults.point("restore.removed")
+    if staged.exists():
+        staged.chmod(0o600)
+        _move(staged, target)
+
+
+def _remove(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+def _move(source: Path, target: Path) -> None:
+    """By way of the target's folder, which may be on another disk."""
+    target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    beside = target.with_name(".soda-restored")
+    shutil.move(source, beside)
+    if not beside.is_symlink():
+        with beside.open("rb") as file:
+            files.sync(file.fileno())
+    beside.replace(target)
+    files.sync_folder(target.parent)

@@ -1,0 +1,95 @@
+"""Carrying the commands that wait across a restore, so that none is lost and none is doubled."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+
+from soda_state.admin import databases
+from soda_state.commands.base import KINDS
+from soda_state.commands.receipt import Receipt
+from soda_state.core.registry import handler_of
+from soda_state.errors import Failed, StoreError
+from soda_state.project.folder import Project
+from soda_state.queue.message import Envelope, new_id
+from soda_state.queue.storage import QUEUE_NAME
+from soda_state.system import clock, sqlite
+from soda_state.writer.batch import Batch
+from soda_state.writer.outcome import INSERT_RECEIPT, Outcome
+from soda_state.writer.stores import Stores
+
+
+def in_doubt(project: Project, saved_queue: Path, *, trusts_journal: bool) -> list[Envelope]:
+    """The waiting commands that may have changed git or the tracker already."""
+    live = list(_reaching_outside(project.queue))
+    unstarted = _unstarted(project, live) if trusts_journal else set()
+    waiting = {one.key(): one for one in (*_reaching_outside(saved_queue), *live)}
+    return [one for one in waiting.values() if one.id not in unstarted]
+
+
+def put_in_front(project: Project, saved_queue: Path) -> None:
+    """Needs the queue's lock. The file stays in place, since producers may be about to write."""
+    if not any(databases.waiting_in(saved_queue)):
+        return
+    copy = "INSERT INTO task (queue, data) SELECT queue, data FROM {} AND queue = :name ORDER BY id"
+    try:
+        with closing(sqlite.connect(project.queue)) as db:
+            sqlite.use_wal(db, synchronous="FULL")
+            db.execute("ATTACH ? AS saved", (str(saved_queue),))
+            with db:
+                db.execute("BEGIN")
+                (last,) = db.execute("SELECT coalesce(max(id), 0) FROM main.task").fetchone()
+                values = {"name": QUEUE_NAME, "last": last}
+                db.execute(copy.format("saved.task WHERE true"), values)
+                db.execute(copy.format("main.task WHERE id <= :last"), values)
+                db.execute("DELETE FROM main.task WHERE id <= :last", values)
+    except sqlite3.Error as error:
+        raise sqlite.store_error(project.queue, error) from error
+
+
+def set_aside(stores: Stores, envelopes: list[Envelope]) -> list[str]:
+    """Give each a receipt, which the writer then finds instead of applying it. Gives their ids."""
+    ids = []
+    for envelope in envelopes:
+        refusal = Failed(
+            "restored",
+            "This command was waiting when the state was restored, and may have changed git or the "
+            f"tracker already. If it has not, run: soda-state queue retry {envelope.id}",
+        )
+        with closing(Batch(stores, lambda envelope, error: True)) as batch:
+            batch.apply(envelope, refusal)
+            if batch.held_up:
+                raise batch.held_up
+            batch.commit()
+        ids += [outcome.receipt.id or "" for outcome in batch.outcomes if not outcome.is_repeat]
+    return ids
+
+
+def note_in_journal(stores: Stores, after_seq: int) -> None:
+    """For the record, and so that sequence numbers never go back for those who follow them."""
+    envelope = Envelope(new_id(), "project.restore", msgspec.Raw(b""), time.time())
+    seq = max(after_seq, databases.last_seq(stores.db)) + 1
+    receipt = Receipt(envelope.id, envelope.kind, "applied", seq, {}, None)
+    row = Outcome(envelope, envelope.key(), receipt, 0).as_row(clock.timestamp(time.time()))
+    stores.db.execute(INSERT_RECEIPT, row)
+
+
+def _reaching_outside(queue: Path) -> Iterator[Envelope]:
+    for envelope in databases.waiting_in(queue):
+        request = KINDS.get(envelope.kind)
+        effect = handler_of(request).effect if request else None
+        if effect and not effect.is_backed_up:
+            yield envelope
+
+
+def _unstarted(project: Project, live: list[Envelope]) -> set[str]:
+    """Those that the journal about to be replaced can vouch for."""
+    with suppress(StoreError), databases.reading(project.database) as db:
+        select = "SELECT 1 FROM receipts WHERE id = ?"
+        ids = [one.id for one in live if not db.execute(select, (one.id,)).fetchall()]
+        # An intent means that a writer died in the middle of the first, or of a batch.
+        return set() if db.execute("SELECT 1 FROM intents").fetchall() else set(ids)
+    return set()

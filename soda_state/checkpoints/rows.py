@@ -1,0 +1,118 @@
+"""Reading checkpoints and their pending writes, still serialised."""
+
+import json
+import sqlite3
+from collections.abc import Iterator
+from hashlib import sha256
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from soda_state.checkpoints.store import Damage
+from soda_state.commands.threads import Content, SaveCheckpoints, Value
+
+DELTA_COUNTERS = "counters_since_delta_snapshot"  # The metadata that names each `DeltaChannel`.
+
+T = TypeVar("T")
+
+
+class Row(NamedTuple):
+    seq: int
+    thread: str
+    namespace: str
+    id: str
+    parent_id: str | None
+    raw_metadata: str
+    raw_content: bytes
+
+    def metadata(self) -> dict[str, Any]:
+        return read_metadata(self.raw_metadata)
+
+    def content(self) -> Content:
+        return _decode(self.raw_content, Content)
+
+
+class PendingWrite(NamedTuple):
+    task_id: str
+    channel: str
+    value: Value
+
+
+def select(db: sqlite3.Connection, clauses: str, *values: object) -> list[Row]:
+    columns = "seq, thread, namespace, id, parent_id, metadata, content"
+    rows = db.execute(f"SELECT {columns} FROM checkpoints WHERE {clauses}", values)
+    return [Row(*row) for row in rows]
+
+
+def find(db: sqlite3.Connection, thread: str, namespace: str, id: str | None = None) -> Row | None:
+    """The checkpoint with this id, or else the one that arrived last."""
+    place = "thread = ? AND namespace = ?"
+    if id is None:
+        rows = select(db, f"{place} ORDER BY seq DESC LIMIT 1", thread, namespace)
+    else:
+        rows = select(db, f"{place} AND id = ?", thread, namespace, id)
+    return rows[0] if rows else None
+
+
+def writes_of(db: sqlite3.Connection, row: Row) -> list[PendingWrite]:
+    """In the order in which LangGraph applies them."""
+    found = db.execute(
+        "SELECT task_id, channel, value FROM writes WHERE checkpoint = ? "
+        "ORDER BY task_path, task_id, position",
+        (row.seq,),
+    )
+    return [PendingWrite(task, channel, _decode(value, Value)) for task, channel, value in found]
+
+
+def ancestors(db: sqlite3.Connection, row: Row) -> Iterator[Row]:
+    """Nearest first."""
+    seen = {row.id}
+    while row.parent_id is not None and row.parent_id not in seen:
+        parent = find(db, row.thread, row.namespace, row.parent_id)
+        if parent is None:
+            return
+        yield (row := parent)
+        seen.add(row.id)
+
+
+def values_of(content: Content) -> list[Value]:
+    return [content.frame, *content.channels.values()]
+
+
+def values_in(save: SaveCheckpoints) -> list[Value]:
+    held = [value for one in save.checkpoints for value in values_of(one.content)]
+    return held + [write.value for write in save.writes]
+
+
+def mark_dead_end(db: sqlite3.Connection, thread: str, checkpoint_id: str) -> None:
+    """Note that a cleared thread's turn may still try to go on from here."""
+    db.execute("INSERT OR IGNORE INTO dead_ends VALUES (?, ?)", (_veiled(thread), checkpoint_id))
+
+
+def has_dead_end(db: sqlite3.Connection, thread: str, checkpoint_id: str | None = None) -> bool:
+    """Without an id: whether the thread was ever cleared."""
+    found = db.execute(
+        "SELECT 1 FROM dead_ends WHERE thread_digest = ? "
+        "AND checkpoint_id = coalesce(?, checkpoint_id)",
+        (_veiled(thread), checkpoint_id),
+    )
+    return found.fetchone() is not None
+
+
+def read_metadata(stored: str) -> dict[str, Any]:
+    try:
+        return dict(json.loads(stored))
+    except (ValueError, TypeError) as error:
+        raise Damage("a checkpoint's metadata cannot be read") from error
+
+
+def _veiled(thread: str) -> bytes:
+    """A thread's id may name a person, so it does not outlive the thread."""
+    return sha256(thread.encode()).digest()[:16]
+
+
+def _decode(stored: bytes, shape: type[T]) -> T:
+    try:
+        return msgspec.msgpack.decode(stored, type=shape)
+    except (ValueError, TypeError) as error:
+        raise Damage("a checkpoint cannot be read") from error

@@ -1,0 +1,135 @@
+"""The `soda-state` command. Only the subcommand that is asked for is ever built or imported."""
+
+import gc
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import click
+
+from soda_state.cli.derived import command_for
+from soda_state.cli.session import EXIT_REFUSED, EXIT_STILL_QUEUED, complain
+from soda_state.commands.base import KINDS
+from soda_state.commands.parsing import suggest
+from soda_state.commands.subjects import NOUNS
+from soda_state.errors import SodaError, StillQueued
+from soda_state.version import __version__
+
+# Commands that are more than one request, by the module in this package that defines them.
+WRITTEN = {
+    "backup": "upkeep",
+    "call": "streams",
+    "chat": "chat",
+    "completion": "completion",
+    "demo": "demo",
+    "doctor": "upkeep",
+    "events": "journal",
+    "guide": "agents",
+    "mcp": "agents",
+    "project adopt": "projects",
+    "project list": "projects",
+    "queue retry": "journal",
+    "queue wait": "journal",
+    "relay": "relay",
+    "restore": "upkeep",
+    "submit": "streams",
+    "thread import": "threads",
+    "tracker merge-driver": "tracker",
+    "web": "web",
+    "worker": "worker",
+}
+SHORTCUTS = {
+    "history": "journal.list",
+    "prune": "journal.prune",
+    "search": "project.search",
+    "snapshot": "project.snapshot",
+    "status": "project.status",
+    "sync": "tracker.sync",
+}
+
+
+def _kinds() -> dict[str, str]:
+    """Every request by the words that run it."""
+    offered = (kind for kind, request in KINDS.items() if not request.internal)
+    return {kind.replace(".", " ").replace("_", "-"): kind for kind in offered} | SHORTCUTS
+
+
+class _Group(click.Group):
+    prefix = ""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        names = (name for name in (*WRITTEN, *_kinds()) if name.startswith(self.prefix))
+        return sorted({name.removeprefix(self.prefix).split()[0] for name in names})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        words = self.prefix + cmd_name
+        if words in WRITTEN:
+            module = import_module(f"{__name__}.{WRITTEN[words]}")
+            command: click.Command = getattr(module, words.replace(" ", "_").replace("-", "_"))
+            return command
+        if words in NOUNS:
+            group = _Group(cmd_name, help=NOUNS[words])
+            group.prefix = f"{words} "
+            return group
+        request = KINDS.get(SHORTCUTS.get(words) or words.replace(" ", ".").replace("-", "_"))
+        return command_for(request, cmd_name) if request and not request.internal else None
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, *rest = args
+        if command := self.get_command(ctx, name):
+            return name, command, rest
+        if not name.startswith("-") and not ctx.resilient_parsing:
+            ctx.fail(f"There is no command {name!r}.{suggest(name, self.list_commands(ctx))}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Each with its whole first sentence, which click would cut short."""
+        found = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
+        with formatter.section("Commands"):
+            formatter.write_dl([(n, c.get_short_help_str(200)) for n, c in found.items() if c])
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except SodaError as error:
+            complain("error", error.message)
+            ctx.exit(EXIT_STILL_QUEUED if isinstance(error, StillQueued) else EXIT_REFUSED)
+        except KeyboardInterrupt as interrupt:
+            if not hasattr(interrupt, "__notes__"):
+                raise
+            complain("interrupted", " ".join(interrupt.__notes__))
+            ctx.exit(EXIT_STILL_QUEUED)
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="soda-state %(version)s")
+@click.option(
+    "-C",
+    "folder",
+    type=click.Path(exists=True, file_okay=False),
+    help="Run as if started in this folder.",
+)
+def cli(folder: str | None) -> None:
+    """Shared state for coding agents: they submit commands, and one writer applies them.
+
+    Exit status: 0 done or queued, 1 rejected or failed, 2 usage, 3 timed out and still queued.
+    """
+    if folder:
+        os.chdir(folder)
+
+
+def main() -> None:
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:  # Our caller closed it.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        cli(prog_name="soda-state")
+    except OSError as error:
+        complain("error", f"{error}. `soda-state history` shows what was applied.")
+        os._exit(EXIT_REFUSED)  # Flushing a full standard output would only fail again.
+    finally:
+        gc.freeze()  # Or the interpreter searches all that we imported for garbage, as it exits.

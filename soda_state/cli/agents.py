@@ -1,0 +1,53 @@
+"""`mcp` and `guide`: the two ways to hand soda-state to a coding agent."""
+
+import click
+
+from soda_state.cli import session
+from soda_state.errors import needs_extra
+
+GUIDE = """\
+## Shared state
+
+Other agents work on this repository too. Tasks, memory and people's input are in `soda-state`.
+Pick a name that no other agent has, and give it as `--actor NAME` to every command below.
+
+1. `soda-state snapshot` shows the code, tasks, run, pending input and memory. Read it first.
+2. `soda-state task claim` gives you the most urgent ready task. Work only on what you claimed.
+3. `soda-state worktree add BRANCH` gives you a checkout of your own. Work in its folder.
+4. `soda-state task renew TASK` keeps your claim. Run it before the claim expires.
+5. `soda-state git commit PATH --message TEXT` commits only the paths that you name.
+6. `soda-state git merge BRANCH --into TARGET` lands your work. On a conflict nothing changes:
+   merge the target into your branch with git, resolve it there, and try again.
+7. `soda-state task close TASK TEXT` ends the task. If you cannot finish, use
+   `soda-state task block TASK TEXT` or `soda-state task release TASK TEXT`, and say why.
+
+- Between steps, run `soda-state input pending`. Act on it, then `soda-state input consume ID`.
+- Before you work something out, try `soda-state search TEXT` and `soda-state task list TEXT`.
+- Keep what the next agent should know: `soda-state memory append TEXT`.
+- Add work that you come across: `soda-state task create TEXT`.
+- Never edit `.trace/` or `.sudocode/` in a worktree: only the main checkout's copy is read.
+- Add `--json` for output to parse. Exit status 3 means still queued: to wait again, repeat the
+  command with the `--id` that it names.
+"""
+
+
+@click.command()
+@click.option("--all", "everything", is_flag=True, help="Offer every command and query as a tool.")
+@click.option(
+    "--actor", metavar="NAME", help="Who is asking; by default SODA_ACTOR, or a new name."
+)
+@session.timeout_option
+def mcp(everything: bool, actor: str | None, timeout: float) -> None:
+    """Serve a coding agent over MCP, on standard input and output."""
+    import asyncio
+
+    with needs_extra("mcp"):
+        from soda_state.mcp.server import Session
+
+    asyncio.run(Session(actor, timeout, everything).serve())
+
+
+@click.command()
+def guide() -> None:
+    """Print a section for an AGENTS.md, which teaches agents these commands."""
+    click.echo(GUIDE, nl=False)

@@ -1,0 +1,17 @@
+"""`soda-state demo`."""
+
+import sys
+
+import click
+
+
+@click.command()
+@click.option("--keep", is_flag=True, help="Leave the scratch folder, to look around in it.")
+def demo(keep: bool) -> None:
+    """Watch four agents finish a milestone while their worker is killed.
+
+    It all happens in a scratch repository and home. Your own projects are not touched.
+    """
+    from soda_state.contrib.demo.show import run_demo
+
+    sys.exit(0 if run_demo(keep=keep) else 1)

@@ -1,0 +1,154 @@
+"""A subcommand made from a request's definition: kind `noun.verb` is `soda-state noun verb`."""
+
+import sys
+from typing import Any, BinaryIO
+
+import click
+import msgspec
+
+from soda_state.cli import session
+from soda_state.commands.base import MAX_COMMAND_BYTES, Command, Request
+from soda_state.commands.fields import Field, fields_of
+from soda_state.commands.parsing import parse, too_deep, too_large
+from soda_state.commands.receipt import Receipt
+from soda_state.errors import Rejected, SodaError
+from soda_state.system import files
+
+_TYPES = {int: click.INT, float: click.FLOAT}
+
+
+def command_for(request: type[Request[Any]], name: str) -> click.Command:
+    fields = fields_of(request)
+
+    def run(
+        as_json: bool,
+        actor: str | None,
+        timeout: float,
+        id: str | None = None,
+        no_wait: bool = False,
+        **given: Any,
+    ) -> None:
+        try:
+            values = {field.name: _value(field, given) for field in fields}
+            args = {name: value for name, value in values.items() if value is not None}
+            parsed = parse(request.kind, args)
+            with session.open_client(actor, timeout) as client:
+                receipt = client.send(parsed, id=id, wait=not no_wait)
+        except SodaError as error:
+            receipt = Receipt.of_error(error, id, request.kind)
+        session.report(receipt, as_json)
+
+    by_name = {field.name: field for field in fields}
+    command = click.Command(
+        name,
+        callback=run,
+        params=[
+            *(_argument(by_name[name]) for name in request.positional),
+            *(option for field in fields for option in _options(field)),
+        ],
+        help=request.__doc__,
+    )
+    if issubclass(request, Command):
+        command.params += [
+            click.Option(["--id"], metavar="ID", help="Your own id, which makes a retry safe."),
+            click.Option(["--no-wait"], is_flag=True, help="Return once it is safely queued."),
+        ]
+    for option in (session.actor_option, session.timeout_option, session.json_option):
+        option(command)
+    return command
+
+
+def flag_of(field: Field) -> str:
+    return "--" + field.name.replace("_", "-")
+
+
+def _argument(field: Field) -> click.Argument:
+    metavar = field.name.upper() + ("..." if field.many else "")
+    return click.Argument(
+        [f"{field.name}_argument"],
+        required=False,
+        nargs=-1 if field.many else 1,
+        type=_TYPES.get(field.type),
+        metavar=metavar if field.required else f"[{metavar}]",
+    )
+
+
+def _options(field: Field) -> list[click.Option]:
+    flag, notes = flag_of(field), [field.description]
+    if field.type is bool:
+        both = flag if field.default is False else f"{flag}/--no-{flag[2:]}"
+        return [click.Option([both, field.name], is_flag=True, default=None, help=notes[0])]
+    if field.choices:
+        notes.append(f"One of: {', '.join(field.choices)}.")
+    if field.many:
+        notes.append("May be repeated.")
+    if field.default not in (None, "", 0):
+        notes.append(f"By default {field.default}.")
+    options = [
+        click.Option(
+            [flag, field.name, *(["-m"] if field.name == "message" else [])],
+            type=_TYPES.get(field.type),
+            multiple=field.many,
+            metavar="JSON" if field.type is dict else None,
+            help=" ".join(notes),
+            shell_complete=lambda ctx, option, start: [
+                choice for choice in field.choices if choice.startswith(start)
+            ],
+        )
+    ]
+    if field.long:
+        options.append(
+            click.Option(
+                [f"{flag}-file"],
+                type=click.File("rb"),
+                help=f"Read {flag} from a file, or from standard input if that is -.",
+            )
+        )
+    return options
+
+
+def _value(field: Field, given: dict[str, Any]) -> Any:
+    places = (field.name, f"{field.name}_argument", f"{field.name}_file")
+    values = [given[place] for place in places if given.get(place) not in (None, ())]
+    if field.many and (values or not field.required):
+        return [item for items in values for item in items] or None
+    if len(values) > 1:
+        raise click.UsageError(f"{flag_of(field)} was given in more than one way.")
+    if not values:
+        if field.required:
+            raise click.UsageError(f"{flag_of(field)} is required. {field.description}")
+        return None
+    (value,) = values
+    if field.long and value == "-":
+        if text := _read(sys.stdin.buffer):
+            return text
+        # More often a failure earlier in the pipe than a wish.
+        raise Rejected(
+            "invalid", f"Standard input is empty. For no text, give {flag_of(field)}=''."
+        )
+    if field.type is dict:
+        return _json(field, value)
+    return _read(value) if hasattr(value, "read") else value
+
+
+def _read(file: BinaryIO) -> str:
+    content = file.read(MAX_COMMAND_BYTES + 1)
+    if len(content) > MAX_COMMAND_BYTES:
+        raise too_large()
+    try:
+        return files.decode(content)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        name = getattr(file, "name", "standard input")
+        raise Rejected(
+            "bad_file", f"Line {line} of {name} is not UTF-8. Save it as UTF-8."
+        ) from None
+
+
+def _json(field: Field, text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        raise Rejected("bad_json", f"{flag_of(field)} takes a JSON object: {error}.") from None

@@ -1,0 +1,82 @@
+"""Results for people: a line for each field, and a table for each list of results."""
+
+import re
+import sys
+from collections.abc import Sequence
+
+import click
+import msgspec
+
+from soda_state.commands.base import Result
+from soda_state.commands.receipt import Problem
+from soda_state.system.terminal import harmless
+
+_CELL_CHARACTERS = 120
+
+
+def show(result: Result) -> None:
+    if (text := result.as_text()) is not None:
+        click.echo(harmless(text), nl=bool(text) and not text.endswith("\n"))
+        return
+    fields = msgspec.structs.asdict(result)
+    tables = {name: value for name, value in fields.items() if _is_table(value)}
+    plain = {n: v for n, v in fields.items() if n not in tables and v is not None}
+    if list(fields.values()) in ([], [[]]):
+        click.echo("none" if fields else "done")
+        return
+    width = max(map(len, plain), default=0)
+    for name, value in plain.items():
+        lines = _text(value).rstrip("\n").replace("\n", "\n" + " " * (width + 2))
+        click.echo(f"{name:{width}}  {lines}".rstrip())
+    for name, rows in tables.items():
+        if len(fields) > 1:
+            click.echo(f"\n{name}")
+        show_table(rows)
+
+
+def show_table(rows: Sequence[Result]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    columns = rows[0].columns or rows[0].__struct_fields__
+    cells = {name: [_cell(name, getattr(row, name)) for row in rows] for name in columns}
+    cells = {name: column for name, column in cells.items() if any(column)}
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for name, column in cells.items():
+        is_prose = any(" " in cell for cell in column) and not name.endswith("_at")
+        table.add_column(name, overflow="fold", no_wrap=not is_prose)
+    for line in zip(*cells.values(), strict=True):
+        table.add_row(*map(Text, line))
+    console = Console(width=None if sys.stdout.isatty() else 10_000, highlight=False)
+    with console.capture() as drawn:
+        console.print(table)
+    click.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+
+
+def _is_table(value: object) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], Result)
+
+
+def _cell(name: str, value: object) -> str:
+    text = "" if value in (None, []) else " ".join(_text(value)[: 4 * _CELL_CHARACTERS].split())
+    if name.endswith("_at"):
+        return re.sub(r"T([\d:]+)(\.\d+)?", r" \1", text)
+    return text if len(text) <= _CELL_CHARACTERS else text[: _CELL_CHARACTERS - 1] + "…"
+
+
+def _text(value: object) -> str:
+    if isinstance(value, Problem):
+        return harmless(f"{value.code}: {value.message}")
+    if isinstance(value, Result):
+        fields = msgspec.structs.asdict(value).items()
+        parts = (f"{name}: {_text(v)}" for name, v in fields if v not in (None, [], ""))
+        return harmless(value.as_text() or "") or "\n".join(parts)
+    if isinstance(value, list):
+        return ", ".join(map(_text, value)) or "none"
+    if isinstance(value, dict):
+        return harmless(msgspec.json.encode(value).decode())
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return harmless(str(value))

@@ -1,0 +1,73 @@
+"""Importing a stock `SqliteSaver` file, a thread at a time. It needs no LangGraph."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+
+from soda_state.checkpoints import rows
+from soda_state.checkpoints.import_sqlite_saver import Key, StockFile
+from soda_state.checkpoints.sending import Readers, with_pieces
+from soda_state.client.client import Client
+from soda_state.commands.base import Result
+from soda_state.errors import Rejected
+from soda_state.project.folder import Project
+
+
+class Imported(Result):
+    """The counts are of what was new. A thread with a problem does not stop the others."""
+
+    threads: int
+    checkpoints: int
+    problems: list[str]
+
+    def as_text(self) -> str:
+        return f"Imported {self.checkpoints} checkpoints of {self.threads} threads."
+
+
+def import_threads(
+    client: Client, project: Project, path: Path, progress: Callable[[int, int], object]
+) -> tuple[Imported, list[str]]:
+    """What was imported, and warnings. `progress` hears how many checkpoints are done, of all."""
+    imported = Imported(0, 0, [])
+    with closing(StockFile(path)) as stock, closing(Readers(project)) as readers:
+        threads = stock.threads()
+        done, total = 0, sum(map(len, threads.values()))
+        for thread, keys in threads.items():
+            count = 0
+            try:
+                for sent in _send(client, readers, stock, thread, _new(readers, thread, keys)):
+                    count += sent
+                    progress(done + count, total)
+            except Rejected as error:
+                imported.problems.append(error.message)
+            imported.threads += count > 0
+            imported.checkpoints += count
+            progress(done := done + len(keys), total)
+    names = ", ".join(sorted(stock.secrets))
+    return imported, [f"Metadata that may be secret was left out: {names}."] if names else []
+
+
+def _new(readers: Readers, thread: str, keys: list[Key]) -> list[Key]:
+    """Those that come after what we hold. Any other would take the place of the latest."""
+    with readers.snapshot() as db:
+        found = rows.select(db, "thread = ?", thread) if db else []
+    held = {(row.namespace, row.id) for row in found}
+    known = max((count for count, key in enumerate(keys, 1) if key in held), default=0)
+    if known < len(keys) and not held <= set(keys):
+        raise Rejected(
+            "conflict",
+            f"Thread {thread!r} has other turns here than in the file, so it was left as it is. "
+            "To replace it, run `soda-state thread clear` on it and import again.",
+        )
+    return keys[known:]
+
+
+def _send(
+    client: Client, readers: Readers, stock: StockFile, thread: str, keys: list[Key]
+) -> Iterator[int]:
+    for save, pieces in stock.saves(thread, keys):
+        with readers.snapshot() as db:
+            complete = with_pieces(db, save, pieces)
+        if client.call(complete).refusal:
+            raise Rejected("conflict", f"Thread {thread!r} was changed meanwhile. Import again.")
+        yield len(save.checkpoints)

@@ -1,0 +1,87 @@
+"""`soda-state doctor`, `backup` and `restore`, which must work when the queue does not."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+
+from soda_state.cli import session
+from soda_state.commands.base import Result
+from soda_state.commands.receipt import Problem
+from soda_state.errors import Rejected, SodaError
+
+
+@click.command()
+@session.json_option
+def doctor(as_json: bool) -> None:
+    """Check the installation, worker, databases and tracker, and say what to do.
+
+    It changes nothing. The exit status is 1 if there is a problem.
+    """
+    from soda_state.admin.doctor import diagnose
+
+    with _on_this_machine(as_json) as home:
+        diagnosis = diagnose(Path.cwd(), home)
+    _show(diagnosis, as_json)
+    sys.exit(0 if diagnosis.healthy else session.EXIT_REFUSED)
+
+
+@click.command()
+@click.argument("folder", required=False, type=click.Path(path_type=Path))
+@session.timeout_option
+@session.json_option
+def backup(folder: Path | None, timeout: float, as_json: bool) -> None:
+    """Copy the project's state, while commands go on.
+
+    FOLDER must be new or empty; by default it is under SODA_HOME/backups. Git and the tracker's
+    files are not copied.
+    """
+    from soda_state.admin.backup import back_up
+
+    with _on_this_machine(as_json) as home:
+        _show(back_up(Path.cwd(), home, folder, timeout), as_json)
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@session.timeout_option
+@session.json_option
+def restore(folder: Path, timeout: float, as_json: bool) -> None:
+    """Put a backup in place of the project's state, which is kept as another backup.
+
+    The worker and clients may keep running. Git and the tracker's files stay as they are.
+    """
+    from soda_state.admin.restore import restore
+
+    with _on_this_machine(as_json) as home:
+        restored = restore(folder, Path.cwd(), home, timeout)
+    _show(restored, as_json)
+    for warning in restored.warnings:
+        session.complain("warning", warning)
+
+
+@contextmanager
+def _on_this_machine(as_json: bool) -> Iterator[Path]:
+    from soda_state.project.folder import default_home
+
+    try:
+        if os.environ.get("SODA_BROKER_URL"):
+            raise Rejected(
+                "local_only",
+                "Upkeep works on the state's own files, and SODA_BROKER_URL says that they are "
+                "elsewhere. Run this on the writer's machine, with that variable unset.",
+            )
+        yield default_home()
+    except SodaError as error:
+        if as_json:
+            session.print_json({"error": Problem.of(error)})
+        raise
+
+
+def _show(result: Result, as_json: bool) -> None:
+    from soda_state.cli import render
+
+    (session.print_json if as_json else render.show)(result)

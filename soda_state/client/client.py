@@ -1,0 +1,182 @@
+"""The client."""
+
+import os
+import warnings
+from typing import Any, Generic, Self
+
+import msgspec
+
+from soda_state.client import caller_context
+from soda_state.client.transport import Transport, open_transport
+from soda_state.commands.base import Command, Query, R, Request, result_type
+from soda_state.commands.receipt import Receipt
+from soda_state.errors import Rejected, SodaError, SodaWarning
+from soda_state.queue.message import Envelope, Key, seal
+
+DEFAULT_TIMEOUT_SECONDS = 300.0
+
+
+class Client:
+    """Sends commands to a project and asks it queries. Safe to share between threads and to fork.
+
+    Wherever a method takes an `id`, sending the same command with it again is safe, and gives the
+    first receipt. A `timeout` is in seconds.
+    """
+
+    def __init__(
+        self,
+        transport: Transport,
+        actor: str | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> None:
+        self.actor = actor
+        self.timeout = timeout
+        self._transport = transport
+
+    @classmethod
+    def open(
+        cls,
+        path: str | os.PathLike[str] = ".",
+        *,
+        actor: str | None = None,
+        home: str | os.PathLike[str] | None = None,
+        timeout: float = DEFAULT_TIMEOUT_SECONDS,
+    ) -> Self:
+        """Open the project that `path` lies in, creating it if there is none.
+
+        `actor` defaults to `SODA_ACTOR`, and `home` to `SODA_HOME` or `~/.soda`.
+        """
+        transport, notes = open_transport(path, home)
+        _warn(notes)
+        return cls(transport, actor or os.environ.get("SODA_ACTOR") or None, timeout)
+
+    @property
+    def project_id(self) -> str:
+        return self._transport.project_id
+
+    def submit(
+        self, command: Command[R], *, id: str | None = None, actor: str | None = None
+    ) -> "Ticket[R]":
+        """Queue a command. Once this returns, it is on disk and will be applied."""
+        if isinstance(command, Query):
+            raise _not_queued(command)
+        envelope = self._seal(command, id, actor)
+        receipt = self._transport.submit(envelope, is_new=id is None)
+        if receipt.status == "queued":
+            _warn(receipt.warnings)
+        elif receipt.seq is None:
+            receipt.raise_for_error()
+        return Ticket(self, envelope.key(), result_type(type(command)))
+
+    def call(
+        self,
+        request: Request[R],
+        *,
+        id: str | None = None,
+        actor: str | None = None,
+        timeout: float | None = None,
+    ) -> R:
+        """Apply a command or answer a query, and give its result.
+
+        Raises `Rejected`, `Failed`, or `StillQueued` if the wait ends first.
+        """
+        receipt = self._exchange(request, self._seal(request, id, actor), id is None, timeout)
+        expected: type[R] = result_type(type(request))
+        return _result(receipt, expected)
+
+    def send(
+        self,
+        request: Request[Any],
+        *,
+        id: str | None = None,
+        actor: str | None = None,
+        timeout: float | None = None,
+        wait: bool = True,
+    ) -> Receipt:
+        """Like `call`, or like `submit` without `wait`, but every outcome comes as a receipt."""
+        is_new = id is None
+        try:
+            envelope = self._seal(request, id, actor)
+            id = envelope.id
+            if wait:
+                receipt = self._exchange(request, envelope, is_new, timeout)
+            elif isinstance(request, Query):
+                raise _not_queued(request)
+            else:
+                receipt = self._transport.submit(envelope, is_new=is_new)
+        except SodaError as error:
+            return Receipt.of_error(error, id, getattr(request, "kind", None))
+        receipt.result = msgspec.to_builtins(receipt.result)
+        return receipt
+
+    def close(self) -> None:
+        """Commands that were submitted stay queued."""
+        self._transport.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _seal(self, request: Request[Any], id: str | None, actor: str | None) -> Envelope:
+        envelope = seal(request, id, actor or self.actor)
+        if request.origin:
+            envelope.origin = caller_context.capture(request.origin, self._transport.checkout)
+        return envelope
+
+    def _exchange(
+        self, request: Request[Any], envelope: Envelope, is_new: bool, timeout: float | None
+    ) -> Receipt:
+        if isinstance(request, Query):
+            return self._transport.ask(envelope, self._seconds(timeout))
+        try:
+            return self._transport.call(envelope, self._seconds(timeout), is_new=is_new)
+        except KeyboardInterrupt as interrupt:
+            interrupt.add_note(
+                f"Command {envelope.id} may still be applied. Repeat it only with this id."
+            )
+            raise
+
+    def _seconds(self, timeout: float | None) -> float:
+        seconds = self.timeout if timeout is None else timeout
+        if not (isinstance(seconds, int | float) and seconds >= 0):
+            raise Rejected("invalid", f"The timeout must be 0 or more seconds, not {seconds!r}.")
+        return seconds
+
+
+class Ticket(Generic[R]):
+    """A command that was accepted."""
+
+    __slots__ = ("_client", "_key", "_result_type", "id")
+
+    def __init__(self, client: Client, key: Key, result_type: type[R]) -> None:
+        self.id = key.id
+        self._client, self._key, self._result_type = client, key, result_type
+
+    def result(self, timeout: float | None = None) -> R:
+        """Wait for its result, as `Client.call` does."""
+        return _result(self.receipt(timeout), self._result_type)
+
+    def receipt(self, timeout: float | None = None) -> Receipt:
+        """Wait for its receipt, whatever that says."""
+        return self._client._transport.wait(self._key, self._client._seconds(timeout))
+
+    def __repr__(self) -> str:
+        return f"<Ticket {self._key.kind} {self.id}>"
+
+
+def _result(receipt: Receipt, result_type: type[R]) -> R:
+    if receipt.error or receipt.warnings:
+        receipt.raise_for_error()
+        _warn(receipt.warnings, stacklevel=4)
+    return msgspec.convert(receipt.result, result_type)
+
+
+def _warn(notes: list[str], stacklevel: int = 3) -> None:
+    for note in notes:
+        warnings.warn(note, SodaWarning, stacklevel)
+
+
+def _not_queued(query: Query[Any]) -> Rejected:
+    return Rejected("invalid", f"{query.kind} is a query, so it cannot be queued. Use call.")

@@ -1,0 +1,79 @@
+"""Requests as JSON: the envelopes that `soda-state call`, `submit` and HTTP take."""
+
+import codecs
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from soda_state.client.client import Client
+from soda_state.commands.base import MAX_COMMAND_BYTES
+from soda_state.commands.parsing import parse, read_line, too_large
+from soda_state.commands.receipt import Receipt
+from soda_state.errors import Rejected
+from soda_state.system import files
+
+MAX_LINE_BYTES = 2 * MAX_COMMAND_BYTES  # JSON's escapes make text longer.
+
+
+def send_line(client: Client, data: bytes, *, wait: bool) -> Receipt:
+    try:
+        line = read_line(data.removeprefix(codecs.BOM_UTF8))
+    except Rejected as error:
+        return Receipt.of_error(error, *_salvage(data))
+    try:
+        request = parse(line.kind, line.args)
+    except Rejected as error:
+        return Receipt.of_error(error, line.id, line.kind[:200])
+    return client.send(request, id=line.id, actor=line.actor, wait=wait)
+
+
+def send_lines(client: Client, stream: BinaryIO, *, wait: bool) -> Iterator[Receipt]:
+    """A receipt for each line that is not blank, as soon as it is ready."""
+    for number, line in enumerate(_lines(stream), 1):
+        if line is None:
+            receipt = Receipt.of_error(too_large(), None, None)
+        elif number == 1 and line.removeprefix(codecs.BOM_UTF8).strip() == b"[":
+            # Going on would apply just the last item, which alone has no comma after it.
+            way_out = "This is a JSON array. Send one envelope a line, as `jq -c '.[]'` prints."
+            yield Receipt.of_error(Rejected("bad_json", way_out), None, None)
+            return
+        elif line.removeprefix(codecs.BOM_UTF8).strip():
+            receipt = send_line(client, line, wait=wait)
+        else:
+            continue
+        if receipt.error and receipt.id is None:
+            receipt.error.message = f"Line {number}: {receipt.error.message}"
+        yield receipt
+
+
+def _lines(stream: BinaryIO) -> Iterator[bytes | None]:
+    """None stands for a line that is too long, which is passed over without being kept."""
+    line = stream.readline(MAX_LINE_BYTES)
+    if files.encoding_of(line) != "utf-8":  # As Windows PowerShell writes.
+        whole = line + stream.read(MAX_LINE_BYTES)
+        if stream.read(1):
+            yield None
+            return
+        # Damage becomes bytes that are not UTF-8, so that its line is refused rather than altered.
+        text = files.decode(whole[: len(whole) // 2 * 2], "surrogatepass")
+        yield from text.encode(errors="surrogatepass").split(b"\n")
+        return
+    while line:
+        if len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):
+            while line and not line.endswith(b"\n"):
+                line = stream.readline(1 << 20)
+            yield None
+        else:
+            yield line
+        line = stream.readline(MAX_LINE_BYTES)
+
+
+def _salvage(data: bytes) -> tuple[str | None, str | None]:
+    """The id and kind of a faulty envelope, so that its sender can tell which one it was."""
+    import msgspec
+
+    try:
+        fields = msgspec.json.decode(data, type=dict)
+    except (ValueError, RecursionError):
+        return None, None
+    id, kind = (v[:200] if isinstance(v := fields.get(k), str) else None for k in ("id", "kind"))
+    return id, kind

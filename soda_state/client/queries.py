@@ -1,0 +1,63 @@
+"""Reading a project's state in the caller's own process."""
+
+import sqlite3
+from typing import Any
+
+from soda_state.commands.base import Query
+from soda_state.commands.receipt import Receipt
+from soda_state.db.connection import Reader, Unprepared
+from soda_state.db.receipts import find_receipt
+from soda_state.project.folder import Project
+from soda_state.queue.message import Envelope, Key, unpack
+from soda_state.queue.storage import QueueFile
+from soda_state.system import sqlite
+from soda_state.system.pool import Pool
+
+
+class Queries:
+    def __init__(self, project: Project, queues: Pool[QueueFile]) -> None:
+        self._project, self._queues = project, queues
+        self._readers = Pool(lambda: Reader(project.database))
+
+    def is_prepared(self) -> bool:
+        try:
+            with self._readers.borrow():
+                return True
+        except Unprepared:
+            return False
+
+    def waiting(self) -> range:
+        """The positions in the queue that the writer has not finished with."""
+        with self._queues.borrow() as queue:
+            return queue.span()
+
+    def id_at(self, position: int) -> str | None:
+        with self._queues.borrow() as queue:
+            found = queue.peek(1, after=position - 1)
+        return unpack(found[0].data).id if found and found[0].position == position else None
+
+    def receipt(self, key: Key) -> Receipt | None:
+        try:
+            with self._readers.borrow() as reader:
+                return find_receipt(reader.db, key)
+        except Unprepared:
+            return None
+        except sqlite3.Error as error:
+            raise sqlite.store_error(self._project.database, error) from error
+
+    def answer(self, query: Query[Any], envelope: Envelope) -> Receipt:
+        from soda_state.core.context import QueryContext
+        from soda_state.core.error_mapping import explain
+        from soda_state.core.registry import handler_of
+
+        try:
+            with self._readers.borrow() as reader, reader.db:
+                reader.db.execute("BEGIN")
+                ctx = QueryContext(self._project, reader.db, envelope)
+                result = handler_of(type(query)).function(query, ctx)
+        except Exception as error:
+            raise explain(error, self._project) from None
+        return Receipt(envelope.id, envelope.kind, "applied", None, result, None, ctx.warnings)
+
+    def close(self) -> None:
+        self._readers.close()

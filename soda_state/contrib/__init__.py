@@ -1,0 +1,1 @@
+"""Integrations and programs built on the client."""

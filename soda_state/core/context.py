@@ -1,0 +1,157 @@
+"""What a handler is given.
+
+A command's handler runs in a transaction that it shares with its neighbours. Raising
+`Rejected` or `Failed` undoes it. It can change three kinds of thing, each exactly once:
+
+- `soda.db`, through `ctx.db.execute`. The change commits with the receipt.
+- Files, through `ctx.draft`. They are replaced atomically, once for neighbouring commands.
+- Anything else, through `ctx.intend` and `ctx.run`: plan, commit the intent, act.
+
+A handler may be stopped and started again at any call on `ctx`, so it changes nothing by other
+means until `alone`, `intend` or `run` has returned.
+"""
+
+import os
+import sqlite3
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+from soda_state.core.staged_files import StagedChanges
+from soda_state.project.checkouts import Location
+from soda_state.project.folder import Project
+from soda_state.queue.message import Envelope, Key
+from soda_state.queue.storage import QueueFile
+from soda_state.system import clock
+from soda_state.system.pool import Resource
+
+if TYPE_CHECKING:
+    from soda_state.system.processes import Finished
+
+WRITER_CHILD_VARIABLE = "SODA_WRITER_CHILD"
+
+T = TypeVar("T")
+D = TypeVar("D", bound=StagedChanges)
+S = TypeVar("S", bound=Resource)
+
+
+class QueryContext:
+    """A query's view. `db` is one read-only snapshot."""
+
+    def __init__(self, project: Project, db: sqlite3.Connection, envelope: Envelope) -> None:
+        self.project = project
+        self.db = db
+        self.envelope = envelope
+        self.actor = envelope.actor
+        # When the request was accepted, which stays the same however often it is attempted.
+        self.now = clock.timestamp(envelope.accepted_at)
+        self.warnings: list[str] = []
+        self._location: Location | None = None
+
+    @property
+    def location(self) -> Location:
+        """The caller's checkout, checked to be this project's."""
+        if self._location is None:
+            self._location = self.project.locate(self.envelope.checkout)
+        return self._location
+
+    @property
+    def root(self) -> Path:
+        """The main checkout, even if the caller's worktree has been removed since."""
+        checkout = self.envelope.checkout
+        if self._location is None and checkout is not None and not os.path.isdir(checkout):
+            return self.project.locate(None).root
+        return self.location.root
+
+    def warn(self, message: str) -> None:
+        """Tell the caller and the log, which must not be given users' text."""
+        self.warnings.append(message)
+
+
+class Batch(Protocol):
+    """The writer's side of `Writing`."""
+
+    project: Project
+    db: sqlite3.Connection
+    queue: QueueFile
+
+    def alone(self) -> None: ...
+
+    def draft(self, name: Hashable, create: Callable[[], D]) -> D: ...
+
+    def resource(self, name: Hashable, create: Callable[[], S]) -> S: ...
+
+    def recall(self, key: Key, step: str, shape: type[T]) -> T | None: ...
+
+    def note_intent(self, key: Key, step: str, intent: object) -> None: ...
+
+    def commit_so_far(self) -> None: ...
+
+
+class CommandContext(QueryContext):
+    """A command's view."""
+
+    def __init__(self, batch: Batch, envelope: Envelope) -> None:
+        super().__init__(batch.project, batch.db, envelope)
+        self._batch = batch
+
+    @property
+    def queue(self) -> QueueFile:
+        return self._batch.queue
+
+    def staged(self, name: Hashable, create: Callable[[], D]) -> D:
+        """The draft that neighbouring commands share under `name`. A command may use one."""
+        return self._batch.draft(name, create)
+
+    def resource(self, name: Hashable, create: Callable[[], S]) -> S:
+        """Something kept open from batch to batch. Other writers may run in between."""
+        return self._batch.resource(name, create)
+
+    def alone(self) -> None:
+        """Before anything slow: have the commands before this one committed and answered."""
+        self._batch.alone()
+
+    def recall(self, step: str, shape: type[T]) -> T | None:
+        """The intent that an earlier attempt committed. It may or may not have acted on it."""
+        return self._batch.recall(self.envelope.key(), step, shape)
+
+    def intend(self, step: str, shape: type[T], plan: Callable[[], T]) -> T:
+        """Plan a step and commit the plan, or give the one that an earlier attempt committed.
+
+        The plan holds whatever recognises the effect later. Writes to `db` so far commit with it.
+        """
+        intent = self.recall(step, shape)
+        if intent is None:
+            intent = plan()
+            self._batch.note_intent(self.envelope.key(), step, intent)
+            self.commit()
+        return intent
+
+    def commit(self) -> None:
+        """Make the writes to `db` so far last, however the command ends."""
+        self._batch.commit_so_far()
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str] | None = None,
+        stdin: bytes = b"",
+    ) -> "Finished":
+        """Run a program that changes something. If we die, the next writer waits for it."""
+        from soda_state.system import processes
+
+        self.alone()
+        return processes.run(
+            argv,
+            cwd=cwd,
+            env={
+                **(env or {}),
+                "SODA_HOME": str(self.project.home),
+                WRITER_CHILD_VARIABLE: self.project.id,
+            },
+            stdin=stdin,
+            timeout_seconds=self.project.settings().child_timeout_seconds,
+            record=self.project.child_record,
+        )

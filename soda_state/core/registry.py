@@ -1,0 +1,100 @@
+"""The one handler of each request, and the effect that it declares.
+
+The writer plans its batches from these declarations, and a restore asks them what it can undo.
+"""
+
+import os
+from collections.abc import Callable
+from enum import Enum, auto
+from functools import cache
+from importlib import import_module
+from typing import Any, NamedTuple, TypeVar
+
+from soda_state.commands.base import Command, Request
+from soda_state.commands.parsing import decode_args
+from soda_state.errors import Rejected
+from soda_state.queue.message import Envelope
+
+Function = Callable[[Any, Any], Any]
+F = TypeVar("F", bound=Function)
+
+
+class Effect(Enum):
+    """What a command changes. Every command may also write to `soda.db`."""
+
+    DATABASE = auto()
+    """Nothing else."""
+
+    FILES = auto()
+    """Files in the state folder, through `ctx.staged`."""
+
+    CHECKPOINTS = auto()
+    """The checkpoint store, which commits by itself and so shares no batch with other effects."""
+
+    TRACKER = auto()
+    """The tasks: staged files in the repository, or under Trace an outside program."""
+
+    EXTERNAL = auto()
+    """Anything else, such as git, through `ctx.intend` and `ctx.run`. It always runs alone."""
+
+    @property
+    def is_backed_up(self) -> bool:
+        """Whether restoring a backup undoes it."""
+        return self not in (Effect.TRACKER, Effect.EXTERNAL)
+
+
+class Handler(NamedTuple):
+    function: Function
+    effect: Effect | None  # None for a query.
+    alone: bool
+
+
+_HANDLERS: dict[type[Request[Any]], Handler] = {}
+
+
+def handles(
+    request: type[Request[Any]], effect: Effect | None = None, *, alone: bool = False
+) -> Callable[[F], F]:
+    """Register `function(command, ctx: CommandContext)` or `function(query, ctx: QueryContext)`.
+
+    A command declares its effect. One that runs `alone` has a batch to itself: the commands before
+    it are committed and answered first, and it may commit intents.
+    """
+    if issubclass(request, Command) != (effect is not None):
+        raise TypeError(f"{request.kind}: a command declares its effect, and a query has none.")
+
+    def register(function: F) -> F:
+        if request in _HANDLERS:
+            raise TypeError(f"{request.kind} has a handler already.")
+        _HANDLERS[request] = Handler(function, effect, alone or effect is Effect.EXTERNAL)
+        return function
+
+    return register
+
+
+def handler_of(request: type[Request[Any]]) -> Handler:
+    _load(request.__module__)  # Even if it is registered: another thread may be halfway through.
+    return _HANDLERS[request]
+
+
+def open_envelope(envelope: Envelope) -> Request[Any]:
+    request = decode_args(envelope.kind, envelope.args)
+    if request.local_only and envelope.remote:
+        raise Rejected("local_only", f"{envelope.kind} can be run only on the writer's machine.")
+    return request
+
+
+@cache
+def _load(definitions: str) -> None:
+    """`commands/memory.py` is handled in `handlers/memory.py`, or in a package of that name.
+
+    The package's `__init__.py` must not import its modules: two threads could deadlock on that.
+    """
+    package, _, subject = definitions.rpartition(".")
+    if package != "soda_state.commands":
+        return
+    handlers = import_module(f"soda_state.handlers.{subject}")
+    for folder in getattr(handlers, "__path__", ()):
+        for name in sorted(os.listdir(folder)):
+            if name.endswith(".py") and not name.startswith("_"):
+                import_module(f"{handlers.__name__}.{name.removesuffix('.py')}")

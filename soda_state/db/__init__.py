@@ -1,0 +1,1 @@
+"""`soda.db`: its connections, receipts and migrations."""

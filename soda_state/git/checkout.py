@@ -1,0 +1,158 @@
+"""Reading one checkout through git. Nothing here takes a lock or writes."""
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from soda_state.commands.parsing import suggest
+from soda_state.core.context import QueryContext
+from soda_state.errors import Failed, Rejected
+from soda_state.system import processes
+from soda_state.system.git_folders import own_git_folder
+from soda_state.system.processes import Finished
+
+HEADS = "refs/heads/"
+
+_UNFINISHED = {
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
+
+
+class Checkout:
+    """The working tree whose top is `path`; by default the caller's."""
+
+    def __init__(self, ctx: QueryContext, path: Path | None = None) -> None:
+        if ctx.location.git_folder is None:
+            raise Rejected(
+                "bad_checkout",
+                f"{ctx.root} is not a git repository. Run `git init` there.",
+            )
+        self.ctx = ctx
+        self.path = path or ctx.location.checkout
+        self.shared_folder = ctx.location.git_folder
+        self.is_main = self.path == ctx.root
+        self.timeout_seconds = ctx.project.settings().child_timeout_seconds
+
+    def at(self, path: Path) -> Self:
+        """Another checkout of the same repository."""
+        return type(self)(self.ctx, path)
+
+    @cached_property
+    def own_folder(self) -> Path:
+        return self.shared_folder if self.is_main else own_git_folder(self.path)
+
+    @cached_property
+    def empty_tree(self) -> str:
+        return self.line("hash-object", "-t", "tree", "--stdin")
+
+    def ask(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> Finished:
+        return processes.run(
+            ["git", *args],
+            cwd=self.path,
+            env={"GIT_OPTIONAL_LOCKS": "0", **(env or {})},
+            stdin=stdin,
+            timeout_seconds=self.timeout_seconds,
+        )
+
+    def read(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        return self.output_of(self.ask(*args, stdin=stdin, env=env), args[0])
+
+    def line(self, *args: str) -> str:
+        return os.fsdecode(self.read(*args)).rstrip("\n")
+
+    def find(self, *args: str) -> str | None:
+        """The line that git prints, or None where it answers no with exit status 1."""
+        git = self.ask(*args)
+        if git.status == 1:
+            return None
+        return os.fsdecode(self.output_of(git, args[0])).rstrip("\n")
+
+    def output_of(self, git: Finished, verb: str) -> bytes:
+        if git.status != 0:
+            raise Failed("git_failed", f"`git {verb}` failed in {self.path}: {git.words}")
+        return git.stdout
+
+    def branch(self) -> str | None:
+        ref = self.find("symbolic-ref", "--quiet", "HEAD")
+        return ref and ref.removeprefix(HEADS)
+
+    def find_commit(self, name: str) -> str | None:
+        if "\0" in name or name.startswith(("-", "^")):
+            return None
+        # Git dies, rather than answers no, on some names: `@{upstream}` where there is none.
+        git = self.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
+        if git.status != 0 and git.stderr:
+            self.read("rev-parse", "--git-dir")  # The repository itself may be at fault.
+        return git.stdout.decode().strip() if git.status == 0 else None
+
+    def commit_of(self, name: str) -> str:
+        if commit := self.find_commit(name):
+            return commit
+        if name == "HEAD":
+            raise Rejected("not_found", f"{self.path} has no commits yet. Make one first.")
+        raise Rejected(
+            "not_found", f"{name!r} names no commit. Give a branch, a tag or a commit's id."
+        )
+
+    def branches(self) -> dict[str, str]:
+        """The commit of each local branch."""
+        lines = self.read("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", HEADS)
+        return dict(os.fsdecode(line).split(" ") for line in lines.splitlines())
+
+    def tip_of(self, branch: str) -> str:
+        """Only a local branch will do: never a tag, a file or an expression such as `main~1`."""
+        branches = self.branches()
+        if branch in branches:
+            return branches[branch]
+        hint = suggest(branch, branches) or " `soda-state git branch` creates one."
+        raise Rejected("not_found", f"There is no branch {branch!r}.{hint}")
+
+    def content_of(self, path: str, blob: str) -> bytes:
+        """A blob as git would write it to this path."""
+        return self.read("cat-file", "--filters", f"--path={path}", blob)
+
+    def is_ancestor(self, commit: str, of: str) -> bool:
+        return self.ask("merge-base", "--is-ancestor", commit, of).status == 0
+
+    def is_referenced(self, commit: str) -> bool:
+        """Whether a branch or a tag keeps the commit from being lost."""
+        return bool(self.read("for-each-ref", "--count=1", f"--contains={commit}"))
+
+    def unfinished(self) -> str | None:
+        """The git operation that somebody is in the middle of here, such as a rebase."""
+        found = (verb for name, verb in _UNFINISHED.items() if (self.own_folder / name).exists())
+        return next(found, None)
+
+    def require_finished(self, *, but: str | None = None) -> None:
+        if (verb := self.unfinished()) not in (None, but):
+            raise Rejected(
+                "wrong_status",
+                f"A {verb} is under way in {self.path}. Finish it, or run `git {verb} --abort`.",
+            )
+
+
+def fields(output: bytes) -> list[str]:
+    """The fields of output made with `-z`. Paths need not be UTF-8, and survive as they are."""
+    return os.fsdecode(output).split("\0")[:-1]
+
+
+def as_input(lines: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(line) + b"\0" for line in lines)
+
+
+def shown(name: str) -> str:
+    """A name from git as valid Unicode, for a result or a message."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def refusal_over(paths: Iterable[str]) -> tuple[str, dict[str, list[str]]]:
+    """The first few paths for an error's message, and all of them for its details."""
+    names = sorted(map(shown, paths))
+    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
+    return ", ".join(names[:20]) + more, {"paths": names}

@@ -1,0 +1,92 @@
+"""Changing an index all or nothing: git works on a private copy, while we hold the real lock."""
+
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+from soda_state.git import locks
+from soda_state.git.checkout import as_input, fields
+from soda_state.git.runner import GitRunner
+from soda_state.git.status import Change, Entry, parse_changes
+from soda_state.system import faults, files
+
+
+class PrivateIndex:
+    def __init__(self, runner: GitRunner, path: Path) -> None:
+        self.path = path
+        self.env = {"GIT_INDEX_FILE": str(path)}
+        self._runner = runner
+
+    def run(self, *args: str, stdin: bytes = b"") -> bytes:
+        return self._runner.run(*args, stdin=stdin, env=self.env)
+
+    def read(self, *args: str) -> bytes:
+        return self._runner.read(*args, env=self.env)
+
+    def staged(self, tree: str) -> list[Change]:
+        """How this index differs from a tree."""
+        raw = self.read("diff-index", "--cached", "-z", "--ignore-submodules=none", tree, "--")
+        return parse_changes(raw)
+
+    def put(self, entries: Iterable[Entry]) -> None:
+        """Add, replace or remove entries, whatever the files hold."""
+        if lines := as_input(f"{entry.mode} {entry.object}\t{entry.path}" for entry in entries):
+            self.run("update-index", "-z", "--index-info", stdin=lines)
+
+    def add(self, paths: Iterable[str]) -> None:
+        """Take these files as they are."""
+        if lines := as_input(paths):
+            self.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=lines)
+
+    def refresh(self) -> None:
+        self.run("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
+
+
+class LockedIndex:
+    def __init__(self, runner: GitRunner, scratch: Path) -> None:
+        self.runner = runner
+        self._real = runner.own_folder / "index"
+        self._names = (scratch / f"index-{number}" for number in count())
+
+    def empty(self) -> PrivateIndex:
+        return PrivateIndex(self.runner, next(self._names))
+
+    def copy(self) -> PrivateIndex:
+        private = self.empty()
+        with suppress(FileNotFoundError):
+            shutil.copy2(self._real, private.path)  # Git trusts entries by the index's own mtime.
+        return private
+
+    def install(self, private: PrivateIndex) -> None:
+        faults.point("git.before_index")
+        if private.path.exists():
+            private.path.replace(self._real)
+            files.sync_folder(self._real.parent)
+        faults.point("git.index_installed")
+
+    def catch_up(self, paths: Collection[str]) -> None:
+        """Make these paths match HEAD, which has moved. What else is staged stays staged."""
+        private = self.copy()
+        private.put(change.old for change in private.staged("HEAD") if change.path in paths)
+        private.refresh()
+        self.install(private)
+
+    def matching(self, entries: Iterable[Entry]) -> set[str]:
+        """The paths whose files hold just what these entries say."""
+        wanted, private = [entry for entry in entries if entry.is_file], self.empty()
+        if not wanted:
+            return set()
+        private.put(wanted)
+        private.refresh()
+        different = fields(private.read("diff-files", "--name-only", "-z"))
+        return {entry.path for entry in wanted}.difference(different)
+
+
+@contextmanager
+def locked_index(runner: GitRunner) -> Iterator[LockedIndex]:
+    try:
+        yield LockedIndex(runner, locks.take_index(runner.ctx.project, runner.own_folder))
+    finally:
+        locks.release_index(runner.ctx.project)

@@ -1,0 +1,142 @@
+"""Running git so that it may be killed at any moment, and knowing afterwards what it did."""
+
+import os
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+from soda_state.core.context import CommandContext
+from soda_state.errors import Failed
+from soda_state.git import locks
+from soda_state.git.checkout import HEADS, Checkout
+from soda_state.git.locks import Locks
+from soda_state.system import faults
+from soda_state.system.processes import Finished
+
+T = TypeVar("T")
+
+_SETTINGS = (
+    "core.fsync=added",  # What a receipt reports must outlive a power cut.
+    "core.fsyncMethod=batch",
+    "core.logAllRefUpdates=true",  # The reflog is how a change is recognised after a crash.
+    "i18n.commitEncoding=UTF-8",
+    "maintenance.auto=false",  # It would run on in the background, with our private index.
+    "rerere.enabled=false",
+    "submodule.recurse=false",
+)
+_OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
+
+
+class GitRunner(Checkout):
+    """A checkout that a command changes. A handler gets its first from `start_editing`."""
+
+    ctx: CommandContext
+
+    def attempt(
+        self,
+        *args: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        takes: Locks | None = None,
+    ) -> Finished:
+        """Run git, whatever its exit status. `takes` lists the shared locks that it will need."""
+        argv = ["git", *_OPTIONS, *args]
+        if not takes:
+            return self.ctx.run(argv, cwd=self.path, env=env, stdin=stdin)
+        argv = locks.watch(argv, takes, self.ctx.project, self.timeout_seconds)
+        faults.point("git.before_change")
+        try:
+            git = self.ctx.run(argv, cwd=self.path, env=env, stdin=stdin)
+        except Failed as error:
+            error.message = error.message.replace(f"`{argv[0]}`", f"`git {args[0]}`")
+            raise
+        finally:
+            locks.clear_ref_locks(self.ctx.project)
+        faults.point("git.changed")
+        for lock in takes if git.status != 0 else ():
+            if os.fsencode(lock) in git.stderr and b"Unable to create" in git.stderr:
+                raise locks.held(lock)
+        return git
+
+    def run(
+        self,
+        *args: str,
+        stdin: bytes = b"",
+        env: Mapping[str, str] | None = None,
+        takes: Locks | None = None,
+    ) -> bytes:
+        return self.output_of(self.attempt(*args, stdin=stdin, env=env, takes=takes), args[0])
+
+    def ref_locks(self, branch: str | None, content: str | None) -> Locks:
+        """What git locks to move a branch, or a detached HEAD. None stands for any content."""
+        head = self.own_folder / "HEAD.lock"
+        if branch is None:
+            return {head: content}
+        lock = self.shared_folder / f"{HEADS}{branch}.lock"
+        return {lock: content, head: ""} if branch == self.branch() else {lock: content}
+
+    def move_branch(self, branch: str, old: str | None, new: str, reason: str) -> None:
+        """It fails unless the branch is at `old`, or for None, does not exist."""
+        self.run(
+            *("update-ref", "-m", reason, HEADS + branch, new, old or ""),
+            takes=self.ref_locks(branch, new),
+        )
+
+    def logged(self, branch: str | None, mark: str) -> str | None:
+        """The commit that we put on a branch under this mark, if it got there."""
+        ref = HEADS + branch if branch else "HEAD"
+        log = self.ask(
+            *("log", "--walk-reflogs", "--no-show-signature", "--format=%H", "--max-count=1"),
+            *("--fixed-strings", f"--grep-reflog={mark}", ref, "--"),
+        )
+        commit = log.stdout.decode().strip()
+        # Git writes the log just before it moves the branch, and may be killed in between.
+        return commit if commit and self.is_ancestor(commit, ref) else None
+
+    def notify(self, hook: str, *args: str) -> None:
+        """Run a hook that is told of a change, and cannot undo it."""
+        try:
+            status = self.attempt("hook", "run", "--ignore-missing", hook, "--", *args).status
+        except Failed as error:
+            self.ctx.warn(f"The {hook} hook did not finish: {error}")
+        else:
+            if status != 0:
+                self.ctx.warn(f"The {hook} hook failed with exit status {status}.")
+
+    def identity(self) -> dict[str, str]:
+        """The caller is the author, and the committer too if the writer is nobody to git."""
+        origin = self.ctx.envelope.origin
+        if "author_name" not in origin:
+            return {}
+        has_own = self.ask("var", "GIT_COMMITTER_IDENT").status == 0
+        return {
+            f"GIT_{role}_{part.upper()}": origin.get(f"author_{part}", "").replace("\0", "")
+            for role in (["AUTHOR"] if has_own else ["AUTHOR", "COMMITTER"])
+            for part in ("name", "email")
+        }
+
+
+def open_runner(ctx: CommandContext) -> GitRunner:
+    """The caller's checkout, in a repository that no dead writer's lock holds up."""
+    locks.clear_ref_locks(ctx.project)
+    locks.release_index(ctx.project)
+    return GitRunner(ctx)
+
+
+class Attempts(Generic[T]):
+    """One command's plans. A plan that came to nothing is made anew, as the world has moved on."""
+
+    def __init__(self, ctx: CommandContext, shape: type[T]) -> None:
+        self._ctx, self._shape, self._count = ctx, shape, 0
+        self.last: T | None = None
+        while (plan := ctx.recall(f"git.{self._count}", shape)) is not None:
+            self.last, self._count = plan, self._count + 1
+
+    def intend(self, plan: T) -> T:
+        self._ctx.intend(f"git.{self._count}", self._shape, lambda: plan)
+        self._count += 1
+        return plan
+
+
+def new_mark() -> str:
+    """Goes into the reflog, to tell our change from anyone else's."""
+    return f"soda-state {os.urandom(6).hex()}"

@@ -1,0 +1,143 @@
+"""The tracker's files, which are both files in git and the live state of the tasks.
+
+Git never writes the live ones, since a reader could catch it halfway. Where they are to change
+with a move, each is replaced whole once the move has landed.
+"""
+
+import re
+from hashlib import blake2b
+from typing import Literal
+
+import msgspec
+
+from soda_state.core.context import QueryContext
+from soda_state.errors import Failed, Rejected
+from soda_state.git.checkout import Checkout, refusal_over
+from soda_state.git.index import locked_index
+from soda_state.git.records import combine_records
+from soda_state.git.runner import GitRunner
+from soda_state.git.status import LINK, Change, Status
+from soda_state.system import faults, files
+from soda_state.trackers import select
+
+Policy = Literal["carry", "follow", "combine"]
+"""What a move does to the live files. `combine` follows, and keeps what they have uncommitted."""
+
+_EMBEDDED_CONTENT = re.compile(r"\.sudocode/(issues|specs)(\.jsonl|/\1\.jsonl|/[^/]+\.md)")
+
+
+class TaskEffects(msgspec.Struct):
+    """What is left to do about the tasks once the main checkout has moved."""
+
+    incoming: list[Change] = []
+    digests_before: dict[str, bytes] = {}
+
+
+class TrackerPaths:
+    """Holds every path that the tracker keeps in git, or would if the file were there.
+
+    `with_generated` adds the pages that it writes for people. They show as untracked on a branch
+    that lacks its `.gitignore`.
+    """
+
+    def __init__(self, ctx: QueryContext, *, with_generated: bool = False) -> None:
+        self._root, self._with_generated = ctx.root, with_generated
+        self._paths = set(select.tracked_paths(ctx))
+        self._is_embedded = select.tracker_name(ctx) == "sudocode"
+
+    def __contains__(self, path: object) -> bool:
+        name = str(path)
+        if name in self._paths:
+            return True
+        is_content = self._is_embedded and _EMBEDDED_CONTENT.fullmatch(name) is not None
+        return is_content and (self._with_generated or not (self._root / name).exists())
+
+    def exist(self) -> bool:
+        return any((self._root / path).exists() for path in self._paths)
+
+
+def live_changes(runner: GitRunner, changes: list[Change], policy: Policy) -> list[Change]:
+    """Those of a move's changes that git must leave to us."""
+    if not runner.is_main or not changes:
+        return []  # A worktree's copy is never read, so there it is a file like any other.
+    paths = TrackerPaths(runner.ctx)
+    live = [c for c in changes if c.path in paths and LINK not in (c.old.mode, c.new.mode)]
+    if live and policy != "carry":
+        select.before_git(runner.ctx)
+    return live
+
+
+def plan(checkout: Checkout, status: Status, live: list[Change], policy: Policy) -> TaskEffects:
+    if not live or (policy == "carry" and TrackerPaths(checkout.ctx).exist()):
+        return TaskEffects()
+    uncommitted = status.uncommitted
+    at_risk = [
+        change.path
+        for change in live
+        if change.path in uncommitted
+        or (not change.old.is_file and (checkout.path / change.path).exists())
+    ]
+    if policy == "follow" and at_risk:
+        names, details = refusal_over(at_risk)
+        raise Rejected(
+            "uncommitted_work",
+            f"Following the branch would lose changes to tasks, in {names}. Run "
+            "`soda-state task commit` first, or leave out follow_tasks.",
+            details,
+        )
+    return TaskEffects(live, _digests(checkout.ctx))
+
+
+def settle(runner: GitRunner, effects: TaskEffects) -> list[str]:
+    """Bring the live files up to date, and give the tasks that changed. It is safe to repeat."""
+    if not effects.incoming:
+        return []
+    for change in effects.incoming:
+        _take_in(runner, change)
+    with locked_index(runner) as index:
+        index.catch_up(())  # Trace's reader asks the index whether a short file came from git.
+    select.after_git(runner.ctx)
+    before, after = effects.digests_before, _digests(runner.ctx)
+    return sorted(id for id in {*before, *after} if before.get(id) != after.get(id))
+
+
+def _take_in(checkout: Checkout, change: Change) -> None:
+    path = checkout.path / change.path
+    base, theirs = (checkout.content_of(e.path, e.object) if e.is_file else None for e in change)
+    live = files.read(path)
+    if live in (base, theirs):
+        combined, clashes = theirs, False
+    elif path.suffix == ".jsonl" and live is not None:
+        combined, clashes = combine_records(base or b"", live, theirs or b"")
+    else:
+        combined, clashes = live, True
+    if clashes:
+        checkout.ctx.warn(
+            "A commit and uncommitted work changed the same part of the tracker's files. The live "
+            "version of that part was kept; `git diff` shows the other."
+        )
+    if combined == live:
+        return
+    faults.point("git.before_tracker_file")
+    if combined is None:
+        path.unlink()
+    else:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        staged = path.with_name(f".{path.name}.soda-new")
+        files.write_synced(staged, combined, mode_from=path)
+        staged.replace(path)
+    files.sync_folder(path.parent)
+    faults.point("git.tracker_file_replaced")
+
+
+def _digests(ctx: QueryContext) -> dict[str, bytes]:
+    try:
+        board = select.read_view(ctx)
+    except Failed as error:  # A move may be just what mends the files.
+        ctx.warn(f"The tasks cannot be read, so changed_tasks is not to be relied on: {error}")
+        return {}
+    digests = {}
+    for id, task in board.tasks().items():
+        content = msgspec.msgpack.encode([task, board.comments(id), sorted(board.links(id))])
+        digests[id] = blake2b(content, digest_size=8).digest()
+    return digests

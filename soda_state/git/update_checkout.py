@@ -1,0 +1,178 @@
+"""Moving a checkout from one commit to another, all or nothing.
+
+The files go first, then the ref, then the index. Until the ref has moved, a move that is cut short
+is undone; after that, it is finished.
+"""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from soda_state.errors import Busy, Failed, Rejected
+from soda_state.git import tracker_files
+from soda_state.git.checkout import Checkout, as_input, refusal_over
+from soda_state.git.index import LockedIndex, PrivateIndex
+from soda_state.git.status import (
+    NO_FILE,
+    SUBMODULE,
+    Change,
+    Entry,
+    Status,
+    changes_between,
+    read_status,
+)
+from soda_state.git.tracker_files import Policy, TaskEffects
+from soda_state.system import faults
+
+
+class Move(msgspec.Struct):
+    old: str | None
+    new: str
+    source: str  # The tree of `old`, but like `new` in each file that is to be left alone.
+    tasks: TaskEffects
+
+
+def prepare(index: LockedIndex, new: str, policy: Policy) -> tuple[Move, PrivateIndex]:
+    """Check that nobody's work is in the way. Nothing changes."""
+    runner = index.runner
+    runner.require_finished()
+    changes = changes_between(runner, runner.find_commit("HEAD"), new)
+    live = tracker_files.live_changes(runner, changes, policy)
+    status = read_status(runner)
+    tasks = tracker_files.plan(runner, status, live, policy)
+    alone = [c.new for c in (*live, *(c for c in changes if status.staged.get(c.path) == c.new))]
+    _refuse_overwriting(runner, status, changes, {entry.path for entry in alone})
+    source, private = status.head or runner.empty_tree, index.copy()
+    if alone:
+        tree = index.empty()
+        tree.run("read-tree", source)
+        tree.put(alone)
+        source = tree.run("write-tree").decode().strip()
+        private.put(alone)
+    private.refresh()
+    # Git knows of more, such as edits to a file that it was told to assume unchanged.
+    trial = runner.attempt("read-tree", "-m", "-u", "--dry-run", source, new, env=private.env)
+    if trial.status != 0:
+        raise Rejected(
+            "uncommitted_work", f"Work in {runner.path} is in the way. Commit it. {trial.words}"
+        )
+    return Move(status.head, new, source, tasks), private
+
+
+def carry_out(
+    index: LockedIndex,
+    move: Move,
+    private: PrivateIndex,
+    move_ref: Callable[[], object],
+    has_landed: Callable[[], bool],
+) -> None:
+    try:
+        private.run("read-tree", "-m", "-u", move.source, move.new)
+        faults.point("git.files_moved")
+        move_ref()
+    except BaseException:
+        if has_landed():
+            index.install(private)
+        else:
+            undo(index, move)
+        raise
+    index.install(private)
+
+
+def finish(index: LockedIndex, move: Move) -> None:
+    """After a crash, for a move whose ref had landed."""
+    index.catch_up({change.path for change in changes_between(index.runner, move.old, move.new)})
+
+
+def undo(index: LockedIndex, move: Move) -> None:
+    """Put back the files of a move whose ref never landed. One that was edited since is kept."""
+    runner = index.runner
+    if runner.find_commit("HEAD") != move.old:
+        return  # Somebody has taken the checkout in hand.
+    changes = changes_between(runner, move.source, move.new)
+    remove_written(index, changes)
+    lost = [c.path for c in changes if c.old.is_file and not os.path.lexists(runner.path / c.path)]
+    private = index.copy()
+    try:
+        # It overwrites nothing, and fails for a file that a sparse checkout leaves out.
+        runner.attempt(
+            "checkout-index", "-q", "-u", "-z", "--stdin", stdin=as_input(lost), env=private.env
+        )
+    except Busy:
+        raise
+    except Failed as error:
+        names, details = refusal_over(lost)
+        message = f"{error} Then bring back these files with `git restore`: {names}."
+        raise Failed(error.code, message, details) from error
+    index.install(private)
+
+
+def remove_written(index: LockedIndex, changes: list[Change]) -> None:
+    """Remove the files that git wrote for these changes, or had begun to."""
+    runner = index.runner
+    for change in changes:
+        if change.new.mode == SUBMODULE != change.old.mode:
+            with suppress(OSError):
+                (runner.path / change.path).rmdir()
+    present = [change for change in changes if _is_file(runner.path / change.path)]
+    untouched = index.matching(change.old for change in present)
+    written = index.matching(change.new for change in present)
+    for change in present:
+        if change.path not in untouched and (change.path in written or _is_torn(runner, *change)):
+            (runner.path / change.path).unlink()
+            with suppress(OSError):
+                for folder in Path(change.path).parents[:-1]:
+                    (runner.path / folder).rmdir()
+    faults.point("git.files_removed")
+
+
+def _is_torn(checkout: Checkout, *versions: Entry) -> bool:
+    """Whether the file holds the start of one of these versions, and so nothing of anyone's own."""
+    file = checkout.path / versions[0].path
+    if file.is_symlink():
+        return False
+    content = file.read_bytes()
+    return not content or any(
+        checkout.content_of(v.path, v.object).startswith(content) for v in versions if v.is_file
+    )
+
+
+def _is_file(path: Path) -> bool:
+    """A link counts, but not what lies beyond one."""
+    is_beyond_link = os.path.realpath(path.parent) != str(path.parent)
+    return not is_beyond_link and (path.is_symlink() or path.is_file())
+
+
+def _refuse_overwriting(
+    checkout: Checkout, status: Status, changes: list[Change], left_alone: set[str]
+) -> None:
+    moving = [change for change in changes if change.path not in left_alone]
+    tracked = {change.path for change in moving if change.old.mode != NO_FILE}
+    edited = {*status.staged, *status.unstaged}
+    at_risk = {*status.conflicted, *(change.path for change in moving if change.path in edited)}
+    for change in moving:
+        if change.old.mode in (NO_FILE, SUBMODULE) and change.new.mode != NO_FILE:
+            at_risk.update(set(_occupants(checkout.path, change.new)) - tracked)
+    if at_risk:
+        names, details = refusal_over(at_risk)
+        raise Rejected(
+            "uncommitted_work",
+            f"This would overwrite uncommitted or ignored files in {checkout.path}: {names}. "
+            "Commit them or move them away, then try again.",
+            details,
+        )
+
+
+def _occupants(top: Path, entry: Entry) -> Iterator[str]:
+    """The files that git would remove to make room. It asks nobody before it does ignored ones."""
+    for place in (*reversed(Path(entry.path).parents[:-1]), Path(entry.path)):
+        if (top / place).is_symlink() or (top / place).is_file():
+            yield str(place)
+            return
+    if entry.is_file:
+        for folder, folders, names in os.walk(top / entry.path):
+            links = [name for name in folders if Path(folder, name).is_symlink()]
+            yield from (str(Path(folder, name).relative_to(top)) for name in (*names, *links))

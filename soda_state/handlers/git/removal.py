@@ -1,0 +1,117 @@
+"""Removing a worktree. Its folder is first renamed, so that nobody ever finds half of one."""
+
+import os
+import shutil
+from pathlib import Path
+
+import msgspec
+
+from soda_state.commands.git import RemoveWorktree, Worktree
+from soda_state.core.context import CommandContext
+from soda_state.core.registry import Effect, handles
+from soda_state.errors import Rejected
+from soda_state.git import locks
+from soda_state.git.checkout import Checkout, fields, refusal_over
+from soda_state.git.resolve_paths import Registered, find_worktree, list_worktrees
+from soda_state.git.runner import Attempts, open_runner
+from soda_state.git.status import read_status
+from soda_state.system import faults, files
+
+
+class _Plan(msgspec.Struct):
+    worktree: Worktree
+    folder: bytes
+    trash: bytes
+    record: bytes  # Its folder in `.git/worktrees/`.
+
+
+@handles(RemoveWorktree, Effect.EXTERNAL)
+def remove_worktree(command: RemoveWorktree, ctx: CommandContext) -> Worktree:
+    # Recovery needs no checkout, as the caller's own may be the one that has gone.
+    attempts = Attempts(ctx, _Plan)
+    plan = attempts.last
+    if plan is None or os.path.lexists(plan.folder):
+        plan = attempts.intend(_plan(open_runner(ctx), command))
+        if os.path.lexists(plan.folder):
+            os.rename(plan.folder, plan.trash)
+        faults.point("worktree.set_aside")
+    for folder in (plan.record, plan.trash):
+        if os.path.lexists(folder):
+            _delete(os.fsdecode(folder))
+        faults.point("worktree.deleted")
+    return plan.worktree
+
+
+def _plan(checkout: Checkout, command: RemoveWorktree) -> _Plan:
+    worktree = find_worktree(checkout, command.worktree)
+    if worktree.is_main:
+        raise Rejected("invalid", f"{worktree.path} is the main checkout, which always stays.")
+    record = _record_of(checkout, worktree)
+    _check_free(checkout, worktree, record)
+    if os.path.lexists(worktree.path):
+        _check_files(checkout.at(worktree.present_path()), command.discard_ignored)
+    trash = worktree.path.with_name(f".soda-removing-{os.urandom(6).hex()}")
+    return _Plan(worktree.as_result(), *map(os.fsencode, (worktree.path, trash, record)))
+
+
+def _record_of(checkout: Checkout, worktree: Registered) -> Path:
+    return next(
+        record
+        for record in checkout.shared_folder.glob("worktrees/*")
+        for named in [os.fsdecode(files.read(record / "gitdir") or b"").strip()]
+        if (record / named).resolve() == (worktree.path / ".git").resolve()
+    )
+
+
+def _check_free(checkout: Checkout, worktree: Registered, record: Path) -> None:
+    path, commit = worktree.path, worktree.commit
+    inner = [w.path for w in list_worktrees(checkout) if path in w.path.parents]
+    if worktree.is_locked:
+        reason = "is locked. Run `git worktree unlock` on it"
+    elif inner:
+        reason = f"holds the worktree {inner[0]}. Remove that"
+    elif (record / "modules").exists():
+        reason = "holds submodules, whose commits may be nowhere else. Use `git worktree remove`"
+    elif commit and not worktree.branch and not checkout.is_referenced(commit):
+        reason = f"is at {commit}, which is on no branch. Make one from it"
+    elif (record / "index.lock").exists():
+        raise locks.held(record / "index.lock")
+    else:
+        return
+    raise Rejected("wrong_status", f"The worktree {path} {reason}.")
+
+
+def _check_files(worktree: Checkout, discard_ignored: bool) -> None:
+    worktree.require_finished()
+    status = read_status(worktree, "--ignored=matching", "--ignore-submodules=none")
+    if at_risk := status.uncommitted | _hidden_edits(worktree):
+        what, way_out = "uncommitted work", "Commit it, or delete it"
+    elif status.ignored and not discard_ignored:
+        at_risk, what, way_out = {*status.ignored}, "ignored files", "Give discard_ignored"
+    else:
+        return
+    names, details = refusal_over(at_risk)
+    raise Rejected(
+        "uncommitted_work", f"{worktree.path} holds {what}: {names}. {way_out}.", details
+    )
+
+
+def _hidden_edits(worktree: Checkout) -> set[str]:
+    """Edits that `git status` was told to overlook, with assume-unchanged or skip-worktree."""
+    edited = set()
+    for record in fields(worktree.read("ls-files", "-v", "--stage", "-z")):
+        tag, _, staged, rest = record.split(" ", 3)
+        path = rest.partition("\t")[2]
+        is_hidden = tag != "H" and (worktree.path / path).is_file()
+        if is_hidden and worktree.line("hash-object", "--", path) != staged:
+            edited.add(path)
+    return edited
+
+
+def _delete(top: str) -> None:
+    """Some tools leave their caches read-only."""
+    for folder, folders, _ in os.walk(top):
+        for inner in (Path(folder, name) for name in folders):
+            if not inner.is_symlink() and not os.access(inner, os.R_OK | os.W_OK | os.X_OK):
+                inner.chmod(0o700)
+    shutil.rmtree(top)

@@ -1,0 +1,67 @@
+"""Switching a checkout to another branch."""
+
+from soda_state.commands.git import CheckedOut, CheckoutBranch
+from soda_state.core.context import CommandContext
+from soda_state.core.registry import Effect, handles
+from soda_state.errors import Failed, Rejected
+from soda_state.git import tracker_files, update_checkout
+from soda_state.git.checkout import HEADS
+from soda_state.git.index import LockedIndex, locked_index
+from soda_state.git.resolve_paths import holder_of
+from soda_state.git.runner import Attempts, GitRunner, open_runner
+from soda_state.git.update_checkout import Move
+
+
+@handles(CheckoutBranch, Effect.EXTERNAL)
+def checkout_branch(command: CheckoutBranch, ctx: CommandContext) -> CheckedOut:
+    runner, attempts, branch = open_runner(ctx), Attempts(ctx, Move), command.branch
+    move = attempts.last
+    if move is None and runner.branch() == branch:
+        return CheckedOut(branch, runner.commit_of("HEAD"), [])
+    with locked_index(runner) as index:
+        if move is not None and runner.branch() == branch:
+            update_checkout.finish(index, move)
+        else:
+            if move is not None:
+                update_checkout.undo(index, move)
+            move = _switch(index, command, attempts)
+    changed_tasks = tracker_files.settle(runner, move.tasks)
+    runner.notify("post-checkout", move.old or "0" * len(move.new), move.new, "1")
+    return CheckedOut(branch, move.new, changed_tasks)
+
+
+def _switch(index: LockedIndex, command: CheckoutBranch, attempts: Attempts[Move]) -> Move:
+    runner, branch = index.runner, command.branch
+    tip, left = runner.tip_of(branch), runner.branch()
+    if holder := holder_of(runner, branch):
+        runner.require_finished()
+        raise Rejected(
+            "wrong_status",
+            f"The branch {branch!r} is checked out in {holder.path}. Work there, or make a branch "
+            "of your own from it.",
+        )
+    move, private = update_checkout.prepare(
+        index, tip, "follow" if command.follow_tasks else "carry"
+    )
+    attempts.intend(move)
+    update_checkout.carry_out(
+        index,
+        move,
+        private,
+        move_ref=lambda: _point_head(runner, left or move.old, branch),
+        has_landed=lambda: runner.branch() == branch,
+    )
+    if left is None and move.old and not runner.is_referenced(move.old):
+        runner.ctx.warn(f"The commit {move.old} is on no branch. To keep it, make one from it.")
+    return move
+
+
+def _point_head(runner: GitRunner, left: str | None, branch: str) -> None:
+    # `git checkout -` finds the way back by these very words.
+    reason = f"checkout: moving from {left} to {branch}"
+    takes = runner.ref_locks(None, f"ref: {HEADS}{branch}")
+    try:
+        runner.run("symbolic-ref", "-m", reason, "HEAD", HEADS + branch, takes=takes)
+    except Failed:
+        if runner.branch() != branch:
+            raise

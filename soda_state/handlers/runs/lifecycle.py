@@ -1,0 +1,154 @@
+"""Starting, changing, ending and deleting runs."""
+
+import os
+from typing import Any
+
+import msgspec
+
+from soda_state.commands.runs import (
+    AbortRun,
+    DeletedRun,
+    DeleteRun,
+    FinishRun,
+    ListRuns,
+    PauseRun,
+    ResumeRun,
+    Run,
+    Runs,
+    ShowRun,
+    StartRun,
+    UpdateRun,
+)
+from soda_state.core.context import CommandContext, QueryContext
+from soda_state.core.registry import Effect, handles
+from soda_state.db.connection import page, update
+from soda_state.db.runs import find_run, select_runs
+from soda_state.errors import Rejected
+
+_NEXT_STATUSES = {
+    "running": ("paused", "done", "stuck", "aborted"),
+    "paused": ("running", "done", "stuck", "aborted"),
+    "stuck": ("running", "done", "aborted"),
+}
+
+
+@handles(StartRun, Effect.DATABASE)
+def start_run(command: StartRun, ctx: CommandContext) -> Run:
+    run_id = os.urandom(4).hex()
+    while select_runs(ctx.db, "WHERE id = ?", run_id):
+        run_id = os.urandom(4).hex()
+    ctx.db.execute(
+        """
+        INSERT INTO runs (id, status, spec_content, spec_path, config, root_work_item_id,
+            milestone_branch, base, base_commit, started_at)
+        VALUES (?, 'running', ?, ?, ?, ?, ?, ?, ?, ?)
+        """,
+        (
+            run_id,
+            command.spec_content,
+            command.spec_path or "",
+            _json(command.config or {}),
+            command.root_task,
+            command.branch,
+            command.base,
+            _base_commit(command.base, ctx),
+            ctx.now,
+        ),
+    )
+    ctx.db.execute(
+        "UPDATE human_inputs SET run_id = ? WHERE run_id IS NULL AND consumed_at IS NULL", (run_id,)
+    )
+    return find_run(ctx.db, run_id)
+
+
+@handles(UpdateRun, Effect.DATABASE)
+def update_run(command: UpdateRun, ctx: CommandContext) -> Run:
+    run = find_run(ctx.db, command.run_id)
+    update(
+        ctx.db,
+        "runs",
+        run.id,
+        spec_content=command.spec_content,
+        spec_path=command.spec_path,
+        config=None if command.config is None else _json(command.config),
+        root_work_item_id=command.root_task,
+        milestone_branch=command.branch,
+        base=command.base,
+        base_commit=command.base and _base_commit(command.base, ctx),
+    )
+    return find_run(ctx.db, run.id)
+
+
+@handles(FinishRun, Effect.DATABASE)
+def finish_run(command: FinishRun, ctx: CommandContext) -> Run:
+    return _move(ctx, command.run_id, command.status)
+
+
+@handles(PauseRun, Effect.DATABASE)
+def pause_run(command: PauseRun, ctx: CommandContext) -> Run:
+    return _move(ctx, command.run_id, "paused")
+
+
+@handles(ResumeRun, Effect.DATABASE)
+def resume_run(command: ResumeRun, ctx: CommandContext) -> Run:
+    return _move(ctx, command.run_id, "running")
+
+
+@handles(AbortRun, Effect.DATABASE)
+def abort_run(command: AbortRun, ctx: CommandContext) -> Run:
+    return _move(ctx, command.run_id, "aborted")
+
+
+@handles(DeleteRun, Effect.DATABASE)
+def delete_run(command: DeleteRun, ctx: CommandContext) -> DeletedRun:
+    run = find_run(ctx.db, command.run_id)
+
+    def delete(rows: str) -> int:
+        return ctx.db.execute(f"DELETE FROM {rows}", (run.id,)).rowcount
+
+    outputs = delete(
+        "agent_outputs WHERE iteration_id IN (SELECT id FROM iterations WHERE run_id = ?)"
+    )
+    iterations = delete("iterations WHERE run_id = ?")
+    inputs = delete("human_inputs WHERE run_id = ?")
+    delete("runs WHERE id = ?")
+    return DeletedRun(run.id, iterations, outputs, inputs)
+
+
+@handles(ShowRun)
+def show_run(query: ShowRun, ctx: QueryContext) -> Run:
+    return find_run(ctx.db, query.run_id)
+
+
+@handles(ListRuns)
+def list_runs(query: ListRuns, ctx: QueryContext) -> Runs:
+    matching = "WHERE coalesce(lower(status) = ?, true) ORDER BY rowid DESC"
+    return Runs(select_runs(ctx.db, f"{matching} {page(query.limit, query.offset)}", query.status))
+
+
+def _move(ctx: CommandContext, run_id: str | None, status: str) -> Run:
+    run = find_run(ctx.db, run_id)
+    possible = _NEXT_STATUSES.get(run.status, ())
+    if status not in possible:
+        way_out = f"It can become {', '.join(possible)}." if possible else "Start a new run."
+        raise Rejected(
+            "wrong_status", f"Run {run.id} is {run.status}, so it cannot become {status}. {way_out}"
+        )
+    ended_at = None if status in ("running", "paused") else ctx.now
+    ctx.db.execute(
+        "UPDATE runs SET status = ?, ended_at = ? WHERE id = ?", (status, ended_at, run.id)
+    )
+    return find_run(ctx.db, run.id)
+
+
+def _base_commit(base: str | None, ctx: CommandContext) -> str | None:
+    """A name such as `main` moves on, so the run also remembers where it pointed."""
+    from soda_state.git.revisions import commit_of, find_commit
+
+    if ctx.location.git_folder is None:
+        return None
+    return find_commit(ctx, "HEAD") if base is None else commit_of(ctx, base)
+
+
+def _json(value: dict[str, Any]) -> str:
+    return msgspec.json.encode(value).decode()

@@ -1,0 +1,85 @@
+"""Answering a search."""
+
+from soda_state.commands.search import Hit, Hits, SearchProject
+from soda_state.core.context import QueryContext
+from soda_state.core.registry import handles
+from soda_state.db.connection import page
+from soda_state.search.index import Index, with_index
+from soda_state.search.refresh import refresh
+from soda_state.search.text import CLOSE, OPEN, excerpt, highlight, indexable, phrases
+
+MAX_QUERY_CHARACTERS = 1000
+_FTS5_HIGHLIGHTS_UP_TO = 30_000  # Characters. It copies the text so far for every match.
+
+_MATCHING = """
+    FROM documents_fts CROSS JOIN documents ON documents.rowid = documents_fts.rowid
+    WHERE documents_fts MATCH :match AND coalesce(source = :source, true)
+"""
+_BEST_FIRST = "bm25(documents_fts, 0.5, 3, 1), documents.rowid DESC"  # Context, summary, body.
+
+
+@handles(SearchProject)
+def search_project(query: SearchProject, ctx: QueryContext) -> Hits:
+    text = query.text.strip()
+    if len(text) > MAX_QUERY_CHARACTERS:
+        ctx.warn(f"Only the first {MAX_QUERY_CHARACTERS} characters were searched for.")
+        text = text[:MAX_QUERY_CHARACTERS].rsplit(maxsplit=1)[0]
+
+    def search(index: Index) -> Hits:
+        refresh(index, ctx)
+        if wanted := phrases(text):
+            return _by_words(index, query, wanted)
+        return _by_symbols(index, query, indexable(text))
+
+    return with_index(ctx.project, search) if text else Hits([])
+
+
+def _by_words(index: Index, query: SearchProject, wanted: list[str]) -> Hits:
+    values = {"match": " ".join(wanted), "source": query.source}
+    partial = not index.db.execute(f"SELECT 1 {_MATCHING} LIMIT 1", values).fetchone()
+    if partial:
+        values["match"] = " OR ".join(wanted)
+    ranked = index.db.execute(
+        f"SELECT documents.rowid {_MATCHING} ORDER BY {_BEST_FIRST} "
+        f"{page(query.limit, query.offset)}",
+        values,
+    ).fetchall()
+    hits = [_highlighted(index, rowid, values["match"], wanted) for (rowid,) in ranked]
+    return Hits(hits, partial and bool(hits))
+
+
+def _highlighted(index: Index, rowid: int, match: str | None, wanted: list[str]) -> Hit:
+    """Apart from the ranking, where SQLite would do it for every match before sorting them."""
+    select = "SELECT source, id, actor, created_at, summary, body FROM documents WHERE rowid = ?"
+    source, id, actor, created_at, *texts = index.db.execute(select, (rowid,)).fetchone()
+    if max(map(len, texts)) > _FTS5_HIGHLIGHTS_UP_TO:
+        return _hit(source, id, actor, created_at, *(highlight(text, wanted) for text in texts))
+    marked = index.db.execute(
+        "SELECT highlight(documents_fts, 1, :open, :close), "
+        "highlight(documents_fts, 2, :open, :close) FROM documents_fts(:match) WHERE rowid = :row",
+        {"open": OPEN, "close": CLOSE, "match": match, "row": rowid},
+    )
+    return _hit(source, id, actor, created_at, *marked.fetchone())
+
+
+def _by_symbols(index: Index, query: SearchProject, symbols: str) -> Hits:
+    """Text with no letter or digit in it, such as `=>`, is in no index. It is read for instead."""
+    rows = index.db.execute(
+        f"""
+        SELECT source, id, actor, created_at, replace(summary, :symbols, :marked),
+            replace(body, :symbols, :marked)
+        FROM documents
+        WHERE coalesce(source = :source, true)
+            AND (instr(summary, :symbols) OR instr(body, :symbols))
+        ORDER BY rowid DESC {page(query.limit, query.offset)}
+        """,
+        {"symbols": symbols, "marked": OPEN + symbols + CLOSE, "source": query.source},
+    )
+    return Hits([_hit(*row) for row in rows])
+
+
+def _hit(
+    source: str, id: int, actor: str | None, created_at: str | None, summary: str, body: str
+) -> Hit:
+    shown = [excerpt(summary), excerpt(body) if OPEN in body else ""]
+    return Hit(source, id, " — ".join(filter(None, shown)), actor, created_at)

@@ -1,0 +1,84 @@
+"""The snapshot: five reads, of which each fails alone."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from msgspec.structs import astuple
+
+from soda_state.commands.memory import ReadMemory
+from soda_state.commands.receipt import Problem
+from soda_state.commands.snapshot import (
+    CodeSection,
+    InputsSection,
+    MemorySection,
+    ReadSnapshot,
+    RunSection,
+    Snapshot,
+    WorkSection,
+)
+from soda_state.commands.snapshot_markdown import render
+from soda_state.core.context import QueryContext
+from soda_state.core.error_mapping import explain
+from soda_state.core.registry import handles
+from soda_state.db.runs import current_run, select_iterations
+from soda_state.handlers import inputs
+from soda_state.handlers.git.code import code_state
+from soda_state.handlers.memory import read_memory
+from soda_state.handlers.outputs import select_outputs
+from soda_state.handlers.tasks.queries import work_state
+
+S = TypeVar("S", CodeSection, WorkSection, RunSection, InputsSection, MemorySection)
+
+LAST_COMMENTS, LAST_ITERATIONS, LAST_OUTPUTS = 20, 5, 20
+
+
+@handles(ReadSnapshot)
+def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
+    def section(name: str, read: Callable[[], S], empty: S) -> S:
+        try:
+            return read()
+        except Exception as error:
+            empty.error = Problem.of(explain(error, ctx.project))
+            ctx.warn(f"The snapshot's {name} section could not be read. Its error says why.")
+            return empty
+
+    snapshot = Snapshot(
+        code=section(
+            "code",
+            lambda: CodeSection(*astuple(code_state(ctx, query.base, query.worktree))),
+            CodeSection(None, None, [], [], [], [], None, [], None),
+        ),
+        work=section(
+            "work",
+            lambda: WorkSection(*astuple(work_state(ctx, query.root, LAST_COMMENTS))),
+            WorkSection(query.root, [], [], [], [], []),
+        ),
+        run=section("run", lambda: _run(ctx), RunSection(None, [], [])),
+        inputs=section(
+            "inputs", lambda: InputsSection(inputs.pending(ctx.db, None)), InputsSection([])
+        ),
+        memory=section(
+            "memory",
+            lambda: MemorySection(*astuple(read_memory(ReadMemory(), ctx))),
+            MemorySection("", 0, ""),
+        ),
+    )
+    if query.max_bytes is not None:
+        snapshot.markdown = render(snapshot, query.max_bytes)
+    return snapshot
+
+
+def _run(ctx: QueryContext) -> RunSection:
+    run = current_run(ctx.db)
+    last = "ORDER BY id DESC LIMIT ?"
+    iterations = select_iterations(
+        ctx.db, f"WHERE run_id = ? {last}", run and run.id, LAST_ITERATIONS
+    )
+    # One iteration at a time, so that an index gives the last few however many there are.
+    newest = f"WHERE iteration_id IS ? {last}"
+    unlinked = select_outputs(ctx.db, newest, None, LAST_OUTPUTS)
+    outputs = [o for o in unlinked if run is None or (o.created_at or "") >= run.started_at]
+    for iteration in iterations:
+        outputs += select_outputs(ctx.db, newest, iteration.id, LAST_OUTPUTS)
+    outputs.sort(key=lambda output: output.id)
+    return RunSection(run, iterations[::-1], outputs[-LAST_OUTPUTS:])

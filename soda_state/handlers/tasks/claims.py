@@ -1,0 +1,113 @@
+"""Claiming tasks, renewing the lease and letting go."""
+
+from soda_state.commands.tasks import (
+    DEFAULT_LEASE_SECONDS,
+    Claim,
+    ClaimTask,
+    ReleaseTask,
+    RenewClaim,
+    Task,
+)
+from soda_state.core.context import CommandContext
+from soda_state.core.registry import Effect, handles
+from soda_state.errors import Rejected
+from soda_state.handlers.tasks import leases
+from soda_state.handlers.tasks.leases import WORKABLE, Caller, Lease
+from soda_state.handlers.tasks.queries import root_or_default
+from soda_state.handlers.tasks.session import TrackerSession, open_session
+from soda_state.trackers.base import Changes, TaskView
+from soda_state.trackers.graph import find_task, name_some, unclosed_children, under
+
+
+@handles(ClaimTask, Effect.TRACKER)
+def claim_task(command: ClaimTask, ctx: CommandContext) -> Claim:
+    if ctx.actor is None:
+        raise Rejected("invalid", "A claim needs an actor. Give --actor, or set SODA_ACTOR.")
+    with open_session(ctx) as session:
+        choose = _named if command.task_id else _most_urgent
+        task_id = session.decide(str, lambda board: choose(command, ctx, board))
+        if not task_id:
+            return Claim(None, None, None)
+        is_own = _is_own(ctx, leases.on_task(ctx, task_id))
+        session.tracker.update(task_id, Changes(status="in_progress"))
+        if not is_own:
+            leases.grant(ctx, task_id, ctx.actor, command.lease_seconds or DEFAULT_LEASE_SECONDS)
+        elif command.lease_seconds:
+            leases.extend(ctx, task_id, command.lease_seconds)
+        return _claim_on(session, task_id)
+
+
+@handles(RenewClaim, Effect.TRACKER)
+def renew_claim(command: RenewClaim, ctx: CommandContext) -> Claim:
+    with open_session(ctx) as session:
+        task = session.task(command.task_id)
+        leases.check_caller(ctx, task, Caller(ctx.actor, command.claim_id, command.force))
+        lease = leases.on_task(ctx, task.id)
+        if lease is None or task.status == "closed" or not (lease.is_live or command.force):
+            raise Rejected(
+                "wrong_status",
+                f"{task.id} is {task.status} and has no claim to renew. Use task.claim.",
+            )
+        leases.extend(ctx, task.id, command.lease_seconds or lease.seconds)
+        return _claim_on(session, task.id)
+
+
+@handles(ReleaseTask, Effect.TRACKER)
+def release_task(command: ReleaseTask, ctx: CommandContext) -> Task:
+    task_id, caller = command.task_id, Caller(ctx.actor, command.claim_id, command.force)
+
+    def must_open(board: TaskView) -> bool:
+        task, lease = find_task(board, task_id), leases.on_task(ctx, task_id)
+        # Letting go late harms nobody, as long as nobody else has taken the task.
+        if not (lease and caller.owns(lease)):
+            leases.check_caller(ctx, task, caller)
+        return task.status == "in_progress" and (lease is not None or command.force)
+
+    with open_session(ctx) as session:
+        opens = session.decide(bool, must_open)
+        session.note(task_id, command.reason)
+        if opens:
+            session.tracker.update(task_id, Changes(status="open"))
+        leases.end(ctx, task_id, caller)
+        return session.task(task_id)
+
+
+def _most_urgent(command: ClaimTask, ctx: CommandContext, board: TaskView) -> str:
+    """The task's id, or an empty string if none is ready."""
+    tasks = under(board, root_or_default(ctx, board, command.root))
+    by_task = leases.by_task(ctx)
+    held = (t for t in tasks if t.status in WORKABLE and _is_own(ctx, by_task.get(t.id)))
+    if not command.another and (task := next(held, None)):
+        return task.id
+    ready = (task.id for task in tasks if leases.is_ready(task, by_task.get(task.id)))
+    return next((id for id in ready if not unclosed_children(board, id)), "")
+
+
+def _named(command: ClaimTask, ctx: CommandContext, board: TaskView) -> str:
+    assert command.task_id
+    task, lease = find_task(board, command.task_id), leases.on_task(ctx, command.task_id)
+    if command.root and task not in under(board, command.root):
+        raise Rejected("invalid", f"{task.id} is not under {command.root}. Leave out root.")
+    if task.archived or task.status not in WORKABLE:
+        obstacle = f"is {'archived' if task.archived else task.status}"
+    elif _is_own(ctx, lease):
+        return task.id
+    elif lease and lease.is_live:
+        raise leases.held_by_another(lease, "Claim another task.")
+    elif task.blocked_by:
+        obstacle = f"waits for {name_some(task.blocked_by)}"
+    elif children := unclosed_children(board, task.id):
+        obstacle = f"has unclosed children: {name_some(children)}"
+    else:
+        return task.id
+    raise Rejected("wrong_status", f"{task.id} {obstacle}. Leave out task_id to get a ready task.")
+
+
+def _is_own(ctx: CommandContext, lease: Lease | None) -> bool:
+    return lease is not None and lease.is_live and lease.actor == ctx.actor
+
+
+def _claim_on(session: TrackerSession, task_id: str) -> Claim:
+    lease = leases.on_task(session.ctx, task_id)
+    assert lease is not None
+    return Claim(session.task(task_id), lease.claim_id, lease.expires_at)

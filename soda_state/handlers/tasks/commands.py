@@ -1,0 +1,194 @@
+"""Creating, changing and linking tasks."""
+
+from collections.abc import Callable
+
+from soda_state.commands.tasks import (
+    BlockTask,
+    CloseTask,
+    Comment,
+    CommentOnTask,
+    CreateTask,
+    LinkTasks,
+    ReopenTask,
+    Task,
+    TaskLink,
+    UnblockTask,
+    UnlinkTasks,
+    UpdateTask,
+)
+from soda_state.core.context import CommandContext
+from soda_state.core.registry import Effect, handles
+from soda_state.errors import Rejected
+from soda_state.handlers.tasks import leases
+from soda_state.handlers.tasks.leases import Caller
+from soda_state.handlers.tasks.session import open_session
+from soda_state.trackers.base import Changes, Link, NewTask, TaskView
+from soda_state.trackers.graph import find_task, name_some, refuse_cycle, unclosed_children
+
+
+@handles(CreateTask, Effect.TRACKER)
+def create_task(command: CreateTask, ctx: CommandContext) -> Task:
+    task = NewTask(**{name: getattr(command, name) for name in NewTask.__struct_fields__})
+    task.blocked_by, task.tags = _distinct(command.blocked_by), _distinct(command.tags)
+
+    def check(board: TaskView) -> None:
+        for other in filter(None, (task.parent, *task.blocked_by)):
+            find_task(board, other)
+        if task.parent:
+            for blocker in task.blocked_by:
+                refuse_cycle(board, task.parent, blocker)
+
+    with open_session(ctx) as session:
+        session.check(check)
+        return session.task(session.tracker.create(task))
+
+
+@handles(UpdateTask, Effect.TRACKER)
+def update_task(command: UpdateTask, ctx: CommandContext) -> Task:
+    changes = Changes(**{name: getattr(command, name) for name in Changes.__struct_fields__})
+    if changes == Changes():
+        raise Rejected("invalid", "task.update was given nothing to change. Name a field.")
+    if command.tags is not None:
+        changes.tags = _distinct(command.tags)
+    caller = Caller(ctx.actor, command.claim_id, command.force)
+
+    def ends_claim(board: TaskView) -> bool:
+        task = find_task(board, command.task_id)
+        if changes.parent and changes.parent != task.parent:
+            refuse_cycle(board, find_task(board, changes.parent).id, task.id)
+        if changes.status is None and not changes.archived:
+            return False
+        if task.status != "closed":
+            leases.check_caller(ctx, task, caller)
+            if changes.status == "closed":
+                _require_closed_children(board, task)
+        is_held = leases.shown_on(task, leases.on_task(ctx, task.id)).claimed_by is not None
+        return bool(changes.archived) or changes.status != "in_progress" or not is_held
+
+    with open_session(ctx) as session:
+        ends = session.decide(bool, ends_claim)
+        session.tracker.update(command.task_id, changes)
+        if ends:
+            leases.end(ctx, command.task_id, caller)
+        return session.task(command.task_id)
+
+
+@handles(CommentOnTask, Effect.TRACKER)
+def comment_on_task(command: CommentOnTask, ctx: CommandContext) -> Comment:
+    with open_session(ctx) as session:
+        session.check(lambda board: find_task(board, command.task_id))
+        return session.tracker.comment(command.task_id, command.text)
+
+
+@handles(CloseTask, Effect.TRACKER)
+def close_task(command: CloseTask, ctx: CommandContext) -> Task:
+    caller = Caller(ctx.actor, command.claim_id, command.force)
+
+    def is_due(board: TaskView, task: Task) -> bool:
+        leases.check_caller(ctx, task, caller)
+        if task.status != "closed":
+            _require_closed_children(board, task)
+        return task.status != "closed"
+
+    return _move(ctx, command.task_id, "closed", command.message, caller, is_due)
+
+
+@handles(ReopenTask, Effect.TRACKER)
+def reopen_task(command: ReopenTask, ctx: CommandContext) -> Task:
+    def is_due(board: TaskView, task: Task) -> bool:
+        if task.status not in ("closed", "open"):
+            raise Rejected(
+                "wrong_status",
+                f"{task.id} is {task.status}, not closed. Use task.release, task.unblock or "
+                "task.update.",
+            )
+        return task.status == "closed"
+
+    return _move(ctx, command.task_id, "open", command.reason, Caller(ctx.actor), is_due)
+
+
+@handles(BlockTask, Effect.TRACKER)
+def block_task(command: BlockTask, ctx: CommandContext) -> Task:
+    caller = Caller(ctx.actor, command.claim_id, command.force)
+
+    def is_due(board: TaskView, task: Task) -> bool:
+        if task.status == "closed":
+            raise Rejected("wrong_status", f"{task.id} is closed. Reopen it first.")
+        leases.check_caller(ctx, task, caller)
+        return True
+
+    return _move(ctx, command.task_id, "blocked", command.reason, caller, is_due)
+
+
+@handles(UnblockTask, Effect.TRACKER)
+def unblock_task(command: UnblockTask, ctx: CommandContext) -> Task:
+    def is_due(board: TaskView, task: Task) -> bool:
+        if task.status == "closed":
+            raise Rejected("wrong_status", f"{task.id} is closed. Use task.reopen.")
+        if task.status != "blocked" and task.blocked_by:
+            raise Rejected(
+                "wrong_status",
+                f"{task.id} was not set aside, but waits for {name_some(task.blocked_by)}. "
+                "Close those, or use task.unlink.",
+            )
+        return task.status == "blocked"
+
+    return _move(ctx, command.task_id, "open", command.reason, Caller(ctx.actor), is_due)
+
+
+@handles(LinkTasks, Effect.TRACKER)
+def link_tasks(command: LinkTasks, ctx: CommandContext) -> TaskLink:
+    link = Link(command.source, command.type, command.target)
+    if link.source == link.target:
+        raise Rejected("invalid", f"{link.source} cannot be linked to itself. Name another target.")
+    waiter, awaited = link.source, link.target
+    if link.type == "blocks":
+        waiter, awaited = awaited, waiter
+
+    def check(board: TaskView) -> None:
+        # An end that is no task may be a spec, which is for the tracker to judge.
+        if link.type in ("blocks", "depends_on") and board.task(waiter) and board.task(awaited):
+            refuse_cycle(board, waiter, awaited)
+
+    with open_session(ctx) as session:
+        session.check(check)
+        session.tracker.link(link)
+        return TaskLink(*link)
+
+
+@handles(UnlinkTasks, Effect.TRACKER)
+def unlink_tasks(command: UnlinkTasks, ctx: CommandContext) -> TaskLink:
+    link = Link(command.source, command.type, command.target)
+    with open_session(ctx) as session:
+        session.tracker.unlink(link)
+        return TaskLink(*link)
+
+
+def _move(
+    ctx: CommandContext,
+    task_id: str,
+    status: str,
+    note: str | None,
+    caller: Caller,
+    is_due: Callable[[TaskView, Task], bool],
+) -> Task:
+    """Give the task a status and end its claim, unless `is_due` finds that done or rejects it."""
+    with open_session(ctx) as session:
+        if session.decide(bool, lambda board: is_due(board, find_task(board, task_id))):
+            session.note(task_id, note)
+            session.tracker.update(task_id, Changes(status=status))
+            leases.end(ctx, task_id, caller)
+        return session.task(task_id)
+
+
+def _require_closed_children(board: TaskView, task: Task) -> None:
+    if children := unclosed_children(board, task.id):
+        raise Rejected(
+            "wrong_status",
+            f"{task.id} has unclosed children: {name_some(children)}. Close them first.",
+            {"children": children},
+        )
+
+
+def _distinct(names: list[str]) -> list[str]:
+    return list(dict.fromkeys(name for name in names if name.strip()))

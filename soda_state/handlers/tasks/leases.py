@@ -1,0 +1,123 @@
+"""The `claims` table, and who may act on a claimed task.
+
+A claim that its holder ends is deleted. One that is taken away stays, marked `lost`, so that its
+holder is refused later. An expired one is the task's claim until somebody else acts on the task.
+"""
+
+import os
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from soda_state.commands.tasks import Task
+from soda_state.core.context import CommandContext, QueryContext
+from soda_state.errors import Rejected
+from soda_state.system import clock
+
+WORKABLE = ("open", "in_progress")
+
+
+class Lease(NamedTuple):
+    task_id: str
+    actor: str
+    claim_id: str
+    seconds: float
+    expires_at: str
+    is_live: bool
+    is_lost: bool
+
+
+class Caller(NamedTuple):
+    """A caller is known by its claim's id if it gives one, else by its actor."""
+
+    actor: str | None
+    claim_id: str | None = None
+    force: bool = False
+
+    def owns(self, lease: Lease) -> bool:
+        return lease.claim_id == self.claim_id if self.claim_id else lease.actor == self.actor
+
+
+def on_task(ctx: QueryContext, task_id: str) -> Lease | None:
+    return next(iter(_select(ctx, "task_id = ? AND NOT lost", task_id)), None)
+
+
+def by_task(ctx: QueryContext) -> dict[str, Lease]:
+    return {lease.task_id: lease for lease in _select(ctx, "NOT lost")}
+
+
+def shown_on(task: Task, lease: Lease | None) -> Task:
+    """The task with its claim fields filled in."""
+    if lease and lease.is_live and task.status != "closed":
+        return replace(task, claimed_by=lease.actor, claim_expires_at=lease.expires_at)
+    return task
+
+
+def is_ready(task: Task, lease: Lease | None) -> bool:
+    if task.archived or task.blocked_by:
+        return False
+    return task.status == "open" if lease is None else not lease.is_live and task.status in WORKABLE
+
+
+def check_caller(ctx: QueryContext, task: Task, caller: Caller) -> None:
+    """Reject a caller whose claim on the task has lapsed, or who would cross another's."""
+    if caller.force:
+        return
+    leases = _select(ctx, "task_id = ?", task.id)
+    own = next(filter(caller.owns, leases), None)
+    if own and own.is_live:
+        return
+    if own or (caller.claim_id and task.status != "closed"):
+        raise Rejected(
+            "lease_expired",
+            f"Your claim on {task.id} has expired or was ended, and the task may have gone to "
+            "someone else. Claim it again, or use force.",
+        )
+    if task.status != "closed" and (other := next((x for x in leases if x.is_live), None)):
+        raise held_by_another(other, "Leave it to them, or use force.")
+
+
+def held_by_another(lease: Lease, way_out: str) -> Rejected:
+    return Rejected(
+        "conflict",
+        f"{lease.task_id} is claimed by {lease.actor} until {lease.expires_at}. {way_out}",
+        {"claimed_by": lease.actor, "expires_at": lease.expires_at},
+    )
+
+
+def grant(ctx: CommandContext, task_id: str, actor: str, seconds: float) -> None:
+    end(ctx, task_id, Caller(actor))
+    ctx.db.execute(
+        "INSERT INTO claims (task_id, actor, claim_id, lease_seconds, expires_at) "
+        "VALUES (?, ?, ?, ?, ?)",
+        (task_id, actor, os.urandom(6).hex(), seconds, _expiry(ctx, seconds)),
+    )
+
+
+def extend(ctx: CommandContext, task_id: str, seconds: float) -> None:
+    ctx.db.execute(
+        "UPDATE claims SET lease_seconds = ?, expires_at = ? WHERE task_id = ? AND NOT lost",
+        (seconds, _expiry(ctx, seconds), task_id),
+    )
+
+
+def end(ctx: CommandContext, task_id: str, caller: Caller) -> None:
+    """End the task's claim, whoever holds it."""
+    for lease in _select(ctx, "task_id = ?", task_id):
+        if caller.owns(lease):
+            ctx.db.execute("DELETE FROM claims WHERE task_id = ? AND actor = ?", lease[:2])
+        elif not lease.is_lost:
+            ctx.db.execute("UPDATE claims SET lost = 1 WHERE task_id = ? AND actor = ?", lease[:2])
+
+
+def _expiry(ctx: CommandContext, seconds: float) -> str:
+    return clock.timestamp(ctx.envelope.accepted_at + seconds)
+
+
+def _select(ctx: QueryContext, condition: str, *values: object) -> list[Lease]:
+    rows = ctx.db.execute(
+        "SELECT task_id, actor, claim_id, lease_seconds, expires_at, "
+        f"NOT lost AND expires_at > ?, lost FROM claims WHERE {condition} ORDER BY rowid",
+        (ctx.now, *values),
+    )
+    return [Lease(*row) for row in rows]

@@ -1,0 +1,136 @@
+"""Queries over tasks. Each reads one board, so it sees the tasks at one moment."""
+
+import unicodedata
+from collections.abc import Sequence
+
+from msgspec.structs import asdict
+
+from soda_state.commands.tasks import (
+    Comment,
+    ListTasks,
+    ReadWorkState,
+    ShowTask,
+    ShowTaskTree,
+    Task,
+    TaskDetails,
+    TaskLink,
+    TaskNode,
+    Tasks,
+    TaskTree,
+    WorkState,
+)
+from soda_state.core.context import QueryContext
+from soda_state.core.registry import handles
+from soda_state.db.runs import current_run
+from soda_state.errors import Rejected
+from soda_state.handlers.tasks import leases
+from soda_state.trackers.base import TaskView
+from soda_state.trackers.graph import find_task, under, walk
+from soda_state.trackers.select import read_view
+
+_EXACT_FILTERS = ("parent", "priority", "claimed_by", "assignee", "issue_type", "archived")
+
+
+@handles(ReadWorkState)
+def read_work_state(query: ReadWorkState, ctx: QueryContext) -> WorkState:
+    return work_state(ctx, query.root, query.comment_limit)
+
+
+def work_state(ctx: QueryContext, root: str | None, comment_limit: int | None = None) -> WorkState:
+    """The tasks under `root`, else under the run's root task, else all."""
+    board, held = read_view(ctx), leases.by_task(ctx)
+    root = root_or_default(ctx, board, root)
+    tasks = [leases.shown_on(t, held.get(t.id)) for t in under(board, root) if not t.archived]
+    unclosed = [task for task in tasks if task.status != "closed"]
+    discussed = [*filter(None, [root]), *(task.id for task in tasks)]
+    comments = [comment for task_id in discussed for comment in board.comments(task_id)]
+    comments.sort(key=lambda comment: comment.created_at)
+    return WorkState(
+        root,
+        open=unclosed,
+        ready=[task for task in unclosed if leases.is_ready(task, held.get(task.id))],
+        blocked=[task for task in unclosed if _is_blocked(task)],
+        closed=[task for task in tasks if task.status == "closed"],
+        comments=comments[0 if comment_limit is None else max(len(comments) - comment_limit, 0) :],
+    )
+
+
+@handles(ShowTask)
+def show_task(query: ShowTask, ctx: QueryContext) -> TaskDetails:
+    board, held = read_view(ctx), leases.by_task(ctx)
+    task, *children = (
+        leases.shown_on(find_task(board, task_id), held.get(task_id))
+        for task_id in _with_children(board, query.task_id)
+    )
+    return TaskDetails(
+        **asdict(task),
+        children=children,
+        links=[TaskLink(*link) for link in board.links(task.id)],
+        comments=list(board.comments(task.id)),
+    )
+
+
+@handles(ListTasks)
+def list_tasks(query: ListTasks, ctx: QueryContext) -> Tasks:
+    board, held = read_view(ctx), leases.by_task(ctx)
+    if query.parent is not None:
+        find_task(board, query.parent)
+    tasks = [leases.shown_on(task, held.get(task.id)) for task in under(board, query.root)]
+    for name in _EXACT_FILTERS:
+        if (wanted := getattr(query, name)) is not None:
+            tasks = [task for task in tasks if getattr(task, name) == wanted]
+    if query.status:
+        tasks = [task for task in tasks if task.status in query.status]
+    if query.tags:
+        tasks = [task for task in tasks if set(query.tags) <= set(task.tags)]
+    if words := _fold(query.text or "").split():
+        tasks = [task for task in tasks if _mentions(task, board.comments(task.id), words)]
+    return Tasks(tasks[query.offset :][: query.limit], len(tasks))
+
+
+@handles(ShowTaskTree)
+def show_task_tree(query: ShowTaskTree, ctx: QueryContext) -> TaskTree:
+    board, held = read_view(ctx), leases.by_task(ctx)
+    tasks = board.tasks()
+    root = root_or_default(ctx, board, query.root)
+    # Tasks with a parent come last, and count only if a cycle has kept them from being reached.
+    tops = [root] if root else sorted(tasks, key=lambda id: tasks[id].parent in tasks)
+    nodes: list[TaskNode] = []
+    for depth, task_id in reversed(list(walk(board, tops))):
+        holds_others = bool(nodes) and nodes[-1].depth > depth
+        if holds_others or task_id == root or not tasks[task_id].archived:
+            nodes.append(TaskNode(depth, leases.shown_on(tasks[task_id], held.get(task_id))))
+    return TaskTree(nodes[::-1])
+
+
+def root_or_default(ctx: QueryContext, board: TaskView, root: str | None) -> str | None:
+    if root is not None:
+        return find_task(board, root).id
+    run = current_run(ctx.db)
+    if run is None or run.root_task is None:
+        return None
+    if board.task(run.root_task) is None:
+        raise Rejected(
+            "not_found",
+            f"The current run's root task, {run.root_task!r:.100}, is not in the tracker. Give "
+            "root, or correct the run with `soda-state run update`.",
+        )
+    return run.root_task
+
+
+def _with_children(board: TaskView, task_id: str) -> list[str]:
+    return [find_task(board, task_id).id, *board.children(task_id)]
+
+
+def _is_blocked(task: Task) -> bool:
+    return task.status == "blocked" or (bool(task.blocked_by) and task.status in leases.WORKABLE)
+
+
+def _mentions(task: Task, comments: Sequence[Comment], words: list[str]) -> bool:
+    parts = (task.id, task.title, task.description, *task.tags, *(c.text for c in comments))
+    text = _fold("\n".join(parts))
+    return all(word in text for word in words)
+
+
+def _fold(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()

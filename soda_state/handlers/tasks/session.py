@@ -1,0 +1,52 @@
+"""Where a handler changes tasks: first it decides, then it writes.
+
+Trace takes one process for each write, so a crash can fall between two of them. The handler then
+runs again and finds its own half-done work, on which it would decide otherwise. So all that it
+concludes from the board goes through `decide`, which under Trace gives the first answer again.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from soda_state.commands.tasks import Task
+from soda_state.core.context import CommandContext
+from soda_state.handlers.tasks import leases
+from soda_state.trackers import select
+from soda_state.trackers.base import Stepwise, TaskView
+from soda_state.trackers.graph import find_task
+
+T = TypeVar("T")
+
+
+class TrackerSession:
+    def __init__(self, ctx: CommandContext) -> None:
+        self.ctx = ctx
+        self.tracker = select.open_tracker(ctx)
+
+    def decide(self, shape: type[T], judge: Callable[[TaskView], T]) -> T:
+        """What `judge` makes of the board as it was before this command. Call it once."""
+        if isinstance(self.tracker, Stepwise):
+            return self.tracker.decide(shape, judge)
+        return judge(self.tracker.board())
+
+    def check(self, judge: Callable[[TaskView], object]) -> None:
+        """`decide`, where the only question is whether `judge` rejects the command."""
+        self.decide(bool, lambda board: bool(judge(board)))
+
+    def note(self, task_id: str, text: str | None) -> None:
+        """Post a message or reason. It goes first, as it is the write that may be refused."""
+        if text and not text.isspace():
+            self.tracker.comment(task_id, text)
+
+    def task(self, task_id: str) -> Task:
+        task = find_task(self.tracker.board(), task_id)
+        return leases.shown_on(task, leases.on_task(self.ctx, task_id))
+
+
+@contextmanager
+def open_session(ctx: CommandContext) -> Iterator[TrackerSession]:
+    session = TrackerSession(ctx)
+    yield session
+    if isinstance(session.tracker, Stepwise):
+        session.tracker.finish()

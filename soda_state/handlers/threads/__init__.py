@@ -1,0 +1,1 @@
+"""Saving, removing and viewing LangGraph's threads."""

@@ -1,1 +1,0 @@
-"""The ways in for people and other programs, all derived from the definitions in `commands`."""

@@ -1,0 +1,1 @@
+"""The two task trackers, behind one interface."""

@@ -1,0 +1,108 @@
+"""What the task handlers need of a tracker.
+
+The handlers hold the rules (ids exist, no cycles, children close first, claims) and check them
+against `Board` before they write. A tracker only stores.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, Protocol, TypeVar
+
+import msgspec
+
+from soda_state.commands.tasks import Comment, Task
+from soda_state.commands.tasks import LinkType as LinkType
+
+T = TypeVar("T")
+
+
+class Link(NamedTuple):
+    """Reads as a sentence: `source` blocks `target`, `source` implements `target`."""
+
+    source: str
+    type: LinkType
+    target: str
+
+
+class NewTask(msgspec.Struct):
+    title: str
+    description: str = ""
+    parent: str | None = None
+    priority: int = 2
+    blocked_by: Sequence[str] = ()
+    # A tracker that cannot store one of these rejects it as `unsupported`, before it writes.
+    assignee: str | None = None
+    tags: Sequence[str] = ()
+    issue_type: str | None = None
+    estimated_minutes: int | None = None
+
+
+class Changes(msgspec.Struct):
+    """None leaves a field as it is. An empty string clears `parent` or `assignee`."""
+
+    title: str | None = None
+    description: str | None = None
+    status: str | None = None
+    priority: int | None = None
+    parent: str | None = None
+    assignee: str | None = None
+    tags: Sequence[str] | None = None
+    issue_type: str | None = None
+    estimated_minutes: int | None = None
+    archived: bool | None = None
+
+
+class TaskView(Protocol):
+    """Every task at one moment. Results may be cached and shared, so callers never alter them."""
+
+    def task(self, task_id: str) -> Task | None:
+        """One task, without the cost of building them all."""
+
+    def tasks(self) -> Mapping[str, Task]:
+        """All of them by id, oldest first, archived ones too. Claim fields are left empty."""
+
+    def children(self, task_id: str) -> Sequence[str]: ...
+
+    def waits_for(self, task_id: str) -> Sequence[str]:
+        """Every task that it is linked to wait for, closed ones too."""
+
+    def comments(self, task_id: str) -> Sequence[Comment]:
+        """Oldest first."""
+
+    def links(self, task_id: str) -> Sequence[Link]:
+        """Those to it and from it, but not to its parent or children."""
+
+
+class Tracker(Protocol):
+    """One command's way to write, as `ctx.actor`. Each call takes effect once, whatever is killed.
+
+    A handler that is run again after a crash makes the same calls in the same order.
+    """
+
+    def board(self) -> TaskView:
+        """The tasks as they stand, with this command's writes so far."""
+
+    def create(self, task: NewTask) -> str:
+        """Gives the new task's id."""
+
+    def update(self, task_id: str, changes: Changes) -> None:
+        """Setting `status` to closed, or from it, also sets or clears `closed_at`."""
+
+    def comment(self, task_id: str, text: str) -> Comment: ...
+
+    def link(self, link: Link) -> None:
+        """Adding one that is there changes nothing."""
+
+    def unlink(self, link: Link) -> None: ...
+
+
+class Stepwise(ABC):
+    """A tracker whose writes take effect one by one, and not together with the receipt."""
+
+    @abstractmethod
+    def decide(self, shape: type[T], judge: Callable[[TaskView], T]) -> T:
+        """What `judge` makes of the board, or made of it in an earlier attempt at this command."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """The command's writes are complete, so readers may see them."""

@@ -1,0 +1,71 @@
+"""Walking a board. Trackers accept cycles from other programs, so no walk may count on none."""
+
+from collections.abc import Iterable, Iterator
+
+from soda_state.commands.tasks import Task
+from soda_state.errors import Rejected
+from soda_state.trackers.base import TaskView
+
+
+def find_task(board: TaskView, task_id: str) -> Task:
+    if task := board.task(task_id):
+        return task
+    raise Rejected(
+        "not_found", f"There is no task {task_id!r:.100}. `soda-state task list` shows them."
+    )
+
+
+def walk(board: TaskView, tops: Iterable[str]) -> Iterator[tuple[int, str]]:
+    """Each task with its depth, once, followed by those under it."""
+    seen = set()
+    for top in tops:
+        stack = [(0, top)]
+        while stack:
+            depth, task_id = stack.pop()
+            if task_id not in seen:
+                seen.add(task_id)
+                yield depth, task_id
+                stack += [(depth + 1, child) for child in reversed(board.children(task_id))]
+
+
+def under(board: TaskView, root: str | None) -> list[Task]:
+    """The tasks below `root`, or all of them, most urgent first and then oldest first."""
+    tasks: Iterable[Task] = board.tasks().values()
+    if root is not None:
+        below = {task_id for depth, task_id in walk(board, [find_task(board, root).id]) if depth}
+        tasks = (task for task in tasks if task.id in below)
+    return sorted(tasks, key=lambda task: task.priority)
+
+
+def unclosed_children(board: TaskView, task_id: str) -> list[str]:
+    return [id for id in board.children(task_id) if find_task(board, id).status != "closed"]
+
+
+def refuse_cycle(board: TaskView, waiter: str, awaited: str) -> None:
+    """Reject making `waiter` wait for `awaited`, if neither could then ever be done.
+
+    A parent waits for its children, so that a cycle may run through both kinds of link.
+    """
+    reached_from: dict[str, str | None] = {awaited: None}
+    stack = [awaited]
+    while stack and waiter not in reached_from:
+        here = stack.pop()
+        for there in (*board.waits_for(here), *board.children(here)):
+            if there not in reached_from:
+                reached_from[there] = here
+                stack.append(there)
+    if waiter not in reached_from:
+        return
+    path = [waiter]
+    while earlier := reached_from[path[-1]]:
+        path.append(earlier)
+    raise Rejected(
+        "invalid",
+        f"That would make a cycle, in which each waits for the next as its blocker or child: "
+        f"{name_some([*reversed(path)])}. Remove one of those links first.",
+    )
+
+
+def name_some(ids: list[str], most: int = 10) -> str:
+    rest = f" and {len(ids) - most} more" if len(ids) > most else ""
+    return ", ".join(ids[:most]) + rest

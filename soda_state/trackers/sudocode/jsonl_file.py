@@ -1,0 +1,71 @@
+"""One JSONL file. Lines that nobody changed are written back byte for byte."""
+
+import codecs
+from bisect import insort
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from soda_state.trackers.sudocode import jsonl_codec
+from soda_state.trackers.sudocode.entity import Entity, Kind
+
+_CONFLICT_MARKERS = (b"<<<<<<<", b"=======", b">>>>>>>", b"|||||||")
+
+
+class Row(NamedTuple):
+    line: bytes
+    entity: Entity | None  # None for a blank or broken line.
+
+
+class Sheet(NamedTuple):
+    path: Path
+    kind: Kind
+    content: bytes | None
+    rows: list[Row]
+    damage: str | None = None  # What is wrong with its first broken line.
+
+    def edited(self, changed: Mapping[int, Row | None], added: Iterable[Row]) -> "Sheet":
+        """`changed` maps the `id()` of an entity to the row that replaces its own, if anything."""
+        found = self.content or b""
+        ending = b"\r" if self.rows and self.rows[0].line.endswith(b"\r") else b""
+        rows = list(self.rows) if any(row.entity for row in self.rows) else []
+        if changed:
+            fresh = {
+                key: row and Row(row.line + ending, row.entity) for key, row in changed.items()
+            }
+            rows = [kept for row in rows if (kept := fresh.get(id(row.entity), row))]
+        for row in added:
+            insort(rows, Row(row.line + ending, row.entity), key=_created_at)
+        mark = codecs.BOM_UTF8 if found.startswith(codecs.BOM_UTF8) else b""
+        content = b"\n".join([*(row.line for row in rows), b""])
+        return Sheet(self.path, self.kind, mark + content if mark else content, rows)
+
+
+def _created_at(row: Row) -> str:
+    return (row.entity.created_at or "") if row.entity else ""
+
+
+def parse(path: Path, kind: Kind, content: bytes | None) -> Sheet:
+    rows, damage = [], None
+    # Not `splitlines`: only a line feed ends a line.
+    pieces = (content or b"").removeprefix(codecs.BOM_UTF8).split(b"\n")
+    for number, line in enumerate(pieces if pieces[-1] else pieces[:-1], 1):
+        entity = None
+        try:
+            entity = jsonl_codec.parse(line, kind) if line and not line.isspace() else None
+        except ValueError as error:
+            damage = damage or describe_damage(path, number, line, error)
+        rows.append(Row(line, entity))
+    return Sheet(path, kind, content, rows, damage)
+
+
+def describe_damage(path: Path | str, number: int, line: bytes, error: ValueError) -> str:
+    if line.startswith(_CONFLICT_MARKERS):
+        return (
+            f"{path}, line {number}, is a git conflict marker. Resolve the conflict; "
+            "`soda-state tracker install-driver` has git merge this file by field."
+        )
+    if line.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return f"{path}, line {number}, is in UTF-16. Save the file as UTF-8."
+    reason = str(error).partition(": line 1")[0]
+    return f"{path}, line {number}, cannot be read: {reason}. Correct that line."

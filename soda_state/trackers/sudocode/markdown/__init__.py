@@ -1,0 +1,1 @@
+"""The Markdown file of each issue and spec."""

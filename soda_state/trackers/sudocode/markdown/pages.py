@@ -1,0 +1,157 @@
+"""An entity's Markdown file."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from soda_state.errors import Failed
+from soda_state.trackers.sudocode import fields, times
+from soda_state.trackers.sudocode.entity import Entity, Kind
+from soda_state.trackers.sudocode.graph import Graph
+from soda_state.trackers.sudocode.markdown import frontmatter
+from soda_state.trackers.sudocode.markdown.frontmatter import Document, PageError
+from soda_state.trackers.sudocode.merge.three_way import Clash, merge_records
+
+# A key that is missing was removed, if it is one that the file's last writer would have kept.
+_KEPT_BY_ALL = ("assignee", "parent_id", "tags", "relationships")
+_KEPT_BY_US = (
+    *_KEPT_BY_ALL,
+    *("description", "type", "issue_type", "estimated_minutes", "created_by", "archived"),
+    *("feedback", "external_links"),
+)
+_NEVER_EMPTY = ("id", "uuid", "title", "status", "priority")
+_BLANK = Entity("", "issue")
+_FENCED = re.compile(r"^ *(```|~~~).*?^ *\1", re.MULTILINE | re.DOTALL)
+_MARKER = re.compile(r"^<{7} .*$", re.MULTILINE)
+
+
+class Page:
+    """Raises `PageError` for whatever cannot be read."""
+
+    def __init__(self, content: bytes, kind: Kind) -> None:
+        self.kind = kind
+        self.document = frontmatter.split(content)
+        self.blocks = {block.key: block for block in self.document.blocks if self.knows(block.key)}
+        self.id = self.blocks["id"].word() if "id" in self.blocks else None
+        if self.id and not re.fullmatch(r"\w[\w.-]{0,99}", self.id):
+            raise PageError(self.blocks["id"].line, "id should be one word, such as i-x7k9")
+
+    def knows(self, key: str) -> bool:
+        others = fields.ISSUE_ONLY if self.kind == "spec" else ("type",)
+        return key in fields.READERS and key not in others
+
+    def line_about(self, message: str) -> int:
+        """The line of the link that a refusal speaks of."""
+        names = set(re.findall(r"\w[\w.-]*\w", message))
+        for key, block in self.blocks.items():
+            is_link = fields.field_of(key) in ("parent_id", "relationships", "blocked_by")
+            if is_link and names & set(re.findall(r"\w[\w.-]*\w", block.raw)):
+                return block.line
+        return self.document.body_line
+
+    def values(self, known: Entity) -> dict[str, Any]:
+        """The fields that it speaks for. Where it only spells one differently, `known` has it."""
+        kept = _KEPT_BY_US if "uuid" in self.blocks else _KEPT_BY_ALL
+        values = {name: getattr(_BLANK, name) for name in kept}
+        for key, block in self.blocks.items():
+            name, value = fields.field_of(key), fields.read_value(block, known)
+            if name == "relationships":
+                values[name] += value
+            elif name != "blocked_by" and (value is not None or name not in _NEVER_EMPTY):
+                values[name] = getattr(_BLANK, name) if value is None else value
+        values["content"] = self._content(known)
+        return {
+            name: getattr(known, name) if _is_alike(name, value, getattr(known, name)) else value
+            for name, value in values.items()
+        }
+
+    def applied_to(self, known: Entity) -> Entity:
+        """Identity and times are not for editing."""
+        fixed = ("id", "uuid", *fields.TIMES)
+        return known.replace(**{k: v for k, v in self.values(known).items() if k not in fixed})
+
+    def as_new(self, blank: Entity, file_name: str) -> Entity:
+        entity = blank.replace(**self.values(blank))
+        if "blocked_by" in self.blocks and "uuid" not in self.blocks:
+            waits = fields.read_value(self.blocks["blocked_by"], blank)
+            entity = entity.replace(relationships=entity.relationships + waits)
+        heading = re.search(r"^# +(\S.*)", _FENCED.sub("", entity.content), re.MULTILINE)
+        title = entity.title or (heading[1].strip() if heading else Path(file_name).stem)[:500]
+        return entity.replace(title=title)
+
+    def _content(self, known: Entity) -> str:
+        body = self.document.body
+        marker = "<<<<<<< " in body and _MARKER.search(_FENCED.sub("", body))
+        if marker and marker[0] not in known.content:
+            line = self.document.body_line + body.count("\n", 0, body.index(marker[0]))
+            raise PageError(line, "it is a git conflict marker")
+        return body.strip("\n")
+
+
+def _is_alike(name: str, typed: Any, known: Any) -> bool:
+    if name == "content":
+        return bool(typed.replace("\r", "").strip() == known.replace("\r", "").strip())
+    if name in ("tags", "relationships"):
+        return set(typed) == set(known)
+    if name in fields.TIMES and typed and known:
+        return bool(typed == times.standard(known))
+    return bool(typed == known)
+
+
+def render(entity: Entity, graph: Graph, over: Page | None, *, is_early: bool) -> bytes:
+    """Of the page that it replaces, all that is still true stays as it was typed."""
+    wanted = fields.written_values(entity, graph, is_early=is_early)
+    body = entity.content + "\n" * (entity.content[-1:] not in ("", "\n"))
+    document, blocks = over.document if over else Document([], body), []
+    shown = over.values(entity) if over else {}
+    still_true = {name for name, value in shown.items() if value == getattr(entity, name)}
+    for block in document.blocks:
+        if over and (not over.knows(block.key) or fields.field_of(block.key) in still_true):
+            blocks.append(block)
+        elif block.key in wanted:
+            blocks.append(frontmatter.block_of(block.key, wanted[block.key], inline=is_early))
+    said = {block.key for block in blocks}
+    said_fields = {fields.field_of(key) for key in said} & still_true
+    for key, value in wanted.items():
+        if key not in said and fields.field_of(key) not in said_fields:
+            block = frontmatter.block_of(key, value, inline=is_early)
+            blocks.insert(0 if key == "id" else len(blocks), block)
+    body = document.body if "content" in still_true else body
+    return document._replace(blocks=blocks, body=body).encode()
+
+
+def name_for(entity: Entity, *, is_early: bool) -> str:
+    if entity.kind == "spec" and re.fullmatch(
+        r"specs/\w[\w .-]{0,200}\.md", entity.file_path or ""
+    ):
+        return str(entity.file_path)
+    stem = re.sub(r"[^\w.-]|^\.", "_", entity.id[:100], flags=re.ASCII)
+    slug = re.sub(r"[^a-z0-9]+", "_", entity.title.lower()).strip("_")[:50]
+    return f"{entity.kind}s/{stem}.md" if is_early else f"{entity.kind}s/{stem}_{slug}.md"
+
+
+def merge_entities(base: Entity | None, newer: Entity, older: Entity) -> tuple[Entity, list[Clash]]:
+    was, new, old = map(msgspec.to_builtins, (base, newer, older))
+    merged, clashes = merge_records(was or {}, new, old)
+    return msgspec.convert(merged, Entity), clashes
+
+
+def merge_pages(path: Path, kind: Kind, base: bytes, ours: bytes, theirs: bytes) -> bytes:
+    """For git. A page does not say when it was changed, so a clash is left to a person."""
+    try:
+        pages = [Page(content, kind) for content in (base, ours, theirs)]
+        was, mine, yours = (page.as_new(Entity("", kind), path.name) for page in pages)
+    except PageError as error:
+        raise Failed("bad_file", describe(path, error)) from None
+    merged, clashes = merge_entities(was, mine, yours)
+    if clashes:
+        names = ", ".join(clash.field for clash in clashes)
+        raise Failed("conflict", f"{path}: both sides changed {names}. Choose between them.")
+    is_early = "parent" in pages[1].blocks
+    return render(merged, Graph({}), pages[1], is_early=is_early)
+
+
+def describe(path: Path, error: PageError) -> str:
+    return f"{path}, line {error.line}: {error.reason.rstrip('.')}. Correct the file."

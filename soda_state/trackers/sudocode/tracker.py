@@ -1,0 +1,181 @@
+"""One command's way to write to the embedded tracker, and a query's way to read it."""
+
+from typing import Any
+
+import msgspec
+
+from soda_state.commands.embedded import SyncReport, TrackerMode
+from soda_state.commands.tasks import Comment
+from soda_state.core.context import CommandContext, QueryContext
+from soda_state.errors import Failed, Rejected
+from soda_state.trackers.base import Changes, Link, NewTask
+from soda_state.trackers.sudocode import audit, ids, jsonl_cache, times
+from soda_state.trackers.sudocode.editor import Editor
+from soda_state.trackers.sudocode.entity import Edge, Entity, Feedback, Kind
+from soda_state.trackers.sudocode.folder import Folder
+from soda_state.trackers.sudocode.markdown.importer import Importer
+from soda_state.trackers.sudocode.markdown.pages import name_for
+from soda_state.trackers.sudocode.staged import StagedTracker
+from soda_state.trackers.sudocode.view import SudocodeView, as_comment, as_edge
+from soda_state.trackers.sudocode.workspace import Workspace
+
+_MOST_WARNINGS = 20
+_MAX_TITLE_CHARACTERS = 500
+
+
+def read_view(ctx: QueryContext) -> SudocodeView:
+    folder = Folder(ctx.root)
+    found = jsonl_cache.read(folder)
+    for problem in found.damage or found.repeats:
+        ctx.warn(problem)
+    if not folder.is_markdown_first:
+        return SudocodeView(found.graph)
+    space = Workspace(folder, found)
+    _take_in(ctx, space)
+    return SudocodeView(space.graph)
+
+
+def open_tracker(ctx: CommandContext) -> "EmbeddedTracker":
+    tracker = EmbeddedTracker(ctx)
+    if tracker.draft.folder.is_markdown_first and not tracker.draft.space.placements:
+        tracker.take_in()
+    return tracker
+
+
+def _take_in(ctx: QueryContext, space: Workspace) -> Importer:
+    importer = Importer(space, ctx.db, times.from_seconds(ctx.envelope.accepted_at))
+    importer.run()
+    for problem in list(importer.problems.values())[:_MOST_WARNINGS]:
+        ctx.warn(problem)
+    return importer
+
+
+class EmbeddedTracker:
+    def __init__(self, ctx: CommandContext) -> None:
+        self.draft = ctx.staged("sudocode", lambda: StagedTracker(ctx))
+        self.graph = self.draft.space.graph
+        self._ctx = ctx
+        now = times.from_seconds(ctx.envelope.accepted_at)
+        self._editor = Editor(self.draft.space, now, self._observe)
+
+    def take_in(self) -> Importer:
+        """Make edits to the Markdown files part of this command."""
+        importer = _take_in(self._ctx, self.draft.space)
+        for old, new in importer.changes:
+            audit.record_change(self._ctx, old, new)
+        for clash in importer.clashes:
+            id, field = clash.entity_id, clash.field
+            audit.record(self._ctx, id, "overruled", {field: clash.lost}, {field: clash.kept})
+            self._ctx.warn(
+                f"{id}: {field} was changed in both files, and the {clash.winner} side is newer. "
+                f"`soda-state task history {id}` has the other value."
+            )
+        return importer
+
+    def sync(self, *, quick: bool = False) -> SyncReport:
+        importer = self.take_in()
+        self.draft.is_full_sync = not quick
+        created = [new.id for old, new in importer.changes if new and not old]
+        deleted = [old.id for old, new in importer.changes if old and not new]
+        updated = {new.id for old, new in importer.changes if old and new} - {*created, *deleted}
+        mode: TrackerMode = "markdown" if self.draft.folder.is_markdown_first else "jsonl"
+        problems = [*importer.problems.values(), *self.draft.space.found.repeats]
+        return SyncReport(mode, created, sorted(updated), deleted, importer.clashes, problems)
+
+    def board(self) -> SudocodeView:
+        return SudocodeView(self.graph)
+
+    def create(self, task: NewTask) -> str:
+        issue = self.add(
+            "issue",
+            task.description,
+            title=task.title,
+            parent_id=task.parent,
+            priority=task.priority,
+            assignee=task.assignee or None,
+            tags=tuple(task.tags),
+            issue_type=task.issue_type,
+            estimated_minutes=task.estimated_minutes,
+            relationships=tuple(Edge(blocker, "depends-on") for blocker in task.blocked_by),
+        )
+        return issue.id
+
+    def update(self, task_id: str, changes: Changes) -> None:
+        self.edit(task_id, changes.description, **msgspec.structs.asdict(changes))
+
+    def comment(self, task_id: str, text: str, giver_id: str | None = None) -> Comment:
+        earlier = self.graph.feedback_on(task_id)
+        now = times.following(earlier[-1][1].created_at if earlier else None, self._editor.now)
+        item = Feedback(
+            self._new_uuid(), task_id, "comment", text, self._ctx.actor, None, False, now, now
+        )
+        giver = self._entity(giver_id or task_id)
+        self._editor.change(giver.id, feedback=(*giver.feedback, item))
+        return as_comment(item)
+
+    def link(self, link: Link) -> None:
+        self._editor.link(self._entity(link.source).id, as_edge(link))
+
+    def unlink(self, link: Link) -> None:
+        source, edge = self._entity(link.source), as_edge(link)
+        if edge not in source.relationships:
+            self._entity(link.target)
+        self._editor.unlink(source.id, edge)
+
+    def add(self, kind: Kind, text: str, **fields: Any) -> Entity:
+        uuid = self._new_uuid()
+        blank = Entity(self.draft.space.new_id(kind, uuid), kind, uuid, created_by=self._ctx.actor)
+        entity = blank.replace(**fields, **self._text_fields(blank, text))
+        if kind == "spec":
+            entity = entity.replace(file_path=name_for(entity, is_early=self.draft.folder.is_early))
+        return self._editor.add(entity)
+
+    def edit(self, entity_id: str, text: str | None, **given: Any) -> Entity:
+        """None leaves a field as it is, and an empty string clears one."""
+        entity = self._entity(entity_id)
+        changes = {name: value for name, value in given.items() if value is not None}
+        changes.pop("description", None)
+        changes = {name: None if value == "" else value for name, value in changes.items()}
+        if "parent" in changes:
+            changes["parent_id"] = changes.pop("parent")
+            self._editor.drop_parent_edges(entity)
+        if "tags" in changes:
+            changes["tags"] = tuple(changes["tags"])
+        if text is not None and text != entity.text:
+            changes |= self._text_fields(entity, text)
+        return self._editor.change(entity_id, **changes)
+
+    def _observe(self, old: Entity | None, new: Entity | None) -> None:
+        if new and len(new.title) > _MAX_TITLE_CHARACTERS and not (old and old.title == new.title):
+            raise Rejected(
+                "invalid",
+                f"title may have at most {_MAX_TITLE_CHARACTERS} characters. Put the rest in the "
+                "description.",
+            )
+        if new and (problem := self.draft.space.unreadable.get(new.id)):
+            raise Failed("bad_file", f"Nothing was written. {problem}")
+        audit.record_change(self._ctx, old, new)
+
+    def _text_fields(self, entity: Entity, text: str) -> dict[str, str]:
+        if self.draft.folder.is_early and entity.kind == "issue" and not entity.content:
+            return {"description": text}
+        return {"description": "", "content": text}
+
+    def _entity(self, entity_id: str) -> Entity:
+        if entity_id not in self.graph.entities:
+            raise no_such_entity(entity_id)
+        return self.graph.entities[entity_id]
+
+    def _new_uuid(self) -> str:
+        envelope = self._ctx.envelope
+        return ids.uuid_from(
+            f"{self._ctx.project.id} {envelope.id} {envelope.accepted_at} {self.draft.space.mark()}"
+        )
+
+
+def no_such_entity(entity_id: str) -> Rejected:
+    return Rejected(
+        "not_found",
+        f"There is no task or spec {entity_id!r}. `soda-state task list` and "
+        "`soda-state spec list` show them.",
+    )

@@ -1,0 +1,66 @@
+"""The server's way to one project."""
+
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing
+from typing import Any
+
+import msgspec
+
+from soda_state.client.async_client import AsyncClient
+from soda_state.client.client import Client
+from soda_state.client.local import LocalTransport
+from soda_state.commands.base import Query, R, WaitingQuery, result_type
+from soda_state.commands.receipt import Receipt
+from soda_state.project.folder import Project
+from soda_state.web.change_notifier import ChangeNotifier
+from soda_state.web.requests import Order
+
+
+class Gateway:
+    """A client each for queries, submits and calls.
+
+    With a shared one, a stalled writer would stall the page too: calls would hold all its threads,
+    and every caller's queries would wait for every other's submits.
+    """
+
+    def __init__(self, project: Project) -> None:
+        self.project_id = project.id
+        self.pulse = ChangeNotifier(project)
+        self._queries, self._submits, self._calls = (
+            AsyncClient(Client(LocalTransport(project, None, remote=True))) for _ in range(3)
+        )
+
+    async def send(self, order: Order, caller_left: Callable[[], Awaitable[bool]]) -> Receipt:
+        request = order.request
+        if not isinstance(request, WaitingQuery):
+            return await self._send(order)
+        # Asked again and again without patience, so that waiting holds no thread.
+        glance = order._replace(request=msgspec.structs.replace(request, wait_seconds=0))
+        async with aclosing(self.pulse.beats(request.patience_seconds())) as beats:
+            async for _ in beats:
+                receipt = await self._send(glance)
+                if receipt.error or _satisfies(receipt, request) or await caller_left():
+                    break
+        return receipt
+
+    async def ask(self, query: Query[R]) -> R:
+        receipt = await self._queries.send(query)
+        receipt.raise_for_error()
+        expected: type[R] = result_type(type(query))
+        return msgspec.convert(receipt.result, expected)
+
+    async def close(self) -> None:
+        """Ends every wait. Commands that were accepted stay queued."""
+        for client in (self._queries, self._submits, self._calls):
+            await client.close()
+        self.pulse.stop()
+
+    async def _send(self, order: Order) -> Receipt:
+        request, id, actor, wait, timeout_seconds = order
+        for_commands = self._calls if wait else self._submits
+        client = self._queries if isinstance(request, Query) else for_commands
+        return await client.send(request, id=id, actor=actor, wait=wait, timeout=timeout_seconds)
+
+
+def _satisfies(receipt: Receipt, query: WaitingQuery[Any]) -> bool:
+    return query.is_satisfied(msgspec.convert(receipt.result, result_type(type(query))))

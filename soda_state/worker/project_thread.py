@@ -1,0 +1,121 @@
+"""One project's thread in a worker. Its troubles are its own."""
+
+import os
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing
+
+from soda_state.commands.status import WorkerInfo
+from soda_state.core.error_mapping import explain
+from soda_state.errors import StoreError
+from soda_state.log import Log
+from soda_state.project.folder import Project
+from soda_state.queue.notifier import Notifier
+from soda_state.system.files import FileLock
+from soda_state.system.sockets import Listener
+from soda_state.writer.writer import Writer
+
+POLL_SECONDS = 2.0
+PAUSE_SECONDS = 0.5
+GATHER_SECONDS = 0.003  # A wait for more work, so that a stream of it shares fewer commits.
+
+Companion = Callable[[Project, Log], AbstractContextManager[object]]
+"""Something that runs for as long as a worker serves a project, such as a file watcher."""
+
+
+class ProjectThread(threading.Thread):
+    """Waits for the project's lock, then serves until it is stopped or its folder is deleted."""
+
+    def __init__(
+        self, project: Project, log: Log, stop: threading.Event, companions: Sequence[Companion]
+    ) -> None:
+        # A daemon, because nothing can interrupt a standby's wait for the lock.
+        super().__init__(name=f"lane-{project.id}", daemon=True)
+        self.is_serving = False
+        self._project, self._log, self._stopping = project, log, stop
+        self._companions = companions
+        self._notifier = Notifier(project)
+        self._paused: str | None = None
+
+    def wake(self) -> None:
+        self._notifier.wake_worker()
+
+    def run(self) -> None:
+        try:
+            self._project.runtime.mkdir(mode=0o700, exist_ok=True)
+            with closing(FileLock(self._project.writer_lock)) as lock:
+                if not lock.acquire(wait=False):
+                    self._log.info("lane.standing_by", project=self._project.id)
+                    lock.acquire()
+                self.is_serving = True
+                self._serve(lock)
+            self._notifier.notify_everyone()
+        except Exception as error:
+            self._pause(explain(error, self._project).message)
+            self._stopping.wait(POLL_SECONDS)
+
+    def _serve(self, lock: FileLock) -> None:
+        def carry_on() -> bool:
+            self._project.refuse_while_restoring()
+            return not self._stopping.is_set() and not lock.is_stale()
+
+        self._notifier.announce(WorkerInfo(os.getpid()))
+        with closing(self._notifier.project_listener()) as listener, ExitStack() as companions:
+            self._log.info("lane.started", project=self._project.id)
+            for companion in self._companions:
+                companions.enter_context(companion(self._project, self._log))
+            while carry_on() and not listener.is_stale():
+                try:
+                    self._write(listener, carry_on)
+                except Exception as error:
+                    self._pause(explain(error, self._project).message)
+                    self._stopping.wait(PAUSE_SECONDS)
+
+    def _write(self, listener: Listener, carry_on: Callable[[], bool]) -> None:
+        with closing(Writer(self._project, self._log)) as writer:
+            writer.is_stopping = self._stopping.is_set
+            writer.resume()
+            self._notifier.notify_watchers()  # Readers may be waiting for a first migration.
+            while carry_on() and not writer.is_stale():
+                if self._step(writer, listener) or listener.wait(POLL_SECONDS):
+                    continue
+                if listener.is_stale():
+                    break
+                writer.stores.queue.shrink()
+            if not writer.is_stale():
+                writer.acknowledge()
+
+    def _step(self, writer: Writer, listener: Listener) -> bool:
+        """Whether there may be more to do at once."""
+        try:
+            if self._paused:
+                writer.resume()
+            is_busy = writer.step(may_owe=True)
+            if writer.is_in_a_stream:
+                time.sleep(GATHER_SECONDS)
+            elif not is_busy and writer.owes_acknowledgement:
+                is_busy = listener.wait(GATHER_SECONDS)
+                if not is_busy:
+                    writer.acknowledge()
+        except StoreError as error:
+            if error.code != "store_unavailable":
+                raise
+            # A full disk is waited out with the stores open: they could not be opened again.
+            self._pause(error.message)
+            self._stopping.wait(PAUSE_SECONDS)
+            return True
+        if self._paused:
+            self._resume()
+        return is_busy
+
+    def _pause(self, reason: str) -> None:
+        if reason != self._paused:
+            self._paused = reason
+            self._log.warning("lane.paused", project=self._project.id, reason=reason)
+            self._notifier.announce(WorkerInfo(os.getpid(), reason[:900]))
+
+    def _resume(self) -> None:
+        self._paused = None
+        self._log.info("lane.resumed", project=self._project.id)
+        self._notifier.announce(WorkerInfo(os.getpid()))
