@@ -14,11 +14,11 @@ from soda_state.core.context import QueryContext
 from soda_state.errors import Failed, Rejected
 from soda_state.git.checkout import Checkout, refusal_over
 from soda_state.git.index import locked_index
-from soda_state.git.records import combine_records
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import LINK, Change, Status
 from soda_state.system import faults, files
 from soda_state.trackers import select
+from soda_state.trackers.merge_jsonl import merge_jsonl
 
 Policy = Literal["carry", "follow", "combine"]
 """What a move does to the live files. `combine` follows, and keeps what they have uncommitted."""
@@ -108,7 +108,7 @@ def _take_in(checkout: Checkout, change: Change) -> None:
     if live in (base, theirs):
         combined, clashes = theirs, False
     elif path.suffix == ".jsonl" and live is not None:
-        combined, clashes = combine_records(base or b"", live, theirs or b"")
+        combined, clashes = merge_jsonl(base or b"", live, theirs or b"")
     else:
         combined, clashes = live, True
     if clashes:

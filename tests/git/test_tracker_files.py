@@ -15,7 +15,6 @@ from soda_state.commands import (
     MergeBranch,
     ReadWorkState,
 )
-from soda_state.git.records import combine_records
 from tests.git.helpers import branch_with, changes, tip, write
 from tests.support import git, refused
 
@@ -128,20 +127,3 @@ def test_a_file_that_a_killed_trc_cut_short_is_mended_before_it_is_committed(dou
     soda.call(CommitTasks())
     lines = git(repo, "show", "HEAD:.trace/issues.jsonl").splitlines()
     assert {json.loads(line)["id"] for line in lines} == made
-
-
-def lines(**versions):
-    return "".join(f'{{"id": "{id}", "v": {v}}}\n' for id, v in versions.items()).encode()
-
-
-def test_records_are_combined_one_by_one():
-    base = lines(ours=1, theirs=1, dropped=1)
-    ours = lines(ours=2, theirs=1, dropped=1) + b"not json\n"
-    theirs = lines(ours=1, theirs=3, new=3)
-    combined = lines(ours=2, theirs=3) + b"not json\n" + lines(new=3)
-    assert combine_records(base, ours, theirs) == (combined, False)
-    assert combine_records(base, combined, theirs) == (combined, False)
-
-
-def test_where_both_changed_a_record_the_live_one_wins():
-    assert combine_records(lines(a=1, b=1), lines(a=2, b=2), lines(a=3)) == (lines(a=2, b=2), True)

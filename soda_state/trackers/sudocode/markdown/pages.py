@@ -12,7 +12,7 @@ from soda_state.trackers.sudocode.entity import Entity, Kind
 from soda_state.trackers.sudocode.graph import Graph
 from soda_state.trackers.sudocode.markdown import frontmatter
 from soda_state.trackers.sudocode.markdown.frontmatter import Document, PageError
-from soda_state.trackers.sudocode.merge.three_way import Clash, merge_records
+from soda_state.trackers.sudocode.merge.three_way import FieldConflict, merge_records
 
 # A key that is missing was removed, if it is one that the file's last writer would have kept.
 _KEPT_BY_ALL = ("assignee", "parent_id", "tags", "relationships")
@@ -132,7 +132,9 @@ def name_for(entity: Entity, *, is_early: bool) -> str:
     return f"{entity.kind}s/{stem}.md" if is_early else f"{entity.kind}s/{stem}_{slug}.md"
 
 
-def merge_entities(base: Entity | None, newer: Entity, older: Entity) -> tuple[Entity, list[Clash]]:
+def merge_entities(
+    base: Entity | None, newer: Entity, older: Entity
+) -> tuple[Entity, list[FieldConflict]]:
     was, new, old = map(msgspec.to_builtins, (base, newer, older))
     merged, clashes = merge_records(was or {}, new, old)
     return msgspec.convert(merged, Entity), clashes

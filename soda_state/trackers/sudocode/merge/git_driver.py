@@ -2,17 +2,19 @@
 
 from bisect import insort
 from collections import Counter
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from soda_state.errors import Failed
+from soda_state.trackers.merge_jsonl import merge_by_key
 from soda_state.trackers.sudocode import ids, jsonl_codec, jsonl_file, times
 from soda_state.trackers.sudocode.entity import Feedback, Kind
 from soda_state.trackers.sudocode.folder import dump_settings, load_settings
 from soda_state.trackers.sudocode.jsonl_codec import Encoder, Record
 from soda_state.trackers.sudocode.merge.rename_ids import renamed
-from soda_state.trackers.sudocode.merge.three_way import Clash, merge_records
+from soda_state.trackers.sudocode.merge.three_way import FieldConflict, merge_entity, merge_records
 
 AUTHOR = "merge-driver"
 
@@ -74,11 +76,7 @@ def _merge_sheets(kind: Kind, base: _Side, ours: _Side, theirs: _Side) -> Merged
     theirs = dict(_told_apart(key, line, base, ours) for key, line in theirs.items())
     final_ids = _final_ids(base, ours, theirs, notes)
     was, mine, yours = (_with_ids(side, final_ids) for side in (base, ours, theirs))
-    merged: dict[str, Record] = {}
-    for key in {**mine, **yours}:
-        record = _merge_entity(kind, was.get(key), mine.get(key), yours.get(key), notes)
-        if record is not None:
-            merged[key] = record
+    merged = merge_by_key(was, mine, yours, partial(_resolve, kind, notes))
     gone = {record["id"] for record in was.values()} - {record["id"] for record in merged.values()}
     order = [key for key in ours if key in merged]
     for key in (key for key in merged if key not in ours):
@@ -125,24 +123,20 @@ def _with_ids(side: _Side, final_ids: dict[str, str]) -> dict[str, Record]:
     return {key: {**renamed(line.record, new_ids), "id": final[key]} for key, line in side.items()}
 
 
-def _merge_entity(
-    kind: Kind, base: Record | None, ours: Record | None, theirs: Record | None, notes: list[str]
+def _resolve(
+    kind: Kind, notes: list[str], base: Record | None, ours: Record | None, theirs: Record | None
 ) -> Record | None:
+    """An entity that both sides changed. The newer change wins, whichever way the merge goes."""
     if ours is None or theirs is None:
         present = ours or theirs
         if present and base and _substance(present) != _substance(base):
             notes.append(f"{present['id']} was deleted on one side and edited on the other: kept.")
             return present
         return None if base else present
-    if base in (ours, theirs) or ours == theirs:
-        return theirs if base == ours else ours
     older, newer = sorted(
         (ours, theirs), key=lambda r: (_time(r, "updated_at"), jsonl_codec.dump(r))
     )
-    merged, clashes = merge_records(base or {}, newer, older)
-    for field, stamp, is_set in (("status", "closed_at", "closed"), ("archived", "archived_at", 1)):
-        if merged.get(stamp) and merged.get(field) != is_set:
-            merged[stamp] = None
+    merged, clashes = merge_entity(base or {}, newer, older)
     for clash in clashes:
         merged = _with_comment(kind, merged, clash, _time(newer, "updated_at"))
         notes.append(
@@ -155,7 +149,7 @@ def _merge_entity(
     return merged
 
 
-def _with_comment(kind: Kind, record: Record, clash: Clash, now: str) -> Record:
+def _with_comment(kind: Kind, record: Record, clash: FieldConflict, now: str) -> Record:
     lost = clash.lost if isinstance(clash.lost, str) else jsonl_codec.dump(clash.lost).decode()
     text = f"In a merge, this {clash.field} gave way to a newer one:\n\n{lost}"
     text = text.encode(errors="replace").decode()

@@ -17,68 +17,93 @@ def _fields(*names: str) -> Callable[[Any], str]:
     return lambda item: " ".join(str(item.get(name)) for name in names)
 
 
+def _comment_key(item: Any) -> str:
+    """Sudocode's comments have an id. Trace's have a `source` instead, and are never edited."""
+    names = ("created_at", "source", "content") if "source" in item else ("id", "created_at")
+    return _fields(*names)(item)
+
+
 # Lists that are sets, and what makes two of their items the same one.
 _SETS: dict[str, Callable[[Any], str]] = {
     **dict.fromkeys(("tags", *EDGE_LISTS), str),
-    **dict.fromkeys(("feedback", "comments"), _fields("id", "created_at")),
+    **dict.fromkeys(("feedback", "comments"), _comment_key),
     "relationships": _fields("to", "type"),
     "external_links": _fields("provider", "external_id"),
 }
 
 
-class Clash(NamedTuple):
+class FieldConflict(NamedTuple):
     field: str
     kept: Any
     lost: Any
 
 
-def merge_records(base: Record, newer: Record, older: Record) -> tuple[Record, list[Clash]]:
-    """Each side's changes. Where they cannot both hold, `newer` wins and there is a clash."""
-    clashes: list[Clash] = []
-    return _merge("", base, newer, older, clashes), clashes
+def merge_records(
+    base: Record, winner: Record, loser: Record, *, merges_text: bool = True
+) -> tuple[Record, list[FieldConflict]]:
+    """Each side's changes. Where both cannot hold, `winner`'s is kept and there is a conflict.
+
+    With `merges_text`, edits to different lines of one text field are both kept.
+    """
+    merge = _Merge(merges_text)
+    return merge.value("", base, winner, loser), merge.conflicts
 
 
-def _merge(field: str, base: Any, newer: Any, older: Any, clashes: list[Clash]) -> Any:
-    if older in (newer, base):
-        return newer
-    if newer == base:
-        return older
-    sides = (base, newer, older)
-    if field in _SETS and all(isinstance(side, list | tuple) or side is ABSENT for side in sides):
-        return _merge_set(field, sides, clashes)
-    if isinstance(newer, dict) and isinstance(older, dict):
-        return _merge_keys(base if isinstance(base, dict) else {}, newer, older, clashes)
-    if ABSENT in (newer, older):  # An edit outlives a removal.
-        return older if newer is ABSENT else newer
-    if field in _TEXTS and all(isinstance(side, str) for side in sides):
-        text, overlaps = merge_text(base, newer, older)
-        if overlaps:
-            clashes.append(Clash(field, text, older))
-        return text
-    if field not in _DERIVED:
-        clashes.append(Clash(field, newer, older))
-    return newer
+def merge_entity(
+    base: Record, winner: Record, loser: Record, *, merges_text: bool = True
+) -> tuple[Record, list[FieldConflict]]:
+    """`merge_records`, but with no `closed_at` or `archived_at` left from a change that lost."""
+    merged, conflicts = merge_records(base, winner, loser, merges_text=merges_text)
+    for field, stamp, is_set in (("status", "closed_at", "closed"), ("archived", "archived_at", 1)):
+        if merged.get(stamp) and merged.get(field) != is_set:
+            merged = {**merged, stamp: None}
+    return merged, conflicts
 
 
-def _merge_keys(base: Record, newer: Record, older: Record, clashes: list[Clash]) -> Record:
-    keys = list(newer)
-    for place, key in enumerate(older):
-        if key not in newer:
-            keys.insert(place, key)
-    merged = {}
-    for key in keys:
-        was, new, old = (side.get(key, ABSENT) for side in (base, newer, older))
-        if (value := _merge(key, was, new, old, clashes)) is not ABSENT:
-            merged[key] = value
-    return merged
+class _Merge:
+    def __init__(self, merges_text: bool) -> None:
+        self._texts = _TEXTS if merges_text else ()
+        self.conflicts: list[FieldConflict] = []
 
+    def value(self, field: str, base: Any, winner: Any, loser: Any) -> Any:
+        if loser in (winner, base):
+            return winner
+        if winner == base:
+            return loser
+        sides = (base, winner, loser)
+        if field in _SETS and all(isinstance(s, list | tuple) or s is ABSENT for s in sides):
+            return self._set(field, sides)
+        if isinstance(winner, dict) and isinstance(loser, dict):
+            return self._object(base if isinstance(base, dict) else {}, winner, loser)
+        if ABSENT in (winner, loser):  # An edit wins over a removal.
+            return loser if winner is ABSENT else winner
+        if field in self._texts and all(isinstance(side, str) for side in sides):
+            text, overlaps = merge_text(base, winner, loser)
+            if overlaps:
+                self.conflicts.append(FieldConflict(field, text, loser))
+            return text
+        if field not in _DERIVED:
+            self.conflicts.append(FieldConflict(field, winner, loser))
+        return winner
 
-def _merge_set(field: str, sides: tuple[Any, Any, Any], clashes: list[Clash]) -> list[Any]:
-    base, newer, older = (
-        {} if side is ABSENT else {_SETS[field](item): item for item in side} for side in sides
-    )
-    merged = _merge_keys(base, newer, older, clashes)
-    return [merged[key] for key in sorted(merged, key=collated)]
+    def _object(self, base: Record, winner: Record, loser: Record) -> Record:
+        keys = list(winner)
+        for position, key in enumerate(loser):
+            if key not in winner:
+                keys.insert(position, key)
+        merged = {}
+        for key in keys:
+            value = self.value(key, *(side.get(key, ABSENT) for side in (base, winner, loser)))
+            if value is not ABSENT:
+                merged[key] = value
+        return merged
+
+    def _set(self, field: str, sides: tuple[Any, Any, Any]) -> list[Any]:
+        base, winner, loser = (
+            {} if side is ABSENT else {_SETS[field](item): item for item in side} for side in sides
+        )
+        merged = self._object(base, winner, loser)
+        return [merged[key] for key in sorted(merged, key=collated)]
 
 
 class _Hunk(NamedTuple):
@@ -87,11 +112,11 @@ class _Hunk(NamedTuple):
     lines: list[str]
 
 
-def merge_text(base: str, newer: str, older: str) -> tuple[str, bool]:
-    """The text with both sides' edits, and whether some of `older`'s had to give way."""
+def merge_text(base: str, winner: str, loser: str) -> tuple[str, bool]:
+    """The text with both sides' edits, and whether some of `loser`'s were dropped."""
     lines = base.split("\n")
-    winning = list(_hunks(lines, newer.split("\n")))
-    others = [hunk for hunk in _hunks(lines, older.split("\n")) if hunk not in winning]
+    winning = list(_hunks(lines, winner.split("\n")))
+    others = [hunk for hunk in _hunks(lines, loser.split("\n")) if hunk not in winning]
     fitting = [hunk for hunk in others if not any(_overlap(hunk, other) for other in winning)]
     for hunk in sorted(winning + fitting, reverse=True):
         lines[hunk.start : hunk.end] = hunk.lines
