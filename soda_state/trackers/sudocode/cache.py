@@ -1,7 +1,7 @@
 """A SQLite copy of the tracker, for SQL. It is derived from the JSONL, and safe to delete."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from hashlib import sha256
 
@@ -14,20 +14,27 @@ _COLUMNS = {
     "spec": f"{_SHARED} type file_path".split(),
 }
 _FEEDBACK = ("id", "to_id", "feedback_type", "content", "agent", "dismissed", "created_at")
+_INTEGERS = ("priority", "archived", "estimated_minutes", "dismissed")
 
 
 def refreshed(cache: bytes | None, contents: Contents) -> bytes:
-    """The same bytes, if they are a sound copy of these contents."""
+    """The same bytes, if they are an intact copy of these contents, or else a new copy."""
     digest = sha256()
     for sheet in contents.sheets.values():
         digest.update(sheet.content or b"")
     if cache and _source_of(cache) == digest.hexdigest():
         return cache
-    with closing(sqlite3.connect(":memory:")) as db:
-        _table(db, "source", ["digest"], [(digest.hexdigest(),)])
-        _fill(db, contents.graph)
-        db.commit()
-        return db.serialize()
+    from sqlite_utils import Database  # Slow to import, and only a full sync gets this far.
+
+    with closing(sqlite3.connect(":memory:")) as connection:
+        db = Database(connection, execute_plugins=False)
+        with db.atomic():
+            db.table("source").insert({"digest": digest.hexdigest()})
+            for name, columns, rows in _tables(contents.graph):
+                types = {column: int if column in _INTEGERS else str for column in columns}
+                table = db.table(name).create(types)
+                table.insert_all(dict(zip(columns, row, strict=True)) for row in rows)
+        return connection.serialize()
 
 
 def _source_of(cache: bytes) -> str | None:
@@ -38,26 +45,20 @@ def _source_of(cache: bytes) -> str | None:
     return None
 
 
-def _fill(db: sqlite3.Connection, graph: Graph) -> None:
+def _tables(graph: Graph) -> Iterator[tuple[str, list[str], Sequence[tuple[object, ...]]]]:
+    """Each table's name, columns and rows."""
     everything = graph.entities.values()
     for kind, names in _COLUMNS.items():
         rows = [(*(getattr(e, n) for n in names), e.text) for e in everything if e.kind == kind]
-        _table(db, f"{kind}s", [*names, "content"], rows)
+        yield f"{kind}s", [*names, "content"], rows
     edges = [
         (e.id, e.kind, edge.to, graph.kind_of(edge.to), edge.type)
         for e in everything
         for edge in e.relationships
     ]
     ends = ["from_id", "from_type", "to_id", "to_type", "relationship_type"]
-    _table(db, "relationships", ends, edges)
+    yield "relationships", ends, edges
     tags = [(e.id, e.kind, tag) for e in everything for tag in e.tags]
-    _table(db, "tags", ["entity_id", "entity_type", "tag"], tags)
+    yield "tags", ["entity_id", "entity_type", "tag"], tags
     given = [(e.id, *(getattr(f, n) for n in _FEEDBACK)) for e in everything for f in e.feedback]
-    _table(db, "feedback", ["from_id", *_FEEDBACK], given)
-
-
-def _table(
-    db: sqlite3.Connection, name: str, columns: list[str], rows: Sequence[tuple[object, ...]]
-) -> None:
-    db.execute(f"CREATE TABLE {name} ({', '.join(columns)})")
-    db.executemany(f"INSERT INTO {name} VALUES ({', '.join('?' * len(columns))})", rows)
+    yield "feedback", ["from_id", *_FEEDBACK], given
