@@ -4,7 +4,6 @@ Git never writes the live ones, since a reader could catch it halfway. Where the
 with a move, each is replaced whole once the move has landed.
 """
 
-import re
 from hashlib import blake2b
 from typing import Literal
 
@@ -23,8 +22,6 @@ from soda_state.trackers.merge_jsonl import merge_jsonl
 Policy = Literal["carry", "follow", "combine"]
 """What a move does to the live files. `combine` follows, and keeps what they have uncommitted."""
 
-_EMBEDDED_CONTENT = re.compile(r"\.sudocode/(issues|specs)(\.jsonl|/\1\.jsonl|/[^/]+\.md)")
-
 
 class TaskEffects(msgspec.Struct):
     """What is left to do about the tasks once the main checkout has moved."""
@@ -42,15 +39,15 @@ class TrackerPaths:
 
     def __init__(self, ctx: QueryContext, *, with_generated: bool = False) -> None:
         self._root, self._with_generated = ctx.root, with_generated
-        self._paths = set(select.tracked_paths(ctx))
-        self._is_embedded = select.tracker_name(ctx) == "sudocode"
+        self._backend = select.backend(ctx)
+        self._paths = set(self._backend.tracked_paths(ctx.root))
 
     def __contains__(self, path: object) -> bool:
         name = str(path)
         if name in self._paths:
             return True
-        is_content = self._is_embedded and _EMBEDDED_CONTENT.fullmatch(name) is not None
-        return is_content and (self._with_generated or not (self._root / name).exists())
+        is_task_file = self._backend.is_task_file(name)
+        return is_task_file and (self._with_generated or not (self._root / name).exists())
 
     def exist(self) -> bool:
         return any((self._root / path).exists() for path in self._paths)
@@ -63,7 +60,7 @@ def live_changes(runner: GitRunner, changes: list[Change], policy: Policy) -> li
     paths = TrackerPaths(runner.ctx)
     live = [c for c in changes if c.path in paths and LINK not in (c.old.mode, c.new.mode)]
     if live and policy != "carry":
-        select.before_git(runner.ctx)
+        select.backend(runner.ctx).before_git(runner.ctx)
     return live
 
 
@@ -96,7 +93,7 @@ def settle(runner: GitRunner, effects: TaskEffects) -> list[str]:
         _take_in(runner, change)
     with locked_index(runner) as index:
         index.catch_up(())  # Trace's reader asks the index whether a short file came from git.
-    select.after_git(runner.ctx)
+    select.backend(runner.ctx).after_git(runner.ctx)
     before, after = effects.digests_before, _digests(runner.ctx)
     return sorted(id for id in {*before, *after} if before.get(id) != after.get(id))
 

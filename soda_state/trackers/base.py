@@ -6,12 +6,14 @@ against `Board` before they write. A tracker only stores.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple, Protocol, TypeVar
 
 import msgspec
 
 from soda_state.commands.tasks import Comment, Task
 from soda_state.commands.tasks import LinkType as LinkType
+from soda_state.core.context import CommandContext, QueryContext
 
 T = TypeVar("T")
 
@@ -106,3 +108,24 @@ class Stepwise(ABC):
     @abstractmethod
     def finish(self) -> None:
         """The command's writes are complete, so readers may see them."""
+
+
+class Backend(Protocol):
+    """What each tracker implements. `select.backend` gives the one that a project uses."""
+
+    def open(self, ctx: CommandContext) -> Tracker:
+        """For one command's writes."""
+
+    def read_view(self, ctx: QueryContext) -> TaskView: ...
+
+    def tracked_paths(self, root: Path) -> list[str]:
+        """Its files that belong in git, relative to the main checkout `root`."""
+
+    def is_task_file(self, path: str) -> bool:
+        """Whether it would keep tasks at this path, whether or not the file exists."""
+
+    def before_git(self, ctx: CommandContext) -> None:
+        """Called before git commits or changes its files."""
+
+    def after_git(self, ctx: CommandContext) -> None:
+        """Called after git has changed its files."""

@@ -1,4 +1,4 @@
-"""Which tracker a project uses, and the way to it. Each is imported only where it is used."""
+"""Which tracker a project uses. Each is imported only when it is used."""
 
 import os
 import shutil
@@ -8,37 +8,30 @@ from soda_state.commands.task_results import TrackerName
 from soda_state.commands.tasks import TrackerChoice
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.errors import Rejected
-from soda_state.trackers.base import TaskView, Tracker
+from soda_state.trackers.base import Backend, TaskView, Tracker
 
 
 def tracker_name(ctx: QueryContext) -> TrackerName:
-    """The stored choice, else what would be chosen."""
+    """The stored choice, which costs one row's read, else what would be chosen."""
     return current_choice(ctx).name
 
 
-def open_tracker(ctx: CommandContext) -> Tracker:
-    """Handlers write through `desk.open_desk`, which adds what a crash under Trace calls for."""
-    if home := _settle(ctx).trace_home:
-        from soda_state.trackers.trace.tracker import TraceTracker
-
-        return TraceTracker(ctx, Path(home))
-    from soda_state.trackers.sudocode import tracker
-
-    return tracker.open_tracker(ctx)
+def backend(ctx: QueryContext) -> Backend:
+    return _backend_for(current_choice(ctx))
 
 
 def read_view(ctx: QueryContext) -> TaskView:
-    if home := current_choice(ctx).trace_home:
-        from soda_state.trackers.trace import reader
+    return backend(ctx).read_view(ctx)
 
-        return reader.read_view(ctx, Path(home))
-    from soda_state.trackers.sudocode import tracker
 
-    return tracker.read_view(ctx)
+def open_tracker(ctx: CommandContext) -> Tracker:
+    """Stores the choice. Handlers call `open_session`, which adds crash recovery under Trace."""
+    return _backend_for(_ensure_stored(ctx)).open(ctx)
 
 
 def require_embedded(ctx: QueryContext) -> None:
-    if (_settle(ctx) if isinstance(ctx, CommandContext) else current_choice(ctx)).name == "trace":
+    choice = _ensure_stored(ctx) if isinstance(ctx, CommandContext) else current_choice(ctx)
+    if choice.name == "trace":
         raise Rejected(
             "unsupported",
             f"{ctx.envelope.kind} needs the embedded tracker, and this project uses Trace. "
@@ -46,56 +39,41 @@ def require_embedded(ctx: QueryContext) -> None:
         )
 
 
-def tracked_paths(ctx: QueryContext) -> list[str]:
-    """The tracker's files that belong in git, relative to the main checkout."""
-    if tracker_name(ctx) == "trace":
-        from soda_state.trackers.trace.paths import FILE
+def _backend_for(choice: TrackerChoice) -> Backend:
+    if choice.trace_home:
+        from soda_state.trackers.trace.backend import TraceBackend
 
-        return [FILE]
-    from soda_state.trackers.sudocode import folder
+        return TraceBackend(Path(choice.trace_home))
+    from soda_state.trackers.sudocode.backend import SudocodeBackend
 
-    return folder.tracked_paths(ctx.root)
-
-
-def before_git(ctx: CommandContext) -> None:
-    """Before git commits or changes the tracker's files: mend one that a killed `trc` cut short."""
-    if home := current_choice(ctx).trace_home:
-        from soda_state.trackers.trace.sync import Sync
-
-        Sync(ctx, Path(home)).mend()
-
-
-def after_git(ctx: CommandContext) -> None:
-    """After git has changed the tracker's files: see that `trc` notices."""
-    if home := current_choice(ctx).trace_home:
-        from soda_state.trackers.trace.sync import Sync
-
-        Sync(ctx, Path(home)).announce()
+    return SudocodeBackend()
 
 
 def current_choice(ctx: QueryContext) -> TrackerChoice:
     if row := ctx.db.execute("SELECT name, trace_home FROM tracker").fetchone():
         return TrackerChoice(row[0], True, row[1])
-    surroundings = caller_environment(ctx)
-    if _prefers_trace(ctx.root, surroundings):
-        return TrackerChoice("trace", False, surroundings["trace_home"])
+    environment = caller_environment(ctx)
+    if _prefers_trace(ctx.root, environment):
+        return TrackerChoice("trace", False, environment["trace_home"])
     return TrackerChoice("sudocode", False, None)
 
 
-def _prefers_trace(root: Path, surroundings: dict[str, str]) -> bool:
-    if wish := surroundings["tracker"].strip().lower():
-        if wish not in ("trace", "sudocode"):
-            raise Rejected("invalid", f"SODA_TRACKER is {wish!r:.80}. Set it to trace or sudocode.")
-        return wish == "trace"
+def _prefers_trace(root: Path, environment: dict[str, str]) -> bool:
+    if requested := environment["tracker"].strip().lower():
+        if requested not in ("trace", "sudocode"):
+            raise Rejected(
+                "invalid", f"SODA_TRACKER is {requested!r:.80}. Set it to trace or sudocode."
+            )
+        return requested == "trace"
     if not (root / ".git").exists():
         return False  # Trace works only in a checkout.
     if (root / ".trace").is_dir():
         return True
-    return bool(surroundings["trc"]) and not (root / ".sudocode").is_dir()
+    return bool(environment["trc"]) and not (root / ".sudocode").is_dir()
 
 
 def caller_environment(ctx: QueryContext) -> dict[str, str]:
-    """The caller's, if it told us. One on another machine does not, and then ours count."""
+    """The caller's, from the envelope. For a remote caller, this process's own."""
     if "trace_home" in ctx.envelope.origin and not ctx.envelope.remote:
         return {"tracker": "", "trc": "", **ctx.envelope.origin}
     return {
@@ -105,8 +83,8 @@ def caller_environment(ctx: QueryContext) -> dict[str, str]:
     }
 
 
-def _settle(ctx: CommandContext) -> TrackerChoice:
-    """The command that chooses says so, even if a crash makes it run again afterwards."""
+def _ensure_stored(ctx: CommandContext) -> TrackerChoice:
+    """The command that stores the choice warns of it, also when it is rerun after a crash."""
     choice = current_choice(ctx)
     if not choice.stored:
         choice = store_choice(ctx, TrackerChoice(choice.name, True, choice.trace_home))

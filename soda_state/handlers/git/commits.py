@@ -58,7 +58,7 @@ def commit_files(command: CommitFiles, ctx: CommandContext) -> Committed:
 @handles(CommitTasks, Effect.EXTERNAL)
 def commit_tasks(command: CommitTasks, ctx: CommandContext) -> Committed:
     runner = open_runner(ctx).at(ctx.root)
-    select.before_git(ctx)
+    select.backend(ctx).before_git(ctx)
 
     def choose(status: Status) -> set[str]:
         return commit_paths.select_tracker_files(status, TrackerPaths(ctx))

@@ -70,13 +70,13 @@ class Sync:
             self._rewrite(held.records if held else in_file)
         return returned
 
-    def mend(self) -> None:
+    def repair(self) -> None:
         if self.read().is_cut:
             self.align()
             self.make_durable()
         stand_in_file(self._ctx.project).unlink(missing_ok=True)
 
-    def announce(self) -> None:
+    def request_import(self) -> None:
         """`trc` goes by the file's time alone, so have it import one that differs."""
         held, content = self._holdings(), files.read(self.place.file)
         if held and content is not None and content != records.encode(held.records.values()):

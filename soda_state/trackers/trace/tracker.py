@@ -129,10 +129,10 @@ class TraceTracker(Stepwise):
         if not stored:  # The far end of a stored link need not be a task of this project.
             find_task(self.board(), holder)
             find_task(self.board(), other)
-        self._sync.mend()
+        self._sync.repair()
         for pair in stored:
             self._sync.drop_link(*pair)
-        self._sync.announce()
+        self._sync.request_import()
         self._board = None
 
     def _begin(self) -> None:
