@@ -1,6 +1,7 @@
 """Fixtures for every test. `soda` and `soda_home` come from the plugin that users get."""
 
 import os
+import shutil
 import signal
 import sys
 from pathlib import Path
@@ -8,11 +9,33 @@ from pathlib import Path
 import pytest
 
 from soda_state import Client
+from soda_state.db import migrations
 from soda_state.system.processes import GIT_LOCAL_VARIABLES
+from tests import templates
 from tests.support import Server, make_repo
 
 # A shell's background job ignores SIGINT, and so would the processes that we send Ctrl-C to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+_MEMORY_FOLDER = "/dev/shm"
+_MEMORY_NEEDED_BYTES = 2**31
+
+
+def pytest_configure():
+    """Keep temporary folders in memory, where syncing is free. CI and TMPDIR keep them on disk."""
+    if os.environ.get("CI") or os.environ.get("TMPDIR") or not os.access(_MEMORY_FOLDER, os.W_OK):
+        return
+    can_run_hooks = not os.statvfs(_MEMORY_FOLDER).f_flag & os.ST_NOEXEC
+    if can_run_hooks and shutil.disk_usage(_MEMORY_FOLDER).free > _MEMORY_NEEDED_BYTES:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _MEMORY_FOLDER)
+
+
+@pytest.fixture(autouse=True)
+def template_database(request, monkeypatch):
+    """A new `soda.db` is a copy of a migrated one, except in files with "migration" in the name."""
+    if "migration" not in request.path.name:
+        monkeypatch.setattr(migrations, "migrate", templates.migrate)
 
 
 @pytest.fixture(autouse=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -14,6 +15,7 @@ import pytest
 from soda_state.errors import SodaError
 from soda_state.project.folder import default_home
 from soda_state.project.identity import open_project
+from tests import templates
 
 ROOT = Path(__file__).parent.parent
 SODA = [sys.executable, "-m", "soda_state"]
@@ -35,12 +37,7 @@ def git(folder, *args, check=True):
 
 
 def make_repo(folder, commit=True):
-    folder.mkdir(parents=True, exist_ok=True)
-    git(folder, "init", "--quiet", "--initial-branch=main")
-    if commit:
-        (folder / "README.md").write_text("# Demo\n")
-        git(folder, "add", "README.md")
-        git(folder, "commit", "--quiet", "--message=Start")
+    shutil.copytree(templates.repository(commit), folder, dirs_exist_ok=True)
     return folder
 
 
@@ -71,7 +68,7 @@ def wait_until(condition, what="the condition"):
     """The condition's first true value."""
     deadline = time.monotonic() + TIMEOUT_SECONDS
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"waited in vain for {what}"
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
         time.sleep(0.01)
     return value
 

@@ -5,8 +5,25 @@ prepares the world and gives a command that will be applied, or a list of them t
 A name that ends in ":trace" runs with Trace as its tracker; all others with the embedded one.
 """
 
+import os
 import pkgutil
 from importlib import import_module
+
+from soda_state.commands.base import KINDS
+from soda_state.core.registry import handler_of
+
+# Each takes more of the writer's steps than others with its effect, so it is selected first.
+_PREFERRED = {
+    "git.commit",
+    "journal.prune:behind-a-command",
+    "memory.append:among-others",
+    "run.start",
+    "task.close",
+    "task.create:trace",
+    "thread.clear",
+    "thread.save:rivals",
+    "tracker.sync",
+}
 
 
 def collect():
@@ -14,3 +31,21 @@ def collect():
         import_module(f"{__name__}.{found.name}") for found in pkgutil.iter_modules(__path__)
     )
     return {name: prepare for module in modules for name, prepare in module.SCENARIOS.items()}
+
+
+def selected():
+    """Like `collect`, but one scenario for each kind of effect, unless SODA_ALL_CRASHES=1."""
+    scenarios = collect()
+    if os.environ.get("SODA_ALL_CRASHES") == "1":
+        return scenarios
+    chosen = {}
+    for name in sorted(scenarios, key=lambda name: (name not in _PREFERRED, name)):
+        chosen.setdefault(_kind_of_effect(name), name)
+    return {name: scenarios[name] for name in chosen.values()}
+
+
+def _kind_of_effect(name):
+    if name.endswith(":trace"):
+        return "trace"
+    handler = handler_of(KINDS[name.partition(":")[0]])
+    return handler.effect, handler.alone

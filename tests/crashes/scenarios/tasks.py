@@ -23,7 +23,7 @@ def create_first(soda, repo):
     return CreateTask("The very first")
 
 
-def create_a_linked_twin(soda, repo):
+def create_a_linked_duplicate(soda, repo):
     parent, first, second, _ = tasks(soda, "Milestone", "Schema", "Queue", "Writer")
     return CreateTask("Writer", parent=parent, blocked_by=[first, second])
 
@@ -92,7 +92,7 @@ def use_tracker(soda, repo):
 
 
 _ON_BOTH = {
-    "task.create": create_a_linked_twin,
+    "task.create": create_a_linked_duplicate,
     "task.update": update,
     "task.comment": comment_again,
     "task.close": close_a_claimed_task,
