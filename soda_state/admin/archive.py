@@ -69,7 +69,7 @@ def sync_tree(folder: Path) -> None:
         files.sync_folder(Path(parent))
 
 
-def seal(folder: Path, project: Project) -> None:
+def write_manifest(folder: Path, project: Project) -> None:
     """Sync all that the folder holds, and then vouch for it."""
     digests = {name: _digest(path) for name, path in _files_in(folder).items()}
     manifest = Manifest(FORMAT, project.id, clock.timestamp(time.time()), digests)
@@ -90,11 +90,11 @@ def read_manifest(folder: Path) -> Manifest:
     try:
         manifest = msgspec.json.decode(files.decode(path.read_bytes()), type=Manifest)
     except ValueError as error:
-        raise _spoilt(path, f"cannot be read ({error})") from None
+        raise _damaged(path, f"cannot be read ({error})") from None
     if manifest.format > FORMAT:
         raise Failed("store_too_new", f"{folder} is from a newer soda-state. Upgrade soda-state.")
     if as_id(manifest.project) != manifest.project:
-        raise _spoilt(path, "names no project")
+        raise _damaged(path, "names no project")
     return manifest
 
 
@@ -102,9 +102,9 @@ def check_files(folder: Path, manifest: Manifest) -> None:
     found = _files_in(folder)
     for name, digest in manifest.sha256.items():
         if name not in found:
-            raise _spoilt(folder / name, "is missing")
+            raise _damaged(folder / name, "is missing")
         if _digest(found[name]) != digest:
-            raise _spoilt(folder / name, "has changed since the backup was made")
+            raise _damaged(folder / name, "has changed since the backup was made")
 
 
 @contextmanager
@@ -132,5 +132,5 @@ def _digest(path: Path) -> str:
         return file_digest(file, "sha256").hexdigest()
 
 
-def _spoilt(path: Path, how: str) -> Rejected:
+def _damaged(path: Path, how: str) -> Rejected:
     return Rejected("bad_file", f"{path} {how}. Nothing was restored. Use another backup.")

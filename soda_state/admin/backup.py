@@ -21,7 +21,7 @@ from soda_state.project.folder import Project
 from soda_state.system import faults, files, sqlite
 from soda_state.writer.inline import InlineWriter
 
-Cut = dict[str, sqlite3.Connection | BinaryIO]
+Snapshots = dict[str, sqlite3.Connection | BinaryIO]
 
 
 class Backup(Result):
@@ -34,15 +34,15 @@ def back_up(checkout: Path, home: Path, folder: Path | None, timeout_seconds: fl
     with archive.explained("The backup"), ExitStack() as undo:
         project = _project_at(checkout, home)
         folder = archive.new_folder(project) if folder is None else folder.resolve()
-        _claim(folder, project, undo)
+        _create_destination(folder, project, undo)
         with ExitStack() as held:
-            for name, source in _wait_for_cut(project, held, timeout_seconds).items():
+            for name, source in _wait_for_snapshots(project, held, timeout_seconds).items():
                 _copy(source, folder / name, archive.live_files(project)[name])
         archive.copy_outputs(project.folder / archive.OUTPUTS, folder / archive.OUTPUTS)
         with databases.reading(folder / STATE) as db:
             last_seq = databases.last_seq(db)
         faults.point("backup.copied")
-        archive.seal(folder, project)
+        archive.write_manifest(folder, project)
         undo.pop_all()
         return Backup(str(folder), last_seq, sum(p.lstat().st_size for p in folder.rglob("*")))
 
@@ -57,7 +57,7 @@ def _project_at(checkout: Path, home: Path) -> Project:
     return project
 
 
-def _claim(folder: Path, project: Project, undo: ExitStack) -> None:
+def _create_destination(folder: Path, project: Project, undo: ExitStack) -> None:
     if folder.is_relative_to(project.folder.resolve()):
         raise Rejected("invalid", f"{folder} is inside the state folder. Choose another place.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
@@ -68,14 +68,14 @@ def _claim(folder: Path, project: Project, undo: ExitStack) -> None:
         folder.chmod(0o700)
 
 
-def _wait_for_cut(project: Project, held: ExitStack, timeout_seconds: float) -> Cut:
+def _wait_for_snapshots(project: Project, held: ExitStack, timeout_seconds: float) -> Snapshots:
     deadline = time.monotonic() + timeout_seconds
     while True:
         project.refuse_while_restoring()
         with ExitStack() as attempt:
-            if cut := _try_to_cut(project, attempt):
+            if snapshots := _try_snapshots(project, attempt):
                 held.enter_context(attempt.pop_all())
-                return cut
+                return snapshots
         # If nobody is writing, then what is in our way is a dead writer's unfinished work.
         with closing(InlineWriter(project)) as inline, inline.hold_lock():
             pass
@@ -88,35 +88,35 @@ def _wait_for_cut(project: Project, held: ExitStack, timeout_seconds: float) -> 
         time.sleep(0.001)
 
 
-def _try_to_cut(project: Project, held: ExitStack) -> Cut | None:
+def _try_snapshots(project: Project, held: ExitStack) -> Snapshots | None:
     def databases_now() -> dict[str, tuple[Path, int | None]]:
         paths = archive.live_files(project)
         return {name: (paths[name], files.inode(paths[name])) for name in FORMATS}
 
     found = databases_now()
     try:
-        witness = held.enter_context(closing(Reader(project.database))).db
+        monitor = held.enter_context(closing(Reader(project.database))).db
     except Unprepared:
         return None
     # The queue last, so that it holds every command that the checkpoints know and soda.db does not.
     in_order = sorted(found.items(), key=lambda item: item[0] == databases.QUEUE)
     opened = {name: _open(path, held) for name, (path, inode) in in_order if inode}
-    cut: Cut = dict(opened)
+    snapshots: Snapshots = dict(opened)
     try:
-        commits = witness.execute("PRAGMA data_version").fetchone()
-        is_rewriting = witness.execute("SELECT 1 FROM intents WHERE command = x''").fetchall()
+        commits = monitor.execute("PRAGMA data_version").fetchone()
+        is_rewriting = monitor.execute("SELECT 1 FROM intents WHERE command = x''").fetchall()
         for name, db in opened.items():
             db.execute("BEGIN")
             db.execute("PRAGMA user_version").fetchone()
             faults.point(f"backup.holds_{name}")
         for path in (project.memory, project.settings_file):
             with suppress(FileNotFoundError):
-                cut[path.name] = held.enter_context(path.open("rb"))
-        is_still = commits == witness.execute("PRAGMA data_version").fetchone()
+                snapshots[path.name] = held.enter_context(path.open("rb"))
+        is_unchanged = commits == monitor.execute("PRAGMA data_version").fetchone()
     except sqlite3.Error as error:
         raise sqlite.store_error(project.database, error) from error
     is_same = databases_now() == found and not project.restore_marker.exists()
-    return cut if is_still and not is_rewriting and is_same else None
+    return snapshots if is_unchanged and not is_rewriting and is_same else None
 
 
 def _open(path: Path, held: ExitStack) -> sqlite3.Connection:

@@ -54,8 +54,8 @@ def restore(folder: Path, checkout: Path, home: Path, timeout_seconds: float) ->
         adopt(checkout, home, project.id)
         swap = Swap(project, staged, trusts_journal=not project.restore_marker.exists())
         with _writers_stopped(project, swap, timeout_seconds):
-            swap.keep_what_is_there()
-            swap.carry_out()
+            swap.back_up_current_state()
+            swap.run()
         replaced = str(swap.kept) if swap.kept else None
         return Restored(project.id, manifest.created_at, replaced, swap.set_aside, swap.warnings)
 
@@ -117,7 +117,7 @@ def _writers_stopped(project: Project, swap: Swap, timeout_seconds: float) -> It
     with closing(files.FileLock(project.writer_lock)) as lock:
         try:
             files.replace(marker, b"")
-            _take(lock, notifier, timeout_seconds)
+            _acquire(lock, notifier, timeout_seconds)
             yield
         except BaseException:
             if was_whole and not swap.has_begun:
@@ -129,7 +129,7 @@ def _writers_stopped(project: Project, swap: Swap, timeout_seconds: float) -> It
     notifier.notify_everyone()
 
 
-def _take(lock: files.FileLock, notifier: Notifier, timeout_seconds: float) -> None:
+def _acquire(lock: files.FileLock, notifier: Notifier, timeout_seconds: float) -> None:
     deadline = time.monotonic() + timeout_seconds
     while not lock.acquire(wait=False):
         if time.monotonic() > deadline:

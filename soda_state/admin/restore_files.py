@@ -28,7 +28,7 @@ class Swap:
         self._project, self._staged, self._trusts_journal = project, staged, trusts_journal
         self._old_checkpoints: Path | None = None
 
-    def keep_what_is_there(self) -> None:
+    def back_up_current_state(self) -> None:
         """Byte for byte, since it may be damaged."""
         project = self._project
         live = {STATE: project.database, MEMORY: project.memory, SETTINGS: project.settings_file}
@@ -41,14 +41,14 @@ class Swap:
         if any((project.folder / OUTPUTS).glob("*")):
             archive.copy_outputs(project.folder / OUTPUTS, self._kept_folder() / OUTPUTS)
         if self.kept:
-            archive.seal(self.kept, project)
+            archive.write_manifest(self.kept, project)
         faults.point("restore.kept")
 
-    def carry_out(self) -> None:
+    def run(self) -> None:
         project, queue = self._project, self._staged / QUEUE
         self.has_begun = True
         self._drop_queue_if_unusable()
-        doubtful = restore_queue.in_doubt(project, queue, trusts_journal=self._trusts_journal)
+        in_doubt = restore_queue.in_doubt(project, queue, trusts_journal=self._trusts_journal)
         last_seq = 0
         with suppress(StoreError), databases.reading(project.database) as db:
             last_seq = databases.last_seq(db)
@@ -56,7 +56,7 @@ class Swap:
         try:
             with closing(Stores(project)) as stores:
                 restore_queue.note_in_journal(stores, last_seq)
-                self.set_aside = restore_queue.set_aside(stores, doubtful)
+                self.set_aside = restore_queue.set_aside(stores, in_doubt)
         except sqlite3.Error as error:
             raise sqlite.store_error(project.database, error) from error
         faults.point("restore.journalled")

@@ -13,10 +13,10 @@ from hashlib import sha256
 
 import msgspec
 
-from soda_state.checkpoints.store import Damage
+from soda_state.checkpoints.store import CorruptStore
 from soda_state.commands.threads import Value
 
-Pieces = dict[bytes, bytes]
+Chunks = dict[bytes, bytes]
 
 _DIGEST_BYTES = 16
 _INLINE_BYTES = 1024  # A value up to this size stays in its row.
@@ -35,8 +35,8 @@ _HEADER_BYTES = _ARRAYS | _MAPS | _EXTENSIONS | _STRINGS
 _raw_items = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 
 
-def cut(serialised: tuple[str, bytes], pieces: Pieces) -> Value:
-    """The value that stands for these bytes. Its pieces are added to `pieces`."""
+def split(serialised: tuple[str, bytes], chunks: Chunks) -> Value:
+    """The value that stands for these bytes. Its pieces are added to `chunks`."""
     type_name, data = serialised[0], bytes(serialised[1])
     if len(data) <= _INLINE_BYTES:
         return Value(type_name, data)
@@ -44,21 +44,21 @@ def cut(serialised: tuple[str, bytes], pieces: Pieces) -> Value:
     header, *parts = _parts(data, _MAX_DEPTH if type_name == "msgpack" else 0)
     level, height = list(_joined(parts)), 0
     while True:
-        digests = [_digest(piece, height) for piece in level]
-        pieces.update(zip(digests, level, strict=True))
+        digests = [_digest(chunk, height) for chunk in level]
+        chunks.update(zip(digests, level, strict=True))
         if len(digests) <= _LONGEST_RUN:
             return Value(type_name, header, b"".join(digests))
         level, height = list(_runs(digests)), height + 1
 
 
 def join(db: sqlite3.Connection, thread: str, value: Value) -> tuple[str, bytes]:
-    """What `cut` was given."""
+    """What `split` was given."""
     data = value.digests
     for height in range(data[0], -1, -1) if data else ():
         digests = _digests(data)
         found = _look_up(db, thread, digests, "data")
         if any(_digest(found.get(digest, b""), height) != digest for digest in digests):
-            raise Damage(f"part of thread {thread!r} is missing or altered")
+            raise CorruptStore(f"part of thread {thread!r} is missing or altered")
         data = b"".join([found[digest] for digest in digests])
     return value.type, value.head + data
 
@@ -68,9 +68,9 @@ def unstored(
     thread: str,
     values: Iterable[Value],
     at_hand: Mapping[bytes, bytes],
-) -> Pieces | None:
+) -> Chunks | None:
     """The pieces that the store lacks for these values, or None if one is not at hand either."""
-    lacking: Pieces = {}
+    lacking: Chunks = {}
     wanted = _named_by(values)
     while wanted:
         if db is not None:
@@ -147,8 +147,8 @@ def _runs(digests: list[bytes]) -> Iterator[bytes]:
             start = end
 
 
-def _digest(piece: bytes, height: int) -> bytes:
-    return height.to_bytes() + sha256(piece).digest()[1:_DIGEST_BYTES]
+def _digest(chunk: bytes, height: int) -> bytes:
+    return height.to_bytes() + sha256(chunk).digest()[1:_DIGEST_BYTES]
 
 
 def _digests(run: bytes) -> list[bytes]:
@@ -159,12 +159,12 @@ def _named_by(values: Iterable[Value]) -> set[bytes]:
     return {digest for value in values for digest in _digests(value.digests)}
 
 
-def _children(pieces: Pieces) -> set[bytes]:
-    return {child for digest, run in pieces.items() if digest[0] for child in _digests(run)}
+def _children(chunks: Chunks) -> set[bytes]:
+    return {child for digest, run in chunks.items() if digest[0] for child in _digests(run)}
 
 
-def _look_up(db: sqlite3.Connection, thread: str, digests: list[bytes], column: str) -> Pieces:
-    found: Pieces = {}
+def _look_up(db: sqlite3.Connection, thread: str, digests: list[bytes], column: str) -> Chunks:
+    found: Chunks = {}
     for start in range(0, len(digests), _LOOKUPS_AT_ONCE):
         some = digests[start : start + _LOOKUPS_AT_ONCE]
         some += some[:1] * (-len(some) % _USUAL_RUN)  # Few lengths, so few statements to prepare.

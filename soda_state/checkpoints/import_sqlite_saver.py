@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from soda_state.checkpoints.chunks import Pieces, cut
+from soda_state.checkpoints.chunks import Chunks, split
 from soda_state.checkpoints.sending import describe
 from soda_state.commands.threads import Checkpoint, SaveCheckpoints, Write
 from soda_state.errors import Rejected
@@ -25,7 +25,7 @@ _SECRET = re.compile(r"key|token|secret|passw|credential|auth(?!or($|s|_))", re.
 _fields = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
 
 
-class StockFile:
+class SqliteSaverFile:
     """One snapshot of the file, which is only read."""
 
     def __init__(self, path: Path) -> None:
@@ -49,22 +49,22 @@ class StockFile:
                 found.setdefault(thread, []).append((namespace, id))
         return found
 
-    def saves(self, thread: str, keys: list[Key]) -> Iterator[tuple[SaveCheckpoints, Pieces]]:
+    def saves(self, thread: str, keys: list[Key]) -> Iterator[tuple[SaveCheckpoints, Chunks]]:
         save, size = SaveCheckpoints(thread, follows="anything"), 0
-        pieces: Pieces = {}
+        chunks: Chunks = {}
         for count, key in enumerate(keys, 1):
             with self._explained(f" (checkpoint {key[1]} of thread {thread!r})"):
-                checkpoint = self._checkpoint(thread, key, pieces)
-                writes = self._writes(thread, key, pieces)
+                checkpoint = self._checkpoint(thread, key, chunks)
+                writes = self._writes(thread, key, chunks)
             save.checkpoints.append(checkpoint)
             save.writes += writes
             size += len(msgspec.msgpack.encode((checkpoint, writes)))
-            is_full = size + sum(map(len, pieces.values())) >= _BATCH_BYTES
+            is_full = size + sum(map(len, chunks.values())) >= _BATCH_BYTES
             if is_full or len(save.checkpoints) == _BATCH_CHECKPOINTS or count == len(keys):
-                yield save, pieces
-                save, size, pieces = SaveCheckpoints(thread, follows="anything"), 0, {}
+                yield save, chunks
+                save, size, chunks = SaveCheckpoints(thread, follows="anything"), 0, {}
 
-    def _checkpoint(self, thread: str, key: Key, pieces: Pieces) -> Checkpoint:
+    def _checkpoint(self, thread: str, key: Key, chunks: Chunks) -> Checkpoint:
         parent_id, type_name, data, stored = self._db.execute(
             "SELECT parent_checkpoint_id, type, checkpoint, metadata FROM checkpoints "
             "WHERE (thread_id, checkpoint_ns, checkpoint_id) = (?, ?, ?)",
@@ -72,21 +72,21 @@ class StockFile:
         ).fetchone()
         place, metadata = (*key, parent_id or None), self._without_secrets(stored)
         if type_name != "msgpack":  # Encrypted, say, so its channels cannot be told apart.
-            return describe(place, metadata, cut((type_name, data), pieces), {}, None)
+            return describe(place, metadata, split((type_name, data), chunks), {}, None)
         fields = _fields(data)
         values = _fields(fields["channel_values"]).items()
-        channels = {name: cut((type_name, bytes(value)), pieces) for name, value in values}
-        frame = cut((type_name, msgspec.msgpack.encode({**fields, "channel_values": {}})), pieces)
+        channels = {name: split((type_name, bytes(value)), chunks) for name, value in values}
+        frame = split((type_name, msgspec.msgpack.encode({**fields, "channel_values": {}})), chunks)
         return describe(place, metadata, frame, channels, _fields(fields["channel_versions"]))
 
-    def _writes(self, thread: str, key: Key, pieces: Pieces) -> list[Write]:
+    def _writes(self, thread: str, key: Key, chunks: Chunks) -> list[Write]:
         found = self._db.execute(
             f"SELECT task_id, {self._task_path}, idx, channel, type, value FROM writes "
             "WHERE (thread_id, checkpoint_ns, checkpoint_id) = (?, ?, ?)",
             (thread, *key),
         )
         return [
-            Write(*key, task_id, task_path, position, channel, cut((type_name, data), pieces))
+            Write(*key, task_id, task_path, position, channel, split((type_name, data), chunks))
             for task_id, task_path, position, channel, type_name, data in found
         ]
 

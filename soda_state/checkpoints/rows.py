@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from soda_state.checkpoints.store import Damage
+from soda_state.checkpoints.store import CorruptStore
 from soda_state.commands.threads import Content, SaveCheckpoints, Value
 
 DELTA_COUNTERS = "counters_since_delta_snapshot"  # The metadata that names each `DeltaChannel`.
@@ -16,7 +16,7 @@ DELTA_COUNTERS = "counters_since_delta_snapshot"  # The metadata that names each
 T = TypeVar("T")
 
 
-class Row(NamedTuple):
+class CheckpointRow(NamedTuple):
     seq: int
     thread: str
     namespace: str
@@ -38,13 +38,15 @@ class PendingWrite(NamedTuple):
     value: Value
 
 
-def select(db: sqlite3.Connection, clauses: str, *values: object) -> list[Row]:
+def select(db: sqlite3.Connection, clauses: str, *values: object) -> list[CheckpointRow]:
     columns = "seq, thread, namespace, id, parent_id, metadata, content"
     rows = db.execute(f"SELECT {columns} FROM checkpoints WHERE {clauses}", values)
-    return [Row(*row) for row in rows]
+    return [CheckpointRow(*row) for row in rows]
 
 
-def find(db: sqlite3.Connection, thread: str, namespace: str, id: str | None = None) -> Row | None:
+def find(
+    db: sqlite3.Connection, thread: str, namespace: str, id: str | None = None
+) -> CheckpointRow | None:
     """The checkpoint with this id, or else the one that arrived last."""
     place = "thread = ? AND namespace = ?"
     if id is None:
@@ -54,7 +56,7 @@ def find(db: sqlite3.Connection, thread: str, namespace: str, id: str | None = N
     return rows[0] if rows else None
 
 
-def writes_of(db: sqlite3.Connection, row: Row) -> list[PendingWrite]:
+def writes_of(db: sqlite3.Connection, row: CheckpointRow) -> list[PendingWrite]:
     """In the order in which LangGraph applies them."""
     found = db.execute(
         "SELECT task_id, channel, value FROM writes WHERE checkpoint = ? "
@@ -64,7 +66,7 @@ def writes_of(db: sqlite3.Connection, row: Row) -> list[PendingWrite]:
     return [PendingWrite(task, channel, _decode(value, Value)) for task, channel, value in found]
 
 
-def ancestors(db: sqlite3.Connection, row: Row) -> Iterator[Row]:
+def ancestors(db: sqlite3.Connection, row: CheckpointRow) -> Iterator[CheckpointRow]:
     """Nearest first."""
     seen = {row.id}
     while row.parent_id is not None and row.parent_id not in seen:
@@ -84,17 +86,17 @@ def values_in(save: SaveCheckpoints) -> list[Value]:
     return held + [write.value for write in save.writes]
 
 
-def mark_dead_end(db: sqlite3.Connection, thread: str, checkpoint_id: str) -> None:
+def add_tombstone(db: sqlite3.Connection, thread: str, checkpoint_id: str) -> None:
     """Note that a cleared thread's turn may still try to go on from here."""
-    db.execute("INSERT OR IGNORE INTO dead_ends VALUES (?, ?)", (_veiled(thread), checkpoint_id))
+    db.execute("INSERT OR IGNORE INTO dead_ends VALUES (?, ?)", (_hashed(thread), checkpoint_id))
 
 
-def has_dead_end(db: sqlite3.Connection, thread: str, checkpoint_id: str | None = None) -> bool:
+def has_tombstone(db: sqlite3.Connection, thread: str, checkpoint_id: str | None = None) -> bool:
     """Without an id: whether the thread was ever cleared."""
     found = db.execute(
         "SELECT 1 FROM dead_ends WHERE thread_digest = ? "
         "AND checkpoint_id = coalesce(?, checkpoint_id)",
-        (_veiled(thread), checkpoint_id),
+        (_hashed(thread), checkpoint_id),
     )
     return found.fetchone() is not None
 
@@ -103,10 +105,10 @@ def read_metadata(stored: str) -> dict[str, Any]:
     try:
         return dict(json.loads(stored))
     except (ValueError, TypeError) as error:
-        raise Damage("a checkpoint's metadata cannot be read") from error
+        raise CorruptStore("a checkpoint's metadata cannot be read") from error
 
 
-def _veiled(thread: str) -> bytes:
+def _hashed(thread: str) -> bytes:
     """A thread's id may name a person, so it does not outlive the thread."""
     return sha256(thread.encode()).digest()[:16]
 
@@ -115,4 +117,4 @@ def _decode(stored: bytes, shape: type[T]) -> T:
     try:
         return msgspec.msgpack.decode(stored, type=shape)
     except (ValueError, TypeError) as error:
-        raise Damage("a checkpoint cannot be read") from error
+        raise CorruptStore("a checkpoint cannot be read") from error

@@ -46,8 +46,8 @@ def refuse_remote() -> None:
         )
 
 
-def with_pieces(
-    db: sqlite3.Connection | None, command: SaveCheckpoints, at_hand: chunks.Pieces
+def with_chunks(
+    db: sqlite3.Connection | None, command: SaveCheckpoints, at_hand: chunks.Chunks
 ) -> SaveCheckpoints:
     """The command, with those pieces that it needs. If one is not at hand, the writer says so."""
     lacking = chunks.unstored(db, command.thread_id, values_in(command), at_hand)

@@ -57,7 +57,7 @@ _SCHEMA = f"""
 """
 
 
-class Damage(Exception):
+class CorruptStore(Exception):
     """SQLite can read the file, but what it holds is not what we stored."""
 
 
@@ -106,7 +106,7 @@ class Store:
     def explained(self) -> Iterator[None]:
         try:
             yield
-        except (sqlite3.Error, OSError, Damage) as error:
+        except (sqlite3.Error, OSError, CorruptStore) as error:
             raise self._explain(error) from error
 
     @contextmanager

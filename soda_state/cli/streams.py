@@ -35,12 +35,12 @@ def submit(actor: str | None) -> None:
 
 def _stream(actor: str | None, timeout: float, *, wait: bool) -> None:
     statuses: set[int] = set()
-    said: set[str] = set()
+    shown: set[str] = set()
     with session.open_client(actor, timeout) as client:
         for receipt in send_lines(client, sys.stdin.buffer, wait=wait):
             session.print_json(receipt)
             statuses.add(session.exit_status(receipt))
-            for warning in set(receipt.warnings) - said:
-                said.add(warning)
+            for warning in set(receipt.warnings) - shown:
+                shown.add(warning)
                 session.complain("warning", warning)
     sys.exit(min(statuses - {0}, default=0))

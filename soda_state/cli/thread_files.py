@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 from soda_state.checkpoints import rows
-from soda_state.checkpoints.import_sqlite_saver import Key, StockFile
-from soda_state.checkpoints.sending import Readers, with_pieces
+from soda_state.checkpoints.import_sqlite_saver import Key, SqliteSaverFile
+from soda_state.checkpoints.sending import Readers, with_chunks
 from soda_state.client.client import Client
 from soda_state.commands.base import Result
 from soda_state.errors import Rejected
@@ -29,13 +29,13 @@ def import_threads(
 ) -> tuple[Imported, list[str]]:
     """What was imported, and warnings. `progress` hears how many checkpoints are done, of all."""
     imported = Imported(0, 0, [])
-    with closing(StockFile(path)) as stock, closing(Readers(project)) as readers:
-        threads = stock.threads()
+    with closing(SqliteSaverFile(path)) as source, closing(Readers(project)) as readers:
+        threads = source.threads()
         done, total = 0, sum(map(len, threads.values()))
         for thread, keys in threads.items():
             count = 0
             try:
-                for sent in _send(client, readers, stock, thread, _new(readers, thread, keys)):
+                for sent in _send(client, readers, source, thread, _new(readers, thread, keys)):
                     count += sent
                     progress(done + count, total)
             except Rejected as error:
@@ -43,7 +43,7 @@ def import_threads(
             imported.threads += count > 0
             imported.checkpoints += count
             progress(done := done + len(keys), total)
-    names = ", ".join(sorted(stock.secrets))
+    names = ", ".join(sorted(source.secrets))
     return imported, [f"Metadata that may be secret was left out: {names}."] if names else []
 
 
@@ -63,11 +63,11 @@ def _new(readers: Readers, thread: str, keys: list[Key]) -> list[Key]:
 
 
 def _send(
-    client: Client, readers: Readers, stock: StockFile, thread: str, keys: list[Key]
+    client: Client, readers: Readers, source: SqliteSaverFile, thread: str, keys: list[Key]
 ) -> Iterator[int]:
-    for save, pieces in stock.saves(thread, keys):
+    for save, chunks in source.saves(thread, keys):
         with readers.snapshot() as db:
-            complete = with_pieces(db, save, pieces)
+            complete = with_chunks(db, save, chunks)
         if client.call(complete).refusal:
             raise Rejected("conflict", f"Thread {thread!r} was changed meanwhile. Import again.")
         yield len(save.checkpoints)

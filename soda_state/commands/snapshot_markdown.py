@@ -42,7 +42,7 @@ class _Part:
             shown = [*shown[: self.kept - tail], _GAP, *self.lines[len(self.lines) - tail :]]
         return "\n".join(["", f"## {self.title}", *shown, ""]) if self.kept else ""
 
-    def apology(self) -> str:
+    def omission_note(self) -> str:
         missing, unit = len(self.lines) - self.kept, " lines" * self.is_prose
         count = f"{missing} of {len(self.lines)}{unit}"
         return f"- {self.title}, {count}: `soda-state {self.command}`\n" if missing else ""
@@ -53,11 +53,11 @@ def render(snapshot: Snapshot, max_bytes: int) -> str:
     if not _fill(parts, max_bytes - _size(_TITLE + _LEFT_OUT + _WAS_CUT)):
         for part in parts:
             part.kept = 0
-        apologies = "".join(part.apology() for part in parts)
-        _fill(parts, max_bytes - _size(_TITLE + _LEFT_OUT + _WAS_CUT + apologies))
+        omission_notes = "".join(part.omission_note() for part in parts)
+        _fill(parts, max_bytes - _size(_TITLE + _LEFT_OUT + _WAS_CUT + omission_notes))
     body = "".join(part.text() for part in parts)
     was_cut = any(line.endswith(_CUT) and line != _GAP for line in body.split("\n"))
-    left_out = "".join(part.apology() for part in parts) + _WAS_CUT * was_cut
+    left_out = "".join(part.omission_note() for part in parts) + _WAS_CUT * was_cut
     return _TITLE + body + (left_out and _LEFT_OUT + left_out)
 
 
@@ -118,10 +118,10 @@ def _overview(snapshot: Snapshot) -> Iterator[str]:
 
 def _work_parts(work: WorkSection) -> Iterator[_Part]:
     waiting = {task.id for task in (*work.ready, *work.blocked)}
-    in_hand = [task for task in work.open if task.id not in waiting]
+    active = [task for task in work.open if task.id not in waiting]
     closed = sorted(work.closed, key=lambda task: task.closed_at or "", reverse=True)
     comments = [f"{_facts(c.task_id, c.author)}: {c.text}" for c in reversed(work.comments)]
-    yield _Part("Tasks in hand", _MAIN, "task state", list(map(_task, in_hand)))
+    yield _Part("Tasks in hand", _MAIN, "task state", list(map(_task, active)))
     yield _Part("Ready tasks", _MAIN, "task state", list(map(_task, work.ready)))
     yield _Part("Blocked tasks", _DETAIL, "task state", list(map(_task, work.blocked)))
     yield _Part("Last comments", _MAIN, "task state", list(map(_item, comments)))

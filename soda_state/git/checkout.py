@@ -75,7 +75,7 @@ class Checkout:
 
     def output_of(self, git: Finished, verb: str) -> bytes:
         if git.status != 0:
-            raise Failed("git_failed", f"`git {verb}` failed in {self.path}: {git.words}")
+            raise Failed("git_failed", f"`git {verb}` failed in {self.path}: {git.error_text}")
         return git.stdout
 
     def branch(self) -> str | None:

@@ -7,9 +7,9 @@ from pathlib import Path
 from soda_state.errors import Rejected
 from soda_state.git.checkout import Checkout, fields
 from soda_state.git.resolve_paths import current_folder, path_from
-from soda_state.git.status import Status, lineage
+from soda_state.git.status import Status, with_ancestors
 
-_WRITERS_OWN = (".soda-new", ".soda-unapplied")  # Left beside a file that the writer rewrites.
+_WRITER_TEMP_FILE = (".soda-new", ".soda-unapplied")  # Left beside a file that the writer rewrites.
 
 
 def select_all(checkout: Checkout, status: Status, tracker_files: Container[str]) -> set[str]:
@@ -25,19 +25,27 @@ def select_named(
         raise Rejected(
             "invalid", f"{named} is the tracker's. Commit it with `soda-state task commit`."
         )
-    selected = {path for path in status.uncommitted if not wanted.keys().isdisjoint(lineage(path))}
-    if unchanged := wanted.keys() - {folder for path in selected for folder in lineage(path)}:
+    selected = {
+        path for path in status.uncommitted if not wanted.keys().isdisjoint(with_ancestors(path))
+    }
+    if unchanged := wanted.keys() - {
+        folder for path in selected for folder in with_ancestors(path)
+    }:
         tracked = {
-            part for path in fields(checkout.read("ls-files", "-z")) for part in lineage(path)
+            part
+            for path in fields(checkout.read("ls-files", "-z"))
+            for part in with_ancestors(path)
         }
         if unknown := sorted(unchanged - tracked - {""}):
             raise _unknown(checkout, unknown[0], wanted[unknown[0]])
-    _warn_of_namesakes(checkout, wanted)
+    _warn_of_ambiguous_paths(checkout, wanted)
     return _committable(checkout, selected, tracker_files)
 
 
 def select_tracker_files(status: Status, tracker_files: Container[str]) -> set[str]:
-    return {p for p in status.uncommitted if p in tracker_files and not p.endswith(_WRITERS_OWN)}
+    return {
+        p for p in status.uncommitted if p in tracker_files and not p.endswith(_WRITER_TEMP_FILE)
+    }
 
 
 def _relative(checkout: Checkout, name: str) -> str:
@@ -63,7 +71,7 @@ def _unknown(checkout: Checkout, path: str, name: str) -> Rejected:
     return Rejected("not_found", f"There is no {name!r} in {checkout.path}. {hint}")
 
 
-def _warn_of_namesakes(checkout: Checkout, wanted: dict[str, str]) -> None:
+def _warn_of_ambiguous_paths(checkout: Checkout, wanted: dict[str, str]) -> None:
     here = current_folder(checkout)
     if here != checkout.path and any(
         path == name.rstrip("/") and os.path.lexists(here / name) for path, name in wanted.items()
@@ -78,4 +86,6 @@ def _committable(checkout: Checkout, paths: set[str], tracker_files: Container[s
     nested = {path for path in paths if path.endswith("/")}
     if nested:
         checkout.ctx.warn("A folder that is a repository or worktree of its own was left out.")
-    return {p for p in paths - nested if p not in tracker_files and not p.endswith(_WRITERS_OWN)}
+    return {
+        p for p in paths - nested if p not in tracker_files and not p.endswith(_WRITER_TEMP_FILE)
+    }

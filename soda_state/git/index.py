@@ -9,7 +9,7 @@ from pathlib import Path
 from soda_state.git import locks
 from soda_state.git.checkout import as_input, fields
 from soda_state.git.runner import GitRunner
-from soda_state.git.status import Change, Entry, parse_changes
+from soda_state.git.status import Change, TreeEntry, parse_changes
 from soda_state.system import faults, files
 
 
@@ -30,7 +30,7 @@ class PrivateIndex:
         raw = self.read("diff-index", "--cached", "-z", "--ignore-submodules=none", tree, "--")
         return parse_changes(raw)
 
-    def put(self, entries: Iterable[Entry]) -> None:
+    def put(self, entries: Iterable[TreeEntry]) -> None:
         """Add, replace or remove entries, whatever the files hold."""
         if lines := as_input(f"{entry.mode} {entry.object}\t{entry.path}" for entry in entries):
             self.run("update-index", "-z", "--index-info", stdin=lines)
@@ -73,7 +73,7 @@ class LockedIndex:
         private.refresh()
         self.install(private)
 
-    def matching(self, entries: Iterable[Entry]) -> set[str]:
+    def matching(self, entries: Iterable[TreeEntry]) -> set[str]:
         """The paths whose files hold just what these entries say."""
         wanted, private = [entry for entry in entries if entry.is_file], self.empty()
         if not wanted:

@@ -28,14 +28,14 @@ Locks = Mapping[Path, str | None]
 
 SETTLE_SECONDS = 0.5
 _OVERRUN_SECONDS = 5  # How long a git that is being stopped may outlast its deadline.
-_REF_NOTE, _INDEX_NOTE = "git-ref-locks", "git-index-lock"
+_REF_LOCK_RECORD, _INDEX_NOTE = "git-ref-locks", "git-index-lock"
 
 # Empties the note if git ends by itself, even when the writer is no longer there to see it. If git
 # is killed (129 is its own status for bad usage), its hooks go with it.
 _WATCH = 'trap : TERM; "$@"; status=$?; [ $status -le 129 ] || kill -KILL 0; : > "$0"; exit $status'
 
 
-class _RefNote(msgspec.Struct):
+class _RefLockRecord(msgspec.Struct):
     deadline: float
     locks: dict[bytes, bytes | None]
 
@@ -88,24 +88,27 @@ def watch(argv: Sequence[str], locks: Locks, project: Project, timeout_seconds: 
         os.fsencode(lock): None if line is None else os.fsencode(f"{line}\n")
         for lock, line in locks.items()
     }
-    note, deadline = project.runtime / _REF_NOTE, time.time() + timeout_seconds + _OVERRUN_SECONDS
-    files.replace(note, msgspec.msgpack.encode(_RefNote(deadline, expected)))
+    note, deadline = (
+        project.runtime / _REF_LOCK_RECORD,
+        time.time() + timeout_seconds + _OVERRUN_SECONDS,
+    )
+    files.replace(note, msgspec.msgpack.encode(_RefLockRecord(deadline, expected)))
     return ["/bin/sh", "-c", _WATCH, str(note), *argv]
 
 
 def clear_ref_locks(project: Project) -> None:
     """Remove what a killed git left. Call it only while no child of ours runs."""
-    note = project.runtime / _REF_NOTE
+    note = project.runtime / _REF_LOCK_RECORD
     if content := files.read(note):
-        noted = msgspec.msgpack.decode(content, type=_RefNote)
-        if suspects := _suspects(noted):
+        noted = msgspec.msgpack.decode(content, type=_RefLockRecord)
+        if candidates := _stale_candidates(noted):
             time.sleep(SETTLE_SECONDS)
-            for lock, _, _ in suspects & _suspects(noted):
+            for lock, _, _ in candidates & _stale_candidates(noted):
                 lock.unlink(missing_ok=True)
     note.unlink(missing_ok=True)
 
 
-def _suspects(note: _RefNote) -> set[tuple[Path, int, int]]:
+def _stale_candidates(note: _RefLockRecord) -> set[tuple[Path, int, int]]:
     found = set()
     for name, line in note.locks.items():
         lock = Path(os.fsdecode(name))

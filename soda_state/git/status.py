@@ -7,7 +7,7 @@ from soda_state.git.checkout import Checkout, fields
 NO_FILE, LINK, SUBMODULE = "000000", "120000", "160000"
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     """A path as a tree or an index has it. One that it lacks has the mode `NO_FILE`."""
 
     mode: str
@@ -20,8 +20,8 @@ class Entry(NamedTuple):
 
 
 class Change(NamedTuple):
-    old: Entry
-    new: Entry
+    old: TreeEntry
+    new: TreeEntry
 
     @property
     def path(self) -> str:
@@ -33,9 +33,9 @@ class Status(NamedTuple):
 
     branch: str | None
     head: str | None
-    staged: dict[str, Entry]
+    staged: dict[str, TreeEntry]
     unstaged: list[str]
-    missing: dict[str, Entry]  # Those of `unstaged` that were deleted.
+    missing: dict[str, TreeEntry]  # Those of `unstaged` that were deleted.
     conflicted: list[str]
     untracked: list[str]
     ignored: list[str]
@@ -58,11 +58,11 @@ def read_status(checkout: Checkout, *options: str) -> Status:
         elif kind == "1":
             flags, _, _, mode, _, _, staged_object, path = rest.split(" ", 7)
             if flags[0] != ".":
-                status.staged[path] = Entry(mode, staged_object, path)
+                status.staged[path] = TreeEntry(mode, staged_object, path)
             if flags[1] != ".":
                 status.unstaged.append(path)
             if flags[1] == "D":
-                status.missing[path] = Entry(NO_FILE, staged_object, path)
+                status.missing[path] = TreeEntry(NO_FILE, staged_object, path)
         elif kind == "u":
             path = rest.split(" ", 9)[-1]
             status.conflicted.append(path)
@@ -85,11 +85,11 @@ def parse_changes(raw_diff: bytes) -> list[Change]:
     records, changes = iter(fields(raw_diff)), []
     for record, path in zip(records, records, strict=True):
         old_mode, new_mode, old, new, _ = record.removeprefix(":").split(" ")
-        changes.append(Change(Entry(old_mode, old, path), Entry(new_mode, new, path)))
+        changes.append(Change(TreeEntry(old_mode, old, path), TreeEntry(new_mode, new, path)))
     return changes
 
 
-def lineage(path: str) -> list[str]:
+def with_ancestors(path: str) -> list[str]:
     """A path and every folder that holds it, up to the top, which is the empty string."""
     parts = path.rstrip("/").split("/")
     return ["/".join(parts[:length]) for length in range(len(parts) + 1)]

@@ -85,12 +85,12 @@ def plan(checkout: Checkout, status: Status, live: list[Change], policy: Policy)
     return TaskEffects(live, _digests(checkout.ctx))
 
 
-def settle(runner: GitRunner, effects: TaskEffects) -> list[str]:
+def apply_effects(runner: GitRunner, effects: TaskEffects) -> list[str]:
     """Bring the live files up to date, and give the tasks that changed. It is safe to repeat."""
     if not effects.incoming:
         return []
     for change in effects.incoming:
-        _take_in(runner, change)
+        _update_live_file(runner, change)
     with locked_index(runner) as index:
         index.catch_up(())  # Trace's reader asks the index whether a short file came from git.
     select.backend(runner.ctx).after_git(runner.ctx)
@@ -98,17 +98,17 @@ def settle(runner: GitRunner, effects: TaskEffects) -> list[str]:
     return sorted(id for id in {*before, *after} if before.get(id) != after.get(id))
 
 
-def _take_in(checkout: Checkout, change: Change) -> None:
+def _update_live_file(checkout: Checkout, change: Change) -> None:
     path = checkout.path / change.path
     base, theirs = (checkout.content_of(e.path, e.object) if e.is_file else None for e in change)
     live = files.read(path)
     if live in (base, theirs):
-        combined, clashes = theirs, False
+        combined, conflicts = theirs, False
     elif path.suffix == ".jsonl" and live is not None:
-        combined, clashes = merge_jsonl(base or b"", live, theirs or b"")
+        combined, conflicts = merge_jsonl(base or b"", live, theirs or b"")
     else:
-        combined, clashes = live, True
-    if clashes:
+        combined, conflicts = live, True
+    if conflicts:
         checkout.ctx.warn(
             "A commit and uncommitted work changed the same part of the tracker's files. The live "
             "version of that part was kept; `git diff` shows the other."
@@ -129,12 +129,12 @@ def _take_in(checkout: Checkout, change: Change) -> None:
 
 def _digests(ctx: QueryContext) -> dict[str, bytes]:
     try:
-        board = select.read_view(ctx)
+        view = select.read_view(ctx)
     except Failed as error:  # A move may be just what mends the files.
         ctx.warn(f"The tasks cannot be read, so changed_tasks is not to be relied on: {error}")
         return {}
     digests = {}
-    for id, task in board.tasks().items():
-        content = msgspec.msgpack.encode([task, board.comments(id), sorted(board.links(id))])
+    for id, task in view.tasks().items():
+        content = msgspec.msgpack.encode([task, view.comments(id), sorted(view.links(id))])
         digests[id] = blake2b(content, digest_size=8).digest()
     return digests

@@ -19,8 +19,8 @@ from soda_state.git.status import (
     NO_FILE,
     SUBMODULE,
     Change,
-    Entry,
     Status,
+    TreeEntry,
     changes_between,
     read_status,
 )
@@ -54,15 +54,16 @@ def prepare(index: LockedIndex, new: str, policy: Policy) -> tuple[Move, Private
         private.put(alone)
     private.refresh()
     # Git knows of more, such as edits to a file that it was told to assume unchanged.
-    trial = runner.attempt("read-tree", "-m", "-u", "--dry-run", source, new, env=private.env)
-    if trial.status != 0:
+    dry_run = runner.attempt("read-tree", "-m", "-u", "--dry-run", source, new, env=private.env)
+    if dry_run.status != 0:
         raise Rejected(
-            "uncommitted_work", f"Work in {runner.path} is in the way. Commit it. {trial.words}"
+            "uncommitted_work",
+            f"Work in {runner.path} is in the way. Commit it. {dry_run.error_text}",
         )
     return Move(status.head, new, source, tasks), private
 
 
-def carry_out(
+def apply(
     index: LockedIndex,
     move: Move,
     private: PrivateIndex,
@@ -129,7 +130,7 @@ def remove_written(index: LockedIndex, changes: list[Change]) -> None:
     faults.point("git.files_removed")
 
 
-def _is_torn(checkout: Checkout, *versions: Entry) -> bool:
+def _is_torn(checkout: Checkout, *versions: TreeEntry) -> bool:
     """Whether the file holds the start of one of these versions, and so nothing of anyone's own."""
     file = checkout.path / versions[0].path
     if file.is_symlink():
@@ -155,7 +156,7 @@ def _refuse_overwriting(
     at_risk = {*status.conflicted, *(change.path for change in moving if change.path in edited)}
     for change in moving:
         if change.old.mode in (NO_FILE, SUBMODULE) and change.new.mode != NO_FILE:
-            at_risk.update(set(_occupants(checkout.path, change.new)) - tracked)
+            at_risk.update(set(_files_in_the_way(checkout.path, change.new)) - tracked)
     if at_risk:
         names, details = refusal_over(at_risk)
         raise Rejected(
@@ -166,7 +167,7 @@ def _refuse_overwriting(
         )
 
 
-def _occupants(top: Path, entry: Entry) -> Iterator[str]:
+def _files_in_the_way(top: Path, entry: TreeEntry) -> Iterator[str]:
     """The files that git would remove to make room. It asks nobody before it does ignored ones."""
     for place in (*reversed(Path(entry.path).parents[:-1]), Path(entry.path)):
         if (top / place).is_symlink() or (top / place).is_file():

@@ -64,7 +64,7 @@ def set_tracker_mode(command: SetTrackerMode, ctx: CommandContext) -> SyncReport
             f"git rm --cached --ignore-unmatch '{NAME}/issues/*.md' '{NAME}/specs/*.md'"
         )
     if report.mode != command.mode:
-        tracker.draft.switch_mode(command.mode)
+        tracker.staged.switch_mode(command.mode)
     report.mode = command.mode
     return report
 

@@ -65,20 +65,20 @@ def comment_on_spec(command: CommentOnSpec, ctx: CommandContext) -> Comment:
     tracker = open_tracker(ctx)
     _find(tracker.graph, command.spec_id)
     if command.task_id:
-        find_task(tracker.board(), command.task_id)
+        find_task(tracker.view(), command.task_id)
     return tracker.comment(command.spec_id, command.text, command.task_id)
 
 
 @handles(ShowSpec)
 def show_spec(query: ShowSpec, ctx: QueryContext) -> SpecDetails:
     require_embedded(ctx)
-    board = read_view(ctx)
-    spec = _find(board.graph, query.spec_id)
+    view = read_view(ctx)
+    spec = _find(view.graph, query.spec_id)
     return SpecDetails(
-        **msgspec.structs.asdict(_describe(board.graph, spec)),
-        children=[_describe(board.graph, child) for child in board.graph.children(spec)],
-        links=[TaskLink(*link) for link in board.links(spec.id)],
-        comments=list(board.comments(spec.id)),
+        **msgspec.structs.asdict(_describe(view.graph, spec)),
+        children=[_describe(view.graph, child) for child in view.graph.children(spec)],
+        links=[TaskLink(*link) for link in view.links(spec.id)],
+        comments=list(view.comments(spec.id)),
     )
 
 

@@ -31,7 +31,7 @@ DEFAULT_KINDS = (
     "input.consume",
 )
 # Checked all the same, and an error names the limit, but not worth their room.
-_UNSAID = {"long", "pattern", "minLength", "maxLength"}
+_OMITTED_KEYWORDS = {"long", "pattern", "minLength", "maxLength"}
 _UNREACHABLE = 10**9
 
 
@@ -95,4 +95,4 @@ def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, A
         schema.pop("default", None)
     if schema.get("maximum", 0) >= _UNREACHABLE:
         del schema["maximum"]
-    return {key: value for key, value in schema.items() if key not in _UNSAID}
+    return {key: value for key, value in schema.items() if key not in _OMITTED_KEYWORDS}

@@ -15,7 +15,7 @@ from soda_state.system import files, sqlite
 T = TypeVar("T")
 
 FORMAT = 1  # Raise it with any change to the tables, or to how text is prepared for them.
-LOCK_PATIENCE_SECONDS = 120.0
+LOCK_TIMEOUT_SECONDS = 120.0
 _SEARCHED = "context, summary, body"
 
 
@@ -60,11 +60,11 @@ class Index:
         row = self.db.execute(select, (source,)).fetchone()
         return Document(*row) if row else None
 
-    def bookmark(self, name: str) -> str | None:
+    def position(self, name: str) -> str | None:
         row = self.db.execute("SELECT value FROM bookmarks WHERE name = ?", (name,)).fetchone()
         return row[0] if row else None
 
-    def set_bookmark(self, name: str, value: str) -> None:
+    def set_position(self, name: str, value: str) -> None:
         self.db.execute("REPLACE INTO bookmarks VALUES (?, ?)", (name, value))
 
 
@@ -93,7 +93,7 @@ def with_index(project: Project, work: Callable[[Index], T]) -> T:
 
 
 def _acquire(lock: files.FileLock, path: Path) -> None:
-    deadline = time.monotonic() + LOCK_PATIENCE_SECONDS
+    deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
     while not lock.acquire(wait=False):
         if time.monotonic() > deadline:
             raise Failed("locked", f"Another search holds {path}, perhaps to build it. Try again.")

@@ -35,16 +35,16 @@ def refresh(index: Index, ctx: QueryContext) -> None:
 
 def _follow_edits(index: Index, ctx: QueryContext) -> None:
     log = "SELECT seq, source, id, edited_at FROM search_edits"
-    if bookmark := index.bookmark("edits"):
-        entries = list(_read(ctx, f"{log} WHERE seq >= ? ORDER BY seq", json.loads(bookmark)[0]))
-        if not entries or json.dumps(entries[0]) != bookmark:
+    if position := index.position("edits"):
+        entries = list(_read(ctx, f"{log} WHERE seq >= ? ORDER BY seq", json.loads(position)[0]))
+        if not entries or json.dumps(entries[0]) != position:
             raise Outdated  # It is another database, or the log has been trimmed past our place.
     else:
         entries = list(_read(ctx, f"{log} ORDER BY seq DESC LIMIT 1"))
     for source in _TABLES:
         _replace(index, ctx, source, [id for _, edited, id, _ in entries[1:] if edited == source])
-    if entries and json.dumps(entries[-1]) != bookmark:
-        index.set_bookmark("edits", json.dumps(entries[-1]))
+    if entries and json.dumps(entries[-1]) != position:
+        index.set_position("edits", json.dumps(entries[-1]))
 
 
 def _replace(index: Index, ctx: QueryContext, source: str, edited: list[int]) -> None:
@@ -62,13 +62,13 @@ def _replace(index: Index, ctx: QueryContext, source: str, edited: list[int]) ->
 def _follow_memory(index: Index, ctx: QueryContext) -> None:
     content = files.read(ctx.project.memory) or b""
     version = sha256(content).hexdigest()
-    if index.bookmark("memory") != version:
+    if index.position("memory") != version:
         index.remove("source = 'memory'")
         index.add(
             Document("memory", line, None, None, heading, text, "")
             for line, heading, text in notes(indexable(files.decode(content, "replace")))
         )
-        index.set_bookmark("memory", version)
+        index.set_position("memory", version)
 
 
 def _add_new(index: Index, ctx: QueryContext, source: str) -> int:

@@ -64,7 +64,7 @@ def notes(markdown: str) -> Iterator[tuple[int, str, str]]:
     heading, start = "", 1
     lines = [*markdown.split("\n"), ""]
     for number, line in enumerate(lines[:-1], 1):
-        if line.strip() and _runs_on(line, lines[number]):
+        if line.strip() and _continues_note(line, lines[number]):
             continue
         text = "\n".join(lines[start - 1 : number])
         is_heading = re.match(r"#+\s", text)
@@ -77,7 +77,7 @@ def _phrase(term: str) -> str:
     return '"' + indexable(term.strip('"')) + ('"*' if term.endswith("*") else '"')
 
 
-def _runs_on(line: str, following: str) -> bool:
+def _continues_note(line: str, following: str) -> bool:
     """`memory.append` leaves no blank line between notes, so a line is one unless it wraps."""
     if not following.strip() or _STARTS_A_BLOCK.match(following) or line.startswith("#"):
         return False

@@ -41,11 +41,11 @@ GIT_LOCAL_VARIABLES = frozenset(
 _REMOTE_VARIABLES = {"SODA_BROKER_URL", "SODA_PROJECT", "SODA_WEB_INPUT_TOKEN", "SODA_WEB_TOKEN"}
 _WITHHELD = GIT_LOCAL_VARIABLES | _REMOTE_VARIABLES
 _GRACE_SECONDS = 2.0  # Between SIGTERM, on which git removes its locks, and SIGKILL.
-_DYING_SECONDS = 30.0  # After SIGKILL, only a stalled disk keeps a process alive.
+_KILL_TIMEOUT_SECONDS = 30.0  # After SIGKILL, only a stalled disk keeps a process alive.
 _HAS_PROC = os.path.exists("/proc/self/stat")
 
 # The child notes its own id before it does anything, so that none can run unrecorded.
-_NOTE_OWN_ID = ("/bin/sh", "-c", 'echo $$ >> "$0" && exec "$@"')
+_RECORD_OWN_PID = ("/bin/sh", "-c", 'echo $$ >> "$0" && exec "$@"')
 
 
 class Finished(NamedTuple):
@@ -54,7 +54,7 @@ class Finished(NamedTuple):
     stderr: bytes
 
     @property
-    def words(self) -> str:
+    def error_text(self) -> str:
         """What the program said, for an error message."""
         return (self.stdout + self.stderr).decode(errors="replace").strip()[-4000:]
 
@@ -86,7 +86,7 @@ def run(
         feed.seek(0)
         try:
             child = subprocess.Popen(
-                [*_NOTE_OWN_ID, str(record), *argv] if record else argv,
+                [*_RECORD_OWN_PID, str(record), *argv] if record else argv,
                 cwd=cwd,
                 env=environment,
                 stdin=feed,
@@ -186,7 +186,7 @@ def _end_group(group: int, is_over: Callable[[], bool]) -> None:
 def _kill_group(group: int) -> None:
     """A killed process still finishes its system call, which may be the one that takes a lock."""
     _signal(-group, signal.SIGKILL)
-    _poll(lambda: not _has_members(group), _DYING_SECONDS)
+    _poll(lambda: not _has_members(group), _KILL_TIMEOUT_SECONDS)
 
 
 def _is_running(pid: int) -> bool:

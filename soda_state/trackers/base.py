@@ -81,7 +81,7 @@ class Tracker(Protocol):
     A handler that is run again after a crash makes the same calls in the same order.
     """
 
-    def board(self) -> TaskView:
+    def view(self) -> TaskView:
         """The tasks as they stand, with this command's writes so far."""
 
     def create(self, task: NewTask) -> str:
@@ -102,8 +102,8 @@ class Stepwise(ABC):
     """A tracker whose writes take effect one by one, and not together with the receipt."""
 
     @abstractmethod
-    def decide(self, shape: type[T], judge: Callable[[TaskView], T]) -> T:
-        """What `judge` makes of the board, or made of it in an earlier attempt at this command."""
+    def decide(self, shape: type[T], decision: Callable[[TaskView], T]) -> T:
+        """The result of `decision` on the tasks, reused from an earlier attempt if there is one."""
 
     @abstractmethod
     def finish(self) -> None:

@@ -7,15 +7,15 @@ from soda_state.errors import Rejected
 from soda_state.trackers.base import TaskView
 
 
-def find_task(board: TaskView, task_id: str) -> Task:
-    if task := board.task(task_id):
+def find_task(view: TaskView, task_id: str) -> Task:
+    if task := view.task(task_id):
         return task
     raise Rejected(
         "not_found", f"There is no task {task_id!r:.100}. `soda-state task list` shows them."
     )
 
 
-def walk(board: TaskView, tops: Iterable[str]) -> Iterator[tuple[int, str]]:
+def walk(view: TaskView, tops: Iterable[str]) -> Iterator[tuple[int, str]]:
     """Each task with its depth, once, followed by those under it."""
     seen = set()
     for top in tops:
@@ -25,23 +25,23 @@ def walk(board: TaskView, tops: Iterable[str]) -> Iterator[tuple[int, str]]:
             if task_id not in seen:
                 seen.add(task_id)
                 yield depth, task_id
-                stack += [(depth + 1, child) for child in reversed(board.children(task_id))]
+                stack += [(depth + 1, child) for child in reversed(view.children(task_id))]
 
 
-def under(board: TaskView, root: str | None) -> list[Task]:
+def under(view: TaskView, root: str | None) -> list[Task]:
     """The tasks below `root`, or all of them, most urgent first and then oldest first."""
-    tasks: Iterable[Task] = board.tasks().values()
+    tasks: Iterable[Task] = view.tasks().values()
     if root is not None:
-        below = {task_id for depth, task_id in walk(board, [find_task(board, root).id]) if depth}
+        below = {task_id for depth, task_id in walk(view, [find_task(view, root).id]) if depth}
         tasks = (task for task in tasks if task.id in below)
     return sorted(tasks, key=lambda task: task.priority)
 
 
-def unclosed_children(board: TaskView, task_id: str) -> list[str]:
-    return [id for id in board.children(task_id) if find_task(board, id).status != "closed"]
+def unclosed_children(view: TaskView, task_id: str) -> list[str]:
+    return [id for id in view.children(task_id) if find_task(view, id).status != "closed"]
 
 
-def refuse_cycle(board: TaskView, waiter: str, awaited: str) -> None:
+def refuse_cycle(view: TaskView, waiter: str, awaited: str) -> None:
     """Reject making `waiter` wait for `awaited`, if neither could then ever be done.
 
     A parent waits for its children, so that a cycle may run through both kinds of link.
@@ -50,7 +50,7 @@ def refuse_cycle(board: TaskView, waiter: str, awaited: str) -> None:
     stack = [awaited]
     while stack and waiter not in reached_from:
         here = stack.pop()
-        for there in (*board.waits_for(here), *board.children(here)):
+        for there in (*view.waits_for(here), *view.children(here)):
             if there not in reached_from:
                 reached_from[there] = here
                 stack.append(there)

@@ -16,11 +16,11 @@ from soda_state.project.folder import Project
 from soda_state.system import files
 
 ACTOR = "watcher"
-LOOK_SECONDS = 2.0
+POLL_SECONDS = 2.0
 QUIET_MS = 250  # A burst of edits is one sync. An idle watcher also wakes this often.
 
 # While one of these exists, git is partway through changing the files.
-_GIT_AT_WORK = ("index.lock", "MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
+_GIT_IN_PROGRESS = ("index.lock", "MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
 
 
 @contextmanager
@@ -41,7 +41,7 @@ class _Watcher(threading.Thread):
         self._project, self._log = project, log
 
     def run(self) -> None:
-        told = None
+        logged = None
         while not self.stopping.is_set():
             try:
                 folder = self._folder()
@@ -50,10 +50,10 @@ class _Watcher(threading.Thread):
                     continue
             except Exception as error:
                 reason = explain(error, self._project).message
-                if reason != told:
+                if reason != logged:
                     self._log.warning("watcher.paused", project=self._project.id, reason=reason)
-                told = reason
-            self.stopping.wait(LOOK_SECONDS)
+                logged = reason
+            self.stopping.wait(POLL_SECONDS)
 
     def _folder(self) -> Path | None:
         roots = self._project.roots()
@@ -74,25 +74,25 @@ class _Watcher(threading.Thread):
         """Until we are stopped, or a folder comes, goes or moves."""
         import watchfiles
 
-        from soda_state.trackers.sudocode.change_detection import Changes
+        from soda_state.trackers.sudocode.change_detection import ChangeDetector
 
         # Not recursively: Sudocode keeps whole worktrees in there.
         places = (folder, folder / "issues", folder / "specs")
         inodes = [files.inode(place) for place in places]
-        changes, has_started = Changes(folder.parent), False
+        changes, has_started = ChangeDetector(folder.parent), False
         for events in watchfiles.watch(
             *filter(Path.is_dir, places),
             recursive=False,
             watch_filter=None,
             step=QUIET_MS,
             stop_event=self.stopping,
-            rust_timeout=int(LOOK_SECONDS * 1000),
+            rust_timeout=int(POLL_SECONDS * 1000),
             yield_on_timeout=True,
         ):
             if [files.inode(place) for place in places] != inodes or self._folder() != folder:
                 return
             changes.note(Path(path) for _, path in events)
-            if changes.are_pending and not _is_git_at_work(folder.parent):
+            if changes.are_pending and not _is_git_in_progress(folder.parent):
                 if not self._is_in_use(folder):
                     return
                 with closing(Reader(self._project.database)) as reader:
@@ -108,6 +108,6 @@ class _Watcher(threading.Thread):
             client.send(SyncTracker(quick=True), wait=False).raise_for_error()
 
 
-def _is_git_at_work(root: Path) -> bool:
+def _is_git_in_progress(root: Path) -> bool:
     git_folder = locate(root).git_folder
-    return git_folder is not None and any((git_folder / name).exists() for name in _GIT_AT_WORK)
+    return git_folder is not None and any((git_folder / name).exists() for name in _GIT_IN_PROGRESS)

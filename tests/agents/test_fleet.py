@@ -23,7 +23,7 @@ from tests.support import ROOT, git, wait_until
 from tests.tasks.fixtures import tracker  # noqa: F401
 
 AGENTS = [f"agent-{number}" for number in range(8)]
-DOOMED = AGENTS[0]
+KILLED = AGENTS[0]
 
 
 def plan(soda, count):
@@ -42,7 +42,7 @@ def plan(soda, count):
 
 def launch(name, soda, start):
     return start(
-        *["doomed"] * (name == DOOMED),
+        *["doomed"] * (name == KILLED),
         argv=[sys.executable, "-m", "tests.agents.fleet_agent"],
         cwd=soda.call(AddWorktree(name)).path,
         env={"SODA_ACTOR": name, "PYTHONPATH": str(ROOT), "PYTHONWARNINGS": "ignore"},
@@ -70,19 +70,19 @@ def test_a_fleet_finishes_a_milestone_though_an_agent_and_the_writer_die(
     repo,
 ):
     ids = plan(client, 40 if tracker == "embedded" else 16)
-    doomed = launch(DOOMED, client, start)
+    victim = launch(KILLED, client, start)
     wait_until(lambda: client.call(ListOutputs()).outputs, "the doomed agent's commit")
     agents = [launch(name, client, start) for name in AGENTS[1:]]
 
     wait_for_closes(2, client, agents)
-    assert doomed.kill() == -signal.SIGKILL
+    assert victim.kill() == -signal.SIGKILL
     wait_for_closes(len(ids) // 3, client, agents)
     assert worker.kill() == -signal.SIGKILL
     start("worker")
     wait_for_closes(len(ids), client, agents)
     assert [agent.join() for agent in agents] == [0] * 7
 
-    client.call(MergeBranch(DOOMED))  # It died between its commit and its merge.
+    client.call(MergeBranch(KILLED))  # It died between its commit and its merge.
     for name in AGENTS:
         client.call(RemoveWorktree(name))
         client.call(DeleteBranch(name))
@@ -93,7 +93,7 @@ def test_a_fleet_finishes_a_milestone_though_an_agent_and_the_writer_die(
     assert (work.open, sorted(task.id for task in work.closed)) == ([], sorted(ids))
     assert [entry.status for entry in closes] == ["applied"] * len(ids)
     assert sorted(c.task_id for c in work.comments if "Done by" in c.text) == sorted(ids)
-    assert len({entry.actor for entry in closes} - {DOOMED}) > 1
+    assert len({entry.actor for entry in closes} - {KILLED}) > 1
 
     commits = [output.summary for output in client.call(ListOutputs()).outputs]
     landed = git(repo, "log", "--format=%H", "--grep=^Do part-", "milestone").split()

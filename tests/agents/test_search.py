@@ -248,7 +248,7 @@ soda_state.Client.open().call(soda_state.commands.SearchProject("apple"))
 
 
 def test_the_wait_for_another_searcher_is_bounded(soda, project, monkeypatch):
-    monkeypatch.setattr(index, "LOCK_PATIENCE_SECONDS", 0)
+    monkeypatch.setattr(index, "LOCK_TIMEOUT_SECONDS", 0)
     with closing(FileLock(project.runtime / "search.lock")) as lock, lock, refused("locked"):
         found(soda, "apple")
 

@@ -159,8 +159,8 @@ def test_in_a_clash_the_newer_wins_and_the_loser_is_kept(soda, folder, age, kept
     edit(page, "title: Title", "title: Typed")
     soda.call(UpdateTask(id, title="Sent"))
     os.utime(page, (time.time() - age,) * 2)
-    (clash,) = sync(soda).clashes
-    assert (clash.field, clash.kept, clash.lost, show(soda, id).title) == (
+    (conflict,) = sync(soda).clashes
+    assert (conflict.field, conflict.kept, conflict.lost, show(soda, id).title) == (
         "title",
         kept,
         lost,
@@ -175,7 +175,7 @@ def test_a_page_from_the_same_second_does_not_overrule_sudocodes_line(soda, fold
     write(folder / "issues.jsonl", jsonl(issue("i-a", updated_at="2026-01-01 00:00:00")))
     stale = write(folder / "issues/i-a.md", "---\nid: i-a\nstatus: blocked\n---\n")
     os.utime(stale, (datetime(2026, 1, 1, tzinfo=UTC).timestamp() + 0.5,) * 2)
-    assert [clash.lost for clash in sync(soda).clashes] == ["blocked"]
+    assert [conflict.lost for conflict in sync(soda).clashes] == ["blocked"]
 
 
 def test_an_edit_made_while_we_write_undoes_nothing_of_ours(soda, folder, monkeypatch):

@@ -4,7 +4,7 @@ from contextlib import closing
 from pathlib import Path
 
 from soda_state.contrib.demo import show
-from soda_state.contrib.demo.tally import tally
+from soda_state.contrib.demo.counts import count_results
 from tests.support import cli
 
 
@@ -19,5 +19,5 @@ def test_the_demo_loses_nothing_and_would_notice(tmp_path, soda_home):
     (state,) = (home / "projects").iterdir()
     with closing(sqlite3.connect(state / "soda.db")) as db, db:
         db.execute("DELETE FROM agent_outputs WHERE id = 1")
-    counts = tally(repo, state, len(show.TASKS), len(show.INPUTS))
+    counts = count_results(repo, state, len(show.TASKS), len(show.INPUTS))
     assert [count.what for count in counts if count.found != count.expected] == ["outputs recorded"]

@@ -297,7 +297,7 @@ def test_deep_trees_and_cycles_are_read_whole_without_trc(soda, file, monkeypatc
 
 def test_a_read_does_not_pass_a_held_lock(soda, new, soda_home, monkeypatch):
     new()
-    monkeypatch.setattr("soda_state.trackers.trace.paths.LOCK_PATIENCE_SECONDS", 0.02)
+    monkeypatch.setattr("soda_state.trackers.trace.paths.LOCK_TIMEOUT_SECONDS", 0.02)
     with closing(FileLock(soda_home / "trace" / ".lock")) as lock:
         with lock, refused("locked", "Trace's lock"):
             soda.call(ListTasks())

@@ -25,7 +25,7 @@ def children_lack_langgraph(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def stock(repo):
+def sqlite_saver(repo):
     with SqliteSaver.from_conn_string(str(repo / "stock.sqlite")) as saver:
         yield saver
 
@@ -69,16 +69,16 @@ def test_any_state_can_be_shown(saver, soda):
         PruneThreads()
 
 
-def test_imported_threads_are_the_same_and_go_on(stock, saver, repo, soda_home):
+def test_imported_threads_are_the_same_and_go_on(sqlite_saver, saver, repo, soda_home):
     def graph_on(saver):
         return chain(saver, echo, chain(None, approve))
 
     for turn in range(36):
-        say(chain(stock, echo), f"turn {turn} " * 50, on("long"))
-    say(graph_on(stock), "hi", on(api_key="sk-hush", author="Ada"))
+        say(chain(sqlite_saver, echo), f"turn {turn} " * 50, on("long"))
+    say(graph_on(sqlite_saver), "hi", on(api_key="sk-hush", author="Ada"))
     for note in "abcd":
-        note_taker(stock).invoke({"notes": [note]}, on("notes"))
-    expected = list(stock.list(None))
+        note_taker(sqlite_saver).invoke({"notes": [note]}, on("notes"))
+    expected = list(sqlite_saver.list(None))
     for step in expected:
         step.metadata.pop("api_key", None)
 
@@ -96,15 +96,15 @@ def test_imported_threads_are_the_same_and_go_on(stock, saver, repo, soda_home):
     assert said(graph_on(saver)) == ["hi", "re: hi", "approved by Ada"]
 
 
-def test_a_second_import_adds_what_is_new_and_overwrites_nothing(stock, saver, repo):
-    theirs, ours = chain(stock, echo), chain(saver, echo)
+def test_a_second_import_adds_what_is_new_and_overwrites_nothing(sqlite_saver, saver, repo):
+    theirs, ours = chain(sqlite_saver, echo), chain(saver, echo)
     for thread in ("chat", "both", "damaged"):
         say(theirs, "one", on(thread))
     run_import(repo)
     for thread in ("chat", "both", "damaged"):
         say(theirs, "two", on(thread))
     say(ours, "ours", on("both"))
-    with stock.cursor() as cursor:
+    with sqlite_saver.cursor() as cursor:
         cursor.execute("UPDATE checkpoints SET checkpoint = x'c1' WHERE thread_id = 'damaged'")
     count, complaints = run_import(repo, status=1)
     assert count == 3
@@ -116,7 +116,7 @@ def test_a_second_import_adds_what_is_new_and_overwrites_nothing(stock, saver, r
     ]
 
 
-def test_an_encrypted_file_is_imported_without_its_key(stock, repo):
+def test_an_encrypted_file_is_imported_without_its_key(sqlite_saver, repo):
     class Mirror:
         def encrypt(self, plain):
             return "mirror", plain[::-1]
@@ -124,9 +124,9 @@ def test_an_encrypted_file_is_imported_without_its_key(stock, repo):
         def decrypt(self, name, data):
             return data[::-1]
 
-    stock.serde = serde = EncryptedSerializer(Mirror())
+    sqlite_saver.serde = serde = EncryptedSerializer(Mirror())
     for note in "abc":
-        note_taker(stock).invoke({"notes": [note]}, on())
+        note_taker(sqlite_saver).invoke({"notes": [note]}, on())
     run_import(repo)
     with SodaSaver.open(repo, serde=serde) as saver:
         saver.prune(["chat"])
@@ -143,8 +143,8 @@ def test_the_wrong_file_is_refused_untouched(repo):
         assert (repo / name).read_bytes() == before
 
 
-def test_a_terminal_gets_a_progress_bar(stock, repo):
-    say(chain(stock, echo), "hi")
+def test_a_terminal_gets_a_progress_bar(sqlite_saver, repo):
+    say(chain(sqlite_saver, echo), "hi")
     screen, terminal = pty.openpty()
     argv, env = [*SODA, "thread", "import", "stock.sqlite"], {**os.environ, "TERM": "xterm"}
     with subprocess.Popen(argv, cwd=repo, env=env, stdout=terminal, stderr=terminal):

@@ -166,17 +166,17 @@ def test_a_piece_that_a_prune_takes_on_the_way_is_sent_again(saver, rival, monke
     graph = chain(saver, lambda state: state, state=dict)
     for text in ("old " * 500, "new " * 500):
         graph.invoke({"text": text}, on())
-    prunes, with_pieces = [["chat"]], outbox.with_pieces
+    prunes, with_chunks = [["chat"]], outbox.with_chunks
 
     def look_then_prune(*args):
-        command = with_pieces(*args)
+        command = with_chunks(*args)
         if prunes:
             # From another thread, and not waited for: our read holds up the end of its scrub.
             pool.submit(rival.prune, prunes.pop())
             wait_until(lambda: len(list(rival.list(on()))) == 1)
         return command
 
-    monkeypatch.setattr(outbox, "with_pieces", look_then_prune)
+    monkeypatch.setattr(outbox, "with_chunks", look_then_prune)
     with ThreadPoolExecutor(1) as pool:
         graph.invoke({"text": "old " * 500}, on(), durability="exit")
     assert rival.get_tuple(on()).checkpoint["channel_values"] == {

@@ -59,12 +59,12 @@ _nested = st.recursive(
 
 @settings(deadline=None, database=None, suppress_health_check=list(HealthCheck))
 @given(_nested.map(msgspec.msgpack.encode) | _stretched, st.sampled_from([0, 0, 1]))
-def test_any_bytes_come_back_as_they_were_cut(data, missing):
-    data, cut = data[: len(data) - missing], {}
-    value = chunks.cut(("msgpack", data), cut)
+def test_any_bytes_come_back_as_they_were_split(data, missing):
+    data, stored = data[: len(data) - missing], {}
+    value = chunks.split(("msgpack", data), stored)
     with closing(sqlite3.connect(":memory:")) as db:
         db.execute("CREATE TABLE pieces (thread, digest, data)")
-        lacking = chunks.unstored(db, "t", [value], cut)
+        lacking = chunks.unstored(db, "t", [value], stored)
         db.executemany("INSERT INTO pieces VALUES ('t', ?, ?)", lacking.items())
         chunks.sweep(db, "t", [value])
         assert chunks.join(db, "t", value) == ("msgpack", data)
@@ -83,11 +83,11 @@ def test_any_bytes_come_back_as_they_were_cut(data, missing):
     ids=["list", "nested", "object", "window", "small items", "string"],
 )
 def test_a_step_adds_little_however_long_the_value_is(grown):
-    texts, cut = [prose(n) for n in range(2010)], {}
+    texts, stored = [prose(n) for n in range(2010)], {}
     sizes = []
     for count in range(2000, 2010):
-        chunks.cut(("msgpack", msgspec.msgpack.encode(grown(texts[:count]))), cut)
-        sizes.append(sum(map(len, cut.values())))
+        chunks.split(("msgpack", msgspec.msgpack.encode(grown(texts[:count]))), stored)
+        sizes.append(sum(map(len, stored.values())))
     assert sizes[0] > 500_000
     assert (sizes[-1] - sizes[0]) / 9 < 4000
 
@@ -137,8 +137,8 @@ def test_deleted_text_is_nowhere_in_the_state_folder(saver, soda_home, request, 
 def test_rows_that_sqlite_moved_leave_no_copy_behind(client, store):
     dice, threads = random.Random(3), [f"<{number}>" for number in range(40)]
     for number in range(1200):
-        thread, cut = dice.choice(threads), {}
-        value = chunks.cut(("bytes", thread.encode() * dice.randint(2, 200)), cut)
+        thread, stored = dice.choice(threads), {}
+        value = chunks.split(("bytes", thread.encode() * dice.randint(2, 200)), stored)
         checkpoint = describe(("", str(number), None), {}, value, {}, None)
         client.submit(SaveCheckpoints(thread, [checkpoint]))
     for thread in threads:

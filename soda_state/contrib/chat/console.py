@@ -10,7 +10,7 @@ import click
 
 from soda_state.cli.session import complain
 from soda_state.commands.parsing import suggest
-from soda_state.contrib.chat.conversation import Conversation, ForgivingSaver
+from soda_state.contrib.chat.conversation import Conversation, FallbackSaver
 from soda_state.contrib.chat.environment import Environment
 from soda_state.contrib.chat.kimi import Kimi
 from soda_state.errors import SodaError
@@ -28,14 +28,14 @@ _HELP = f"""\
 def run() -> None:
     """Chat in the current folder's project, until the input ends."""
     environment = Environment(locate(Path.cwd()).root)
-    with ForgivingSaver.open() as saver:
+    with FallbackSaver.open() as saver:
         conversation = Conversation(saver, environment.thread, Kimi(environment))
         count = conversation.count_messages()
         click.echo(f"Thread {conversation.thread}: restored {count} messages.\n{_HELP}")
         _prepare_input()
         while (line := _read()) != _EXIT:
             try:
-                _obey(line, conversation)
+                _run_command(line, conversation)
             except SodaError as error:
                 complain("error", error.message)
             except KeyboardInterrupt:
@@ -48,7 +48,7 @@ def run() -> None:
                 )
 
 
-def _obey(line: str, conversation: Conversation) -> None:
+def _run_command(line: str, conversation: Conversation) -> None:
     if line in _COMMANDS:
         for step in _COMMANDS[line]:
             click.echo(step(conversation))

@@ -21,7 +21,7 @@ from soda_state.contrib.langgraph import SodaSaver
 from soda_state.errors import SodaError
 
 
-class ForgivingSaver(SodaSaver):
+class FallbackSaver(SodaSaver):
     """Takes a thread that cannot be loaded for an empty one, and leaves it in the history."""
 
     _is_unreadable = False

@@ -10,7 +10,7 @@ import openai
 from soda_state.contrib.chat.environment import Environment
 from soda_state.errors import Failed, Rejected
 
-_SILENCE_SECONDS = 120
+_READ_TIMEOUT_SECONDS = 120
 _ADVICE = {
     400: "Check MOONSHOT_MODEL. If the conversation has grown too long, use /session-clear.",
     401: "Check MOONSHOT_API_KEY.",
@@ -45,7 +45,7 @@ class Kimi:
         return openai.OpenAI(
             api_key=self._environment.api_key,
             base_url=self._environment.base_url,
-            timeout=_SILENCE_SECONDS,
+            timeout=_READ_TIMEOUT_SECONDS,
             max_retries=0,
         )
 
@@ -67,8 +67,8 @@ class Kimi:
 
     def _explain(self, error: Exception) -> str:
         if isinstance(error, openai.APIStatusError):
-            said = error.body.get("message") if isinstance(error.body, dict) else error.body
-            problem = f"HTTP {error.status_code}: {said or error.message}"
+            detail = error.body.get("message") if isinstance(error.body, dict) else error.body
+            problem = f"HTTP {error.status_code}: {detail or error.message}"
             advice = _ADVICE.get(error.status_code, "Send it again in a moment.")
         else:
             problem = str(error) or type(error).__name__

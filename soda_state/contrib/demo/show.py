@@ -18,7 +18,7 @@ import click
 from soda_state import commands
 from soda_state.cli.render import show_table
 from soda_state.client.client import Client
-from soda_state.contrib.demo.tally import tally
+from soda_state.contrib.demo.counts import count_results
 from soda_state.errors import Failed, SodaWarning, ToolMissing
 from soda_state.system.processes import GIT_LOCAL_VARIABLES
 
@@ -30,7 +30,7 @@ TASKS = [
 ]
 INPUTS = ["Metric units first, please.", "Our exports use semicolons."]
 _SODA = [sys.executable, "-m", "soda_state"]
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 def run_demo(*, keep: bool) -> bool:
@@ -66,13 +66,13 @@ def run_demo(*, keep: bool) -> bool:
         worker = _start_worker(soda, running, log)
         click.echo(f"6. The agents carry on, and a new worker (pid {worker.pid}) takes over.")
 
-        all_ended_well = {agent.wait(_PATIENCE_SECONDS) for agent in agents} == {0}
+        all_ended_well = {agent.wait(_TIMEOUT_SECONDS) for agent in agents} == {0}
         soda.call(commands.FinishIteration("done"))
         soda.call(commands.FinishRun("done"))
         applied = soda.call(commands.ShowStatus()).last_seq
         click.echo(f"7. The run is done, after {applied} commands. Counted from the stores:\n")
 
-        counts = tally(repo, state, len(TASKS), len(INPUTS))
+        counts = count_results(repo, state, len(TASKS), len(INPUTS))
         show_table(counts)
         is_right = all_ended_well and all(count.found == count.expected for count in counts)
         click.echo("\nNothing was lost or doubled." if is_right else "\nSomething went wrong.")
@@ -134,7 +134,7 @@ def _start(
 
 
 def _wait_for(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not condition():
         if time.monotonic() > deadline:
             raise Failed("time_limit", f"The demo waited in vain for {what}.")

@@ -9,7 +9,7 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 
 from soda_state.checkpoints import rows
-from soda_state.contrib.langgraph.translation import Place
+from soda_state.contrib.langgraph.translation import CheckpointKey
 
 
 def matching(
@@ -18,7 +18,7 @@ def matching(
     wanted: Mapping[str, Any] | None,
     before: RunnableConfig | None,
     limit: int | None,
-) -> list[Place]:
+) -> list[CheckpointKey]:
     given = (config or {}).get("configurable") or {}
     tests: dict[str, object] = {
         "thread = ?": None if given.get("thread_id") is None else str(given["thread_id"]),
@@ -30,7 +30,7 @@ def matching(
         arrival = _select(db, "seq", tests | {"id = ?": bound}).fetchone()
         tests |= {"seq < ?": arrival[0]} if arrival else {"id < ?": bound}
     with closing(_select(db, "thread, namespace, id, metadata", tests)) as found:
-        places = (Place(*row[:-1]) for row in found if not wanted or _has(row[-1], wanted))
+        places = (CheckpointKey(*row[:-1]) for row in found if not wanted or _has(row[-1], wanted))
         return list(islice(places, None if limit is None or limit < 0 else limit))
 
 

@@ -19,8 +19,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from soda_state.checkpoints import rows
-from soda_state.checkpoints.chunks import Pieces
-from soda_state.checkpoints.sending import Readers, with_pieces
+from soda_state.checkpoints.chunks import Chunks
+from soda_state.checkpoints.sending import Readers, with_chunks
 from soda_state.client.client import Client
 from soda_state.commands.base import MAX_COMMAND_BYTES
 from soda_state.commands.threads import (
@@ -30,7 +30,7 @@ from soda_state.commands.threads import (
     SaveCheckpoints,
     Write,
 )
-from soda_state.contrib.langgraph.translation import Place
+from soda_state.contrib.langgraph.translation import CheckpointKey
 from soda_state.errors import Rejected
 
 # How long a checkpoint waits for writes, and writes for the next checkpoint.
@@ -48,14 +48,14 @@ _REFUSALS: dict[Refusal, str] = {
 
 
 @dataclass
-class _Parcel:
+class _PendingSave:
     """What is yet to be stored of one checkpoint."""
 
-    place: Place
+    key: CheckpointKey
     save: SaveCheckpoints | None = None
     writes: list[Write] = field(default_factory=list)
-    pieces: Pieces = field(default_factory=dict)
-    has_keeper: bool = False
+    chunks: Chunks = field(default_factory=dict)
+    has_waiter: bool = False
     delivery: Future[None] | None = None  # Once it is set, nothing more is added.
     since: float = field(default_factory=time.monotonic)
 
@@ -64,57 +64,57 @@ class Outbox:
     def __init__(self, client: Client, readers: Readers) -> None:
         self._client, self._readers = client, readers
         self._changed = threading.Condition()
-        self._parcels: dict[Place, _Parcel] = {}
+        self._pending: dict[CheckpointKey, _PendingSave] = {}
         self._lingering = 0
 
-    def content_of(self, place: Place) -> Content | None:
+    def content_of(self, key: CheckpointKey) -> Content | None:
         """A checkpoint's content, whether it is stored or still here."""
-        if (parcel := self._parcels.get(place)) and parcel.save:
-            return parcel.save.checkpoints[0].content
+        if (pending := self._pending.get(key)) and pending.save:
+            return pending.save.checkpoints[0].content
         with self._readers.snapshot() as db:
-            row = rows.find(db, *place) if db else None
+            row = rows.find(db, *key) if db else None
             return row.content() if row else None
 
     def send_checkpoint(
-        self, place: Place, save: SaveCheckpoints, pieces: Pieces, *, may_linger: bool
+        self, key: CheckpointKey, save: SaveCheckpoints, chunks: Chunks, *, may_linger: bool
     ) -> None:
         with self._changed:
-            parcel = self._open_parcel(place)
-            parcel.save = save
-            parcel.pieces |= pieces
-            is_small = sum(map(len, parcel.pieces.values())) < _MAX_SHARED_BYTES
+            pending = self._get_or_create(key)
+            pending.save = save
+            pending.chunks |= chunks
+            is_small = sum(map(len, pending.chunks.values())) < _MAX_SHARED_BYTES
             if may_linger and is_small:
-                self._linger(lambda: parcel.has_keeper or parcel.delivery, _WRITES_SECONDS)
-                if parcel.has_keeper:
+                self._linger(lambda: pending.has_waiter or pending.delivery, _WRITES_SECONDS)
+                if pending.has_waiter:
                     return
-        self._deliver(parcel)
+        self._deliver(pending)
 
     def send_writes(
-        self, place: Place, writes: list[Write], pieces: Pieces, *, may_linger: bool
+        self, key: CheckpointKey, writes: list[Write], chunks: Chunks, *, may_linger: bool
     ) -> None:
         with self._changed:
-            parcel = self._open_parcel(place)
-            parcel.writes += writes
-            parcel.pieces |= pieces
-            if may_linger and not parcel.has_keeper:
-                parcel.has_keeper = True
+            pending = self._get_or_create(key)
+            pending.writes += writes
+            pending.chunks |= chunks
+            if may_linger and not pending.has_waiter:
+                pending.has_waiter = True
                 self._changed.notify_all()
-                self._linger(lambda: parcel.delivery, _CHECKPOINT_SECONDS)
-                parcel.has_keeper = False
+                self._linger(lambda: pending.delivery, _CHECKPOINT_SECONDS)
+                pending.has_waiter = False
         # Only now, so that either we see the checkpoint or its sender sees these writes.
-        if parcel.delivery or self.content_of(place):
-            self._deliver(parcel)
+        if pending.delivery or self.content_of(key):
+            self._deliver(pending)
 
-    def _open_parcel(self, place: Place) -> _Parcel:
-        while place in self._parcels and self._parcels[place].delivery:
+    def _get_or_create(self, key: CheckpointKey) -> _PendingSave:
+        while key in self._pending and self._pending[key].delivery:
             self._changed.wait()
-        if place not in self._parcels:
-            self._parcels[place] = _Parcel(place)
+        if key not in self._pending:
+            self._pending[key] = _PendingSave(key)
             # The oldest may be of a turn that failed, whose checkpoint will never come.
-            oldest = next(iter(self._parcels.values()))
+            oldest = next(iter(self._pending.values()))
             if time.monotonic() - oldest.since > _ABANDONED_AFTER_SECONDS and not oldest.save:
-                del self._parcels[oldest.place]
-        return self._parcels[place]
+                del self._pending[oldest.key]
+        return self._pending[key]
 
     def _linger(self, condition: Callable[[], object], seconds: float) -> None:
         self._lingering += 1
@@ -124,12 +124,12 @@ class Outbox:
         finally:
             self._lingering -= 1
 
-    def _deliver(self, parcel: _Parcel) -> None:
+    def _deliver(self, pending: _PendingSave) -> None:
         """Send it with its unsent ancestors, or wait for whoever is sending it."""
         ours: Future[None] = Future()
-        chain: list[_Parcel] = []
+        chain: list[_PendingSave] = []
         with self._changed:
-            link: _Parcel | None = parcel
+            link: _PendingSave | None = pending
             while link and link.delivery is None:
                 link.delivery = ours
                 chain.insert(0, link)
@@ -146,25 +146,25 @@ class Outbox:
         finally:
             with self._changed:
                 for sent in chain:
-                    self._parcels.pop(sent.place, None)
+                    self._pending.pop(sent.key, None)
                 self._changed.notify_all()
 
-    def _parent_of(self, parcel: _Parcel) -> _Parcel | None:
-        parent_id = parcel.save.checkpoints[0].parent_id if parcel.save else None
-        return self._parcels.get(parcel.place._replace(id=parent_id))
+    def _parent_of(self, pending: _PendingSave) -> _PendingSave | None:
+        parent_id = pending.save.checkpoints[0].parent_id if pending.save else None
+        return self._pending.get(pending.key._replace(id=parent_id))
 
-    def _send(self, chain: list[_Parcel]) -> None:
-        thread = chain[0].place.thread
-        first = next((parcel.save for parcel in chain if parcel.save), SaveCheckpoints(thread))
+    def _send(self, chain: list[_PendingSave]) -> None:
+        thread = chain[0].key.thread
+        first = next((pending.save for pending in chain if pending.save), SaveCheckpoints(thread))
         command = SaveCheckpoints(thread, follows=first.follows, within=first.within)
-        pieces: Pieces = {}
-        for parcel in chain:
-            command.checkpoints += parcel.save.checkpoints if parcel.save else ()
-            command.writes += parcel.writes
-            pieces |= parcel.pieces
-        refusal = self._call(command, pieces)
+        chunks: Chunks = {}
+        for pending in chain:
+            command.checkpoints += pending.save.checkpoints if pending.save else ()
+            command.writes += pending.writes
+            chunks |= pending.chunks
+        refusal = self._call(command, chunks)
         if refusal == "pieces_gone":  # A prune took a piece that was there when we looked.
-            refusal = self._call(command, pieces)
+            refusal = self._call(command, chunks)
         if refusal == "cleared":
             # Its text has passed through the queue's file, which any deletion scrubs.
             self._client.call(DeleteThreadRuns([]))
@@ -175,12 +175,12 @@ class Outbox:
                 "Take it again to continue from the thread as it is now.",
             )
 
-    def _call(self, command: SaveCheckpoints, pieces: Pieces) -> Refusal | None:
-        if sum(map(len, pieces.values())) <= _SEND_ALL_BYTES:
-            complete = msgspec.structs.replace(command, pieces=list(pieces.items()))
+    def _call(self, command: SaveCheckpoints, chunks: Chunks) -> Refusal | None:
+        if sum(map(len, chunks.values())) <= _SEND_ALL_BYTES:
+            complete = msgspec.structs.replace(command, pieces=list(chunks.items()))
         else:
             with self._readers.snapshot() as db:
-                complete = with_pieces(db, command, pieces)
+                complete = with_chunks(db, command, chunks)
         try:
             return self._client.call(complete).refusal
         except Rejected as error:

@@ -9,7 +9,7 @@ _MAX_BYTES = 16 * 1024 * 1024
 Serialised = tuple[str, bytes]
 
 
-class Recent:
+class RecentValues:
     """One value for each channel of a thread. It is matched by digest, so it cannot be stale."""
 
     def __init__(self) -> None:

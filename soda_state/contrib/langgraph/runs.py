@@ -31,7 +31,7 @@ def on_repeat(
     return "compare" if is_running_task and follows(config, {}) == "latest" else "ignore"
 
 
-class Forecast:
+class CallPredictor:
     """Guesses whether another call is about to come. A wrong guess costs a moment, no more."""
 
     def __init__(self) -> None:

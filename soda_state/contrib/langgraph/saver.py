@@ -31,8 +31,8 @@ from soda_state.commands.threads import (
 )
 from soda_state.contrib.langgraph import listing, runs, translation
 from soda_state.contrib.langgraph.outbox import Outbox
-from soda_state.contrib.langgraph.recent import Recent
-from soda_state.contrib.langgraph.translation import Encoder, Place
+from soda_state.contrib.langgraph.recent import RecentValues
+from soda_state.contrib.langgraph.translation import CheckpointKey, SaveEncoder
 from soda_state.errors import Rejected
 from soda_state.project.folder import Project, default_home
 
@@ -52,9 +52,9 @@ class SodaSaver(BaseCheckpointSaver[str]):
         self._client = client
         self._readers = Readers(project)
         self._outbox = Outbox(client, self._readers)
-        self._forecast = runs.Forecast()
-        self._recent = Recent()
-        self._last_read: tuple[Place, Content] | None = None
+        self._predictor = runs.CallPredictor()
+        self._recent = RecentValues()
+        self._last_read: tuple[CheckpointKey, Content] | None = None
 
     @classmethod
     def open(
@@ -94,10 +94,10 @@ class SodaSaver(BaseCheckpointSaver[str]):
         await asyncio.to_thread(self.close)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        place = Place.of(config)
+        key = CheckpointKey.of(config)
         with self._readers.snapshot() as db:
-            if db and (row := rows.find(db, *place)):
-                self._last_read = (Place(row.thread, row.namespace, row.id), row.content())
+            if db and (row := rows.find(db, *key)):
+                self._last_read = (CheckpointKey(row.thread, row.namespace, row.id), row.content())
                 return translation.read_tuple(db, row, self.serde, self._recent)
         return None
 
@@ -111,16 +111,16 @@ class SodaSaver(BaseCheckpointSaver[str]):
     ) -> Iterator[CheckpointTuple]:
         """The last to arrive comes first. No read stays open between two of them."""
         with self._readers.snapshot() as db:
-            places = listing.matching(db, config, filter, before, limit) if db else []
-        for place in places:
-            if found := self.get_tuple(place.as_config()):
+            keys = listing.matching(db, config, filter, before, limit) if db else []
+        for key in keys:
+            if found := self.get_tuple(key.as_config()):
                 yield found
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
         with self._readers.snapshot() as db:
-            if db and (row := rows.find(db, *Place.of(config))):
+            if db and (row := rows.find(db, *CheckpointKey.of(config))):
                 return translation.read_deltas(db, row, channels, self.serde)
         return {channel: {"writes": []} for channel in channels}
 
@@ -131,7 +131,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        parent, encoder = Place.of(config), Encoder(self.serde, self._recent)
+        parent, encoder = CheckpointKey.of(config), SaveEncoder(self.serde, self._recent)
         may_share = parent.id and checkpoint["channel_values"].keys() - new_versions.keys()
         earlier = self._earlier(parent) if may_share else None
         unchanged = translation.unchanged_since(earlier, checkpoint, new_versions)
@@ -141,15 +141,15 @@ class SodaSaver(BaseCheckpointSaver[str]):
             follows=runs.follows(config, metadata),
             within=(metadata.get("parents") or {}).get(""),
         )
-        place = parent._replace(id=checkpoint["id"])
-        may_linger = self._forecast.expects_writes(config, checkpoint, metadata)
-        self._outbox.send_checkpoint(place, command, encoder.pieces, may_linger=may_linger)
-        return place.as_config()
+        key = parent._replace(id=checkpoint["id"])
+        may_linger = self._predictor.expects_writes(config, checkpoint, metadata)
+        self._outbox.send_checkpoint(key, command, encoder.chunks, may_linger=may_linger)
+        return key.as_config()
 
-    def _earlier(self, place: Place) -> Content | None:
+    def _earlier(self, key: CheckpointKey) -> Content | None:
         """A turn's first checkpoint follows the one that it has just read."""
         last = self._last_read
-        return last[1] if last and last[0] == place else self._outbox.content_of(place)
+        return last[1] if last and last[0] == key else self._outbox.content_of(key)
 
     def put_writes(
         self,
@@ -158,11 +158,11 @@ class SodaSaver(BaseCheckpointSaver[str]):
         task_id: str,
         task_path: str = "",
     ) -> None:
-        place, encoder = Place.of(config), Encoder(self.serde, self._recent)
+        key, encoder = CheckpointKey.of(config), SaveEncoder(self.serde, self._recent)
         on_repeat = runs.on_repeat(config, writes, task_path)
-        if encoded := encoder.writes(place, writes, task_id, task_path, on_repeat):
-            may_linger = self._forecast.expects_checkpoint(config, writes)
-            self._outbox.send_writes(place, encoded, encoder.pieces, may_linger=may_linger)
+        if encoded := encoder.writes(key, writes, task_id, task_path, on_repeat):
+            may_linger = self._predictor.expects_checkpoint(config, writes)
+            self._outbox.send_writes(key, encoded, encoder.chunks, may_linger=may_linger)
 
     def delete_thread(self, thread_id: str) -> None:
         self._client.call(ClearThread(str(thread_id)))

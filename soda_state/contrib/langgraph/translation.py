@@ -19,17 +19,17 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from soda_state.checkpoints import chunks, rows, sending
 from soda_state.commands import threads
 from soda_state.commands.threads import Content, OnRepeat, Value, Write
-from soda_state.contrib.langgraph.recent import Recent
+from soda_state.contrib.langgraph.recent import RecentValues
 from soda_state.errors import Rejected
 
 
-class Place(NamedTuple):
+class CheckpointKey(NamedTuple):
     thread: str
     namespace: str
     id: str | None
 
     @classmethod
-    def of(cls, config: RunnableConfig) -> "Place":
+    def of(cls, config: RunnableConfig) -> "CheckpointKey":
         given = config.get("configurable") or {}
         if given.get("thread_id") is None:
             raise Rejected("invalid", 'Name a thread: {"configurable": {"thread_id": "..."}}.')
@@ -41,12 +41,12 @@ class Place(NamedTuple):
         return {"configurable": dict(zip(names, self, strict=True))}
 
 
-class Encoder:
+class SaveEncoder:
     """Serialises what one save holds, and gathers its pieces."""
 
-    def __init__(self, serde: SerializerProtocol, recent: Recent) -> None:
+    def __init__(self, serde: SerializerProtocol, recent: RecentValues) -> None:
         self._serde, self._recent = serde, recent
-        self.pieces: chunks.Pieces = {}
+        self.chunks: chunks.Chunks = {}
 
     def checkpoint(
         self,
@@ -55,7 +55,7 @@ class Encoder:
         metadata: CheckpointMetadata,
         unchanged: Mapping[str, Value],
     ) -> threads.Checkpoint:
-        parent, versions = Place.of(config), checkpoint.get("channel_versions") or {}
+        parent, versions = CheckpointKey.of(config), checkpoint.get("channel_versions") or {}
         channels = {
             name: unchanged.get(name)
             or self._channel(parent.thread, name, value, versions.get(name))
@@ -72,27 +72,27 @@ class Encoder:
 
     def writes(
         self,
-        place: Place,
+        key: CheckpointKey,
         writes: Sequence[tuple[str, Any]],
         task_id: str,
         task_path: str,
         on_repeat: OnRepeat,
     ) -> list[Write]:
-        if place.id is None:
+        if key.id is None:
             raise Rejected("invalid", "Pending writes need the checkpoint_id that they belong to.")
-        task = (place.namespace, place.id, str(task_id), task_path)
+        task = (key.namespace, key.id, str(task_id), task_path)
         return [
             Write(*task, WRITES_IDX_MAP.get(channel, index), channel, self._value(value), on_repeat)
             for index, (channel, value) in enumerate(writes)
         ]
 
     def _value(self, value: object) -> Value:
-        return chunks.cut(self._serde.dumps_typed(value), self.pieces)
+        return chunks.split(self._serde.dumps_typed(value), self.chunks)
 
     def _channel(self, thread: str, name: str, value: object, version: object) -> Value:
         type_name, data = self._serde.dumps_typed(value)
         serialised = (type_name, bytes(data))  # A bytearray comes as the caller's own.
-        stored = chunks.cut(serialised, self.pieces)
+        stored = chunks.split(serialised, self.chunks)
         if stored.digests:
             stored.version = None if version is None else str(version)
             self._recent.keep(thread, name, stored, serialised)
@@ -112,27 +112,30 @@ def unchanged_since(
 
 
 def read_tuple(
-    db: sqlite3.Connection, row: rows.Row, serde: SerializerProtocol, recent: Recent
+    db: sqlite3.Connection, row: rows.CheckpointRow, serde: SerializerProtocol, recent: RecentValues
 ) -> CheckpointTuple:
     def load(value: Value, channel: str = "") -> Any:
         at_hand = recent.get(row.thread, channel, value)
         return serde.loads_typed(at_hand or chunks.join(db, row.thread, value))
 
-    content, place = row.content(), Place(row.thread, row.namespace, row.id)
+    content, key = row.content(), CheckpointKey(row.thread, row.namespace, row.id)
     checkpoint = load(content.frame)
     checkpoint["channel_values"] |= {name: load(v, name) for name, v in content.channels.items()}
     metadata: Any = row.metadata()
     return CheckpointTuple(
-        place.as_config(),
+        key.as_config(),
         checkpoint,
         metadata,
-        place._replace(id=row.parent_id).as_config() if row.parent_id else None,
+        key._replace(id=row.parent_id).as_config() if row.parent_id else None,
         [(task, channel, load(value)) for task, channel, value in rows.writes_of(db, row)],
     )
 
 
 def read_deltas(
-    db: sqlite3.Connection, row: rows.Row, channels: Sequence[str], serde: SerializerProtocol
+    db: sqlite3.Connection,
+    row: rows.CheckpointRow,
+    channels: Sequence[str],
+    serde: SerializerProtocol,
 ) -> dict[str, DeltaChannelHistory]:
     """Each channel's writes since its nearest stored value, loading nothing else on the way."""
 

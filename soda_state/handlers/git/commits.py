@@ -24,7 +24,7 @@ from soda_state.trackers import select
 _CONFLICT_EDGES = (re.compile(rb"^<{7,} ", re.MULTILINE), re.compile(rb"^>{7,} ", re.MULTILINE))
 
 
-class _Order(NamedTuple):
+class _CommitRequest(NamedTuple):
     message: str
     branch: str | None  # Where the checkout must be: empty for a detached HEAD, None for anywhere.
     select: Callable[[Status], set[str]]
@@ -32,7 +32,7 @@ class _Order(NamedTuple):
     allows_markers: bool = False
 
 
-class _Plan(msgspec.Struct):
+class _CommitPlan(msgspec.Struct):
     mark: str
     branch: str | None
     parent: str | None
@@ -51,8 +51,10 @@ def commit_files(command: CommitFiles, ctx: CommandContext) -> Committed:
         return commit_paths.select_named(runner, status, command.paths, tracker_files)
 
     branch = command.branch or (None if command.worktree else ctx.envelope.origin.get("branch"))
-    order = _Order(command.message, branch, choose, command.all, command.allow_conflict_markers)
-    return _commit(runner, order)
+    request = _CommitRequest(
+        command.message, branch, choose, command.all, command.allow_conflict_markers
+    )
+    return _commit(runner, request)
 
 
 @handles(CommitTasks, Effect.EXTERNAL)
@@ -63,7 +65,7 @@ def commit_tasks(command: CommitTasks, ctx: CommandContext) -> Committed:
     def choose(status: Status) -> set[str]:
         return commit_paths.select_tracker_files(status, TrackerPaths(ctx))
 
-    return _commit(runner, _Order(command.message, command.branch, choose))
+    return _commit(runner, _CommitRequest(command.message, command.branch, choose))
 
 
 def check_message(message: str) -> bytes:
@@ -72,25 +74,25 @@ def check_message(message: str) -> bytes:
     return message.encode()
 
 
-def _commit(runner: GitRunner, order: _Order) -> Committed:
-    attempts = Attempts(runner.ctx, _Plan)
+def _commit(runner: GitRunner, request: _CommitRequest) -> Committed:
+    attempts = Attempts(runner.ctx, _CommitPlan)
     with locked_index(runner) as index:
         plan = attempts.last
         if plan is None or (commit := runner.logged(plan.branch, plan.mark)) is None:
             status = read_status(runner)
-            _check(runner, status, order)
-            paths, ends_merge = order.select(status), runner.unfinished() == "merge"
+            _check(runner, status, request)
+            paths, ends_merge = request.select(status), runner.unfinished() == "merge"
             private = _stage(index, status, paths, ends_merge) if paths or ends_merge else None
             if private is None:
                 return Committed(None, status.branch and shown(status.branch), [])
-            if not order.allows_markers:
+            if not request.allows_markers:
                 _refuse_markers(runner, private, status)
             plan = attempts.intend(
-                _Plan(
+                _CommitPlan(
                     new_mark(), status.branch, status.head, [*map(os.fsencode, paths)], ends_merge
                 )
             )
-            commit = _run_commit(runner, private, plan, order.message)
+            commit = _run_commit(runner, private, plan, request.message)
         committed = [change.path for change in changes_between(runner, plan.parent, commit)]
         index.catch_up({*committed, *map(os.fsdecode, plan.paths)})
         if plan.ends_merge and runner.is_ancestor("MERGE_HEAD", commit):
@@ -98,17 +100,17 @@ def _commit(runner: GitRunner, order: _Order) -> Committed:
     return Committed(commit, plan.branch and shown(plan.branch), [*map(shown, committed)])
 
 
-def _check(checkout: Checkout, status: Status, order: _Order) -> None:
-    check_message(order.message)
+def _check(checkout: Checkout, status: Status, request: _CommitRequest) -> None:
+    check_message(request.message)
     branch = shown(status.branch or "")
-    if order.branch not in (None, branch):
-        actual, expected = (repr(b) if b else "a detached HEAD" for b in (branch, order.branch))
+    if request.branch not in (None, branch):
+        actual, expected = (repr(b) if b else "a detached HEAD" for b in (branch, request.branch))
         raise Rejected(
             "wrong_status",
             f"{checkout.path} is on {actual}, not on {expected}, so nothing was committed. "
             "Switch back, or name the branch that you mean.",
         )
-    if checkout.unfinished() == "merge" and not order.may_end_merge:
+    if checkout.unfinished() == "merge" and not request.may_end_merge:
         raise Rejected(
             "wrong_status",
             f"A merge is under way in {checkout.path}, and is committed whole. Resolve it and use "
@@ -132,13 +134,13 @@ def _stage(
 
 def _refuse_markers(checkout: Checkout, private: PrivateIndex, status: Status) -> None:
     """Only markers that this commit adds count, so a file about conflicts can still be edited."""
-    suspects = private.read(
+    candidates = private.read(
         *("diff-index", "--cached", "-z", "--name-only", "--diff-filter=d", "-G^(<{7,}|>{7,}) "),
         *(status.head or checkout.empty_tree, "--"),
     )
     marked = [
         path
-        for path in fields(suspects)
+        for path in fields(candidates)
         for content in [private.read("cat-file", "blob", f":0:{path}")]
         if any(edge.search(content) for edge in _CONFLICT_EDGES)
     ]
@@ -152,7 +154,7 @@ def _refuse_markers(checkout: Checkout, private: PrivateIndex, status: Status) -
         )
 
 
-def _run_commit(runner: GitRunner, private: PrivateIndex, plan: _Plan, message: str) -> str:
+def _run_commit(runner: GitRunner, private: PrivateIndex, plan: _CommitPlan, message: str) -> str:
     try:
         git = runner.attempt(
             *("commit", "--quiet", "--cleanup=whitespace", "--file=-"),
@@ -173,6 +175,6 @@ def _run_commit(runner: GitRunner, private: PrivateIndex, plan: _Plan, message: 
 def _refusal(checkout: Checkout, git: Finished) -> Failed:
     if git.status == 1:  # Git's own troubles end in 128.
         return Failed(
-            "hook_refused", f"A git hook refused the commit: {git.words or '(no reason)'}"
+            "hook_refused", f"A git hook refused the commit: {git.error_text or '(no reason)'}"
         )
-    return Failed("git_failed", f"`git commit` failed in {checkout.path}: {git.words}")
+    return Failed("git_failed", f"`git commit` failed in {checkout.path}: {git.error_text}")

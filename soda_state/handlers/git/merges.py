@@ -20,7 +20,7 @@ from soda_state.handlers.git.branches import milestone_branch
 from soda_state.handlers.git.commits import check_message
 
 
-class _Plan(msgspec.Struct):
+class _MergePlan(msgspec.Struct):
     into: str
     old: str
     new: str
@@ -30,7 +30,7 @@ class _Plan(msgspec.Struct):
 
 @handles(MergeBranch, Effect.EXTERNAL)
 def merge_branch(command: MergeBranch, ctx: CommandContext) -> Merged:
-    runner, attempts = open_runner(ctx), Attempts(ctx, _Plan)
+    runner, attempts = open_runner(ctx), Attempts(ctx, _MergePlan)
     plan = attempts.last
     if plan is None or not _recover(runner, plan):
         into = command.into or milestone_branch(runner)
@@ -39,12 +39,12 @@ def merge_branch(command: MergeBranch, ctx: CommandContext) -> Merged:
         old, theirs = runner.tip_of(into), runner.tip_of(command.branch)
         if runner.is_ancestor(theirs, old):
             return Merged(into, None, [])
-        plan = _Plan(into, old, _join(runner, command, into, old, theirs))
-        _land(runner, plan, attempts, f"merge {command.branch}")
+        plan = _MergePlan(into, old, _join(runner, command, into, old, theirs))
+        _update_target(runner, plan, attempts, f"merge {command.branch}")
     if plan.checkout is None or plan.move is None:
         return Merged(plan.into, plan.new, [])
     target = runner.at(Path(os.fsdecode(plan.checkout)))
-    changed_tasks = tracker_files.settle(target, plan.move.tasks)
+    changed_tasks = tracker_files.apply_effects(target, plan.move.tasks)
     target.notify("post-merge", "0")
     return Merged(plan.into, plan.new, changed_tasks)
 
@@ -76,7 +76,9 @@ def _join(runner: GitRunner, command: MergeBranch, into: str, ours: str, theirs:
     return commit.decode().strip()
 
 
-def _land(runner: GitRunner, plan: _Plan, attempts: Attempts[_Plan], reason: str) -> None:
+def _update_target(
+    runner: GitRunner, plan: _MergePlan, attempts: Attempts[_MergePlan], reason: str
+) -> None:
     holder = holder_of(runner, plan.into)
     if holder is None:
         _move_branch(runner, attempts.intend(plan), reason)
@@ -88,29 +90,29 @@ def _land(runner: GitRunner, plan: _Plan, attempts: Attempts[_Plan], reason: str
             raise _moved_meanwhile(plan)
         plan.checkout, plan.move = os.fsencode(target.path), move
         attempts.intend(plan)
-        update_checkout.carry_out(
+        update_checkout.apply(
             index,
             move,
             private,
             move_ref=lambda: _move_branch(target, plan, reason),
-            has_landed=lambda: _has_landed(target, plan),
+            has_landed=lambda: _has_taken_effect(target, plan),
         )
 
 
-def _move_branch(runner: GitRunner, plan: _Plan, reason: str) -> None:
+def _move_branch(runner: GitRunner, plan: _MergePlan, reason: str) -> None:
     try:
         runner.move_branch(plan.into, plan.old, plan.new, reason)
     except Failed as error:
-        if _has_landed(runner, plan):
+        if _has_taken_effect(runner, plan):
             return
         if runner.find_commit(HEADS + plan.into) != plan.old:
             raise _moved_meanwhile(plan) from error
         raise
 
 
-def _recover(runner: GitRunner, plan: _Plan) -> bool:
+def _recover(runner: GitRunner, plan: _MergePlan) -> bool:
     """Finish or undo an earlier attempt. Gives whether it took effect."""
-    has_landed = _has_landed(runner, plan)
+    has_landed = _has_taken_effect(runner, plan)
     if plan.checkout and not os.path.isdir(plan.checkout):
         plan.checkout = None
     if plan.checkout and plan.move:
@@ -119,9 +121,9 @@ def _recover(runner: GitRunner, plan: _Plan) -> bool:
     return has_landed
 
 
-def _has_landed(runner: GitRunner, plan: _Plan) -> bool:
+def _has_taken_effect(runner: GitRunner, plan: _MergePlan) -> bool:
     return runner.is_ancestor(plan.new, HEADS + plan.into)
 
 
-def _moved_meanwhile(plan: _Plan) -> Busy:
+def _moved_meanwhile(plan: _MergePlan) -> Busy:
     return Busy("locked", f"Another program keeps moving the branch {plan.into!r}. Try again.")

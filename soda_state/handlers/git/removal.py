@@ -18,7 +18,7 @@ from soda_state.git.status import read_status
 from soda_state.system import faults, files
 
 
-class _Plan(msgspec.Struct):
+class _RemovePlan(msgspec.Struct):
     worktree: Worktree
     folder: bytes
     trash: bytes
@@ -28,7 +28,7 @@ class _Plan(msgspec.Struct):
 @handles(RemoveWorktree, Effect.EXTERNAL)
 def remove_worktree(command: RemoveWorktree, ctx: CommandContext) -> Worktree:
     # Recovery needs no checkout, as the caller's own may be the one that has gone.
-    attempts = Attempts(ctx, _Plan)
+    attempts = Attempts(ctx, _RemovePlan)
     plan = attempts.last
     if plan is None or os.path.lexists(plan.folder):
         plan = attempts.intend(_plan(open_runner(ctx), command))
@@ -42,7 +42,7 @@ def remove_worktree(command: RemoveWorktree, ctx: CommandContext) -> Worktree:
     return plan.worktree
 
 
-def _plan(checkout: Checkout, command: RemoveWorktree) -> _Plan:
+def _plan(checkout: Checkout, command: RemoveWorktree) -> _RemovePlan:
     worktree = find_worktree(checkout, command.worktree)
     if worktree.is_main:
         raise Rejected("invalid", f"{worktree.path} is the main checkout, which always stays.")
@@ -51,7 +51,7 @@ def _plan(checkout: Checkout, command: RemoveWorktree) -> _Plan:
     if os.path.lexists(worktree.path):
         _check_files(checkout.at(worktree.present_path()), command.discard_ignored)
     trash = worktree.path.with_name(f".soda-removing-{os.urandom(6).hex()}")
-    return _Plan(worktree.as_result(), *map(os.fsencode, (worktree.path, trash, record)))
+    return _RemovePlan(worktree.as_result(), *map(os.fsencode, (worktree.path, trash, record)))
 
 
 def _record_of(checkout: Checkout, worktree: Registered) -> Path:

@@ -25,7 +25,7 @@ def checkout_branch(command: CheckoutBranch, ctx: CommandContext) -> CheckedOut:
             if move is not None:
                 update_checkout.undo(index, move)
             move = _switch(index, command, attempts)
-    changed_tasks = tracker_files.settle(runner, move.tasks)
+    changed_tasks = tracker_files.apply_effects(runner, move.tasks)
     runner.notify("post-checkout", move.old or "0" * len(move.new), move.new, "1")
     return CheckedOut(branch, move.new, changed_tasks)
 
@@ -44,7 +44,7 @@ def _switch(index: LockedIndex, command: CheckoutBranch, attempts: Attempts[Move
         index, tip, "follow" if command.follow_tasks else "carry"
     )
     attempts.intend(move)
-    update_checkout.carry_out(
+    update_checkout.apply(
         index,
         move,
         private,

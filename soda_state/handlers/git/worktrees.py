@@ -31,7 +31,7 @@ from soda_state.system.git_folders import exclude
 DEFAULT_FOLDER = ".soda-worktrees"
 
 
-class _Plan(msgspec.Struct):
+class _AddPlan(msgspec.Struct):
     branch: NewBranch
     folder: bytes
     earlier_records: list[bytes]  # What `.git/worktrees/` held before.
@@ -48,7 +48,7 @@ def list_all(query: ListWorktrees, ctx: QueryContext) -> Worktrees:
 
 @handles(AddWorktree, Effect.EXTERNAL)
 def add_worktree(command: AddWorktree, ctx: CommandContext) -> Worktree:
-    runner, attempts = open_runner(ctx), Attempts(ctx, _Plan)
+    runner, attempts = open_runner(ctx), Attempts(ctx, _AddPlan)
     plan = attempts.last
     is_registered = plan is not None and _is_registered(ctx, plan)
     if plan is not None and not is_registered:
@@ -57,7 +57,7 @@ def add_worktree(command: AddWorktree, ctx: CommandContext) -> Worktree:
         branch = branches.plan_branch(runner, command.branch, command.base)
         path = _choose_path(runner, command.path, branch.name)
         records = [os.fsencode(record.name) for record in _records(runner)]
-        plan = attempts.intend(_Plan(branch, os.fsencode(path), records))
+        plan = attempts.intend(_AddPlan(branch, os.fsencode(path), records))
         branches.create(runner, branch)
     name, commit = plan.branch.name, plan.branch.commit
     try:
@@ -67,7 +67,7 @@ def add_worktree(command: AddWorktree, ctx: CommandContext) -> Worktree:
     except Busy:
         raise
     except (Failed, OSError):
-        _give_up(runner, plan)
+        _roll_back(runner, plan)
         raise
     runner.at(plan.path).notify("post-checkout", "0" * len(commit), commit, "1")
     return Worktree(shown(str(plan.path)), name, commit)
@@ -92,7 +92,7 @@ def _choose_path(checkout: Checkout, given: str | None, branch: str) -> Path:
     return path
 
 
-def _register(runner: GitRunner, plan: _Plan) -> None:
+def _register(runner: GitRunner, plan: _AddPlan) -> None:
     if plan.path.is_relative_to(runner.ctx.root / DEFAULT_FOLDER):
         exclude(runner.shared_folder, f"/{DEFAULT_FOLDER}/")
     faults.point("worktree.before_add")
@@ -100,7 +100,7 @@ def _register(runner: GitRunner, plan: _Plan) -> None:
     runner.ctx.intend(plan.branch.mark, bool, lambda: True)
 
 
-def _is_registered(ctx: CommandContext, plan: _Plan) -> bool:
+def _is_registered(ctx: CommandContext, plan: _AddPlan) -> bool:
     return bool(ctx.recall(plan.branch.mark, bool)) and (plan.path / ".git").exists()
 
 
@@ -119,7 +119,7 @@ def _fill(worktree: GitRunner, commit: str, *, is_resumed: bool) -> None:
         index.install(private)
 
 
-def _give_up(runner: GitRunner, plan: _Plan) -> None:
+def _roll_back(runner: GitRunner, plan: _AddPlan) -> None:
     """Take back the worktree and its branch, unless somebody's files are in it."""
     if _is_registered(runner.ctx, plan):
         worktree = runner.at(plan.path)
@@ -133,7 +133,7 @@ def _give_up(runner: GitRunner, plan: _Plan) -> None:
     branches.delete(runner, plan.branch.name, plan.branch.commit)
 
 
-def _unregister(checkout: Checkout, plan: _Plan) -> None:
+def _unregister(checkout: Checkout, plan: _AddPlan) -> None:
     """Remove what git had written of our worktree's record, and of no other."""
     link = plan.path / ".git"
     for record in _records(checkout):

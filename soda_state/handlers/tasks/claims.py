@@ -25,7 +25,7 @@ def claim_task(command: ClaimTask, ctx: CommandContext) -> Claim:
         raise Rejected("invalid", "A claim needs an actor. Give --actor, or set SODA_ACTOR.")
     with open_session(ctx) as session:
         choose = _named if command.task_id else _most_urgent
-        task_id = session.decide(str, lambda board: choose(command, ctx, board))
+        task_id = session.decide(str, lambda view: choose(command, ctx, view))
         if not task_id:
             return Claim(None, None, None)
         is_own = _is_own(ctx, leases.on_task(ctx, task_id))
@@ -56,8 +56,8 @@ def renew_claim(command: RenewClaim, ctx: CommandContext) -> Claim:
 def release_task(command: ReleaseTask, ctx: CommandContext) -> Task:
     task_id, caller = command.task_id, Caller(ctx.actor, command.claim_id, command.force)
 
-    def must_open(board: TaskView) -> bool:
-        task, lease = find_task(board, task_id), leases.on_task(ctx, task_id)
+    def must_open(view: TaskView) -> bool:
+        task, lease = find_task(view, task_id), leases.on_task(ctx, task_id)
         # Letting go late harms nobody, as long as nobody else has taken the task.
         if not (lease and caller.owns(lease)):
             leases.check_caller(ctx, task, caller)
@@ -72,21 +72,21 @@ def release_task(command: ReleaseTask, ctx: CommandContext) -> Task:
         return session.task(task_id)
 
 
-def _most_urgent(command: ClaimTask, ctx: CommandContext, board: TaskView) -> str:
+def _most_urgent(command: ClaimTask, ctx: CommandContext, view: TaskView) -> str:
     """The task's id, or an empty string if none is ready."""
-    tasks = under(board, root_or_default(ctx, board, command.root))
+    tasks = under(view, root_or_default(ctx, view, command.root))
     by_task = leases.by_task(ctx)
     held = (t for t in tasks if t.status in WORKABLE and _is_own(ctx, by_task.get(t.id)))
     if not command.another and (task := next(held, None)):
         return task.id
     ready = (task.id for task in tasks if leases.is_ready(task, by_task.get(task.id)))
-    return next((id for id in ready if not unclosed_children(board, id)), "")
+    return next((id for id in ready if not unclosed_children(view, id)), "")
 
 
-def _named(command: ClaimTask, ctx: CommandContext, board: TaskView) -> str:
+def _named(command: ClaimTask, ctx: CommandContext, view: TaskView) -> str:
     assert command.task_id
-    task, lease = find_task(board, command.task_id), leases.on_task(ctx, command.task_id)
-    if command.root and task not in under(board, command.root):
+    task, lease = find_task(view, command.task_id), leases.on_task(ctx, command.task_id)
+    if command.root and task not in under(view, command.root):
         raise Rejected("invalid", f"{task.id} is not under {command.root}. Leave out root.")
     if task.archived or task.status not in WORKABLE:
         obstacle = f"is {'archived' if task.archived else task.status}"
@@ -96,7 +96,7 @@ def _named(command: ClaimTask, ctx: CommandContext, board: TaskView) -> str:
         raise leases.held_by_another(lease, "Claim another task.")
     elif task.blocked_by:
         obstacle = f"waits for {name_some(task.blocked_by)}"
-    elif children := unclosed_children(board, task.id):
+    elif children := unclosed_children(view, task.id):
         obstacle = f"has unclosed children: {name_some(children)}"
     else:
         return task.id

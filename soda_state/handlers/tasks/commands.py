@@ -31,12 +31,12 @@ def create_task(command: CreateTask, ctx: CommandContext) -> Task:
     task = NewTask(**{name: getattr(command, name) for name in NewTask.__struct_fields__})
     task.blocked_by, task.tags = _distinct(command.blocked_by), _distinct(command.tags)
 
-    def check(board: TaskView) -> None:
+    def check(view: TaskView) -> None:
         for other in filter(None, (task.parent, *task.blocked_by)):
-            find_task(board, other)
+            find_task(view, other)
         if task.parent:
             for blocker in task.blocked_by:
-                refuse_cycle(board, task.parent, blocker)
+                refuse_cycle(view, task.parent, blocker)
 
     with open_session(ctx) as session:
         session.check(check)
@@ -52,16 +52,16 @@ def update_task(command: UpdateTask, ctx: CommandContext) -> Task:
         changes.tags = _distinct(command.tags)
     caller = Caller(ctx.actor, command.claim_id, command.force)
 
-    def ends_claim(board: TaskView) -> bool:
-        task = find_task(board, command.task_id)
+    def ends_claim(view: TaskView) -> bool:
+        task = find_task(view, command.task_id)
         if changes.parent and changes.parent != task.parent:
-            refuse_cycle(board, find_task(board, changes.parent).id, task.id)
+            refuse_cycle(view, find_task(view, changes.parent).id, task.id)
         if changes.status is None and not changes.archived:
             return False
         if task.status != "closed":
             leases.check_caller(ctx, task, caller)
             if changes.status == "closed":
-                _require_closed_children(board, task)
+                _require_closed_children(view, task)
         is_held = leases.shown_on(task, leases.on_task(ctx, task.id)).claimed_by is not None
         return bool(changes.archived) or changes.status != "in_progress" or not is_held
 
@@ -76,7 +76,7 @@ def update_task(command: UpdateTask, ctx: CommandContext) -> Task:
 @handles(CommentOnTask, Effect.TRACKER)
 def comment_on_task(command: CommentOnTask, ctx: CommandContext) -> Comment:
     with open_session(ctx) as session:
-        session.check(lambda board: find_task(board, command.task_id))
+        session.check(lambda view: find_task(view, command.task_id))
         return session.tracker.comment(command.task_id, command.text)
 
 
@@ -84,10 +84,10 @@ def comment_on_task(command: CommentOnTask, ctx: CommandContext) -> Comment:
 def close_task(command: CloseTask, ctx: CommandContext) -> Task:
     caller = Caller(ctx.actor, command.claim_id, command.force)
 
-    def is_due(board: TaskView, task: Task) -> bool:
+    def is_due(view: TaskView, task: Task) -> bool:
         leases.check_caller(ctx, task, caller)
         if task.status != "closed":
-            _require_closed_children(board, task)
+            _require_closed_children(view, task)
         return task.status != "closed"
 
     return _move(ctx, command.task_id, "closed", command.message, caller, is_due)
@@ -95,7 +95,7 @@ def close_task(command: CloseTask, ctx: CommandContext) -> Task:
 
 @handles(ReopenTask, Effect.TRACKER)
 def reopen_task(command: ReopenTask, ctx: CommandContext) -> Task:
-    def is_due(board: TaskView, task: Task) -> bool:
+    def is_due(view: TaskView, task: Task) -> bool:
         if task.status not in ("closed", "open"):
             raise Rejected(
                 "wrong_status",
@@ -111,7 +111,7 @@ def reopen_task(command: ReopenTask, ctx: CommandContext) -> Task:
 def block_task(command: BlockTask, ctx: CommandContext) -> Task:
     caller = Caller(ctx.actor, command.claim_id, command.force)
 
-    def is_due(board: TaskView, task: Task) -> bool:
+    def is_due(view: TaskView, task: Task) -> bool:
         if task.status == "closed":
             raise Rejected("wrong_status", f"{task.id} is closed. Reopen it first.")
         leases.check_caller(ctx, task, caller)
@@ -122,7 +122,7 @@ def block_task(command: BlockTask, ctx: CommandContext) -> Task:
 
 @handles(UnblockTask, Effect.TRACKER)
 def unblock_task(command: UnblockTask, ctx: CommandContext) -> Task:
-    def is_due(board: TaskView, task: Task) -> bool:
+    def is_due(view: TaskView, task: Task) -> bool:
         if task.status == "closed":
             raise Rejected("wrong_status", f"{task.id} is closed. Use task.reopen.")
         if task.status != "blocked" and task.blocked_by:
@@ -145,10 +145,10 @@ def link_tasks(command: LinkTasks, ctx: CommandContext) -> TaskLink:
     if link.type == "blocks":
         waiter, awaited = awaited, waiter
 
-    def check(board: TaskView) -> None:
+    def check(view: TaskView) -> None:
         # An end that is no task may be a spec, which is for the tracker to judge.
-        if link.type in ("blocks", "depends_on") and board.task(waiter) and board.task(awaited):
-            refuse_cycle(board, waiter, awaited)
+        if link.type in ("blocks", "depends_on") and view.task(waiter) and view.task(awaited):
+            refuse_cycle(view, waiter, awaited)
 
     with open_session(ctx) as session:
         session.check(check)
@@ -174,15 +174,15 @@ def _move(
 ) -> Task:
     """Give the task a status and end its claim, unless `is_due` finds that done or rejects it."""
     with open_session(ctx) as session:
-        if session.decide(bool, lambda board: is_due(board, find_task(board, task_id))):
+        if session.decide(bool, lambda view: is_due(view, find_task(view, task_id))):
             session.note(task_id, note)
             session.tracker.update(task_id, Changes(status=status))
             leases.end(ctx, task_id, caller)
         return session.task(task_id)
 
 
-def _require_closed_children(board: TaskView, task: Task) -> None:
-    if children := unclosed_children(board, task.id):
+def _require_closed_children(view: TaskView, task: Task) -> None:
+    if children := unclosed_children(view, task.id):
         raise Rejected(
             "wrong_status",
             f"{task.id} has unclosed children: {name_some(children)}. Close them first.",

@@ -38,12 +38,12 @@ def read_work_state(query: ReadWorkState, ctx: QueryContext) -> WorkState:
 
 def work_state(ctx: QueryContext, root: str | None, comment_limit: int | None = None) -> WorkState:
     """The tasks under `root`, else under the run's root task, else all."""
-    board, held = read_view(ctx), leases.by_task(ctx)
-    root = root_or_default(ctx, board, root)
-    tasks = [leases.shown_on(t, held.get(t.id)) for t in under(board, root) if not t.archived]
+    view, held = read_view(ctx), leases.by_task(ctx)
+    root = root_or_default(ctx, view, root)
+    tasks = [leases.shown_on(t, held.get(t.id)) for t in under(view, root) if not t.archived]
     unclosed = [task for task in tasks if task.status != "closed"]
     discussed = [*filter(None, [root]), *(task.id for task in tasks)]
-    comments = [comment for task_id in discussed for comment in board.comments(task_id)]
+    comments = [comment for task_id in discussed for comment in view.comments(task_id)]
     comments.sort(key=lambda comment: comment.created_at)
     return WorkState(
         root,
@@ -57,25 +57,25 @@ def work_state(ctx: QueryContext, root: str | None, comment_limit: int | None = 
 
 @handles(ShowTask)
 def show_task(query: ShowTask, ctx: QueryContext) -> TaskDetails:
-    board, held = read_view(ctx), leases.by_task(ctx)
+    view, held = read_view(ctx), leases.by_task(ctx)
     task, *children = (
-        leases.shown_on(find_task(board, task_id), held.get(task_id))
-        for task_id in _with_children(board, query.task_id)
+        leases.shown_on(find_task(view, task_id), held.get(task_id))
+        for task_id in _with_children(view, query.task_id)
     )
     return TaskDetails(
         **asdict(task),
         children=children,
-        links=[TaskLink(*link) for link in board.links(task.id)],
-        comments=list(board.comments(task.id)),
+        links=[TaskLink(*link) for link in view.links(task.id)],
+        comments=list(view.comments(task.id)),
     )
 
 
 @handles(ListTasks)
 def list_tasks(query: ListTasks, ctx: QueryContext) -> Tasks:
-    board, held = read_view(ctx), leases.by_task(ctx)
+    view, held = read_view(ctx), leases.by_task(ctx)
     if query.parent is not None:
-        find_task(board, query.parent)
-    tasks = [leases.shown_on(task, held.get(task.id)) for task in under(board, query.root)]
+        find_task(view, query.parent)
+    tasks = [leases.shown_on(task, held.get(task.id)) for task in under(view, query.root)]
     for name in _EXACT_FILTERS:
         if (wanted := getattr(query, name)) is not None:
             tasks = [task for task in tasks if getattr(task, name) == wanted]
@@ -84,32 +84,32 @@ def list_tasks(query: ListTasks, ctx: QueryContext) -> Tasks:
     if query.tags:
         tasks = [task for task in tasks if set(query.tags) <= set(task.tags)]
     if words := _fold(query.text or "").split():
-        tasks = [task for task in tasks if _mentions(task, board.comments(task.id), words)]
+        tasks = [task for task in tasks if _mentions(task, view.comments(task.id), words)]
     return Tasks(tasks[query.offset :][: query.limit], len(tasks))
 
 
 @handles(ShowTaskTree)
 def show_task_tree(query: ShowTaskTree, ctx: QueryContext) -> TaskTree:
-    board, held = read_view(ctx), leases.by_task(ctx)
-    tasks = board.tasks()
-    root = root_or_default(ctx, board, query.root)
+    view, held = read_view(ctx), leases.by_task(ctx)
+    tasks = view.tasks()
+    root = root_or_default(ctx, view, query.root)
     # Tasks with a parent come last, and count only if a cycle has kept them from being reached.
     tops = [root] if root else sorted(tasks, key=lambda id: tasks[id].parent in tasks)
     nodes: list[TaskNode] = []
-    for depth, task_id in reversed(list(walk(board, tops))):
+    for depth, task_id in reversed(list(walk(view, tops))):
         holds_others = bool(nodes) and nodes[-1].depth > depth
         if holds_others or task_id == root or not tasks[task_id].archived:
             nodes.append(TaskNode(depth, leases.shown_on(tasks[task_id], held.get(task_id))))
     return TaskTree(nodes[::-1])
 
 
-def root_or_default(ctx: QueryContext, board: TaskView, root: str | None) -> str | None:
+def root_or_default(ctx: QueryContext, view: TaskView, root: str | None) -> str | None:
     if root is not None:
-        return find_task(board, root).id
+        return find_task(view, root).id
     run = current_run(ctx.db)
     if run is None or run.root_task is None:
         return None
-    if board.task(run.root_task) is None:
+    if view.task(run.root_task) is None:
         raise Rejected(
             "not_found",
             f"The current run's root task, {run.root_task!r:.100}, is not in the tracker. Give "
@@ -118,8 +118,8 @@ def root_or_default(ctx: QueryContext, board: TaskView, root: str | None) -> str
     return run.root_task
 
 
-def _with_children(board: TaskView, task_id: str) -> list[str]:
-    return [find_task(board, task_id).id, *board.children(task_id)]
+def _with_children(view: TaskView, task_id: str) -> list[str]:
+    return [find_task(view, task_id).id, *view.children(task_id)]
 
 
 def _is_blocked(task: Task) -> bool:

@@ -24,15 +24,15 @@ class TrackerSession:
         self.ctx = ctx
         self.tracker = select.open_tracker(ctx)
 
-    def decide(self, shape: type[T], judge: Callable[[TaskView], T]) -> T:
-        """What `judge` makes of the board as it was before this command. Call it once."""
+    def decide(self, shape: type[T], decision: Callable[[TaskView], T]) -> T:
+        """What `decision` makes of the board as it was before this command. Call it once."""
         if isinstance(self.tracker, Stepwise):
-            return self.tracker.decide(shape, judge)
-        return judge(self.tracker.board())
+            return self.tracker.decide(shape, decision)
+        return decision(self.tracker.view())
 
-    def check(self, judge: Callable[[TaskView], object]) -> None:
-        """`decide`, where the only question is whether `judge` rejects the command."""
-        self.decide(bool, lambda board: bool(judge(board)))
+    def check(self, decision: Callable[[TaskView], object]) -> None:
+        """`decide`, where the only question is whether `decision` rejects the command."""
+        self.decide(bool, lambda view: bool(decision(view)))
 
     def note(self, task_id: str, text: str | None) -> None:
         """Post a message or reason. It goes first, as it is the write that may be refused."""
@@ -40,7 +40,7 @@ class TrackerSession:
             self.tracker.comment(task_id, text)
 
     def task(self, task_id: str) -> Task:
-        task = find_task(self.tracker.board(), task_id)
+        task = find_task(self.tracker.view(), task_id)
         return leases.shown_on(task, leases.on_task(self.ctx, task_id))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from itertools import groupby
 
 from soda_state.checkpoints import chunks, rows
-from soda_state.checkpoints.rows import Row
+from soda_state.checkpoints.rows import CheckpointRow
 from soda_state.checkpoints.store import Store, writable
 from soda_state.commands.parsing import decode_args
 from soda_state.commands.threads import (
@@ -30,21 +30,21 @@ _REWRITE_UP_TO_BYTES = 32 * 1024 * 1024  # Beyond this, each deletion would hold
 def clear_thread(command: ClearThread, ctx: CommandContext) -> RemovedCheckpoints:
     thread = command.thread_id
 
-    def mark_end(db: Connection) -> None:
+    def add_tombstones(db: Connection) -> None:
         if latest := rows.find(db, thread, ""):
-            rows.mark_dead_end(db, thread, latest.id)
+            rows.add_tombstone(db, thread, latest.id)
 
     return _remove(
         ctx,
         lambda db: rows.select(db, "thread = ?", thread),
         lambda save: save.thread_id == thread,
-        first=mark_end,
+        first=add_tombstones,
     )
 
 
 @handles(PruneThreads, Effect.CHECKPOINTS, alone=True)
 def prune_threads(command: PruneThreads, ctx: CommandContext) -> RemovedCheckpoints:
-    def history(db: Connection) -> list[Row]:
+    def history(db: Connection) -> list[CheckpointRow]:
         threads = set(command.thread_ids) or {
             thread for (thread,) in db.execute("SELECT DISTINCT thread FROM checkpoints")
         }
@@ -62,27 +62,27 @@ def prune_threads(command: PruneThreads, ctx: CommandContext) -> RemovedCheckpoi
 def delete_thread_runs(command: DeleteThreadRuns, ctx: CommandContext) -> RemovedCheckpoints:
     runs = set(command.run_ids)
 
-    def made_by_runs(db: Connection) -> list[Row]:
-        doomed = {row for run in runs for row in rows.select(db, "run_id = ?", run)}
-        for thread in {row.thread for row in doomed}:
-            others = (row for row in rows.select(db, "thread = ?", thread) if row not in doomed)
-            if not doomed.isdisjoint(_replayed_by(db, others)):
+    def made_by_runs(db: Connection) -> list[CheckpointRow]:
+        to_delete = {row for run in runs for row in rows.select(db, "run_id = ?", run)}
+        for thread in {row.thread for row in to_delete}:
+            others = (row for row in rows.select(db, "thread = ?", thread) if row not in to_delete)
+            if not to_delete.isdisjoint(_replayed_by(db, others)):
                 raise Rejected(
                     "conflict",
                     f"Later checkpoints of thread {thread!r} rebuild a DeltaChannel from these "
                     "runs. Delete the later runs too, or the thread.",
                 )
-        return list(doomed)
+        return list(to_delete)
 
     return _remove(ctx, made_by_runs, lambda save: any(c.run_id in runs for c in save.checkpoints))
 
 
-def delete(db: Connection, doomed: Collection[Row]) -> None:
+def delete(db: Connection, to_delete: Collection[CheckpointRow]) -> None:
     """Delete checkpoints, their writes, and the pieces that only they used."""
-    seqs = [(row.seq,) for row in doomed]
+    seqs = [(row.seq,) for row in to_delete]
     db.executemany("DELETE FROM writes WHERE checkpoint = ?", seqs)
     db.executemany("DELETE FROM checkpoints WHERE seq = ?", seqs)
-    for thread in {row.thread for row in doomed}:
+    for thread in {row.thread for row in to_delete}:
         left = rows.select(db, "thread = ?", thread)
         held = [value for row in left for value in rows.values_of(row.content())]
         written = [write.value for row in left for write in rows.writes_of(db, row)]
@@ -91,7 +91,7 @@ def delete(db: Connection, doomed: Collection[Row]) -> None:
 
 def _remove(
     ctx: CommandContext,
-    choose: Callable[[Connection], list[Row]],
+    choose: Callable[[Connection], list[CheckpointRow]],
     concerns: Callable[[SaveCheckpoints], bool],
     first: Callable[[Connection], None] = lambda db: None,
     is_thorough: bool = False,
@@ -99,13 +99,13 @@ def _remove(
     """`choose` finds nothing once its choice is deleted, so only the count needs an intent."""
     store = writable(ctx)
     with store.snapshot() as db:
-        doomed = choose(db)
-    removed = ctx.intend("count", int, lambda: len(doomed))
+        to_delete = choose(db)
+    removed = ctx.intend("count", int, lambda: len(to_delete))
     _forget_unsaved(ctx.db, concerns)
     ctx.commit()  # A log can be emptied only between transactions.
     with store.transaction() as db:
         first(db)
-        delete(db, doomed)
+        delete(db, to_delete)
     _scrub(ctx, store, rewrite=is_thorough or store.path.stat().st_size <= _REWRITE_UP_TO_BYTES)
     return RemovedCheckpoints(removed)
 
@@ -129,7 +129,7 @@ def _scrub(ctx: CommandContext, store: Store, *, rewrite: bool) -> None:
         )
 
 
-def _history(db: Connection, thread: str, keep: int) -> list[Row]:
+def _history(db: Connection, thread: str, keep: int) -> list[CheckpointRow]:
     every = rows.select(db, "thread = ? ORDER BY namespace, seq", thread)
     graphs = groupby(every, lambda row: row.namespace)
     latest = [row for _, graph in graphs for row in list(graph)[-keep:]]
@@ -137,12 +137,12 @@ def _history(db: Connection, thread: str, keep: int) -> list[Row]:
     return [row for row in every if row not in kept]
 
 
-def _replayed_by(db: Connection, survivors: Iterable[Row]) -> set[Row]:
+def _replayed_by(db: Connection, kept: Iterable[CheckpointRow]) -> set[CheckpointRow]:
     """The ancestors from whose values and writes these checkpoints rebuild a `DeltaChannel`."""
-    walked: dict[Row, set[str]] = {}
-    for survivor in survivors:
-        channels = set(survivor.content().replayed)
-        for ancestor in rows.ancestors(db, survivor):
+    walked: dict[CheckpointRow, set[str]] = {}
+    for row in kept:
+        channels = set(row.content().replayed)
+        for ancestor in rows.ancestors(db, row):
             channels -= walked.get(ancestor, set())
             if not channels:
                 break

@@ -154,7 +154,7 @@ def _is_overtaken(db: sqlite3.Connection, command: SaveCheckpoints) -> bool:
     )
 
 
-def _has_rival(db: sqlite3.Connection, row: rows.Row, write: Write) -> bool:
+def _has_rival(db: sqlite3.Connection, row: rows.CheckpointRow, write: Write) -> bool:
     """Whether another turn ran the same task, and its write would be replayed in place of this."""
     found = db.execute(
         "SELECT value FROM writes WHERE (checkpoint, task_id, position) = (?, ?, ?)",
@@ -169,16 +169,16 @@ def _is_late(db: sqlite3.Connection, command: SaveCheckpoints) -> bool:
     thread, first = command.thread_id, command.checkpoints[0]
     if first.parent_id is not None:
         is_orphan = not rows.find(db, thread, first.namespace, first.parent_id)
-        return is_orphan and rows.has_dead_end(db, thread)
+        return is_orphan and rows.has_tombstone(db, thread)
     if command.within is None or rows.find(db, thread, "", command.within):
         return False
-    return rows.has_dead_end(db, thread, command.within)
+    return rows.has_tombstone(db, thread, command.within)
 
 
 def _bury(db: sqlite3.Connection, command: SaveCheckpoints) -> None:
     """LangGraph saves in the background, so the late turn may have gone on to start a subgraph."""
     for checkpoint in command.checkpoints:
-        rows.mark_dead_end(db, command.thread_id, checkpoint.id)
+        rows.add_tombstone(db, command.thread_id, checkpoint.id)
     if not rows.find(db, command.thread_id, ""):
         removal.delete(db, rows.select(db, "thread = ?", command.thread_id))
 

@@ -50,7 +50,7 @@ def _snapshot(ctx: QueryContext) -> Iterator[sqlite3.Connection]:
         yield db
 
 
-def _values(db: sqlite3.Connection, row: rows.Row, ctx: QueryContext) -> dict[str, Any]:
+def _values(db: sqlite3.Connection, row: rows.CheckpointRow, ctx: QueryContext) -> dict[str, Any]:
     content = row.content()
     if content.replayed:
         ctx.warn("A DeltaChannel is left out, as only its graph can rebuild it: use get_state.")

@@ -11,7 +11,7 @@ Values = dict[str, Any]
 
 # Fields are shown under the names that commands give them.
 _NAMES = {"parent_id": "parent", "relationships": "links", "feedback": "comments"}
-_UNSAID = ("updated_at", "uuid", "file_path")
+_IGNORED = ("updated_at", "uuid", "file_path")
 
 
 def record_change(ctx: CommandContext, old: Entity | None, new: Entity | None) -> None:
@@ -45,7 +45,7 @@ def _changed_values(old: Entity, new: Entity) -> tuple[Values, Values]:
     before: Values = {}
     after: Values = {}
     for field in differences(old, new):
-        if field in _UNSAID:
+        if field in _IGNORED:
             continue
         attribute = "text" if field in ("content", "description") else field
         was, now = getattr(old, attribute), getattr(new, attribute)

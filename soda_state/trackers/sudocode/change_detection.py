@@ -10,22 +10,22 @@ from soda_state.trackers.sudocode.folder import Folder, is_page
 from soda_state.trackers.sudocode.markdown import sync_state
 
 
-class Changes:
+class ChangeDetector:
     """At first every page is in doubt, as any may have been edited while nobody watched."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
         self._pages: set[str] = set()
-        self._all_pages, self._sheets = True, False
+        self._all_pages, self._has_jsonl_change = True, False
 
     @property
     def are_pending(self) -> bool:
-        return bool(self._pages) or self._all_pages or self._sheets
+        return bool(self._pages) or self._all_pages or self._has_jsonl_change
 
     def note(self, paths: Iterable[Path]) -> None:
         for path in paths:
             if path.name in ("issues.jsonl", "specs.jsonl"):
-                self._sheets = True
+                self._has_jsonl_change = True
             elif path.parent.name in ("issues", "specs") and is_page(path.name):
                 self._pages.add(f"{path.parent.name}/{path.name}")
 
@@ -33,8 +33,8 @@ class Changes:
         """Whether what was noted calls for one. It is then forgotten."""
         folder, known = Folder(self._root), sync_state.digests(db)
         names = {*folder.page_names(), *known} if self._all_pages else self._pages
-        are_ours = jsonl_cache.were_written_here(folder) if self._sheets else True
-        self._pages, self._all_pages, self._sheets = set(), False, are_ours is None
+        are_ours = jsonl_cache.were_written_here(folder) if self._has_jsonl_change else True
+        self._pages, self._all_pages, self._has_jsonl_change = set(), False, are_ours is None
         if are_ours is False:
             return True
         for name in names:

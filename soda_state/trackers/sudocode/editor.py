@@ -36,7 +36,7 @@ class Editor:
         new = self._completed(old, old.replace(**changes))
         if new == old:
             return old
-        may_be_free = self._held_up(old, new)
+        may_be_free = self._losing_a_blocker(old, new)
         new = new.replace(updated_at=following(old.updated_at, self.now))
         self._put(old, new)
         self._check(old, new)
@@ -137,7 +137,7 @@ class Editor:
     def _blockers_of(self, entity_id: str) -> list[str]:
         return [blocker.id for blocker in self.graph.blockers(self.graph.entities[entity_id])]
 
-    def _held_up(self, old: Entity, new: Entity) -> list[Entity]:
+    def _losing_a_blocker(self, old: Entity, new: Entity) -> list[Entity]:
         """Those that lose a blocker through this change."""
         freed = self.graph.waiters(old) if new.status == "closed" != old.status else []
         for edge in sorted(set(old.relationships) - set(new.relationships)):

@@ -129,7 +129,7 @@ _EARLY = (
     "updated_at closed_at created_by spec_refs parent blocks blocked_by related tags"
 )
 # With these, the Markdown alone can rebuild the JSONL.
-_FURTHER = (
+_MARKDOWN_MODE_EXTRA = (
     "description type issue_type estimated_minutes created_by archived archived_at uuid "
     "relationships external_links feedback"
 )
@@ -151,7 +151,7 @@ def written_values(entity: Entity, graph: Graph, *, is_early: bool) -> dict[str,
         for edge in edges
     ]
     always = _EARLY.split() if is_early else ["id", "title", "priority"]
-    keys = f"{_EARLY if is_early else _CURRENT} {_FURTHER}".split()
+    keys = f"{_EARLY if is_early else _CURRENT} {_MARKDOWN_MODE_EXTRA}".split()
     return {
         key: values[key]
         for key in keys

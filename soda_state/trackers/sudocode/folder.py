@@ -22,8 +22,8 @@ class Folder:
     def __init__(self, root: Path, new_dialect: Callable[[], str] = lambda: "current") -> None:
         self.path = root / NAME
         self.found = {name: files.read(self.path / name) for name in (CONFIG, META)}
-        self.sheets = {kind: _places(self.path, kind) for kind in KINDS}
-        in_use = [name for names in self.sheets.values() for name in names]
+        self.jsonl_files = {kind: _existing_jsonl_names(self.path, kind) for kind in KINDS}
+        in_use = [name for names in self.jsonl_files.values() for name in names]
         self.is_new = not in_use and not any(self.found.values())
         if self.is_new:
             self.is_early = new_dialect() == "early"
@@ -35,9 +35,9 @@ class Folder:
     def settings(self, name: str) -> dict[str, Any]:
         return load_settings(self.path / name, self.found[name])
 
-    def sheet_names(self, kind: Kind) -> list[str]:
+    def jsonl_names(self, kind: Kind) -> list[str]:
         """New entities go in the first."""
-        return self.sheets[kind] or [f"{kind}s.jsonl"]
+        return self.jsonl_files[kind] or [f"{kind}s.jsonl"]
 
     def page_names(self) -> list[str]:
         """Every Markdown file, but not those that editors hide or that describe the folder."""
@@ -55,7 +55,7 @@ def is_page(file_name: str) -> bool:
     return lower.endswith(".md") and not lower.startswith(".") and lower != "readme.md"
 
 
-def _places(folder: Path, kind: Kind) -> list[str]:
+def _existing_jsonl_names(folder: Path, kind: Kind) -> list[str]:
     names = (f"{kind}s.jsonl", f"{kind}s/{kind}s.jsonl")
     return [name for name in names if os.path.exists(f"{folder}/{name}")]
 
@@ -79,7 +79,7 @@ def tracked_paths(root: Path) -> list[str]:
     """The existing files that belong in git, relative to the main checkout."""
     folder = Folder(root)
     names = [name for name in (IGNORE, ATTRIBUTES, CONFIG, META) if (folder.path / name).exists()]
-    names += [name for kind in KINDS for name in folder.sheets[kind]]
+    names += [name for kind in KINDS for name in folder.jsonl_files[kind]]
     if folder.is_markdown_first:
         names += folder.page_names()
     return [f"{NAME}/{name}" for name in names]

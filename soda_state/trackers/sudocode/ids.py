@@ -11,7 +11,7 @@ from uuid import UUID
 from soda_state.trackers.sudocode.entity import Kind
 
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
-_GROWS_AT = (980, 5_900, 35_000, 212_000)
+_LENGTH_THRESHOLDS = (980, 5_900, 35_000, 212_000)
 
 FIRST_META = {
     "version": "1.0.0",
@@ -30,7 +30,7 @@ def uuid_from(seed: str) -> str:
 
 def hashed(kind: Kind, uuid: str, count: int, taken: Container[str]) -> str:
     digest = sha256(uuid.replace("-", "").encode()).hexdigest()
-    length = 4 + bisect_right(_GROWS_AT, count)
+    length = 4 + bisect_right(_LENGTH_THRESHOLDS, count)
     while True:
         number, digits = int(digest[: math.ceil(1.29 * length)], 16), ""
         while number:

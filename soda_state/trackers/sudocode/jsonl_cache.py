@@ -8,10 +8,10 @@ from soda_state.trackers.sudocode import jsonl_file
 from soda_state.trackers.sudocode.entity import KINDS
 from soda_state.trackers.sudocode.folder import Folder
 from soda_state.trackers.sudocode.graph import Graph
-from soda_state.trackers.sudocode.jsonl_file import Row, Sheet
-from soda_state.trackers.sudocode.merge.rename_ids import following_targets
+from soda_state.trackers.sudocode.jsonl_file import JsonlFile, Row
+from soda_state.trackers.sudocode.merge.rename_ids import with_renamed_targets
 
-_FOLDERS_REMEMBERED = 8
+_MAX_CACHED_FOLDERS = 8
 
 
 class Contents:
@@ -19,67 +19,71 @@ class Contents:
 
     def __init__(
         self,
-        sheets: dict[str, Sheet],
+        jsonl_files: dict[str, JsonlFile],
         rows: dict[str, tuple[str, Row]],
         graph: Graph,
         repeats: list[str],
     ) -> None:
-        self.sheets, self.rows, self.graph, self.repeats = sheets, rows, graph, repeats
+        self.jsonl_files, self.rows, self.graph, self.repeats = jsonl_files, rows, graph, repeats
         self.origin: Literal["read", "being written", "written"] = "read"
-        self.damage = [sheet.damage for sheet in sheets.values() if sheet.damage]
+        self.damage = [file.damage for file in jsonl_files.values() if file.damage]
 
 
-_remembered: dict[Path, Contents] = {}
+_cache: dict[Path, Contents] = {}
 
 
 def read(folder: Folder) -> Contents:
-    known = _remembered.get(folder.path)
-    before = known.sheets if known else {}
-    sheets = {}
+    known = _cache.get(folder.path)
+    before = known.jsonl_files if known else {}
+    jsonl_files = {}
     for kind in KINDS:
-        for name in folder.sheet_names(kind):
+        for name in folder.jsonl_names(kind):
             content = files.read(folder.path / name)
             is_known = name in before and before[name].content == content
-            sheets[name] = (
+            jsonl_files[name] = (
                 before[name] if is_known else jsonl_file.parse(folder.path / name, kind, content)
             )
-    if known and sheets.keys() == before.keys() and all(sheets[n] is before[n] for n in sheets):
+    if (
+        known
+        and jsonl_files.keys() == before.keys()
+        and all(jsonl_files[n] is before[n] for n in jsonl_files)
+    ):
         return known
-    return remember(folder, _index(_relinked(sheets) if folder.is_early else sheets))
+    return remember(folder, _index(_relinked(jsonl_files) if folder.is_early else jsonl_files))
 
 
 def remember(folder: Folder, contents: Contents) -> Contents:
     """Safe even for bytes that never reach the disk, since `read` compares them."""
-    if folder.path not in _remembered and len(_remembered) >= _FOLDERS_REMEMBERED:
-        _remembered.clear()
-    _remembered[folder.path] = contents
+    if folder.path not in _cache and len(_cache) >= _MAX_CACHED_FOLDERS:
+        _cache.clear()
+    _cache[folder.path] = contents
     return contents
 
 
 def were_written_here(folder: Folder) -> bool | None:
     """Whether the files are as this process last wrote them. None while it is writing."""
-    known = _remembered.get(folder.path)
+    known = _cache.get(folder.path)
     if known is None or known.origin == "read":
         return False
     if known.origin == "being written":
         return None
-    are_ours = all(files.read(each.path) == each.content for each in known.sheets.values())
-    return are_ours if _remembered.get(folder.path) is known else None
+    are_ours = all(files.read(each.path) == each.content for each in known.jsonl_files.values())
+    return are_ours if _cache.get(folder.path) is known else None
 
 
-def _relinked(sheets: dict[str, Sheet]) -> dict[str, Sheet]:
-    by_uuid = {e.uuid: e for each in sheets.values() for _, e in reversed(each.rows) if e}
+def _relinked(jsonl_files: dict[str, JsonlFile]) -> dict[str, JsonlFile]:
+    by_uuid = {e.uuid: e for each in jsonl_files.values() for _, e in reversed(each.rows) if e}
     return {
-        name: each._replace(rows=[following_targets(row, by_uuid) for row in each.rows])
-        for name, each in sheets.items()
+        name: each._replace(rows=[with_renamed_targets(row, by_uuid) for row in each.rows])
+        for name, each in jsonl_files.items()
     }
 
 
-def _index(sheets: dict[str, Sheet]) -> Contents:
+def _index(jsonl_files: dict[str, JsonlFile]) -> Contents:
     """Of two lines with one id the first counts, as in Sudocode."""
     rows: dict[str, tuple[str, Row]] = {}
     entities, repeats = {}, []
-    for name, each in sheets.items():
+    for name, each in jsonl_files.items():
         for number, row in enumerate(each.rows, 1):
             if row.entity is None:
                 continue
@@ -90,4 +94,4 @@ def _index(sheets: dict[str, Sheet]) -> Contents:
                     f"{each.path}, line {number}, has the id of an earlier line, so it is passed "
                     "over. Give it an id of its own."
                 )
-    return Contents(sheets, rows, Graph(entities), repeats)
+    return Contents(jsonl_files, rows, Graph(entities), repeats)

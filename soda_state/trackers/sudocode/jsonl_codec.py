@@ -181,28 +181,32 @@ class Encoder:
             "type": edge.type,
         }
         if self._is_early and target and target.uuid and target.kind != source.kind:
-            record["to_uuid"] = target.uuid  # Counters collide in merges; see `following_targets`.
+            record["to_uuid"] = (
+                target.uuid
+            )  # Counters collide in merges; see `with_renamed_targets`.
         return record
 
     def _set_feedback(self, record: Record, entity: Entity) -> Record:
         metadata = _our_metadata(_links(record))
-        aside = metadata.get("comments") or record.get("comments") or []
+        stored = metadata.get("comments") or record.get("comments") or []
         known = [
             (msgspec.convert(_with_target(item, entity.id), Feedback, strict=False), item)
-            for item in (*(record.get("feedback") or ()), *aside)
+            for item in (*(record.get("feedback") or ()), *stored)
         ]
         given: list[Record] = []
-        kept_aside: list[Record] = []
+        in_metadata: list[Record] = []
         for item in entity.feedback:
             written = next((raw for seen, raw in known if seen == item), None)
             is_importable = entity.kind == "issue" and item.to_id.startswith(_FEEDBACK_TARGETS)
-            (given if is_importable else kept_aside).append(
+            (given if is_importable else in_metadata).append(
                 written or {"id": item.id, "from_id": entity.id, **msgspec.to_builtins(item)}
             )
         record["feedback"] = given
         if not given:
             del record["feedback"]
-        return self._set_dropped(record, "comments", kept_aside) if kept_aside != aside else record
+        return (
+            self._set_dropped(record, "comments", in_metadata) if in_metadata != stored else record
+        )
 
 
 def _links(record: Record) -> list[Record]:

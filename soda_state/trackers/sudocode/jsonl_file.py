@@ -17,14 +17,14 @@ class Row(NamedTuple):
     entity: Entity | None  # None for a blank or broken line.
 
 
-class Sheet(NamedTuple):
+class JsonlFile(NamedTuple):
     path: Path
     kind: Kind
     content: bytes | None
     rows: list[Row]
     damage: str | None = None  # What is wrong with its first broken line.
 
-    def edited(self, changed: Mapping[int, Row | None], added: Iterable[Row]) -> "Sheet":
+    def edited(self, changed: Mapping[int, Row | None], added: Iterable[Row]) -> "JsonlFile":
         """`changed` maps the `id()` of an entity to the row that replaces its own, if anything."""
         found = self.content or b""
         ending = b"\r" if self.rows and self.rows[0].line.endswith(b"\r") else b""
@@ -38,14 +38,14 @@ class Sheet(NamedTuple):
             insort(rows, Row(row.line + ending, row.entity), key=_created_at)
         mark = codecs.BOM_UTF8 if found.startswith(codecs.BOM_UTF8) else b""
         content = b"\n".join([*(row.line for row in rows), b""])
-        return Sheet(self.path, self.kind, mark + content if mark else content, rows)
+        return JsonlFile(self.path, self.kind, mark + content if mark else content, rows)
 
 
 def _created_at(row: Row) -> str:
     return (row.entity.created_at or "") if row.entity else ""
 
 
-def parse(path: Path, kind: Kind, content: bytes | None) -> Sheet:
+def parse(path: Path, kind: Kind, content: bytes | None) -> JsonlFile:
     rows, damage = [], None
     # Not `splitlines`: only a line feed ends a line.
     pieces = (content or b"").removeprefix(codecs.BOM_UTF8).split(b"\n")
@@ -56,7 +56,7 @@ def parse(path: Path, kind: Kind, content: bytes | None) -> Sheet:
         except ValueError as error:
             damage = damage or describe_damage(path, number, line, error)
         rows.append(Row(line, entity))
-    return Sheet(path, kind, content, rows, damage)
+    return JsonlFile(path, kind, content, rows, damage)
 
 
 def describe_damage(path: Path | str, number: int, line: bytes, error: ValueError) -> str:

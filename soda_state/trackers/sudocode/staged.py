@@ -47,7 +47,7 @@ class StagedTracker(StagedChanges):
         rewrites = []
         if self.space.touched or self._new_mode:
             written = self._written = jsonl_cache.remember(self.folder, _encode(self.space))
-            rewrites += self._sheets(written)
+            rewrites += self._jsonl_files(written)
         rewrites += page_rewrites(self.space, self._db, is_full=self.is_full_sync)
         if self.is_full_sync and is_in_use:
             before = files.read(self.folder.path / CACHE)
@@ -61,11 +61,11 @@ class StagedTracker(StagedChanges):
         if self._written:
             self._written.origin = "written"
 
-    def _sheets(self, written: Contents) -> list[Rewrite]:
+    def _jsonl_files(self, written: Contents) -> list[Rewrite]:
         # One that has lines comes first, since the first file decides.
-        sheets = sorted(written.sheets.items(), key=lambda item: not item[1].rows)
-        found = self.space.found.sheets
-        return [Rewrite(sheet.path, found[name].content, sheet.content) for name, sheet in sheets]
+        jsonl_files = sorted(written.jsonl_files.items(), key=lambda item: not item[1].rows)
+        found = self.space.found.jsonl_files
+        return [Rewrite(file.path, found[name].content, file.content) for name, file in jsonl_files]
 
     def _settings(self, *, checks_ignoring: bool) -> Iterator[Rewrite]:
         folder, mode = self.folder, self._new_mode
@@ -84,8 +84,8 @@ class StagedTracker(StagedChanges):
 def _encode(space: Workspace) -> Contents:
     found, entities = space.found, space.graph.entities
     encoder = Encoder(entities.get, is_early=space.folder.is_early)
-    changed: dict[str, dict[int, Row | None]] = {name: {} for name in found.sheets}
-    added: dict[str, list[Row]] = {name: [] for name in found.sheets}
+    changed: dict[str, dict[int, Row | None]] = {name: {} for name in found.jsonl_files}
+    added: dict[str, list[Row]] = {name: [] for name in found.jsonl_files}
     rows = dict(found.rows)
     for entity_id in space.touched:
         new = entities.get(entity_id)
@@ -95,16 +95,16 @@ def _encode(space: Workspace) -> Contents:
             row = Row(encoder.update(old.line, old.entity, new), new) if new else None
             changed[name][id(old.entity)] = row
         elif new:
-            name, row = space.folder.sheet_names(new.kind)[0], Row(encoder.create(new), new)
+            name, row = space.folder.jsonl_names(new.kind)[0], Row(encoder.create(new), new)
             added[name].append(row)
         if new and row:
             rows[entity_id] = (name, row)
-    sheets = {
-        name: sheet.edited(changed[name], added[name])
+    jsonl_files = {
+        name: file.edited(changed[name], added[name])
         if changed[name] or added[name] or space.folder.is_new
-        else sheet
-        for name, sheet in found.sheets.items()
+        else file
+        for name, file in found.jsonl_files.items()
     }
-    written = Contents(sheets, rows, space.graph, found.repeats)
+    written = Contents(jsonl_files, rows, space.graph, found.repeats)
     written.origin = "being written"
     return written

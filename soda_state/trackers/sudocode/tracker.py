@@ -19,7 +19,7 @@ from soda_state.trackers.sudocode.staged import StagedTracker
 from soda_state.trackers.sudocode.view import SudocodeView, as_comment, as_edge
 from soda_state.trackers.sudocode.workspace import Workspace
 
-_MOST_WARNINGS = 20
+_MAX_WARNINGS = 20
 _MAX_TITLE_CHARACTERS = 500
 
 
@@ -31,58 +31,58 @@ def read_view(ctx: QueryContext) -> SudocodeView:
     if not folder.is_markdown_first:
         return SudocodeView(found.graph)
     space = Workspace(folder, found)
-    _take_in(ctx, space)
+    _import_markdown(ctx, space)
     return SudocodeView(space.graph)
 
 
 def open_tracker(ctx: CommandContext) -> "EmbeddedTracker":
     tracker = EmbeddedTracker(ctx)
-    if tracker.draft.folder.is_markdown_first and not tracker.draft.space.placements:
-        tracker.take_in()
+    if tracker.staged.folder.is_markdown_first and not tracker.staged.space.placements:
+        tracker.import_markdown()
     return tracker
 
 
-def _take_in(ctx: QueryContext, space: Workspace) -> Importer:
+def _import_markdown(ctx: QueryContext, space: Workspace) -> Importer:
     importer = Importer(space, ctx.db, times.from_seconds(ctx.envelope.accepted_at))
     importer.run()
-    for problem in list(importer.problems.values())[:_MOST_WARNINGS]:
+    for problem in list(importer.problems.values())[:_MAX_WARNINGS]:
         ctx.warn(problem)
     return importer
 
 
 class EmbeddedTracker:
     def __init__(self, ctx: CommandContext) -> None:
-        self.draft = ctx.staged("sudocode", lambda: StagedTracker(ctx))
-        self.graph = self.draft.space.graph
+        self.staged = ctx.staged("sudocode", lambda: StagedTracker(ctx))
+        self.graph = self.staged.space.graph
         self._ctx = ctx
         now = times.from_seconds(ctx.envelope.accepted_at)
-        self._editor = Editor(self.draft.space, now, self._observe)
+        self._editor = Editor(self.staged.space, now, self._observe)
 
-    def take_in(self) -> Importer:
+    def import_markdown(self) -> Importer:
         """Make edits to the Markdown files part of this command."""
-        importer = _take_in(self._ctx, self.draft.space)
+        importer = _import_markdown(self._ctx, self.staged.space)
         for old, new in importer.changes:
             audit.record_change(self._ctx, old, new)
-        for clash in importer.clashes:
-            id, field = clash.entity_id, clash.field
-            audit.record(self._ctx, id, "overruled", {field: clash.lost}, {field: clash.kept})
+        for conflict in importer.conflicts:
+            id, field = conflict.entity_id, conflict.field
+            audit.record(self._ctx, id, "overruled", {field: conflict.lost}, {field: conflict.kept})
             self._ctx.warn(
-                f"{id}: {field} was changed in both files, and the {clash.winner} side is newer. "
-                f"`soda-state task history {id}` has the other value."
+                f"{id}: {field} was changed in both files, and the {conflict.winner} side is "
+                f"newer. `soda-state task history {id}` has the other value."
             )
         return importer
 
     def sync(self, *, quick: bool = False) -> SyncReport:
-        importer = self.take_in()
-        self.draft.is_full_sync = not quick
+        importer = self.import_markdown()
+        self.staged.is_full_sync = not quick
         created = [new.id for old, new in importer.changes if new and not old]
         deleted = [old.id for old, new in importer.changes if old and not new]
         updated = {new.id for old, new in importer.changes if old and new} - {*created, *deleted}
-        mode: TrackerMode = "markdown" if self.draft.folder.is_markdown_first else "jsonl"
-        problems = [*importer.problems.values(), *self.draft.space.found.repeats]
-        return SyncReport(mode, created, sorted(updated), deleted, importer.clashes, problems)
+        mode: TrackerMode = "markdown" if self.staged.folder.is_markdown_first else "jsonl"
+        problems = [*importer.problems.values(), *self.staged.space.found.repeats]
+        return SyncReport(mode, created, sorted(updated), deleted, importer.conflicts, problems)
 
-    def board(self) -> SudocodeView:
+    def view(self) -> SudocodeView:
         return SudocodeView(self.graph)
 
     def create(self, task: NewTask) -> str:
@@ -124,10 +124,12 @@ class EmbeddedTracker:
 
     def add(self, kind: Kind, text: str, **fields: Any) -> Entity:
         uuid = self._new_uuid()
-        blank = Entity(self.draft.space.new_id(kind, uuid), kind, uuid, created_by=self._ctx.actor)
+        blank = Entity(self.staged.space.new_id(kind, uuid), kind, uuid, created_by=self._ctx.actor)
         entity = blank.replace(**fields, **self._text_fields(blank, text))
         if kind == "spec":
-            entity = entity.replace(file_path=name_for(entity, is_early=self.draft.folder.is_early))
+            entity = entity.replace(
+                file_path=name_for(entity, is_early=self.staged.folder.is_early)
+            )
         return self._editor.add(entity)
 
     def edit(self, entity_id: str, text: str | None, **given: Any) -> Entity:
@@ -152,12 +154,12 @@ class EmbeddedTracker:
                 f"title may have at most {_MAX_TITLE_CHARACTERS} characters. Put the rest in the "
                 "description.",
             )
-        if new and (problem := self.draft.space.unreadable.get(new.id)):
+        if new and (problem := self.staged.space.unreadable.get(new.id)):
             raise Failed("bad_file", f"Nothing was written. {problem}")
         audit.record_change(self._ctx, old, new)
 
     def _text_fields(self, entity: Entity, text: str) -> dict[str, str]:
-        if self.draft.folder.is_early and entity.kind == "issue" and not entity.content:
+        if self.staged.folder.is_early and entity.kind == "issue" and not entity.content:
             return {"description": text}
         return {"description": "", "content": text}
 
@@ -167,10 +169,8 @@ class EmbeddedTracker:
         return self.graph.entities[entity_id]
 
     def _new_uuid(self) -> str:
-        envelope = self._ctx.envelope
-        return ids.uuid_from(
-            f"{self._ctx.project.id} {envelope.id} {envelope.accepted_at} {self.draft.space.mark()}"
-        )
+        envelope, mark = self._ctx.envelope, self.staged.space.mark()
+        return ids.uuid_from(f"{self._ctx.project.id} {envelope.id} {envelope.accepted_at} {mark}")
 
 
 def no_such_entity(entity_id: str) -> Rejected:

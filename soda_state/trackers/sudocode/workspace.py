@@ -19,7 +19,7 @@ class Placement(NamedTuple):
     name: str | None
     content: bytes | None
     is_hand_made: bool
-    is_settled: bool = False  # It, the ledger and the JSONL agree.
+    is_in_sync: bool = False  # It, the ledger and the JSONL agree.
 
 
 class Workspace:
@@ -34,31 +34,35 @@ class Workspace:
         self.placements: dict[str, Placement] = {}  # By id, once the files have been looked at.
         self.unreadable: dict[str, str] = {}  # By id, what is wrong with its file.
         self.wants_whole_pages = False
-        self._undoing: list[Callable[[], object]] = []
+        self._undo_log: list[Callable[[], object]] = []
 
     def put(self, entity_id: str, entity: Entity | None) -> None:
-        self._undoing.append(partial(self.graph.put, entity_id, self.graph.entities.get(entity_id)))
+        self._undo_log.append(
+            partial(self.graph.put, entity_id, self.graph.entities.get(entity_id))
+        )
         self.graph.put(entity_id, entity)
         self.note(self.touched, entity_id, True)
 
     def note(self, table: dict[K, V], key: K, value: V) -> None:
         if key in table:
-            self._undoing.append(partial(table.__setitem__, key, table[key]))
+            self._undo_log.append(partial(table.__setitem__, key, table[key]))
         else:
-            self._undoing.append(partial(table.pop, key))
+            self._undo_log.append(partial(table.pop, key))
         table[key] = value
 
     def mark(self) -> int:
-        return len(self._undoing)
+        return len(self._undo_log)
 
     def undo(self, mark: int) -> None:
-        while len(self._undoing) > mark:
-            self._undoing.pop()()
+        while len(self._undo_log) > mark:
+            self._undo_log.pop()()
 
     def new_id(self, kind: Kind, uuid: str) -> str:
         entities = self.graph.entities
         if not self.folder.is_early:
-            lines = sum(len(self.found.sheets[name].rows) for name in self.folder.sheet_names(kind))
+            lines = sum(
+                len(self.found.jsonl_files[name].rows) for name in self.folder.jsonl_names(kind)
+            )
             count = lines + max(len(entities) - len(self.found.rows), 0)
             return ids.hashed(kind, uuid, count, entities)
         meta = self.meta()
@@ -73,6 +77,6 @@ class Workspace:
         return {**(self.folder.settings(META) or ids.FIRST_META), **counters}
 
     def last_created_at(self, kind: Kind) -> str | None:
-        rows = self.found.sheets[self.folder.sheet_names(kind)[0]].rows
+        rows = self.found.jsonl_files[self.folder.jsonl_names(kind)[0]].rows
         last = rows[-1].entity if rows else None
         return self.newest.get(kind) or (last.created_at if last else None)

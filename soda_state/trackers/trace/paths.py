@@ -11,10 +11,10 @@ from pathlib import Path
 from soda_state.errors import Busy
 
 FILE = ".trace/issues.jsonl"
-LOCK_PATIENCE_SECONDS = 10.0
+LOCK_TIMEOUT_SECONDS = 10.0
 
 
-class Place:
+class TracePaths:
     """`trc` starts new ids with `name`, but keeps only the issues whose ids start with `prefix`."""
 
     def __init__(self, root: Path, home: Path) -> None:
@@ -43,7 +43,7 @@ class Place:
             return
         fd = os.open(path, os.O_RDONLY | (os.O_CREAT if exclusive else 0), 0o666)
         try:
-            deadline = time.monotonic() + LOCK_PATIENCE_SECONDS
+            deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
             while not _try_lock(fd, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH):
                 if time.monotonic() >= deadline:
                     raise self.busy()

@@ -18,7 +18,7 @@ class Dependency(msgspec.Struct, order=True):
     type: Literal["parent", "blocks", "related"]
 
 
-class Remark(msgspec.Struct, order=True):
+class TraceComment(msgspec.Struct, order=True):
     content: str
     source: str
     created_at: str
@@ -36,7 +36,7 @@ class Record(msgspec.Struct, kw_only=True):
     updated_at: str
     closed_at: str | None = None
     dependencies: list[Dependency] = []
-    comments: list[Remark] = []
+    comments: list[TraceComment] = []
 
     def linked(self, type: str) -> list[str]:
         return [link.depends_on_id for link in self.dependencies if link.type == type]

@@ -11,9 +11,9 @@ from pathlib import Path
 from soda_state.core.context import CommandContext
 from soda_state.errors import Failed, ToolMissing
 from soda_state.system import faults, files
-from soda_state.trackers.trace import database, losses, records
-from soda_state.trackers.trace.paths import Place
-from soda_state.trackers.trace.reader import Content, read_content, stand_in_file
+from soda_state.trackers.trace import database, records, write_checks
+from soda_state.trackers.trace.paths import TracePaths
+from soda_state.trackers.trace.reader import IssuesContent, read_content, snapshot_file
 from soda_state.trackers.trace.records import Record
 
 _GET_TRC = (
@@ -25,10 +25,10 @@ _GET_TRC = (
 class Sync:
     def __init__(self, ctx: CommandContext, home: Path) -> None:
         self._ctx = ctx
-        self.place = Place(ctx.root, home)
+        self.paths = TracePaths(ctx.root, home)
 
-    def read(self) -> Content:
-        return read_content(self.place, self._ctx.project)
+    def read(self) -> IssuesContent:
+        return read_content(self.paths, self._ctx.project)
 
     def require_trc(self) -> None:
         if shutil.which("trc") is None:
@@ -39,53 +39,53 @@ class Sync:
             )
 
     def write(self, *argv: str) -> None:
-        """Have `trc` import the file as it writes, in case its database was upset since `align`."""
+        """Have `trc` import the file first, in case its database changed since `reconcile`."""
         self._touch()
         self._trc(*argv)
 
-    def align(self) -> list[str]:
+    def reconcile(self) -> list[str]:
         """Make the database hold what the file does, and the file whole, or refuse.
 
         Trace deletes nothing, so issues that only the database has come back. Gives their ids.
         """
-        losses.check_place(self.place)
+        write_checks.check_checkout(self.paths)
         content = self.read()
-        held = self._holdings()
-        is_known = held and held.checkout == str(self.place.root) and self.place.file.exists()
-        if held and is_known and records.encode(held.records.values()) == content.whole:
-            if content.is_cut:
-                self._rewrite(held.records)
+        stored = self._stored_project()
+        is_known = stored and stored.checkout == str(self.paths.root) and self.paths.file.exists()
+        if stored and is_known and records.encode(stored.records.values()) == content.whole:
+            if content.is_truncated:
+                self._rewrite(stored.records)
             return []
-        losses.check_file(self.place, content.whole)
+        write_checks.check_file(self.paths, content.whole)
         if not is_known:
             self._initialise()
-        in_file = records.parse(content.whole, self.place.file)
-        if in_file and not content.is_cut:
+        in_file = records.parse(content.whole, self.paths.file)
+        if in_file and not content.is_truncated:
             self._import()
-        held = self._holdings()
-        if held:
-            losses.check_import(self.place, content.whole, held.records)
-        returned = sorted(held.records.keys() - in_file.keys()) if held else []
-        if content.is_cut or returned or not held:
-            self._rewrite(held.records if held else in_file)
+        stored = self._stored_project()
+        if stored:
+            write_checks.check_import(self.paths, content.whole, stored.records)
+        returned = sorted(stored.records.keys() - in_file.keys()) if stored else []
+        if content.is_truncated or returned or not stored:
+            self._rewrite(stored.records if stored else in_file)
         return returned
 
     def repair(self) -> None:
-        if self.read().is_cut:
-            self.align()
+        if self.read().is_truncated:
+            self.reconcile()
             self.make_durable()
-        stand_in_file(self._ctx.project).unlink(missing_ok=True)
+        snapshot_file(self._ctx.project).unlink(missing_ok=True)
 
     def request_import(self) -> None:
         """`trc` goes by the file's time alone, so have it import one that differs."""
-        held, content = self._holdings(), files.read(self.place.file)
-        if held and content is not None and content != records.encode(held.records.values()):
+        stored, content = self._stored_project(), files.read(self.paths.file)
+        if stored and content is not None and content != records.encode(stored.records.values()):
             self._touch()
 
     def drop_link(self, holder: str, other: str) -> None:
         """No verb of `trc` removes a link. But the file wins on import, so it is edited."""
-        path = self.place.file.resolve()
-        with self.place.locked(exclusive=True):
+        path = self.paths.file.resolve()
+        with self.paths.locked(exclusive=True):
             content = path.read_bytes()
             for _, line, record in records.numbered(content, path):
                 if record.id == holder:
@@ -99,9 +99,9 @@ class Sync:
 
     def make_durable(self) -> None:
         """`trc` does not sync the file, and after a power cut an older one would win."""
-        with suppress(FileNotFoundError), self.place.file.open("rb") as file:
+        with suppress(FileNotFoundError), self.paths.file.open("rb") as file:
             files.sync(file.fileno())
-            files.sync_folder(self.place.file.parent)
+            files.sync_folder(self.paths.file.parent)
 
     def _trc(self, verb: str, *args: str) -> None:
         """Always in the main checkout: from a worktree, even `list` damages the project.
@@ -109,13 +109,13 @@ class Sync:
         What it prints is never parsed, since any title can imitate it.
         """
         self.require_trc()
-        self.place.home.mkdir(parents=True, exist_ok=True)
+        self.paths.home.mkdir(parents=True, exist_ok=True)
         faults.point(f"trace.before_{verb}")
         done = self._ctx.run(
             ["trc", verb, *(os.fsdecode(arg.encode()) for arg in args)],
-            cwd=self.place.root,
+            cwd=self.paths.root,
             env={
-                "TRACE_HOME": str(self.place.home),
+                "TRACE_HOME": str(self.paths.home),
                 "PYTHONUTF8": "1",
                 "PYTHONIOENCODING": "utf-8",
                 "TYPER_USE_RICH": "0",
@@ -126,41 +126,41 @@ class Sync:
             return
         last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         if "LockError" in last_line:
-            raise self.place.busy()
-        words = (last_line or done.words).replace(self.place.project_id, self.place.name)
-        raise Failed("trc_failed", f"`trc {verb}` failed in {self.place.root}: {words[:1000]}")
+            raise self.paths.busy()
+        reason = (last_line or done.error_text).replace(self.paths.project_id, self.paths.name)
+        raise Failed("trc_failed", f"`trc {verb}` failed in {self.paths.root}: {reason[:1000]}")
 
-    def _holdings(self) -> database.Holdings | None:
-        with self.place.locked():
-            return database.holdings(self.place)
+    def _stored_project(self) -> database.StoredProject | None:
+        with self.paths.locked():
+            return database.stored_project(self.paths)
 
     def _initialise(self) -> None:
         try:
             self._trc("init")
         except Failed as error:
-            if error.code != "trc_failed" or self.place.file.exists():
+            if error.code != "trc_failed" or self.paths.file.exists():
                 raise
             raise Failed("trc_failed", f"{error} Is that Trace? {_GET_TRC}") from None
-        if not self.place.file.exists():
+        if not self.paths.file.exists():
             raise Failed("trc_failed", f"The `trc` on PATH is not Trace. {_GET_TRC}")
 
     def _import(self) -> None:
         """Verbs that take an id look it up before they import, so `list` has to go first."""
-        with self.place.locked(exclusive=True):
-            content = self.place.file.read_bytes()
+        with self.paths.locked(exclusive=True):
+            content = self.paths.file.read_bytes()
             if content.startswith(codecs.BOM_UTF8):  # It would make `trc` skip the first line.
-                files.replace(self.place.file.resolve(), content.removeprefix(codecs.BOM_UTF8))
+                files.replace(self.paths.file.resolve(), content.removeprefix(codecs.BOM_UTF8))
         self._touch()
         self._trc("list")
 
     def _touch(self) -> None:
         """Make the file newer than the last import, even one of a file from the future."""
-        synced_at = database.synced_at(self.place) or time.time()
-        if self.place.file.stat().st_mtime <= synced_at:
+        synced_at = database.synced_at(self.paths) or time.time()
+        if self.paths.file.stat().st_mtime <= synced_at:
             later = max(time.time(), synced_at + 0.001)
-            os.utime(self.place.file, (later, later))
-            if self.place.file.stat().st_mtime <= synced_at:  # The file system rounded it down.
-                os.utime(self.place.file, (later + 2, later + 2))
+            os.utime(self.paths.file, (later, later))
+            if self.paths.file.stat().st_mtime <= synced_at:  # The file system rounded it down.
+                os.utime(self.paths.file, (later + 2, later + 2))
 
     def _rewrite(self, issues: dict[str, Record]) -> None:
         """Taking the parent from an issue that has none changes nothing, yet refills the file."""

@@ -14,7 +14,7 @@ from soda_state.errors import Busy, Failed, Rejected, ToolMissing
 from soda_state.system import faults, files
 from soda_state.trackers.base import Changes, Link, NewTask, Stepwise, TaskView
 from soda_state.trackers.graph import find_task, name_some
-from soda_state.trackers.trace.reader import stand_in_file
+from soda_state.trackers.trace.reader import snapshot_file
 from soda_state.trackers.trace.records import Record
 from soda_state.trackers.trace.sync import Sync
 from soda_state.trackers.trace.view import TraceView
@@ -30,32 +30,32 @@ class TraceTracker(Stepwise):
     def __init__(self, ctx: CommandContext, home: Path) -> None:
         self._ctx = ctx
         self._sync = Sync(ctx, home)
-        self._board: TraceView | None = None
+        self._view: TraceView | None = None
         self._has_begun = False
         self._steps = 0
 
-    def board(self) -> TraceView:
-        if self._board is None:
-            self._board = TraceView(self._sync.place, self._sync.read().whole)
-        return self._board
+    def view(self) -> TraceView:
+        if self._view is None:
+            self._view = TraceView(self._sync.paths, self._sync.read().whole)
+        return self._view
 
-    def decide(self, shape: type[T], judge: Callable[[TaskView], T]) -> T:
+    def decide(self, shape: type[T], decision: Callable[[TaskView], T]) -> T:
         self._sync.require_trc()
-        return self._ctx.intend("trace.decision", shape, lambda: judge(self.board()))
+        return self._ctx.intend("trace.decision", shape, lambda: decision(self.view()))
 
     def finish(self) -> None:
         if self._has_begun:
             self._sync.make_durable()
-            stand_in_file(self._ctx.project).unlink(missing_ok=True)
+            snapshot_file(self._ctx.project).unlink(missing_ok=True)
             faults.point("trace.finished")
 
     def create(self, task: NewTask) -> str:
         _check_storable(task)
         self._begin()
 
-        def twins() -> list[str]:
+        def duplicates() -> list[str]:
             text = (task.title, task.description)
-            return [r.id for r in self.board().records.values() if (r.title, r.description) == text]
+            return [r.id for r in self.view().records.values() if (r.title, r.description) == text]
 
         options = {
             "description": task.description,
@@ -63,7 +63,7 @@ class TraceTracker(Stepwise):
             "parent": task.parent,
             "depends-on": next(iter(task.blocked_by), None),
         }
-        task_id = self._add(twins, "create", *_flags(options), "--", task.title)
+        task_id = self._add(duplicates, "create", *_flags(options), "--", task.title)
         # A `trc` that is killed after it stores the issue has not yet stored these.
         self.update(task_id, Changes(parent=task.parent))
         for blocker in task.blocked_by:
@@ -100,17 +100,17 @@ class TraceTracker(Stepwise):
         self._begin()
         author = self._ctx.actor or "user"
 
-        def twins() -> list[str]:
-            remarks = self._record(task_id).comments
-            return [r.created_at for r in remarks if (r.content, r.source) == (text, author)]
+        def duplicates() -> list[str]:
+            comments = self._record(task_id).comments
+            return [r.created_at for r in comments if (r.content, r.source) == (text, author)]
 
-        created_at = self._add(twins, "comment", f"--source={author}", "--", task_id, text)
+        created_at = self._add(duplicates, "comment", f"--source={author}", "--", task_id, text)
         return Comment(task_id, text, author, created_at)
 
     def link(self, link: Link) -> None:
         holder, other, type = _as_stored(link)
-        find_task(self.board(), holder)
-        find_task(self.board(), other)
+        find_task(self.view(), holder)
+        find_task(self.view(), other)
         if type == "related" and holder in self._record(other).linked(type):
             holder, other = other, holder
         self._check_free(holder, other, type)
@@ -124,60 +124,60 @@ class TraceTracker(Stepwise):
         holder, other, type = _as_stored(link)
         self._sync.require_trc()
         pairs = [(holder, other), (other, holder)] if type == "related" else [(holder, other)]
-        records = self.board().records
+        records = self.view().records
         stored = [(a, b) for a, b in pairs if a in records and b in records[a].linked(type)]
         if not stored:  # The far end of a stored link need not be a task of this project.
-            find_task(self.board(), holder)
-            find_task(self.board(), other)
+            find_task(self.view(), holder)
+            find_task(self.view(), other)
         self._sync.repair()
         for pair in stored:
             self._sync.drop_link(*pair)
         self._sync.request_import()
-        self._board = None
+        self._view = None
 
     def _begin(self) -> None:
         if self._has_begun:
             return
-        stand_in, heading = stand_in_file(self._ctx.project), f"{self._ctx.envelope.id}\n".encode()
-        is_resumed = (files.read(stand_in) or b"").startswith(heading)
-        if (returned := self._sync.align()) and not is_resumed:
+        snapshot, heading = snapshot_file(self._ctx.project), f"{self._ctx.envelope.id}\n".encode()
+        is_resumed = (files.read(snapshot) or b"").startswith(heading)
+        if (returned := self._sync.reconcile()) and not is_resumed:
             self._ctx.warn(
                 f"Trace forgets no issue, so {name_some(returned)}, perhaps from another branch, "
-                f"came back into {self._sync.place.file}."
+                f"came back into {self._sync.paths.file}."
             )
         if not is_resumed:
-            files.replace(stand_in, heading + self._sync.read().whole)
+            files.replace(snapshot, heading + self._sync.read().whole)
             faults.point("trace.begun")
-        self._has_begun, self._board = True, None
+        self._has_begun, self._view = True, None
 
-    def _add(self, twins: Callable[[], list[str]], *argv: str) -> str:
+    def _add(self, duplicates: Callable[[], list[str]], *argv: str) -> str:
         """Add what only being new tells from its twins, and give its name among them."""
         self._steps += 1
-        earlier = set(self._ctx.intend(f"trace.{self._steps}", list[str], twins))
-        self._ensure(lambda: not earlier.issuperset(twins()), *argv)
-        return next(name for name in twins() if name not in earlier)
+        earlier = set(self._ctx.intend(f"trace.{self._steps}", list[str], duplicates))
+        self._ensure(lambda: not earlier.issuperset(duplicates()), *argv)
+        return next(name for name in duplicates() if name not in earlier)
 
     def _ensure(self, is_done: Callable[[], bool], *argv: str) -> None:
         if is_done():
             return
-        self._board = None
+        self._view = None
         try:
             self._sync.write(*argv)
         except (Busy, ToolMissing):
             raise
         except Failed:
-            self._sync.align()
+            self._sync.reconcile()
             if not is_done():
                 raise
         if not is_done():
             raise Failed(
                 "trc_failed",
-                f"`trc {argv[0]}` reported success, but {self._sync.place.file} does not show the "
+                f"`trc {argv[0]}` reported success, but {self._sync.paths.file} does not show the "
                 "change. Look at the task before you try again.",
             )
 
     def _record(self, task_id: str) -> Record:
-        return self.board().records[find_task(self.board(), task_id).id]
+        return self.view().records[find_task(self.view(), task_id).id]
 
     def _check_free(self, holder: str, other: str, type: str) -> None:
         """`trc` would report success and store nothing."""

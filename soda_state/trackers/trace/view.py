@@ -7,14 +7,14 @@ from functools import cached_property
 from soda_state.commands.tasks import Comment, Task
 from soda_state.trackers.base import Link
 from soda_state.trackers.trace import database
-from soda_state.trackers.trace.paths import Place
+from soda_state.trackers.trace.paths import TracePaths
 from soda_state.trackers.trace.records import Record, parse
 
 
 class TraceView:
-    def __init__(self, place: Place, content: bytes) -> None:
-        self._place = place
-        oldest_first = sorted(parse(content, place.file).values(), key=lambda r: r.created_at)
+    def __init__(self, paths: TracePaths, content: bytes) -> None:
+        self._place = paths
+        oldest_first = sorted(parse(content, paths.file).values(), key=lambda r: r.created_at)
         self.records = {record.id: record for record in oldest_first}
 
     def task(self, task_id: str) -> Task | None:
@@ -30,8 +30,8 @@ class TraceView:
         return self.records[task_id].linked("blocks") if task_id in self.records else ()
 
     def comments(self, task_id: str) -> Sequence[Comment]:
-        remarks = sorted(self.records[task_id].comments, key=lambda remark: remark.created_at)
-        return [Comment(task_id, r.content, r.source, r.created_at) for r in remarks]
+        comments = sorted(self.records[task_id].comments, key=lambda comment: comment.created_at)
+        return [Comment(task_id, r.content, r.source, r.created_at) for r in comments]
 
     def links(self, task_id: str) -> Sequence[Link]:
         return [

@@ -1,6 +1,6 @@
 import msgspec
 
-from soda_state.checkpoints.chunks import cut
+from soda_state.checkpoints.chunks import split
 from soda_state.checkpoints.sending import describe
 from soda_state.commands import ClearThread, PruneThreads
 from soda_state.commands.threads import CopyThread, DeleteThreadRuns, SaveCheckpoints, Write
@@ -11,7 +11,7 @@ def step(number, parent=None, *, name="step", thread="chat"):
     pieces = {}
 
     def value(plain):
-        return cut(("msgpack", msgspec.msgpack.encode(plain)), pieces)
+        return split(("msgpack", msgspec.msgpack.encode(plain)), pieces)
 
     messages = value([f"Message {n}. " * 100 for n in range(number)])
     id, parent = f"{name}-{number}", parent or (f"step-{number - 1}" if number > 1 else None)

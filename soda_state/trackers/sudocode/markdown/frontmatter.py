@@ -83,7 +83,7 @@ class Block(NamedTuple):
             raise PageError(line, f"{self.key} is not valid YAML ({problem})") from None
 
 
-class Document(NamedTuple):
+class MarkdownDocument(NamedTuple):
     blocks: list[Block]
     body: str
     body_line: int = 1
@@ -94,7 +94,7 @@ class Document(NamedTuple):
         return f"---\n{head}---\n{self.body}".replace("\n", self.ending).encode()
 
 
-def split(content: bytes) -> Document:
+def split(content: bytes) -> MarkdownDocument:
     try:
         text = files.decode(content)
     except UnicodeDecodeError as error:
@@ -107,11 +107,11 @@ def split(content: bytes) -> Document:
     lines = text.replace(ending, "\n").split("\n")
     start = next((n for n, line in enumerate(lines) if line.strip()), 0)
     if lines[start].strip() != "---":
-        return Document([], "\n".join(lines), 1, ending)
+        return MarkdownDocument([], "\n".join(lines), 1, ending)
     blocks: list[Block] = []
     for number, line in enumerate(lines[start + 1 :], start + 2):
         if line.rstrip() in ("---", "..."):
-            return Document(blocks, "\n".join(lines[number:]), number + 1, ending)
+            return MarkdownDocument(blocks, "\n".join(lines[number:]), number + 1, ending)
         _add_line(blocks, number, line)
     raise PageError(start + 1, "the front matter has no closing ---")
 

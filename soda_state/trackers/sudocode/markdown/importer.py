@@ -21,7 +21,7 @@ UNAPPLIED = ".soda-unapplied"  # The writer's mark beside a file that it dared n
 _ID_LINE = re.compile(rb"^(?i:id) *: *['\"]?([\w.-]+)", re.MULTILINE)
 
 
-class _File(NamedTuple):
+class _ScannedFile(NamedTuple):
     name: str
     kind: Kind
     content: bytes
@@ -34,25 +34,25 @@ class Importer:
 
     def __init__(self, space: Workspace, db: sqlite3.Connection, now: str) -> None:
         self.changes: list[tuple[Entity | None, Entity | None]] = []
-        self.clashes: list[SyncClash] = []
+        self.conflicts: list[SyncClash] = []
         self.problems: dict[str, str] = {}  # By the file's name.
         self._space, self._folder, self._entities = space, space.folder, space.graph.entities
         self._editor = Editor(space, now, lambda old, new: self.changes.append((old, new)))
-        self._db, self._ledger = db, sync_state.entries(db)
+        self._db, self._sync_state = db, sync_state.entries(db)
         self._claimed: dict[str, str] = {}  # The file that names each id, however broken it is.
-        self._by_name = {entry.name: entry for entry in self._ledger.values()}
+        self._by_name = {entry.name: entry for entry in self._sync_state.values()}
 
     def run(self) -> None:
         files, start = self._scan(), self._space.mark()
         # New files may point to each other, so each one that is refused means another round.
-        while not self._take_all([file for file in files if file.name not in self.problems]):
+        while not self._import_all([file for file in files if file.name not in self.problems]):
             self._space.undo(start)
             self.changes.clear()
-            self.clashes.clear()
-        self._attend_to_missing()
+            self.conflicts.clear()
+        self._handle_missing()
 
-    def _scan(self) -> list[_File]:
-        files: list[_File] = []
+    def _scan(self) -> list[_ScannedFile]:
+        files: list[_ScannedFile] = []
         owners: dict[str, str] = {}
         for name in sorted(self._folder.page_names(), key=lambda name: name not in self._by_name):
             try:
@@ -65,7 +65,7 @@ class Importer:
                 self._refuse(name, error)
         return files
 
-    def _read(self, name: str) -> _File:
+    def _read(self, name: str) -> _ScannedFile:
         kind: Kind = "spec" if name.startswith("specs/") else "issue"
         try:
             with open(f"{self._folder.path}/{name}", "rb", buffering=0) as file:
@@ -76,13 +76,15 @@ class Importer:
             raise PageError(1, "the file's name is not UTF-8")
         entry = self._by_name.get(name)
         if entry and entry.digest == sync_state.digest(content):
-            return _File(name, kind, content, None, entry.entity_id)
+            return _ScannedFile(name, kind, content, None, entry.entity_id)
         if found := _ID_LINE.search(content):
             self._claimed[found[1].decode()] = name
         page = Page(content, kind)
-        return _File(name, kind, content, page, page.id or (entry.entity_id if entry else None))
+        return _ScannedFile(
+            name, kind, content, page, page.id or (entry.entity_id if entry else None)
+        )
 
-    def _take_all(self, files: list[_File]) -> bool:
+    def _import_all(self, files: list[_ScannedFile]) -> bool:
         """False if a new entity was refused, after others may have been linked to it."""
         self._uuids = {entity.uuid for entity in self._entities.values()}
         new = {}
@@ -92,32 +94,32 @@ class Importer:
                 new[file.name] = blank = self._blank(file)
                 self._space.put(blank.id, blank)
         for file in files:
-            mark, changes, clashes = self._space.mark(), len(self.changes), len(self.clashes)
+            mark, changes, conflicts = self._space.mark(), len(self.changes), len(self.conflicts)
             try:
-                self._take(file, new.get(file.name))
+                self._import_file(file, new.get(file.name))
             except PageError as error:
                 self._space.undo(mark)
-                del self.changes[changes:], self.clashes[clashes:]
+                del self.changes[changes:], self.conflicts[conflicts:]
                 self._refuse(file.name, error)
         return self.problems.keys().isdisjoint(new)
 
-    def _blank(self, file: _File) -> Entity:
+    def _blank(self, file: _ScannedFile) -> Entity:
         """The same for a reader as for the writer who comes later."""
         uuid = ids.uuid_from(f"{file.name} {sync_state.digest(file.content)}")
         id = file.entity_id or self._space.new_id(file.kind, uuid)
         return Entity(id, file.kind, uuid, file_path=file.name if file.kind == "spec" else None)
 
-    def _take(self, file: _File, blank: Entity | None) -> None:
+    def _import_file(self, file: _ScannedFile, blank: Entity | None) -> None:
         entity_id = blank.id if blank else str(file.entity_id)
-        entry = self._ledger.get(entity_id)
+        entry = self._sync_state.get(entity_id)
         is_hand_made = file.page is not None or bool(entry and entry.is_hand_made)
         placement = Placement(file.name, file.content, is_hand_made)
         try:
             if blank:
-                self._adopt(file, blank)
+                self._import_new(file, blank)
             elif entity_id in self._entities:
-                is_settled = self._reconcile(file, self._entities[entity_id], entry)
-                placement = placement._replace(is_settled=is_settled)
+                is_in_sync = self._reconcile(file, self._entities[entity_id], entry)
+                placement = placement._replace(is_in_sync=is_in_sync)
             elif is_hand_made:
                 self.problems[file.name] = (
                     f"{self._folder.path / file.name}: {entity_id} is no longer in the JSONL. "
@@ -129,14 +131,16 @@ class Importer:
             raise PageError(line, error.message) from None
         self._space.note(self._space.placements, entity_id, placement)
 
-    def _adopt(self, file: _File, blank: Entity) -> None:
+    def _import_new(self, file: _ScannedFile, blank: Entity) -> None:
         entity = (file.page or Page(file.content, file.kind)).as_new(blank, file.name)
         if entity.uuid in self._uuids:  # A copy of another's file, used as a template.
             entity = entity.replace(uuid=blank.uuid, feedback=(), external_links=())
         self._editor.add(entity)
         self._uuids.add(entity.uuid)
 
-    def _reconcile(self, file: _File, current: Entity, entry: sync_state.Entry | None) -> bool:
+    def _reconcile(
+        self, file: _ScannedFile, current: Entity, entry: sync_state.SyncRecord | None
+    ) -> bool:
         """Whether the file, the JSONL and the ledger agreed already."""
         base = entry.entity if entry else None
         if file.page is None and base == current:
@@ -161,25 +165,27 @@ class Importer:
         self._editor.change(current.id, **changes)
         return False
 
-    def _merge(self, file: _File, base: Entity | None, current: Entity, typed: Entity) -> Entity:
+    def _merge(
+        self, file: _ScannedFile, base: Entity | None, current: Entity, typed: Entity
+    ) -> Entity:
         edited_at = times.from_seconds((self._folder.path / file.name).stat().st_mtime)
         is_file_newer = edited_at > times.latest(current.updated_at)
         newer, older = (typed, current) if is_file_newer else (current, typed)
-        merged, clashes = pages.merge_entities(base, newer, older)
+        merged, conflicts = pages.merge_entities(base, newer, older)
         winner: TrackerMode = "markdown" if is_file_newer else "jsonl"
-        self.clashes += [
+        self.conflicts += [
             SyncClash(current.id, audit.public_name(current.kind, field), winner, kept, lost)
-            for field, kept, lost in clashes
+            for field, kept, lost in conflicts
         ]
         return merged
 
-    def _attend_to_missing(self) -> None:
+    def _handle_missing(self) -> None:
         """Entities with no file get one, unless deleting the file was the way to delete them."""
         space = self._space
         for entity_id in [
-            id for id in {**self._entities, **self._ledger} if id not in space.placements
+            id for id in {**self._entities, **self._sync_state} if id not in space.placements
         ]:
-            entry, entity = self._ledger.get(entity_id), self._entities.get(entity_id)
+            entry, entity = self._sync_state.get(entity_id), self._entities.get(entity_id)
             name = self._claimed.get(entity_id) or (entry.name if entry else None)
             if name in self.problems:
                 space.note(space.unreadable, entity_id, self.problems[name])
@@ -188,7 +194,7 @@ class Importer:
                 self._editor.remove(entity_id)
             space.note(space.placements, entity_id, Placement(None, None, False))
 
-    def _was_deleted(self, entry: sync_state.Entry, entity: Entity) -> bool:
+    def _was_deleted(self, entry: sync_state.SyncRecord, entity: Entity) -> bool:
         path = self._folder.path / entry.name
         return (
             self._folder.is_markdown_first

@@ -11,13 +11,13 @@ from soda_state.trackers.sudocode import fields, times
 from soda_state.trackers.sudocode.entity import Entity, Kind
 from soda_state.trackers.sudocode.graph import Graph
 from soda_state.trackers.sudocode.markdown import frontmatter
-from soda_state.trackers.sudocode.markdown.frontmatter import Document, PageError
+from soda_state.trackers.sudocode.markdown.frontmatter import MarkdownDocument, PageError
 from soda_state.trackers.sudocode.merge.three_way import FieldConflict, merge_records
 
 # A key that is missing was removed, if it is one that the file's last writer would have kept.
-_KEPT_BY_ALL = ("assignee", "parent_id", "tags", "relationships")
-_KEPT_BY_US = (
-    *_KEPT_BY_ALL,
+_WRITTEN_BY_BOTH = ("assignee", "parent_id", "tags", "relationships")
+_WRITTEN_BY_US = (
+    *_WRITTEN_BY_BOTH,
     *("description", "type", "issue_type", "estimated_minutes", "created_by", "archived"),
     *("feedback", "external_links"),
 )
@@ -53,7 +53,7 @@ class Page:
 
     def values(self, known: Entity) -> dict[str, Any]:
         """The fields that it speaks for. Where it only spells one differently, `known` has it."""
-        kept = _KEPT_BY_US if "uuid" in self.blocks else _KEPT_BY_ALL
+        kept = _WRITTEN_BY_US if "uuid" in self.blocks else _WRITTEN_BY_BOTH
         values = {name: getattr(_BLANK, name) for name in kept}
         for key, block in self.blocks.items():
             name, value = fields.field_of(key), fields.read_value(block, known)
@@ -104,7 +104,7 @@ def render(entity: Entity, graph: Graph, over: Page | None, *, is_early: bool) -
     """Of the page that it replaces, all that is still true stays as it was typed."""
     wanted = fields.written_values(entity, graph, is_early=is_early)
     body = entity.content + "\n" * (entity.content[-1:] not in ("", "\n"))
-    document, blocks = over.document if over else Document([], body), []
+    document, blocks = over.document if over else MarkdownDocument([], body), []
     shown = over.values(entity) if over else {}
     still_true = {name for name, value in shown.items() if value == getattr(entity, name)}
     for block in document.blocks:
@@ -112,10 +112,10 @@ def render(entity: Entity, graph: Graph, over: Page | None, *, is_early: bool) -
             blocks.append(block)
         elif block.key in wanted:
             blocks.append(frontmatter.block_of(block.key, wanted[block.key], inline=is_early))
-    said = {block.key for block in blocks}
-    said_fields = {fields.field_of(key) for key in said} & still_true
+    present = {block.key for block in blocks}
+    present_fields = {fields.field_of(key) for key in present} & still_true
     for key, value in wanted.items():
-        if key not in said and fields.field_of(key) not in said_fields:
+        if key not in present and fields.field_of(key) not in present_fields:
             block = frontmatter.block_of(key, value, inline=is_early)
             blocks.insert(0 if key == "id" else len(blocks), block)
     body = document.body if "content" in still_true else body
@@ -136,8 +136,8 @@ def merge_entities(
     base: Entity | None, newer: Entity, older: Entity
 ) -> tuple[Entity, list[FieldConflict]]:
     was, new, old = map(msgspec.to_builtins, (base, newer, older))
-    merged, clashes = merge_records(was or {}, new, old)
-    return msgspec.convert(merged, Entity), clashes
+    merged, conflicts = merge_records(was or {}, new, old)
+    return msgspec.convert(merged, Entity), conflicts
 
 
 def merge_pages(path: Path, kind: Kind, base: bytes, ours: bytes, theirs: bytes) -> bytes:
@@ -147,9 +147,9 @@ def merge_pages(path: Path, kind: Kind, base: bytes, ours: bytes, theirs: bytes)
         was, mine, yours = (page.as_new(Entity("", kind), path.name) for page in pages)
     except PageError as error:
         raise Failed("bad_file", describe(path, error)) from None
-    merged, clashes = merge_entities(was, mine, yours)
-    if clashes:
-        names = ", ".join(clash.field for clash in clashes)
+    merged, conflicts = merge_entities(was, mine, yours)
+    if conflicts:
+        names = ", ".join(conflict.field for conflict in conflicts)
         raise Failed("conflict", f"{path}: both sides changed {names}. Choose between them.")
     is_early = "parent" in pages[1].blocks
     return render(merged, Graph({}), pages[1], is_early=is_early)

@@ -12,7 +12,7 @@ _SELECT = "SELECT entity_id, name, digest, is_hand_made, entity FROM tracker_pag
 _decode = msgspec.json.Decoder(Entity).decode
 
 
-class Entry(NamedTuple):
+class SyncRecord(NamedTuple):
     entity_id: str
     name: str
     digest: str
@@ -28,8 +28,8 @@ def digest(content: bytes) -> str:
     return sha256(content).hexdigest()
 
 
-def entries(db: sqlite3.Connection) -> dict[str, Entry]:
-    return {row[0]: Entry(*row) for row in db.execute(_SELECT)}
+def entries(db: sqlite3.Connection) -> dict[str, SyncRecord]:
+    return {row[0]: SyncRecord(*row) for row in db.execute(_SELECT)}
 
 
 def digests(db: sqlite3.Connection) -> dict[str, str]:
@@ -37,9 +37,9 @@ def digests(db: sqlite3.Connection) -> dict[str, str]:
     return dict(db.execute("SELECT name, digest FROM tracker_pages").fetchall())
 
 
-def entry(db: sqlite3.Connection, entity_id: str) -> Entry | None:
+def entry(db: sqlite3.Connection, entity_id: str) -> SyncRecord | None:
     row = db.execute(f"{_SELECT} WHERE entity_id = ?", (entity_id,)).fetchone()
-    return Entry(*row) if row else None
+    return SyncRecord(*row) if row else None
 
 
 def previous(db: sqlite3.Connection, entity_id: str) -> Entity | None:

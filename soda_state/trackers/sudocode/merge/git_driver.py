@@ -19,7 +19,7 @@ from soda_state.trackers.sudocode.merge.three_way import FieldConflict, merge_en
 AUTHOR = "merge-driver"
 
 
-class Merged(NamedTuple):
+class MergedFile(NamedTuple):
     content: bytes
     notes: list[str]  # What the person merging must be told.
 
@@ -32,7 +32,7 @@ class _Line(NamedTuple):
 _Side = dict[str, _Line]  # By identity, which outlasts a change of id.
 
 
-def merge_file(path: Path, base: bytes, ours: bytes, theirs: bytes) -> Merged:
+def merge_file(path: Path, base: bytes, ours: bytes, theirs: bytes) -> MergedFile:
     """Raises `Failed` where the files cannot be merged by field."""
     kind: Kind = "spec" if "specs" in (path.stem, path.parent.name) else "issue"
     if path.suffix == ".json":
@@ -40,20 +40,22 @@ def merge_file(path: Path, base: bytes, ours: bytes, theirs: bytes) -> Merged:
     if path.suffix == ".md":
         from soda_state.trackers.sudocode.markdown.pages import merge_pages
 
-        return Merged(merge_pages(path, kind, base, ours, theirs), [])
+        return MergedFile(merge_pages(path, kind, base, ours, theirs), [])
     before = _read(path, kind, base, {})
-    return _merge_sheets(kind, before, *(_read(path, kind, s, before) for s in (ours, theirs)))
+    return _merge_entities(kind, before, *(_read(path, kind, s, before) for s in (ours, theirs)))
 
 
-def _merge_counters(base: Record, ours: Record, theirs: Record) -> Merged:
-    merged, clashes = merge_records(base, ours, theirs)
+def _merge_counters(base: Record, ours: Record, theirs: Record) -> MergedFile:
+    merged, conflicts = merge_records(base, ours, theirs)
     notes = []
-    for clash in clashes:
-        if clash.field in ("next_issue_id", "next_spec_id", "last_sync"):
-            merged[clash.field] = max(clash.kept, clash.lost, key=lambda v: (len(str(v)), str(v)))
+    for conflict in conflicts:
+        if conflict.field in ("next_issue_id", "next_spec_id", "last_sync"):
+            merged[conflict.field] = max(
+                conflict.kept, conflict.lost, key=lambda v: (len(str(v)), str(v))
+            )
         else:
-            notes.append(f"Both sides changed {clash.field}. Theirs was {clash.lost!r}.")
-    return Merged(dump_settings(merged), notes)
+            notes.append(f"Both sides changed {conflict.field}. Theirs was {conflict.lost!r}.")
+    return MergedFile(dump_settings(merged), notes)
 
 
 def _read(path: Path, kind: Kind, content: bytes, base: _Side) -> _Side:
@@ -71,9 +73,9 @@ def _read(path: Path, kind: Kind, content: bytes, base: _Side) -> _Side:
     return side
 
 
-def _merge_sheets(kind: Kind, base: _Side, ours: _Side, theirs: _Side) -> Merged:
+def _merge_entities(kind: Kind, base: _Side, ours: _Side, theirs: _Side) -> MergedFile:
     notes: list[str] = []
-    theirs = dict(_told_apart(key, line, base, ours) for key, line in theirs.items())
+    theirs = dict(_disambiguated(key, line, base, ours) for key, line in theirs.items())
     final_ids = _final_ids(base, ours, theirs, notes)
     was, mine, yours = (_with_ids(side, final_ids) for side in (base, ours, theirs))
     merged = merge_by_key(was, mine, yours, partial(_resolve, kind, notes))
@@ -86,13 +88,13 @@ def _merge_sheets(kind: Kind, base: _Side, ours: _Side, theirs: _Side) -> Merged
         record = _without_links_to(gone, kind, merged[key], notes)
         same = (s[key].text for s in (ours, theirs) if key in s and s[key].record == record)
         content.append((next(same, None) or jsonl_codec.dump(record)) + b"\n")
-    return Merged(b"".join(content), notes)
+    return MergedFile(b"".join(content), notes)
 
 
-def _told_apart(key: str, line: _Line, base: _Side, ours: _Side) -> tuple[str, _Line]:
+def _disambiguated(key: str, line: _Line, base: _Side, ours: _Side) -> tuple[str, _Line]:
     """Lines with no uuid that both sides added under one id are two entities, unless alike."""
-    is_twin = key in ours and key not in base and not line.record.get("uuid")
-    return (f"{key} theirs" if is_twin and ours[key].record != line.record else key), line
+    is_duplicate = key in ours and key not in base and not line.record.get("uuid")
+    return (f"{key} theirs" if is_duplicate and ours[key].record != line.record else key), line
 
 
 def _final_ids(base: _Side, ours: _Side, theirs: _Side, notes: list[str]) -> dict[str, str]:
@@ -129,18 +131,18 @@ def _resolve(
     """An entity that both sides changed. The newer change wins, whichever way the merge goes."""
     if ours is None or theirs is None:
         present = ours or theirs
-        if present and base and _substance(present) != _substance(base):
+        if present and base and _without_derived_fields(present) != _without_derived_fields(base):
             notes.append(f"{present['id']} was deleted on one side and edited on the other: kept.")
             return present
         return None if base else present
     older, newer = sorted(
         (ours, theirs), key=lambda r: (_time(r, "updated_at"), jsonl_codec.dump(r))
     )
-    merged, clashes = merge_entity(base or {}, newer, older)
-    for clash in clashes:
-        merged = _with_comment(kind, merged, clash, _time(newer, "updated_at"))
+    merged, conflicts = merge_entity(base or {}, newer, older)
+    for conflict in conflicts:
+        merged = _with_comment(kind, merged, conflict, _time(newer, "updated_at"))
         notes.append(
-            f"{merged['id']}: both sides changed {clash.field}. The newer change won, and the "
+            f"{merged['id']}: both sides changed {conflict.field}. The newer change won, and the "
             "other is kept in a comment."
         )
     if merged != newer:  # Sudocode's import skips a line whose `updated_at` it knows.
@@ -149,9 +151,13 @@ def _resolve(
     return merged
 
 
-def _with_comment(kind: Kind, record: Record, clash: FieldConflict, now: str) -> Record:
-    lost = clash.lost if isinstance(clash.lost, str) else jsonl_codec.dump(clash.lost).decode()
-    text = f"In a merge, this {clash.field} gave way to a newer one:\n\n{lost}"
+def _with_comment(kind: Kind, record: Record, conflict: FieldConflict, now: str) -> Record:
+    lost = (
+        conflict.lost
+        if isinstance(conflict.lost, str)
+        else jsonl_codec.dump(conflict.lost).decode()
+    )
+    text = f"In a merge, this {conflict.field} gave way to a newer one:\n\n{lost}"
     text = text.encode(errors="replace").decode()
     uuid = ids.uuid_from(f"{record['id']} {now} {text}")
     comment = Feedback(uuid, record["id"], "comment", text, AUTHOR, None, False, now, now)
@@ -181,7 +187,7 @@ def _changed(kind: Kind, record: Record, **changes: Any) -> Record:
     return jsonl_codec.load(encoder.update(line, entity, entity.replace(**changes)))
 
 
-def _substance(record: Record) -> Record:
+def _without_derived_fields(record: Record) -> Record:
     """Without what Sudocode's import and export change by themselves."""
     return {k: v for k, v in record.items() if k not in ("updated_at", "parent_uuid")}
 

@@ -35,7 +35,7 @@ def _walk(key: str, value: Any, new_ids: Mapping[str, str]) -> Any:
     return value
 
 
-def following_targets(row: Row, by_uuid: Mapping[str | None, Entity]) -> Row:
+def with_renamed_targets(row: Row, by_uuid: Mapping[str | None, Entity]) -> Row:
     """Git merges each file apart, so only here can a line follow a renaming in the other."""
     if row.entity is None or b'"to_uuid"' not in row.line:
         return row

@@ -16,7 +16,7 @@ class Count(Result):
     found: int
 
 
-def tally(repo: Path, state: Path, tasks: int, inputs: int) -> list[Count]:
+def count_results(repo: Path, state: Path, tasks: int, inputs: int) -> list[Count]:
     with closing(sqlite3.connect(f"{(state / 'soda.db').as_uri()}?mode=ro", uri=True)) as db:
 
         def rows(of: str) -> int:
