@@ -1,15 +1,23 @@
 """A short soak, and proof that its checker can fail."""
 
+import os
+import signal
+
 import pytest
 
+from soda_state import Client
+from soda_state.commands import StartRun
 from soda_state.writer import batch
 from tests.crashes.soak import producer, supervisor
-from tests.crashes.soak.episodes import memory, outputs, threads
+from tests.crashes.soak.episodes import an_aborted_run, memory, outputs, threads
 from tests.crashes.soak.supervisor import Soak
-from tests.crashes.test_every_command import COMMANDS
+from tests.crashes.writers import drain, dying_at, exit_status_of
 from tests.support import project_of
 from tests.tasks.fixtures import use_trace_double
 from tests.upkeep.support import sql
+
+CRASHES_OF_A_POISON_COMMAND = 5
+RUN_KINDS = {"run.start", "run.abort", "run.delete"}
 
 pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
 
@@ -26,15 +34,43 @@ def short_soak(soak, monkeypatch):
     return soak
 
 
+@pytest.fixture
+def poisoned_soak(soak, monkeypatch):
+    """In each project, the first command of the only episode with runs is a poison command."""
+    monkeypatch.setattr(producer, "EPISODES", [an_aborted_run, outputs, memory, threads])
+    monkeypatch.setattr(supervisor, "WORKERS", ())
+    for index, site in enumerate(soak.sites):
+        number = index * producer.PER_PROJECT
+        with Client.open(site.repo, actor=f"producer-{number}") as client:
+            client.submit(StartRun("To be aborted"), id=f"p{number}e0x0z")
+        for _ in range(CRASHES_OF_A_POISON_COMMAND):
+            assert exit_status_of(drain, project_of(site.repo), dying_at(0)) == -signal.SIGKILL
+    return soak
+
+
 def sorts(report):
     return {fault.sort for fault in report.faults}
 
 
 def test_nothing_is_lost_doubled_or_reordered(soak):
-    report = soak.run(kills=20)
+    report = soak.run(kills=int(os.environ.get("SODA_SOAK_KILLS", 20)))
     assert report.faults == []
-    assert report.set_aside or {kind for _, kind in report.accepted} == set(COMMANDS)
+    assert report.uncovered == set()
     assert report.kills["producer"] and report.kills["worker"]
+
+
+def test_what_a_dead_letter_cut_short_is_still_covered(poisoned_soak):
+    report = poisoned_soak.run(kills=0)
+    assert (report.dead_lettered, report.faults) == (2, [])
+    assert report.covered >= RUN_KINDS
+
+
+def test_missing_coverage_is_found_despite_a_dead_letter(poisoned_soak, monkeypatch):
+    monkeypatch.setattr(Soak, "_repeat_after_dead_letters", lambda soak: None)
+    report = poisoned_soak.run(kills=0)
+    assert report.dead_lettered == 2
+    assert report.uncovered >= RUN_KINDS
+    assert "output.record" not in report.uncovered
 
 
 def test_broken_deduplication_is_found_in_the_stores(short_soak, monkeypatch):

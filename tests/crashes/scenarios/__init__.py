@@ -9,9 +9,14 @@ import os
 import pkgutil
 from importlib import import_module
 
-from soda_state.commands.base import KINDS
+from soda_state.commands.base import KINDS, Command
 from soda_state.core.registry import handler_of
 
+COMMANDS = sorted(
+    kind
+    for kind, request in KINDS.items()
+    if issubclass(request, Command) and request.__module__.startswith("soda_state.")
+)
 # Each takes more of the writer's steps than others with its effect, so it is selected first.
 _PREFERRED = {
     "git.commit",

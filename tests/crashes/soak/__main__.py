@@ -14,7 +14,7 @@ from tests.crashes.soak.supervisor import Soak
 from tests.tasks.fixtures import install_trace_double
 
 
-def seal_off(folder):
+def isolate(folder):
     for name in list(os.environ):
         if name.startswith("SODA_") or name in (*GIT_LOCAL_VARIABLES, "XDG_CONFIG_HOME"):
             del os.environ[name]
@@ -36,7 +36,7 @@ def main():
     options = parser.parse_args()
     folder, started = Path(tempfile.mkdtemp(prefix="soak-")).resolve(), time.monotonic()
     print(f"Soaking in {folder}, which is kept if anything is wrong.", flush=True)
-    seal_off(folder)
+    isolate(folder)
     report = Soak(folder, options.seed).run(options.kills)
     for fault in report.faults:
         print(*fault)
@@ -45,12 +45,14 @@ def main():
     print(f"seed       {options.seed}, {time.monotonic() - started:.0f} s")
     print(f"kills      {report.kills.total()}: {dict(report.kills)}")
     print(f"accepted   {report.accepted.total()} commands of {len(kinds)} kinds")
-    print(f"set aside  {report.set_aside}")
+    print(f"uncovered  {sorted(report.uncovered) or 0}")
+    print(f"poison     {report.dead_lettered} dead-lettered")
     for sort in ("lost", "doubled", "reordered", "refused", "leftover"):
         print(f"{sort:10} {found[sort]}")
-    if not found:
+    has_failed = bool(found or report.uncovered)
+    if not has_failed:
         shutil.rmtree(folder)
-    return bool(found)
+    return has_failed
 
 
 sys.exit(main())

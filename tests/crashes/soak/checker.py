@@ -8,7 +8,7 @@ from typing import NamedTuple
 from soda_state.checkpoints.store import checkpoints_path
 from soda_state.commands import ShowTask
 from soda_state.testing import immediate_client
-from tests.crashes.soak.producer import WRITER_KILLED
+from tests.crashes.soak.producer import DEAD_LETTERED
 from tests.support import git, project_of
 from tests.upkeep.support import sql
 
@@ -22,7 +22,7 @@ class Fault(NamedTuple):
     what: str
 
 
-class Ending(NamedTuple):
+class Outcome(NamedTuple):
     seq: int
     code: str | None
     message: str | None
@@ -30,42 +30,53 @@ class Ending(NamedTuple):
 
 def journal_of(site):
     select = "SELECT id, seq, error ->> 'code', error ->> 'message' FROM receipts"
-    return {id: Ending(*rest) for id, *rest in sql(project_of(site.repo).database, select)}
+    return {id: Outcome(*rest) for id, *rest in sql(project_of(site.repo).database, select)}
+
+
+def dead_letters(site):
+    return [id for id, outcome in journal_of(site).items() if outcome.code == DEAD_LETTERED]
+
+
+def covered_kinds(site, entries):
+    """The kinds of which a command was applied, or rejected in a way that its episode expects."""
+    journal = journal_of(site)
+    ended = (entry for entry in entries if entry.id in journal)
+    return {entry.kind for entry in ended if journal[entry.id].code in (None, *entry.expected)}
 
 
 def check(site, entries):
     """`entries` are those of every producer, all of which have finished."""
     journal = journal_of(site)
-    spoilt = {_episode(id) for id, ending in journal.items() if ending.code == WRITER_KILLED}
+    disrupted = set(map(_episode, dead_letters(site)))
     for entry in entries:
         if entry.id not in journal:
             yield Fault("lost", f"{entry.kind} {entry.id} has no receipt")
     entries = sorted((e for e in entries if e.id in journal), key=lambda e: journal[e.id].seq)
-    yield from _check_journal(entries, journal, spoilt)
+    yield from _check_journal(entries, journal, disrupted)
     for store, marks in _marks_by_store(site):
         yield from _check_store(store, marks, [e for e in entries if e.store == store], journal)
-    yield from _check_retries(site, entries, journal, spoilt)
-    yield from _check_soundness(site)
-    for stray in _strays(site.repo):
-        if not spoilt.intersection(map(_episode, _MARK.findall(stray))):
-            yield Fault("leftover", stray)
+    yield from _check_retries(site, entries, journal, disrupted)
+    yield from _check_integrity(site)
+    for leftover in _leftovers(site.repo):
+        if not disrupted.intersection(map(_episode, _MARK.findall(leftover))):
+            yield Fault("leftover", leftover)
 
 
-def _check_journal(entries, journal, spoilt):
+def _check_journal(entries, journal, disrupted):
     latest_begun = entries[0]
     for entry in entries:
-        ending = journal[entry.id]
+        outcome = journal[entry.id]
         if entry.accepted_at < latest_begun.begun_at:
             yield Fault("reordered", f"{entry.id} was accepted before {latest_begun.id} was sent")
         latest_begun = max(latest_begun, entry, key=lambda one: one.begun_at)
-        if entry.receipt.seq not in (None, ending.seq):
-            yield Fault("doubled", f"{entry.id} has receipts {entry.receipt.seq} and {ending.seq}")
-        if ending.code not in (None, *entry.expected) and _episode(entry.id) not in spoilt:
-            yield Fault("refused", f"{entry.kind} {entry.id}: {ending.code}: {ending.message}")
+        if entry.receipt.seq not in (None, outcome.seq):
+            yield Fault("doubled", f"{entry.id} has receipts {entry.receipt.seq} and {outcome.seq}")
+        if outcome.code not in (None, *entry.expected) and _episode(entry.id) not in disrupted:
+            yield Fault("refused", f"{entry.kind} {entry.id}: {outcome.code}: {outcome.message}")
 
 
 def _check_store(store, marks, entries, journal):
-    """A command that was set aside may have taken effect or not, but still only once."""
+    """A command that was dead-lettered may have taken effect or not, but still only once."""
     counts = Counter(marks)
     applied = [entry.id for entry in entries if journal[entry.id].code is None]
     yield from (Fault("lost", f"{id} is not in {store}") for id in applied if id not in counts)
@@ -113,20 +124,20 @@ def _marks_by_store(site):
     return [(store, _MARK.findall(text)) for store, text in stores]
 
 
-def _check_retries(site, entries, journal, spoilt):
+def _check_retries(site, entries, journal, disrupted):
     """A retried command runs under an id of the writer's making, which is in the receipt."""
     select = "SELECT intent FROM iterations WHERE intent LIKE 'retried %'"
     rows = sql(project_of(site.repo).database, select)
     counts = Counter(_episode(intent.removeprefix("retried ")) for (intent,) in rows)
     for entry in entries:
-        if entry.kind == "queue.retry" and _episode(entry.id) not in spoilt:
-            ending = journal.get(entry.receipt.result["command_id"])
+        if entry.kind == "queue.retry" and _episode(entry.id) not in disrupted:
+            outcome = journal.get(entry.receipt.result["command_id"])
             count = counts[_episode(entry.id)]
-            if count != 1 and not (ending and ending.code == WRITER_KILLED):
+            if count != 1 and not (outcome and outcome.code == DEAD_LETTERED):
                 yield Fault("doubled" if count else "lost", f"{entry.id} retried {count} times")
 
 
-def _check_soundness(site):
+def _check_integrity(site):
     project = project_of(site.repo)
     for path in (project.database, project.queue, checkpoints_path(project)):
         if (verdict := sql(path, "PRAGMA integrity_check")) != [("ok",)]:
@@ -136,7 +147,7 @@ def _check_soundness(site):
         yield Fault("leftover", "an intent outlived its command")
 
 
-def _strays(repo):
+def _leftovers(repo):
     changes = git(repo, "status", "--porcelain").splitlines()
     yield from (line for line in changes if not re.search(r"\.(sudocode|trace)/", line))
     yield from git(repo, "worktree", "list").splitlines()[1:]
@@ -146,5 +157,5 @@ def _strays(repo):
 
 
 def _episode(id):
-    """An episode in which a command was set aside is "spoilt": its later ones may be refused."""
+    """Once a command is dead-lettered, the later ones of its episode may be refused."""
     return id.partition("x")[0]

@@ -1,4 +1,4 @@
-"""Short stories that between them use every command, and leave marks that can be counted.
+"""Short sequences that between them use every command, and leave marks that can be counted.
 
 `e.mark` is the id of the next command. Writing it into a store lets the checker find the effect.
 """
@@ -48,13 +48,13 @@ def a_run(e):
     e.submit(c.FinishRun("done", run.id))
 
 
-def a_false_start(e):
-    run = e.call(c.StartRun("A false start"))
+def an_aborted_run(e):
+    run = e.call(c.StartRun("To be aborted"))
     e.submit(c.AbortRun(run.id))
     e.submit(c.DeleteRun(run.id))
 
 
-def upkeep(e):
+def maintenance(e):
     e.submit(c.ChangeSetting("child_timeout_seconds", 120))
     e.submit(c.PruneJournal())
     e.submit(c.UseTracker(e.site.tracker, e.site.trace_home))
@@ -74,7 +74,7 @@ def a_claim(e):
     e.submit(c.ReopenTask(task.id, e.mark), "tracker")
 
 
-def a_hold_up(e):
+def a_blocked_task(e):
     task = e.call(c.CreateTask(e.mark, blocked_by=[e.site.task]), "tracker")
     e.submit(c.UnlinkTasks(e.site.task, "blocks", task.id))
     e.submit(c.LinkTasks(task.id, "related", e.site.task))
@@ -137,11 +137,11 @@ EPISODES = [
     inputs,
     memory,
     a_run,
-    a_false_start,
-    upkeep,
+    an_aborted_run,
+    maintenance,
     comments,
     a_claim,
-    a_hold_up,
+    a_blocked_task,
     a_spec,
     commits,
     a_worktree,

@@ -9,7 +9,7 @@ from soda_state.commands.receipt import Receipt
 
 
 class Entry(msgspec.Struct):
-    """`store` is where the id should turn up. Times are the machine's steady clock."""
+    """`store` is where the id should turn up. Times are the machine's monotonic clock."""
 
     id: str
     kind: str

@@ -12,11 +12,11 @@ from tests.support import TIMEOUT_SECONDS
 
 PER_PROJECT = 4
 SHARE_SENT_TWICE = 0.2
-WRITER_KILLED = "kills_writer"
+DEAD_LETTERED = "kills_writer"
 
 
 class _Abandoned(Exception):
-    """A command was set aside, and the rest of its episode builds on it."""
+    """A command was dead-lettered, and the rest of its episode builds on it."""
 
 
 class Episode:
@@ -42,13 +42,13 @@ class Episode:
 
     def _send(self, command, store, expected, wait, checkout):
         id, self.mark = self.mark, next(self._marks)
-        is_impatient = self._random.random() < SHARE_SENT_TWICE
+        is_sent_twice = self._random.random() < SHARE_SENT_TWICE
         if id not in self._ledger.entries:
             self._ledger.begin(id, command, store, expected)
         entry = self._ledger.entries[id]
         if entry.receipt is None:
             client = Client.open(checkout, actor=self.client.actor) if checkout else self.client
-            if is_impatient:
+            if is_sent_twice:
                 client.send(entry.command, id=id, wait=False)
             receipt = client.send(entry.command, id=id, wait=wait, timeout=5 * TIMEOUT_SECONDS)
             assert receipt.seq or not receipt.error, receipt
@@ -56,18 +56,18 @@ class Episode:
         return entry.receipt
 
 
-def produce(site, number, seed, ledger_path, enough):
-    """Until the file `enough` exists, and a project's producers have been through every episode."""
+def produce(site, number, seed, ledger_path, stop_file, step=PER_PROJECT):
+    """Run its share of the episodes, which is one in `step`, then any until `stop_file` exists."""
     warnings.simplefilter("ignore")
     ledger, chance = Ledger(ledger_path), random.Random(f"{seed} {number}")
-    own_share = EPISODES[number % PER_PROJECT :: PER_PROJECT]
-    plays = itertools.chain(own_share, iter(lambda: chance.choice(EPISODES), None))
+    share = EPISODES[number % step :: step]
+    plays = itertools.chain(share, iter(lambda: chance.choice(EPISODES), None))
     with Client.open(site.repo, actor=f"producer-{number}") as client:
         for turn, play in enumerate(plays):
             name = f"p{number}e{turn}"
             if f"p{number}e{turn + 1}x0z" in ledger.entries:
                 continue
-            if turn >= len(own_share) and f"{name}x0z" not in ledger.entries and enough.exists():
+            if turn >= len(share) and f"{name}x0z" not in ledger.entries and stop_file.exists():
                 return
             try:
                 play(Episode(name, client, ledger, site, seed))

@@ -20,10 +20,11 @@ from soda_state.queue.notifier import Notifier
 from soda_state.testing import immediate_client
 from soda_state.worker.companions import COMPANIONS
 from soda_state.worker.main import run_worker
+from tests.crashes.scenarios import COMMANDS
 from tests.crashes.soak import checker
 from tests.crashes.soak.ledger import Ledger
-from tests.crashes.soak.producer import PER_PROJECT, WRITER_KILLED, produce
-from tests.crashes.writers import drain, fork
+from tests.crashes.soak.producer import PER_PROJECT, produce
+from tests.crashes.writers import drain, exit_status_of, fork
 from tests.support import make_repo, project_of, wait_until
 
 WORKERS = ("worker", "standby")
@@ -44,8 +45,13 @@ class Site(NamedTuple):
 class Report:
     kills: Counter = field(default_factory=Counter)
     accepted: Counter = field(default_factory=Counter)  # By tracker and kind.
-    set_aside: int = 0
+    dead_lettered: int = 0
     faults: list = field(default_factory=list)
+    covered: set = field(default_factory=set)  # Kinds that ended as their episode expects.
+
+    @property
+    def uncovered(self):
+        return set(COMMANDS) - self.covered
 
 
 class Soak:
@@ -55,7 +61,7 @@ class Soak:
         self.sites = [_prepare(folder, tracker) for tracker in ("sudocode", "trace")]
         self._projects = [project_of(site.repo) for site in self.sites]
         self._folder, self._seed, self._chance = folder, seed, random.Random(seed)
-        self._enough = folder / "enough"
+        self._stop_file = folder / "stop"
         self._producers = range(PER_PROJECT * len(self.sites))
         self._processes = {}
         self._kills = Counter()
@@ -68,7 +74,7 @@ class Soak:
                 self._start_the_missing()
                 self._let_them_work()
                 self._kill_one()
-            self._enough.touch()
+            self._stop_file.touch()
             self._start_the_missing()
             for number in self._producers:
                 self._processes[number].join()
@@ -79,33 +85,41 @@ class Soak:
                 process.join()
         for project in self._projects:
             drain(project)
+        self._repeat_after_dead_letters()
         return self.report()
 
     def report(self):
         report = Report(self._kills)
-        for index, site in enumerate(self.sites):
-            ledgers = [
-                Ledger(self._ledger(n)) for n in self._producers if n // PER_PROJECT == index
-            ]
+        for site in self.sites:
+            ledgers = map(Ledger, sorted(self._folder.glob(f"ledger-{site.tracker}-*")))
             entries = [entry for ledger in ledgers for entry in ledger.entries.values()]
             report.accepted.update((site.tracker, entry.kind) for entry in entries)
-            endings = checker.journal_of(site).values()
-            report.set_aside += sum(ending.code == WRITER_KILLED for ending in endings)
+            report.dead_lettered += len(checker.dead_letters(site))
+            report.covered |= checker.covered_kinds(site, entries)
             report.faults += [
                 checker.Fault(sort, f"{site.tracker}: {what}")
                 for sort, what in checker.check(site, entries)
             ]
         return report
 
-    def _ledger(self, number):
-        return self._folder / f"ledger-{number}"
+    def _repeat_after_dead_letters(self):
+        """A dead letter cuts its episode short, so one more producer runs them all, unkilled."""
+        for number, site in enumerate(self.sites, len(self._producers)):
+            if checker.dead_letters(site):
+                status = exit_status_of(produce, *self._arguments(site, number), step=1)
+                assert status == 0, f"producer {number} failed"
+                drain(project_of(site.repo))
+
+    def _arguments(self, site, number):
+        ledger = self._folder / f"ledger-{site.tracker}-{number}"
+        return site, number, self._seed, ledger, self._stop_file
 
     def _start_the_missing(self):
         for name, process in self._processes.items():
             assert process.is_alive(), f"{name} ended by itself, with status {process.exitcode}"
         for number in set(self._producers) - set(self._processes):
-            site, ledger = self.sites[number // PER_PROJECT], self._ledger(number)
-            self._processes[number] = fork(produce, site, number, self._seed, ledger, self._enough)
+            site = self.sites[number // PER_PROJECT]
+            self._processes[number] = fork(produce, *self._arguments(site, number))
         # Often left dead for a while, so that producers must do the writing.
         for name in WORKERS:
             if self._chance.random() < 0.25 and name not in self._processes:
