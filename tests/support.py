@@ -16,10 +16,12 @@ from soda_state.errors import SodaError
 from soda_state.project.folder import default_home
 from soda_state.project.identity import open_project
 from tests import templates
+from tests.fork_server import ForkServer
 
 ROOT = Path(__file__).parent.parent
 SODA = [sys.executable, "-m", "soda_state"]
 TIMEOUT_SECONDS = 60
+_FORKS = ForkServer({k: v for k, v in os.environ.items() if k != "PYTHONDONTWRITEBYTECODE"})
 
 
 def shared_data(name):
@@ -45,15 +47,17 @@ def project_of(folder):
     return open_project(folder, default_home()).project
 
 
-def cli(folder, *args, stdin="", env=None, status=0):
-    """Run `soda-state` as a process. `status` is the exit status to insist on, or None for any."""
-    done = subprocess.run(
-        [*SODA, *map(str, args)],
-        cwd=folder,
-        input=stdin if isinstance(stdin, bytes) else stdin.encode(),
-        capture_output=True,
-        env={**os.environ, **(env or {})},
-    )
+def cli(folder, *args, stdin="", env=None, status=0, fresh=False):
+    """Run `soda-state` as a process. `status` is the exit status to insist on, or None for any.
+
+    Outside CI it is forked with its imports done. Ask for a `fresh` interpreter to test start-up,
+    imports, pipes, or what a process inherits besides its environment, such as limits or a umask.
+    """
+    args, env = list(map(str, args)), {**os.environ, **(env or {})}
+    stdin = stdin if isinstance(stdin, bytes) else stdin.encode()
+    done = None if fresh or env.get("CI") else _FORKS.run(args, folder, stdin, env)
+    if done is None:
+        done = subprocess.run([*SODA, *args], cwd=folder, input=stdin, capture_output=True, env=env)
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     assert status is None or done.returncode == status, done.stdout + done.stderr

@@ -13,7 +13,7 @@ from pathlib import Path
 from soda_state.db import migrations
 from soda_state.system import faults
 
-_real_migrate = migrations.migrate
+real_migrate = migrations.migrate
 
 
 @cache
@@ -44,14 +44,14 @@ def repository(commit):
 def _database(version):
     """The bytes of a `soda.db` that the real migrations made from nothing."""
     with closing(sqlite3.connect(":memory:", isolation_level=None)) as db:
-        _real_migrate(db, Path("soda.db"), 0)
+        real_migrate(db, Path("soda.db"), 0)
         return db.serialize()
 
 
 def migrate(connection, *args, **options):
     """`migrations.migrate`, but an empty database is copied, unless a test injects faults."""
     if faults.hook or connection.execute("SELECT 1 FROM sqlite_master").fetchall():
-        _real_migrate(connection, *args, **options)
+        real_migrate(connection, *args, **options)
         return
     with closing(sqlite3.connect(":memory:")) as template:
         template.deserialize(_database(migrations.latest()))
