@@ -9,6 +9,7 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.core
 	$(BIN)/soda-state demo
 
+# .ci/run asks for more, with SODA_ALL_CRASHES, SODA_MODEL_EXAMPLES and SODA_SOAK_KILLS.
 test: .venv/.dev
 	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
 

@@ -1,5 +1,6 @@
 """Fixtures for every test. `soda` and `soda_home` come from the plugin that users get."""
 
+import gc
 import os
 import shutil
 import signal
@@ -31,6 +32,10 @@ def pytest_configure():
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _MEMORY_FOLDER)
 
 
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection, here and in every fork, searches all that was imported.
+
+
 @pytest.fixture(autouse=True)
 def template_database(request, monkeypatch):
     """A new `soda.db` is a copy of a migrated one, except in files with "migration" in the name."""
@@ -39,7 +44,7 @@ def template_database(request, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def sealed_off(soda_home, tmp_path_factory, monkeypatch):
+def isolated_environment(soda_home, tmp_path_factory, monkeypatch):
     """No test sees the real home folder or git configuration."""
     user = tmp_path_factory.mktemp("user")
     (user / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")

@@ -185,7 +185,7 @@ def test_any_history_ends_as_the_model_says(commands, tmp_path, monkeypatch):
     run_state_machine_as_test(
         lambda: Machine(next(folders), commands),
         settings=settings(
-            max_examples=int(os.environ.get("SODA_MODEL_EXAMPLES", 10)),
+            max_examples=int(os.environ.get("SODA_MODEL_EXAMPLES", 4)),
             stateful_step_count=30,
             deadline=None,
             database=None,

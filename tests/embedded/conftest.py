@@ -4,7 +4,7 @@ from soda_state.commands import UseTracker
 
 
 @pytest.fixture(autouse=True)
-def embedded_tracker(sealed_off, monkeypatch):
+def embedded_tracker(isolated_environment, monkeypatch):
     monkeypatch.setenv("SODA_TRACKER", "sudocode")
 
 

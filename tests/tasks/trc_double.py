@@ -7,11 +7,10 @@ itself, or with a third word, exits with that status. TRC_DOUBLE_LOG names a fil
 """
 
 import fcntl
-import json
 import os
-import re
 import sys
 import time
+from _json import encode_basestring_ascii
 from _sqlite3 import connect
 
 HOME = os.environ.get("TRACE_HOME") or os.path.expanduser("~/.trace")
@@ -72,7 +71,19 @@ def now():
 
 
 def slug(name):
-    return re.sub("[^a-z0-9]+", "-", name.lower()).strip("-")
+    kept = (c if c.isascii() and c.isalnum() else " " for c in name.lower())
+    return "-".join("".join(kept).split())
+
+
+def dumps(value):
+    """As `json.dumps`, whose import costs more than most verbs."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{dumps(k)}: {dumps(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(dumps, value)) + "]"
+    if isinstance(value, str):
+        return encode_basestring_ascii(value)
+    return "null" if value is None else repr(value)
 
 
 def bad_value(status, priority):
@@ -156,10 +167,10 @@ class Store:
             stop(f"Error: Cannot find project path for {project_id}")
         project = Project(paths[0][0] if paths else project_id)
         project.require_file()
-        self.take_in(project)
+        self.import_file(project)
         return project
 
-    def take_in(self, project):
+    def import_file(self, project):
         self.run("UPDATE issues SET project_id = ? WHERE project_id = ?", project.id, project.path)
         synced = self.run("SELECT value FROM metadata WHERE key = ?", f"last_sync:{project.id}")
         mtime = os.stat(project.file).st_mtime if os.path.exists(project.file) else 0
@@ -195,7 +206,7 @@ class Store:
         for comment in record["comments"]:
             self.add_comment(id, comment["content"], comment["source"], comment["created_at"])
 
-    def write_out(self, project):
+    def export_file(self, project):
         moment("stored")
         issues = self.issues("project_id = ? ORDER BY id", project.id)
         issues = [issue for issue in issues if project.owns(issue["id"])]
@@ -206,7 +217,7 @@ class Store:
                 links = self.run(select, issue["id"])
                 issue["dependencies"] = [{"depends_on_id": a, "type": b} for a, b in links]
                 issue["comments"] = self.comments(issue["id"])
-                file.write(json.dumps(issue) + "\n")
+                file.write(dumps(issue) + "\n")
                 moment("refilling")
         self.mark_synced(project, time.time())
         moment("written")
@@ -216,6 +227,8 @@ class Store:
 
 
 def parse_line(line):
+    import json
+
     defaults = {"description": "", "status": "open", "priority": 2, "closed_at": None}
     try:
         return {**defaults, "dependencies": [], "comments": [], **json.loads(line)}
@@ -240,7 +253,7 @@ class Trc(Store):
             stop("Error: Missing option '--description'.", 2, sys.stderr)
         project = Project(os.getcwd())
         project.require_file()
-        self.take_in(project)
+        self.import_file(project)
         status, priority = (status or ["open"])[-1], int(priority[-1])
         if problem := bad_value(status, priority):
             raise ValueError(problem)
@@ -254,13 +267,13 @@ class Trc(Store):
             if ids:
                 self.link(id, ids[-1], type)
                 report.append(f"  {label}: {ids[-1]}")
-        self.write_out(project)
+        self.export_file(project)
         print(*report, sep="\n")
 
     def comment(self, id, text, source=("user",)):
         project, created = self.project_of(id), now()
         self.add_comment(id, text, source[-1], created)
-        self.write_out(project)
+        self.export_file(project)
         print(f"Added comment to {id}:\n  [{created[:19].replace('T', ' ')}] {source[-1]}: {text}")
 
     def close(self, *ids):
@@ -276,7 +289,7 @@ class Trc(Store):
                 continue
             change = "status = 'closed', closed_at = ?1, updated_at = ?1"
             self.run(f"UPDATE issues SET {change} WHERE id = ?2", now(), id)
-            self.write_out(project)
+            self.export_file(project)
             closed.append(f"Closed {id}: {self.issue(id)['title']}")
         print(*closed, sep="\n") if closed else sys.exit(1)
 
@@ -292,7 +305,7 @@ class Trc(Store):
             changes["closed_at"] = None
         assignments = ", ".join(f"{name} = ?" for name in changes)
         self.run(f"UPDATE issues SET {assignments} WHERE id = ?", *changes.values(), id)
-        self.write_out(project)
+        self.export_file(project)
         print(f"Updated {id}:", *(f"  {k.title()}: {v}" for k, v in given.items()), sep="\n")
 
     def reparent(self, id, parent):
@@ -307,7 +320,7 @@ class Trc(Store):
         if above:
             self.run("INSERT INTO dependencies VALUES (?, ?, 'parent')", id, parent)
         self.run("COMMIT")
-        self.write_out(project)
+        self.export_file(project)
         print(f"Reparented {id} to {parent}" if above else f"Removed parent from {id}")
 
     def add_dependency(self, id, other, type=("blocks",)):
@@ -322,12 +335,12 @@ class Trc(Store):
         if type[-1] not in reports:
             stop(f"Error: Invalid dependency type: {type[-1]}. Must be one of {set(reports)}")
         self.link(id, other, type[-1])
-        self.write_out(project)
+        self.export_file(project)
         print(reports[type[-1]])
 
     def listed(self, statuses):
         project = Project(os.getcwd())
-        self.take_in(project)
+        self.import_file(project)
         issues = self.issues("project_id = ? ORDER BY priority, created_at DESC", project.id)
         return [issue for issue in issues if {issue["status"], "any"} & set(statuses)]
 
