@@ -70,7 +70,7 @@ def sync_tree(folder: Path) -> None:
 
 
 def write_manifest(folder: Path, project: Project) -> None:
-    """Sync all that the folder holds, and then vouch for it."""
+    """Sync the folder's files, then write the manifest that marks the backup complete."""
     digests = {name: _digest(path) for name, path in _files_in(folder).items()}
     manifest = Manifest(FORMAT, project.id, clock.timestamp(time.time()), digests)
     (folder / ".gitignore").write_text("*\n")  # It may have been put inside a checkout.

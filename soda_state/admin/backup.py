@@ -1,7 +1,7 @@
-"""A backup that holds nobody up.
+"""An online backup, which blocks no writer.
 
-We open a snapshot of every store, then check that `soda.db` saw no commit meanwhile. What we hold
-is then just what a crash at that moment would have left, and the writer knows how to go on from it.
+We open a snapshot of every store, then check that `soda.db` saw no commit meanwhile. The snapshots
+are then what a crash at that moment would have left, which the writer can recover from.
 """
 
 import shutil
@@ -48,7 +48,7 @@ def back_up(checkout: Path, home: Path, folder: Path | None, timeout_seconds: fl
 
 
 def _project_at(checkout: Path, home: Path) -> Project:
-    """Never a new one: a backup of nothing would pass for the latest."""
+    """Never creates a project: its empty backup could be mistaken for the latest."""
     project = Project(home, read_id(locate(checkout).root) or "")
     if not project.id or not (project.database.exists() or project.queue.exists()):
         raise Rejected(
@@ -76,13 +76,13 @@ def _wait_for_snapshots(project: Project, held: ExitStack, timeout_seconds: floa
             if snapshots := _try_snapshots(project, attempt):
                 held.enter_context(attempt.pop_all())
                 return snapshots
-        # If nobody is writing, then what is in our way is a dead writer's unfinished work.
+        # If no writer is running, recover what a crashed one left unfinished.
         with closing(InlineWriter(project)) as inline, inline.hold_lock():
             pass
         if time.monotonic() > deadline:
             raise Failed(
                 "time_limit",
-                f"The stores were not in step at any moment in {timeout_seconds:g} s. "
+                f"No consistent snapshot of the stores could be taken in {timeout_seconds:g} s. "
                 "Run `soda-state doctor`, or give a longer --timeout.",
             )
         time.sleep(0.001)
@@ -120,7 +120,7 @@ def _try_snapshots(project: Project, held: ExitStack) -> Snapshots | None:
 
 
 def _open(path: Path, held: ExitStack) -> sqlite3.Connection:
-    """Its first read is slow, and is done here to keep the moment of the cut short."""
+    """The first read is slow, so do it here, before the snapshots are taken."""
     try:
         db = held.enter_context(closing(sqlite.connect(path, read_only=True)))
         db.execute("PRAGMA user_version").fetchone()

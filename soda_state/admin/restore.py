@@ -36,8 +36,8 @@ class Restored(Result):
             lines.append(f"The state that it replaced is in {self.replaced}")
         if self.set_aside:
             lines.append(
-                "Waiting commands that may have changed git or the tracker already were set aside: "
-                f"{len(self.set_aside)}. See `soda-state queue failed`."
+                "Queued commands that may have changed git or the tracker already were marked "
+                f"failed: {len(self.set_aside)}. See `soda-state queue failed`."
             )
         return "\n".join(lines)
 
@@ -111,7 +111,7 @@ def _stage(folder: Path, manifest: archive.Manifest, staged: Path) -> None:
 
 @contextmanager
 def _writers_stopped(project: Project, swap: Swap, timeout_seconds: float) -> Iterator[None]:
-    """The marker makes writers let go. If we fail halfway it stays, so that none goes on."""
+    """The marker makes writers release the lock. After a partial restore it stays, to stop them."""
     marker, notifier = project.restore_marker, Notifier(project)
     was_whole = not marker.exists()
     with closing(files.FileLock(project.writer_lock)) as lock:

@@ -18,7 +18,7 @@ from soda_state.writer.stores import Stores
 
 
 class Swap:
-    """`trusts_journal` is false after a restore that was cut short, which may have swapped it."""
+    """`trusts_journal` is false after a restore that was interrupted, which may have swapped it."""
 
     def __init__(self, project: Project, staged: Path, *, trusts_journal: bool) -> None:
         self.kept: Path | None = None
@@ -128,7 +128,7 @@ def _remove(path: Path) -> None:
 
 
 def _move(source: Path, target: Path) -> None:
-    """By way of the target's folder, which may be on another disk."""
+    """Move through the target's folder, which may be on another disk."""
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     beside = target.with_name(".soda-restored")
     shutil.move(source, beside)

@@ -1,10 +1,11 @@
-"""Long values as trees of pieces, so that a thread stores what it repeats only once.
+"""Long values as Merkle trees of chunks, so that a thread stores repeated data only once.
 
-A serialised value is cut where its MessagePack items end, without decoding them, and each piece is
-stored under its digest. Runs of digests are pieces in turn, until few are left. So a new message
+A serialised value is split where its MessagePack items end, without decoding them, and each chunk
+is stored under its digest. Runs of digests are chunks in turn, until few are left. So a new message
 costs that message and a few short runs, whichever channel, write or subgraph repeats the rest.
 
-A digest's first byte is its height in the tree. A stored piece has all its descendants stored.
+A digest's first byte is its height in the tree. A stored chunk has all its descendants stored. The
+table of chunks, and the command's field for them, are named `pieces`.
 """
 
 import sqlite3
@@ -20,7 +21,7 @@ Chunks = dict[bytes, bytes]
 
 _DIGEST_BYTES = 16
 _INLINE_BYTES = 1024  # A value up to this size stays in its row.
-_SMALL_BYTES, _LARGE_BYTES = 128, 2048  # Smaller items are joined, and larger ones cut.
+_SMALL_BYTES, _LARGE_BYTES = 128, 2048  # Smaller items are joined, and larger ones split.
 _MAX_DEPTH = 12
 _USUAL_RUN, _LONGEST_RUN = 8, 32
 _LOOKUPS_AT_ONCE = 512
@@ -36,7 +37,7 @@ _raw_items = msgspec.msgpack.Decoder(list[msgspec.Raw]).decode
 
 
 def split(serialised: tuple[str, bytes], chunks: Chunks) -> Value:
-    """The value that stands for these bytes. Its pieces are added to `chunks`."""
+    """Split these bytes, add the chunks to `chunks`, and return the value that refers to them."""
     type_name, data = serialised[0], bytes(serialised[1])
     if len(data) <= _INLINE_BYTES:
         return Value(type_name, data)
@@ -52,7 +53,7 @@ def split(serialised: tuple[str, bytes], chunks: Chunks) -> Value:
 
 
 def join(db: sqlite3.Connection, thread: str, value: Value) -> tuple[str, bytes]:
-    """What `split` was given."""
+    """The inverse of `split`."""
     data = value.digests
     for height in range(data[0], -1, -1) if data else ():
         digests = _digests(data)
@@ -69,7 +70,7 @@ def unstored(
     values: Iterable[Value],
     at_hand: Mapping[bytes, bytes],
 ) -> Chunks | None:
-    """The pieces that the store lacks for these values, or None if one is not at hand either."""
+    """The chunks that the store lacks for these values, or None if one was not supplied either."""
     lacking: Chunks = {}
     wanted = _named_by(values)
     while wanted:
@@ -84,7 +85,7 @@ def unstored(
 
 
 def sweep(db: sqlite3.Connection, thread: str, values: Iterable[Value]) -> None:
-    """Delete the thread's pieces that none of these values uses."""
+    """Delete the thread's chunks that none of these values uses."""
     used: set[bytes] = set()
     level = _named_by(values)
     while level:

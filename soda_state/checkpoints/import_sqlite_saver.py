@@ -1,4 +1,4 @@
-"""Reading a file of LangGraph's own `SqliteSaver` as saves. Its values are cut, never rebuilt."""
+"""Reading a `SqliteSaver` file as save commands. Values are split, never deserialised."""
 
 import json
 import re
@@ -19,7 +19,7 @@ from soda_state.system import sqlite
 Key = tuple[str, str]  # A namespace and a checkpoint's id.
 
 _BATCH_CHECKPOINTS, _BATCH_BYTES = 100, 4 * 1024 * 1024
-# The stock saver copies `configurable` into the metadata, where only names tell the two apart.
+# `SqliteSaver` copies `configurable` into the metadata, where only names tell the two apart.
 _SECRET = re.compile(r"key|token|secret|passw|credential|auth(?!or($|s|_))", re.IGNORECASE)
 
 _fields = msgspec.msgpack.Decoder(dict[str, msgspec.Raw]).decode
@@ -41,7 +41,7 @@ class SqliteSaverFile:
         self._db.close()
 
     def threads(self) -> dict[str, list[Key]]:
-        """Each thread's checkpoints, in the order that the stock saver shows them."""
+        """Each thread's checkpoints, in the order that `SqliteSaver` shows them."""
         found: dict[str, list[Key]] = {}
         select = "SELECT thread_id, checkpoint_ns, checkpoint_id FROM checkpoints ORDER BY 3"
         with self._explained():
@@ -71,7 +71,7 @@ class SqliteSaverFile:
             (thread, *key),
         ).fetchone()
         place, metadata = (*key, parent_id or None), self._without_secrets(stored)
-        if type_name != "msgpack":  # Encrypted, say, so its channels cannot be told apart.
+        if type_name != "msgpack":  # If encrypted, say, its channels cannot be separated.
             return describe(place, metadata, split((type_name, data), chunks), {}, None)
         fields = _fields(data)
         values = _fields(fields["channel_values"]).items()

@@ -87,7 +87,7 @@ def values_in(save: SaveCheckpoints) -> list[Value]:
 
 
 def add_tombstone(db: sqlite3.Connection, thread: str, checkpoint_id: str) -> None:
-    """Note that a cleared thread's turn may still try to go on from here."""
+    """Record a deleted checkpoint, so that a turn still in flight cannot continue from it."""
     db.execute("INSERT OR IGNORE INTO dead_ends VALUES (?, ?)", (_hashed(thread), checkpoint_id))
 
 
@@ -109,7 +109,7 @@ def read_metadata(stored: str) -> dict[str, Any]:
 
 
 def _hashed(thread: str) -> bytes:
-    """A thread's id may name a person, so it does not outlive the thread."""
+    """A thread's id may name a person, so a tombstone holds only its hash."""
     return sha256(thread.encode()).digest()[:16]
 
 

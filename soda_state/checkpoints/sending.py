@@ -49,7 +49,7 @@ def refuse_remote() -> None:
 def with_chunks(
     db: sqlite3.Connection | None, command: SaveCheckpoints, at_hand: chunks.Chunks
 ) -> SaveCheckpoints:
-    """The command, with those pieces that it needs. If one is not at hand, the writer says so."""
+    """The command with the chunks that the store lacks. If one is missing, the writer refuses."""
     lacking = chunks.unstored(db, command.thread_id, values_in(command), at_hand)
     return msgspec.structs.replace(command, pieces=list((lacking or {}).items()))
 

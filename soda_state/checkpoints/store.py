@@ -1,4 +1,4 @@
-"""The checkpoint store: a SQLite file of its own, whose troubles do not stop other commands."""
+"""The checkpoint store: a separate SQLite file, whose errors do not stop other commands."""
 
 import os
 import sqlite3

@@ -122,7 +122,7 @@ def _value(field: Field, given: dict[str, Any]) -> Any:
     if field.long and value == "-":
         if text := _read(sys.stdin.buffer):
             return text
-        # More often a failure earlier in the pipe than a wish.
+        # Empty input usually means that an earlier command in the pipe failed.
         raise Rejected(
             "invalid", f"Standard input is empty. For no text, give {flag_of(field)}=''."
         )

@@ -1,4 +1,4 @@
-"""Importing a stock `SqliteSaver` file, a thread at a time. It needs no LangGraph."""
+"""Importing a `SqliteSaver` file, a thread at a time. It needs no LangGraph."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -48,7 +48,7 @@ def import_threads(
 
 
 def _new(readers: Readers, thread: str, keys: list[Key]) -> list[Key]:
-    """Those that come after what we hold. Any other would take the place of the latest."""
+    """The checkpoints after the last one stored. An earlier one would become the latest."""
     with readers.snapshot() as db:
         found = rows.select(db, "thread = ?", thread) if db else []
     held = {(row.namespace, row.id) for row in found}

@@ -1,4 +1,4 @@
-"""`soda-state thread import`, which is many commands: a stock file can be far larger than one."""
+"""`soda-state thread import`. It sends many commands, since a file can be too large for one."""
 
 import sys
 from pathlib import Path
@@ -16,7 +16,7 @@ from soda_state.cli import session
 def thread_import(file: Path, actor: str | None, timeout: float, as_json: bool) -> None:
     """Copy the threads of a file of LangGraph's SqliteSaver.
 
-    The file is only read. Run it again to finish an import that was cut short, or to bring in
+    The file is only read. Run it again to finish an import that was interrupted, or to bring in
     what the file has gained since.
     """
     from rich.console import Console

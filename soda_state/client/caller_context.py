@@ -32,7 +32,7 @@ def _tracker(checkout: Path | None) -> dict[str, str]:
 
 
 def _author(checkout: Path | None) -> dict[str, str]:
-    """Who git would take the caller to be. Only git knows all the places that can say so."""
+    """The caller's git identity. Only git knows all the places where it can be configured."""
     import subprocess
 
     name, email = os.environ.get("GIT_AUTHOR_NAME"), os.environ.get("GIT_AUTHOR_EMAIL")

@@ -22,7 +22,7 @@ TrackerMode = Literal["jsonl", "markdown"]
 class TaskEvent(Result):
     """`old` and `new` hold the fields that changed; of links and comments, those that did.
 
-    In an `overruled` event, `old` is the value that lost a clash and `new` the one that won.
+    In an `overruled` event, `old` is the value that lost a conflict and `new` the one that won.
     """
 
     columns = ("created_at", "actor", "action", "old", "new")
@@ -50,7 +50,7 @@ class SyncClash(Result):
 
 
 class SyncReport(Result):
-    """The ids that changed through Markdown files, and the files that could not be taken in."""
+    """The ids that changed through Markdown files, and the files that could not be imported."""
 
     mode: TrackerMode
     created: list[str]
@@ -80,7 +80,7 @@ class ReadTaskHistory(Query[TaskHistory]):
 
 
 class SyncTracker(Command[SyncReport]):
-    """Bring the embedded tracker's Markdown files, JSONL files and SQLite cache into step."""
+    """Sync the embedded tracker's Markdown files, JSONL files and SQLite cache."""
 
     kind = "tracker.sync"
     origin = ("tracker",)

@@ -181,9 +181,7 @@ class CommitFiles(Command[Committed]):
             "One that starts with ./ or ../ is taken from your current folder."
         ),
     ] = []
-    all: Annotated[bool, about("Commit every change, new files too, but for the tracker's.")] = (
-        False
-    )
+    all: Annotated[bool, about("Commit every change, new files too, except the tracker's.")] = False
     branch: Annotated[
         Name | None,
         about("Refuse unless the checkout is on this branch; by default the one it is on now."),

@@ -26,7 +26,8 @@ class _Part:
     share: int
     command: str  # Reads it in full.
     lines: list[str]
-    is_prose: bool = False  # Prose loses its middle: the start is curated, and the end is new.
+    # Prose is truncated in the middle: the start is curated, and the end is new.
+    is_prose: bool = False
     kept: int = 0
 
     def next_cost(self) -> int:
@@ -62,7 +63,7 @@ def render(snapshot: Snapshot, max_bytes: int) -> str:
 
 
 def _fill(parts: list[_Part], room: int) -> bool:
-    """Give the next line to the part that has had least for its share. True if all fitted."""
+    """Add lines, each to the part that has used least of its share. True if all fitted."""
     turns = sorted((part.next_cost() / part.share, number) for number, part in enumerate(parts))
     while turns:
         had, number = heapq.heappop(turns)
@@ -121,7 +122,7 @@ def _work_parts(work: WorkSection) -> Iterator[_Part]:
     active = [task for task in work.open if task.id not in waiting]
     closed = sorted(work.closed, key=lambda task: task.closed_at or "", reverse=True)
     comments = [f"{_facts(c.task_id, c.author)}: {c.text}" for c in reversed(work.comments)]
-    yield _Part("Tasks in hand", _MAIN, "task state", list(map(_task, active)))
+    yield _Part("Active tasks", _MAIN, "task state", list(map(_task, active)))
     yield _Part("Ready tasks", _MAIN, "task state", list(map(_task, work.ready)))
     yield _Part("Blocked tasks", _DETAIL, "task state", list(map(_task, work.blocked)))
     yield _Part("Last comments", _MAIN, "task state", list(map(_item, comments)))

@@ -75,7 +75,7 @@ _Root = Annotated[
     Name | None, about("Only tasks under this one; by default the run's root task, else all.")
 ]
 _ClaimId = Annotated[Name | None, about("The claim that you hold; by default the actor's.")]
-_Force = Annotated[bool, about("Go ahead whoever holds, or held, the claim.")]
+_Force = Annotated[bool, about("Proceed even if another holds, or held, the claim.")]
 _Reason = Annotated[Words | None, about("Why; it is posted as a comment.")]
 _IssueType = Annotated[TaskType | None, about("The sort of work. Embedded tracker only.")]
 _Estimate = Annotated[
@@ -165,7 +165,7 @@ class ReopenTask(Command[Task]):
 
 
 class BlockTask(Command[Task]):
-    """Set a task aside as blocked, and end its claim. To wait for another task, use task.link."""
+    """Mark a task as blocked, and end its claim. To wait for another task, use task.link."""
 
     kind = "task.block"
     positional = ("task_id", "reason")
@@ -178,7 +178,7 @@ class BlockTask(Command[Task]):
 
 
 class UnblockTask(Command[Task]):
-    """Open a task that was set aside as blocked."""
+    """Open a task that was marked as blocked."""
 
     kind = "task.unblock"
     positional = ("task_id", "reason")

@@ -100,7 +100,7 @@ class PruneThreads(Command[RemovedCheckpoints]):
 
 
 class Value(msgspec.Struct, array_like=True, omit_defaults=True):
-    """Serialised bytes: `head`, then what `digests` stand for. See `state.threads.pieces`."""
+    """Serialised bytes: `head`, then the chunks that `digests` name. See `checkpoints.chunks`."""
 
     type: str
     head: bytes
@@ -123,7 +123,7 @@ class Checkpoint(msgspec.Struct, array_like=True):
     content: Content
 
 
-# To compare is to ignore, unless the two differ and a `DeltaChannel` would be rebuilt from them.
+# `compare` ignores a repeat, unless it differs and a `DeltaChannel` would be rebuilt from it.
 OnRepeat = Literal["ignore", "replace", "compare"]
 
 

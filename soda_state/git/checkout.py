@@ -85,7 +85,7 @@ class Checkout:
     def find_commit(self, name: str) -> str | None:
         if "\0" in name or name.startswith(("-", "^")):
             return None
-        # Git dies, rather than answers no, on some names: `@{upstream}` where there is none.
+        # Git fails, rather than exits with 1, on some names: `@{upstream}` if there is none.
         git = self.ask("rev-parse", "--verify", "--quiet", f"{name}^{{commit}}")
         if git.status != 0 and git.stderr:
             self.read("rev-parse", "--git-dir")  # The repository itself may be at fault.
@@ -106,7 +106,7 @@ class Checkout:
         return dict(os.fsdecode(line).split(" ") for line in lines.splitlines())
 
     def tip_of(self, branch: str) -> str:
-        """Only a local branch will do: never a tag, a file or an expression such as `main~1`."""
+        """The commit of a local branch: never a tag, a file or an expression such as `main~1`."""
         branches = self.branches()
         if branch in branches:
             return branches[branch]

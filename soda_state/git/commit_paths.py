@@ -51,7 +51,7 @@ def select_tracker_files(status: Status, tracker_files: Container[str]) -> set[s
 def _relative(checkout: Checkout, name: str) -> str:
     """The path as git names it; the top itself is the empty string."""
     path = path_from(checkout, name)
-    if not path.is_relative_to(checkout.path):  # The way to the checkout may be through a link.
+    if not path.is_relative_to(checkout.path):  # The path to the checkout may go through a symlink.
         path = Path(os.path.realpath(path.parent), path.name)
     if not path.is_relative_to(checkout.path):
         raise Rejected("invalid", f"The path {name!r} is outside {checkout.path}. Leave it out.")

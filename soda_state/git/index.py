@@ -36,7 +36,7 @@ class PrivateIndex:
             self.run("update-index", "-z", "--index-info", stdin=lines)
 
     def add(self, paths: Iterable[str]) -> None:
-        """Take these files as they are."""
+        """Stage these files as they are now."""
         if lines := as_input(paths):
             self.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=lines)
 
@@ -67,7 +67,7 @@ class LockedIndex:
         faults.point("git.index_installed")
 
     def catch_up(self, paths: Collection[str]) -> None:
-        """Make these paths match HEAD, which has moved. What else is staged stays staged."""
+        """Make these paths match HEAD, which has moved. Other staged changes stay staged."""
         private = self.copy()
         private.put(change.old for change in private.staged("HEAD") if change.path in paths)
         private.refresh()

@@ -1,11 +1,10 @@
-"""Git's locks: waiting for other people's, and removing only those that we left.
+"""Git's lock files: waiting for other processes' locks, and removing only our own stale ones.
 
-We take `index.lock` ourselves and sign it, so there is no doubt about that one.
-
-Git takes the locks on refs, and they name no owner. One counts as ours only if all of this holds:
-our git was killed; it needed that lock, which was free when it started; the lock dates from before
-its deadline and holds what it would have written; and the lock stays as it is for a while, whereas
-a live git holds one for an instant.
+We create `index.lock` ourselves with a signature in it, so its owner is certain. Git creates the
+locks on refs, which name no owner. One counts as ours only if all of this holds: our git was
+killed; it needed that lock, which was free when it started; the lock dates from before its deadline
+and holds what it would have written; and the lock stays unchanged for a while, whereas a running
+git holds one only briefly.
 """
 
 import errno
@@ -49,7 +48,7 @@ def held(lock: Path) -> Busy:
 
 
 def take_index(project: Project, git_folder: Path) -> Path:
-    """Lock a checkout's index. Gives a scratch folder beside it, which goes when the lock does."""
+    """Lock a checkout's index. Returns a scratch folder beside it, removed with the lock."""
     lock, scratch = git_folder / "index.lock", _scratch(project, git_folder)
     if _is_signed(lock, project):  # A power cut can keep the lock and lose the note.
         lock.unlink()
@@ -120,7 +119,7 @@ def _stale_candidates(note: _RefLockRecord) -> set[tuple[Path, int, int]]:
 
 
 def _scratch(project: Project, git_folder: Path) -> Path:
-    """Two homes may serve one repository, and neither may clear the other's."""
+    """Specific to the home: two may serve one repository, and neither may clear the other's."""
     return git_folder / f"soda-state-{zlib.crc32(_signature(project)):08x}"
 
 
@@ -135,7 +134,7 @@ def _is_signed(lock: Path, project: Project) -> bool:
 
 
 def _create_whole(lock: Path, signed: Path) -> None:
-    """A link appears with its content, so no crash can leave the lock unsigned."""
+    """Create it by a hard link, which is atomic, so that no crash leaves the lock unsigned."""
     try:
         os.link(signed, lock)
     except OSError as error:

@@ -27,7 +27,7 @@ _OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
 
 
 class GitRunner(Checkout):
-    """A checkout that a command changes. A handler gets its first from `start_editing`."""
+    """A checkout that a command changes. A handler gets its first from `open_runner`."""
 
     ctx: CommandContext
 
@@ -82,7 +82,7 @@ class GitRunner(Checkout):
         )
 
     def logged(self, branch: str | None, mark: str) -> str | None:
-        """The commit that we put on a branch under this mark, if it got there."""
+        """The commit that we put on a branch with this reflog mark, if the branch moved to it."""
         ref = HEADS + branch if branch else "HEAD"
         log = self.ask(
             *("log", "--walk-reflogs", "--no-show-signature", "--format=%H", "--max-count=1"),
@@ -93,7 +93,7 @@ class GitRunner(Checkout):
         return commit if commit and self.is_ancestor(commit, ref) else None
 
     def notify(self, hook: str, *args: str) -> None:
-        """Run a hook that is told of a change, and cannot undo it."""
+        """Run a `post-` hook, which cannot undo the change."""
         try:
             status = self.attempt("hook", "run", "--ignore-missing", hook, "--", *args).status
         except Failed as error:
@@ -103,7 +103,7 @@ class GitRunner(Checkout):
                 self.ctx.warn(f"The {hook} hook failed with exit status {status}.")
 
     def identity(self) -> dict[str, str]:
-        """The caller is the author, and the committer too if the writer is nobody to git."""
+        """The caller is the author, and also the committer if the writer has no git identity."""
         origin = self.ctx.envelope.origin
         if "author_name" not in origin:
             return {}
@@ -116,14 +116,14 @@ class GitRunner(Checkout):
 
 
 def open_runner(ctx: CommandContext) -> GitRunner:
-    """The caller's checkout, in a repository that no dead writer's lock holds up."""
+    """The caller's checkout, after removing stale locks that a crashed writer left."""
     locks.clear_ref_locks(ctx.project)
     locks.release_index(ctx.project)
     return GitRunner(ctx)
 
 
 class Attempts(Generic[T]):
-    """One command's plans. A plan that came to nothing is made anew, as the world has moved on."""
+    """One command's plans. If an attempt had no effect, the next plans again from the new state."""
 
     def __init__(self, ctx: CommandContext, shape: type[T]) -> None:
         self._ctx, self._shape, self._count = ctx, shape, 0

@@ -1,7 +1,7 @@
-"""The tracker's files, which are both files in git and the live state of the tasks.
+"""The tracker's files, which are both versioned in git and the live state of the tasks.
 
-Git never writes the live ones, since a reader could catch it halfway. Where they are to change
-with a move, each is replaced whole once the move has landed.
+Git never writes the live files, since a reader could see one half written. When a checkout or merge
+changes them, each is replaced atomically after the ref has moved.
 """
 
 from hashlib import blake2b
@@ -54,7 +54,7 @@ class TrackerPaths:
 
 
 def live_changes(runner: GitRunner, changes: list[Change], policy: Policy) -> list[Change]:
-    """Those of a move's changes that git must leave to us."""
+    """The changes to live tracker files, which we apply in place of git."""
     if not runner.is_main or not changes:
         return []  # A worktree's copy is never read, so there it is a file like any other.
     paths = TrackerPaths(runner.ctx)
@@ -86,7 +86,7 @@ def plan(checkout: Checkout, status: Status, live: list[Change], policy: Policy)
 
 
 def apply_effects(runner: GitRunner, effects: TaskEffects) -> list[str]:
-    """Bring the live files up to date, and give the tasks that changed. It is safe to repeat."""
+    """Update the live files, and return the ids of the tasks that changed. It is idempotent."""
     if not effects.incoming:
         return []
     for change in effects.incoming:
@@ -130,7 +130,7 @@ def _update_live_file(checkout: Checkout, change: Change) -> None:
 def _digests(ctx: QueryContext) -> dict[str, bytes]:
     try:
         view = select.read_view(ctx)
-    except Failed as error:  # A move may be just what mends the files.
+    except Failed as error:  # The move may be what repairs the files.
         ctx.warn(f"The tasks cannot be read, so changed_tasks is not to be relied on: {error}")
         return {}
     digests = {}

@@ -1,7 +1,7 @@
 """Moving a checkout from one commit to another, all or nothing.
 
-The files go first, then the ref, then the index. Until the ref has moved, a move that is cut short
-is undone; after that, it is finished.
+The files change first, then the ref, then the index. An interrupted move is rolled back if the ref
+has not moved, and completed if it has.
 """
 
 import os
@@ -84,15 +84,15 @@ def apply(
 
 
 def finish(index: LockedIndex, move: Move) -> None:
-    """After a crash, for a move whose ref had landed."""
+    """After a crash, complete a move whose ref was updated."""
     index.catch_up({change.path for change in changes_between(index.runner, move.old, move.new)})
 
 
 def undo(index: LockedIndex, move: Move) -> None:
-    """Put back the files of a move whose ref never landed. One that was edited since is kept."""
+    """Roll back the files of a move whose ref was not updated. One edited since is kept."""
     runner = index.runner
     if runner.find_commit("HEAD") != move.old:
-        return  # Somebody has taken the checkout in hand.
+        return  # Somebody has changed the checkout since.
     changes = changes_between(runner, move.source, move.new)
     remove_written(index, changes)
     lost = [c.path for c in changes if c.old.is_file and not os.path.lexists(runner.path / c.path)]
@@ -131,7 +131,7 @@ def remove_written(index: LockedIndex, changes: list[Change]) -> None:
 
 
 def _is_torn(checkout: Checkout, *versions: TreeEntry) -> bool:
-    """Whether the file holds the start of one of these versions, and so nothing of anyone's own."""
+    """Whether the file is a partial write of one of these versions, so holds no user's work."""
     file = checkout.path / versions[0].path
     if file.is_symlink():
         return False
@@ -142,7 +142,7 @@ def _is_torn(checkout: Checkout, *versions: TreeEntry) -> bool:
 
 
 def _is_file(path: Path) -> bool:
-    """A link counts, but not what lies beyond one."""
+    """A symlink counts as a file, but a path through one does not."""
     is_beyond_link = os.path.realpath(path.parent) != str(path.parent)
     return not is_beyond_link and (path.is_symlink() or path.is_file())
 
@@ -168,7 +168,7 @@ def _refuse_overwriting(
 
 
 def _files_in_the_way(top: Path, entry: TreeEntry) -> Iterator[str]:
-    """The files that git would remove to make room. It asks nobody before it does ignored ones."""
+    """The files that git would remove to make room. It removes ignored ones without warning."""
     for place in (*reversed(Path(entry.path).parents[:-1]), Path(entry.path)):
         if (top / place).is_symlink() or (top / place).is_file():
             yield str(place)

@@ -77,7 +77,7 @@ def install_merge_driver(command: InstallMergeDriver, ctx: CommandContext) -> Me
     if ctx.location.git_folder is None:
         raise Rejected("bad_checkout", f"{root} is not in a git repository. Run `git init` first.")
     # By its whole path, as git may be run where PATH has no soda-state. With -P, a folder of the
-    # repository cannot stand in for our package.
+    # repository cannot shadow our package.
     program = shlex.quote(sys.executable).replace("%", "%%")
     driver = f"{program} -P -m soda_state tracker merge-driver %O %A %B %P"
     editor = open_runner(ctx)

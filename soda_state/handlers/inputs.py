@@ -25,7 +25,7 @@ _INPUTS = """
 
 
 def pending(db: sqlite3.Connection, run_id: str | None, limit: int | None = None) -> list[Input]:
-    """That of the named or current run; with neither, the comments that are held."""
+    """The named or current run's pending input; with neither, the comments that are held."""
     clauses = f"WHERE run_id IS ? AND consumed_at IS NULL ORDER BY id {page(limit, 0)}"
     return _select(db, clauses, runs.run_id_or_current(db, run_id))
 

@@ -49,7 +49,7 @@ def _by_words(index: Index, query: SearchProject, wanted: list[str]) -> Hits:
 
 
 def _highlighted(index: Index, rowid: int, match: str | None, wanted: list[str]) -> Hit:
-    """Apart from the ranking, where SQLite would do it for every match before sorting them."""
+    """Separate from the ranking query, where SQLite would highlight every match before sorting."""
     select = "SELECT source, id, actor, created_at, summary, body FROM documents WHERE rowid = ?"
     source, id, actor, created_at, *texts = index.db.execute(select, (rowid,)).fetchone()
     if max(map(len, texts)) > _FTS5_HIGHLIGHTS_UP_TO:
@@ -63,7 +63,7 @@ def _highlighted(index: Index, rowid: int, match: str | None, wanted: list[str])
 
 
 def _by_symbols(index: Index, query: SearchProject, symbols: str) -> Hits:
-    """Text with no letter or digit in it, such as `=>`, is in no index. It is read for instead."""
+    """Text with no letter or digit in it, such as `=>`, is not indexed, so scan for it."""
     rows = index.db.execute(
         f"""
         SELECT source, id, actor, created_at, replace(summary, :symbols, :marked),

@@ -1,4 +1,4 @@
-"""The snapshot: five reads, of which each fails alone."""
+"""The snapshot: five reads, each of which can fail without affecting the others."""
 
 from collections.abc import Callable
 from typing import TypeVar

@@ -28,7 +28,7 @@ their own in every call that takes one, or they are handed the same task."""
 
 
 class Session:
-    """One agent's connection. With no name given it gets a fresh one, never a neighbour's."""
+    """One agent's connection. With no actor given, it gets a unique one."""
 
     def __init__(self, actor: str | None, timeout: float, everything: bool) -> None:
         self._actor = actor or os.environ.get("SODA_ACTOR") or f"mcp-{os.urandom(4).hex()}"

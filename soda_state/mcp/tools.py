@@ -30,7 +30,7 @@ DEFAULT_KINDS = (
     "input.pending",
     "input.consume",
 )
-# Checked all the same, and an error names the limit, but not worth their room.
+# Left out of schemas to save context. They are still enforced, and an error names the limit.
 _OMITTED_KEYWORDS = {"long", "pattern", "minLength", "maxLength"}
 _UNREACHABLE = 10**9
 
@@ -62,7 +62,7 @@ def tool_for(name: str, request: type[Request[Any]]) -> Tool:
 
 
 def extra_arguments(request: type[Request[Any]]) -> dict[str, dict[str, str]]:
-    """Those that are no field of the request."""
+    """The tool's arguments that are not fields of the request."""
     if request is ReadSnapshot:
         return {"json": {"type": "boolean", "description": "All of it as JSON, however large."}}
     if issubclass(request, Query):

@@ -70,7 +70,7 @@ def _follow_link(checkout: Path) -> Location:
     shared = (own / os.fsdecode(common).strip()).resolve()
     if shared.name == ".git":
         return Location(checkout, shared.parent, shared)
-    # A submodule's git folder names its checkout. A bare repository has none, and stands in.
+    # A submodule's git folder names its checkout. For a bare repository, use the folder itself.
     config = os.fsdecode(files.read(shared / "config") or b"")
     named = re.search(r"^\s*worktree = (.+)$", config, re.MULTILINE)
     return Location(checkout, (shared / named[1]).resolve() if named else shared, shared)

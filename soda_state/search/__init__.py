@@ -1,1 +1,1 @@
-"""Full-text search. Searchers keep the index themselves, so it costs the writer nothing."""
+"""Full-text search. Queries maintain the index, so it costs the writer nothing."""

@@ -1,4 +1,4 @@
-"""The index: a file of its own that holds nothing but copies, and is rebuilt when in doubt."""
+"""The search index: a separate SQLite file of derived data, rebuilt if it is unusable."""
 
 import sqlite3
 import time
@@ -73,7 +73,7 @@ def path_of(project: Project) -> Path:
 
 
 def with_index(project: Project, work: Callable[[Index], T]) -> T:
-    """Do some work with the index to ourselves, and again on an empty one if that is no good."""
+    """Run `work` with the index locked. If the index is unusable, rebuild it and try once more."""
     path = path_of(project)
     with closing(files.FileLock(path.with_suffix(".lock"))) as lock:
         _acquire(lock, path)

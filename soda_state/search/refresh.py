@@ -1,4 +1,4 @@
-"""Bringing the index up to date with `soda.db` and `memory.md`, at the cost of what is new."""
+"""Updating the index incrementally from `soda.db` and `memory.md`."""
 
 import json
 import sqlite3

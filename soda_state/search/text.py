@@ -41,7 +41,7 @@ def phrases(query: str) -> list[str]:
 
 
 def highlight(text: str, wanted: list[str]) -> str:
-    """Marks the phrases where they stand letter for letter: rougher than FTS5, but linear."""
+    """Mark exact occurrences of the phrases. Cruder than FTS5, but takes linear time."""
     literals = filter(None, (phrase.strip('"*') for phrase in wanted))
     return re.sub("|".join(map(re.escape, literals)), rf"{OPEN}\g<0>{CLOSE}", text, flags=re.I)
 

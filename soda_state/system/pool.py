@@ -45,7 +45,7 @@ class Pool(Generic[T]):
 
 
 class _Loan(Generic[T]):
-    """Written flat, because every command takes one or two."""
+    """A class rather than a generator, for speed: every command takes one or two."""
 
     __slots__ = ("_pool", "_resource")
 

@@ -118,7 +118,7 @@ def run(
 
 
 def wait_for_orphan(record: Path) -> None:
-    """Let a dead writer's child finish, and end it if it outlasts its time limit."""
+    """Wait for a crashed writer's child, and kill it if it exceeds its time limit."""
     if not record.exists():
         return
     lock = files.FileLock(record)
@@ -128,14 +128,14 @@ def wait_for_orphan(record: Path) -> None:
         return int(noted[0]) if noted else None
 
     def is_over() -> bool:
-        # The lock tells our child from a stranger with its id; the id, from a daemon it left.
+        # The lock rules out a reused pid; the pid rules out a daemon that inherited the lock.
         return lock.acquire(wait=False) or ((pid := group()) is not None and not _is_running(pid))
 
     try:
         if not is_over():
             deadline, limit_seconds = map(float, record.read_text().split()[:2])
             _poll(is_over, min(deadline - time.time(), limit_seconds))
-        # What is left is the child itself, too late, or the hooks of one that was killed.
+        # What is left is the child itself, past its limit, or the hooks of one that was killed.
         if not lock.acquire(wait=False) and (pid := group()):
             _end_group(pid, is_over)
         record.unlink()
@@ -164,7 +164,9 @@ def _wait(child: "subprocess.Popen[bytes]", timeout_seconds: float) -> bool:
     timer.start()
     try:
         child.wait()
-    except BaseException:  # Ctrl-C reaches only us. The caller will clear up, so it must be over.
+    except (
+        BaseException
+    ):  # Ctrl-C reaches only us. The child must be dead before the caller cleans up.
         _end_group(child.pid, lambda: child.poll() is not None)
         child.poll()
         raise

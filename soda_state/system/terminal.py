@@ -1,4 +1,4 @@
-"""Keeping agents' text from being taken as instructions by a terminal."""
+"""Escaping agents' text, so that a terminal does not interpret it."""
 
 import re
 

@@ -1,7 +1,7 @@
 """What the task handlers need of a tracker.
 
-The handlers hold the rules (ids exist, no cycles, children close first, claims) and check them
-against `Board` before they write. A tracker only stores.
+The handlers enforce the rules (ids exist, no cycles, children close first, claims) against a
+`TaskView` before they write. A tracker only stores.
 """
 
 from abc import ABC, abstractmethod
@@ -72,20 +72,20 @@ class TaskView(Protocol):
         """Oldest first."""
 
     def links(self, task_id: str) -> Sequence[Link]:
-        """Those to it and from it, but not to its parent or children."""
+        """Its incoming and outgoing links, other than to its parent or children."""
 
 
 class Tracker(Protocol):
-    """One command's way to write, as `ctx.actor`. Each call takes effect once, whatever is killed.
+    """One command's writes, as `ctx.actor`. Each call takes effect once, even across a crash.
 
-    A handler that is run again after a crash makes the same calls in the same order.
+    A handler that is rerun after a crash makes the same calls in the same order.
     """
 
     def view(self) -> TaskView:
         """The tasks as they stand, with this command's writes so far."""
 
     def create(self, task: NewTask) -> str:
-        """Gives the new task's id."""
+        """Returns the new task's id."""
 
     def update(self, task_id: str, changes: Changes) -> None:
         """Setting `status` to closed, or from it, also sets or clears `closed_at`."""

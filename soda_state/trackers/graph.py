@@ -1,4 +1,4 @@
-"""Walking a board. Trackers accept cycles from other programs, so no walk may count on none."""
+"""Traversing tasks. Other programs can create cycles, so every traversal must tolerate them."""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,4 +1,4 @@
-"""One agent of the fleet test, as a process: `python -m tests.agents.fleet_agent [doomed]`.
+"""One agent of the fleet test, as a process: `python -m tests.agents.fleet_agent [victim]`.
 
 A task's title names the folder that it fills, and its description the folders that it builds on.
 """
@@ -32,21 +32,21 @@ def work_on(task, soda, branch, milestone):
     soda.call(RecordOutput("executor", commit))
 
 
-def main(is_doomed):
+def main(is_victim):
     with Client.open() as soda:
         branch, milestone = soda.call(ReadCodeState()).branch, soda.call(ShowRun()).branch
         while (work := soda.call(ReadWorkState(comment_limit=0))).open:
-            # Only the doomed agent's lease may run out, however slow the machine is.
-            claim = work.ready and soda.call(ClaimTask(lease_seconds=1 if is_doomed else 3600))
+            # Only the victim's lease may run out, however slow the machine is.
+            claim = work.ready and soda.call(ClaimTask(lease_seconds=1 if is_victim else 3600))
             if not (claim and claim.task):
                 time.sleep(0.1)
                 continue
             work_on(claim.task, soda, branch, milestone)
-            if is_doomed:
+            if is_victim:
                 signal.pause()
             soda.call(MergeBranch(branch))
             soda.call(CloseTask(claim.task.id, f"Done by {soda.actor}", claim.claim_id))
 
 
 if __name__ == "__main__":
-    main(is_doomed="doomed" in sys.argv)
+    main(is_victim="victim" in sys.argv)

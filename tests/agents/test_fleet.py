@@ -42,7 +42,7 @@ def plan(soda, count):
 
 def launch(name, soda, start):
     return start(
-        *["doomed"] * (name == KILLED),
+        *["victim"] * (name == KILLED),
         argv=[sys.executable, "-m", "tests.agents.fleet_agent"],
         cwd=soda.call(AddWorktree(name)).path,
         env={"SODA_ACTOR": name, "PYTHONPATH": str(ROOT), "PYTHONWARNINGS": "ignore"},
@@ -50,7 +50,7 @@ def launch(name, soda, start):
 
 
 def wait_for_closes(count, soda, agents):
-    """Patience is for each step, so that a slow machine passes and a stalled fleet does not."""
+    """The timeout is for each step, so that a slow machine passes and a stalled fleet does not."""
 
     def closed():
         failed = ["".join(agent.noise) for agent in agents if agent.process.poll()]
@@ -71,7 +71,7 @@ def test_a_fleet_finishes_a_milestone_though_an_agent_and_the_writer_die(
 ):
     ids = plan(client, 40 if tracker == "embedded" else 16)
     victim = launch(KILLED, client, start)
-    wait_until(lambda: client.call(ListOutputs()).outputs, "the doomed agent's commit")
+    wait_until(lambda: client.call(ListOutputs()).outputs, "the killed agent's commit")
     agents = [launch(name, client, start) for name in AGENTS[1:]]
 
     wait_for_closes(2, client, agents)
@@ -97,7 +97,7 @@ def test_a_fleet_finishes_a_milestone_though_an_agent_and_the_writer_die(
 
     commits = [output.summary for output in client.call(ListOutputs()).outputs]
     landed = git(repo, "log", "--format=%H", "--grep=^Do part-", "milestone").split()
-    assert len(commits) == len(ids) + 1  # The doomed agent's task was done again.
+    assert len(commits) == len(ids) + 1  # The killed agent's task was done again.
     assert sorted(landed) == sorted(commits)
     assert len(list(repo.glob("part-*/agent-*"))) == len(commits)
     assert git(repo, "status", "--porcelain") == ""

@@ -67,7 +67,7 @@ def test_a_summary_outranks_content_and_pages_follow_the_ranking(soda):
     assert found(soda, "deadlock", limit=1, offset=1) == ranked[1:2]
 
 
-def test_some_of_the_words_do_only_when_nothing_has_them_all(soda):
+def test_partial_matches_are_given_only_when_nothing_has_them_all(soda):
     record(soda, "flaky login test")
     record(soda, "slow login page")
     exact, loose = (soda.call(SearchProject(text)) for text in ("flaky login", "why flaky login?"))
@@ -253,7 +253,7 @@ def test_the_wait_for_another_searcher_is_bounded(soda, project, monkeypatch):
         found(soda, "apple")
 
 
-def test_searchers_side_by_side_each_see_their_own_submits(client):
+def test_concurrent_searchers_each_see_their_own_submits(client):
     def submit_and_search(number):
         client.submit(RecordOutput("executor", f"word{number}"))
         return excerpts(client, f"word{number}")

@@ -1,4 +1,4 @@
-"""The real command, against a provider on loopback. It starts slowly, so each run proves much."""
+"""The real command, against a provider on loopback. It starts slowly, so each run checks a lot."""
 
 import os
 import shutil
@@ -41,7 +41,7 @@ class Chat:
         return text.decode()
 
     def say(self, line):
-        """All that a line brings about. An unknown command marks the end of it."""
+        """All the output that a line causes. An unknown command marks the end of it."""
         self.type(f"{line}\n/exi")
         end = "error: There is no command /exi. Did you mean '/exit'?\n"
         return self.read_to(end).removesuffix(end)

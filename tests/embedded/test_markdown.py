@@ -153,7 +153,7 @@ def test_changes_on_both_sides_merge_by_field(soda, folder):
 
 
 @pytest.mark.parametrize(("age", "kept", "lost"), [(-60, "Typed", "Sent"), (60, "Sent", "Typed")])
-def test_in_a_clash_the_newer_wins_and_the_loser_is_kept(soda, folder, age, kept, lost):
+def test_in_a_conflict_the_newer_wins_and_the_loser_is_kept(soda, folder, age, kept, lost):
     id = create(soda, "Title")
     page = page_of(folder, id)
     edit(page, "title: Title", "title: Typed")

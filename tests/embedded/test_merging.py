@@ -84,7 +84,7 @@ def test_nothing_written_is_lost_and_nothing_removed_returns(mine, yours):
         assert (original["uuid"] not in merged) == (versions in ([], [original]))
 
 
-def test_a_clash_goes_to_the_newer_side_and_moves_updated_at():
+def test_a_conflict_goes_to_the_newer_side_and_moves_updated_at():
     ours = issue("i-a", status="closed", closed_at="2026-01-01", updated_at="2026-01-01T09:00:00Z")
     theirs = issue("i-a", status="in_progress", updated_at="2026-01-01 10:00:00")
     merged, (note,) = merge([issue("i-a")], [ours], [theirs])
@@ -119,7 +119,7 @@ def diverge_and_merge(repo, theirs, ours):
     git(repo, "merge", "--no-edit", "side")
 
 
-def test_git_tells_apart_what_two_branches_numbered_alike(soda, repo):
+def test_git_renames_one_of_two_entities_with_the_same_id(soda, repo):
     project_of(repo).settings_file.write_text('{"tracker_dialect": "early"}')
     create(soda, "Shared")
     soda.call(InstallMergeDriver())

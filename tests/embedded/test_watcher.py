@@ -27,7 +27,7 @@ def test_edits_become_commands_and_our_own_writes_do_not(client, start, repo, fo
     assert len(worker.logged("command.applied", actor="watcher")) <= 5
 
 
-def test_its_trouble_does_not_reach_the_lane(client, start, folder):
+def test_a_watcher_error_does_not_pause_the_project(client, start, folder):
     client.send(CreateTask("Title"))
     config = write(folder / "config.json", "{broken")
     worker = start("worker")

@@ -22,7 +22,7 @@ def test_when_a_branch_already_exists_then_a_numbered_suffix_is_added(soda, repo
     assert soda.call(CreateBranch("feature")).branch == "feature-2"
 
 
-def test_sixteen_racers_for_one_name_each_get_their_own(client, repo):
+def test_sixteen_concurrent_requests_for_one_name_each_get_their_own(client, repo):
     with ThreadPoolExecutor(16) as racers:
         names = list(racers.map(lambda _: client.call(CreateBranch("name")).branch, range(16)))
     assert sorted(names) == sorted(["name", *(f"name-{n}" for n in range(2, 17))])

@@ -73,7 +73,7 @@ def test_a_branch_that_another_worktree_has_is_refused(soda):
         soda.call(CheckoutBranch("agent"))
 
 
-def test_an_unfinished_merge_is_not_walked_away_from(soda, repo):
+def test_a_checkout_is_refused_during_an_unfinished_merge(soda, repo):
     branch_with(repo, "other", {"a": "1"})
     git(repo, "merge", "--no-ff", "--no-commit", "other")
     with refused("wrong_status", "merge is under way"):

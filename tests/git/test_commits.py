@@ -147,7 +147,7 @@ def test_the_author_is_the_caller_and_not_the_writer(client, repo, monkeypatch, 
         caller.setenv("GIT_AUTHOR_EMAIL", "agent@example.com")
         from_variables = client.submit(CommitFiles("B", ["b"]))
     monkeypatch.setenv("HOME", str(tmp_path))
-    git(repo, "config", "user.useConfigOnly", "true")  # The writer is now nobody.
+    git(repo, "config", "user.useConfigOnly", "true")  # The writer now has no git identity.
     authors = [
         git(repo, "log", "-1", "--format=%an <%ae>", ticket.result().commit)
         for ticket in (from_config, from_variables)
@@ -176,7 +176,7 @@ def test_hooks_run_and_what_they_stage_is_committed(soda, repo):
     assert (git(repo, "show", "HEAD:a"), changes(repo)) == ("formatted", [])
 
 
-def test_a_refusing_hooks_words_reach_the_caller_and_the_index_is_restored(soda, repo):
+def test_a_refusing_hooks_output_reaches_the_caller_and_the_index_is_restored(soda, repo):
     hook(repo, "pre-commit", "git add --all; echo 'a:1 line too long'; exit 137")
     write(repo, {"a": "1", "theirs": "1"})
     git(repo, "add", "theirs")
@@ -216,7 +216,7 @@ def test_conflict_markers_are_not_committed_by_accident(soda, repo):
     assert (changes(repo), (repo / ".git" / "MERGE_HEAD").exists()) == ([], False)
 
 
-def test_markers_that_are_meant_can_be_committed_and_then_lived_with(soda, repo):
+def test_intended_markers_can_be_committed_and_the_file_edited_later(soda, repo):
     example = "<<<<<<< ours\r\na\r\n=======\r\nb\r\n>>>>>>> theirs\r\n"
     write(repo, {"guide": example})
     with refused("conflict"):

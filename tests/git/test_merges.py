@@ -70,7 +70,7 @@ def test_a_target_that_is_being_rebased_is_left_alone(soda, repo):
     assert tip(repo, "main") == before
 
 
-def test_a_commit_made_behind_our_back_is_merged_too(soda, repo):
+def test_a_concurrent_commit_is_merged_too(soda, repo):
     """The merge driver stands in for a person who moves the target while we merge."""
     commit(repo, {".gitattributes": "README.md merge=meddler\n"})
     work = branch_with(repo, "work", {"README.md": "Theirs\n"})

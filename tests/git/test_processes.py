@@ -25,7 +25,7 @@ def run(tmp_path):
 
 @pytest.fixture
 def orphan(run, tmp_path):
-    """Leaves a script running whose starter is dead. Gives its record, and the lock on it."""
+    """Leaves a script running whose starter is dead. Returns its record, and the lock on it."""
 
     def orphan(script, timeout_seconds):
         record = tmp_path / "record"

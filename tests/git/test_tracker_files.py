@@ -112,7 +112,7 @@ def test_they_arrive_with_a_branch_where_there_were_none(embedded, soda, repo):
     assert soda.call(CommitFiles("Code", all=True)).commit is None
 
 
-def test_a_branch_with_fewer_tasks_is_not_taken_for_a_file_cut_short(double, soda, repo):
+def test_a_branch_with_fewer_tasks_is_not_taken_for_a_truncated_file(double, soda, repo):
     _, last = sorted(soda.call(CreateTask(title)).id for title in ("One", "Two"))
     soda.call(CommitTasks())
     first_line = (repo / ".trace" / "issues.jsonl").read_text().splitlines(keepends=True)[0]
@@ -120,7 +120,7 @@ def test_a_branch_with_fewer_tasks_is_not_taken_for_a_file_cut_short(double, sod
     assert soda.call(CheckoutBranch("fewer", follow_tasks=True)).changed_tasks == [last]
 
 
-def test_a_file_that_a_killed_trc_cut_short_is_mended_before_it_is_committed(double, soda, repo):
+def test_a_file_that_a_killed_trc_truncated_is_repaired_before_it_is_committed(double, soda, repo):
     made = {soda.call(CreateTask(title)).id for title in ("One", "Two")}
     file = repo / ".trace" / "issues.jsonl"
     file.write_text(file.read_text().splitlines(keepends=True)[0])

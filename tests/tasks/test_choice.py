@@ -46,7 +46,7 @@ def test_outside_git_trace_is_not_chosen(double, monkeypatch):
         assert soda.call(ShowTracker()).name == "sudocode"
 
 
-def test_an_unknown_wish_is_rejected(soda, monkeypatch):
+def test_an_unknown_tracker_name_is_rejected(soda, monkeypatch):
     monkeypatch.setenv("SODA_TRACKER", "jira")
     with refused("invalid", "SODA_TRACKER is 'jira'"):
         soda.call(CreateTask("Anything"))
@@ -88,7 +88,7 @@ def test_without_trc_a_command_says_where_to_get_it_and_reads_go_on(double, soda
     assert soda.call(ListTasks()).total == 1
 
 
-def test_a_missing_trc_does_not_settle_the_choice(soda, repo, new, monkeypatch):
+def test_a_missing_trc_does_not_store_the_choice(soda, repo, new, monkeypatch):
     (repo / ".trace").mkdir()
     hide_trc(monkeypatch)
     with refused("tool_missing"):
@@ -97,7 +97,7 @@ def test_a_missing_trc_does_not_settle_the_choice(soda, repo, new, monkeypatch):
 
 
 @pytest.mark.parametrize("status", [0, 2])
-def test_another_program_named_trc_is_found_out(double, new, tmp_path, status):
+def test_another_program_named_trc_is_detected(double, new, tmp_path, status):
     (tmp_path / "trace-double" / "trc").write_text(f"#!/bin/sh\nexit {status}\n")
     with refused("trc_failed", "github.com/dschartman/trace"):
         new()

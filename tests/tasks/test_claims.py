@@ -87,7 +87,7 @@ def test_a_claim_needs_an_actor(repo, soda_home):
         soda.call(ClaimTask())
 
 
-def test_others_keep_off_a_claimed_task(soda, new):
+def test_others_cannot_act_on_a_claimed_task(soda, new):
     task = new()
     claim = soda.call(ClaimTask(), actor="holder")
     for command in (
@@ -176,7 +176,7 @@ def test_a_task_set_in_progress_by_hand_is_not_handed_out(soda, new):
     assert soda.call(ClaimTask()) == NOTHING
 
 
-def test_expiry_is_judged_when_a_command_was_accepted(client, monkeypatch):
+def test_expiry_is_checked_as_of_when_a_command_was_accepted(client, monkeypatch):
     task = client.call(CreateTask("Queued for long")).id
     client.call(ClaimTask(lease_seconds=600))
     ticket = client.submit(CloseTask(task))
@@ -186,7 +186,7 @@ def test_expiry_is_judged_when_a_command_was_accepted(client, monkeypatch):
 
 
 @pytest.mark.parametrize("by_name", [False, True])
-def test_of_sixteen_racers_exactly_one_wins(client, repo, by_name):
+def test_of_sixteen_concurrent_claims_exactly_one_wins(client, repo, by_name):
     task = client.call(CreateTask("The prize")).id
 
     def race(number):

@@ -53,8 +53,8 @@ def test_a_created_task_reads_back(soda, new):
     assert soda.call(ShowTask(parent)).children == [task]
 
 
-def test_twins_are_two_tasks_and_two_comments(soda, new):
-    first, second = new("Twin"), new("Twin")
+def test_duplicates_are_two_tasks_and_two_comments(soda, new):
+    first, second = new("Duplicate"), new("Duplicate")
     assert first != second
     for _ in range(2):
         soda.call(CommentOnTask(first, "Again"))

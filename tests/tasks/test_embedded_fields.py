@@ -19,7 +19,7 @@ def test_they_are_stored_filtered_by_and_cleared(soda, new):
     assert (cleared.assignee, cleared.tags, cleared.issue_type) == (None, [], "bug")
 
 
-def test_an_archived_task_is_out_of_sight_unless_it_holds_others(soda, new):
+def test_an_archived_task_is_hidden_but_its_children_are_not(soda, new):
     parent = new()
     child, old = new(parent=parent), new(parent=parent, priority=0)
     for task in parent, old:

@@ -26,16 +26,16 @@ MOMENTS = ["started", "stored", "truncated", "refilling", "written"]
 
 
 @pytest.fixture
-def doom(tmp_path, monkeypatch):
-    """`doom(verb, moment)` kills the next such `trc`; with a status, it exits with that."""
-    note = tmp_path / "doom"
+def fail_next(tmp_path, monkeypatch):
+    """`fail_next(verb, moment)` kills the next such `trc`; with a status, it exits with that."""
+    note = tmp_path / "fail_next"
     monkeypatch.setenv("TRC_DOUBLE_DIE", str(note))
 
-    def doom(*words):
+    def fail_next(*words):
         assert not note.exists(), "the last one was never struck"
         note.write_text(" ".join(map(str, words)))
 
-    yield doom
+    yield fail_next
     assert not note.exists(), "it was never struck"
 
 
@@ -44,31 +44,31 @@ def on_file(repo):
 
 
 @pytest.mark.parametrize("status", [(), (1,)], ids=["killed", "failing"])
-def test_a_task_is_created_once_with_its_links(soda, new, repo, doom, status):
+def test_a_task_is_created_once_with_its_links(soda, new, repo, fail_next, status):
     parent, blocker = new("Parent"), new("Blocker")
     moments = ["unlinked", *MOMENTS[len(status) :]]
     for count, moment in enumerate(moments, 3):
-        doom("create", moment, *status)
-        task = soda.call(CreateTask("Twin", parent=parent, blocked_by=[blocker]))
+        fail_next("create", moment, *status)
+        task = soda.call(CreateTask("Duplicate", parent=parent, blocked_by=[blocker]))
         assert (task.parent, task.blocked_by) == (parent, [blocker]), moment
         assert len(on_file(repo)) == trc(repo, "list").count("\n") == count, moment
 
 
-def test_a_comment_is_posted_once(soda, new, repo, doom):
+def test_a_comment_is_posted_once(soda, new, repo, fail_next):
     task, _ = new(), new()
     for count, moment in enumerate(MOMENTS, 1):
-        doom("comment", moment)
-        soda.call(CommentOnTask(task, "Twin"))
+        fail_next("comment", moment)
+        soda.call(CommentOnTask(task, "Duplicate"))
         assert sorted(len(record["comments"]) for record in on_file(repo)) == [0, count], moment
-        assert trc(repo, "show", task).count("Twin") == count, moment
+        assert trc(repo, "show", task).count("Duplicate") == count, moment
 
 
 @pytest.mark.parametrize("moment", MOMENTS)
-def test_one_task_is_claimed_and_closed_with_one_message(soda, new, repo, doom, moment):
+def test_one_task_is_claimed_and_closed_with_one_message(soda, new, repo, fail_next, moment):
     first, second = new(), new()
-    doom("update", moment)
+    fail_next("update", moment)
     assert soda.call(ClaimTask()).task.id == first
-    doom("close", moment)
+    fail_next("close", moment)
     soda.call(CloseTask(first, "Done"))
     assert {r["id"]: (r["status"], len(r["comments"])) for r in on_file(repo)} == {
         first: ("closed", 1),
@@ -76,33 +76,33 @@ def test_one_task_is_claimed_and_closed_with_one_message(soda, new, repo, doom, 
     }
 
 
-def test_a_kill_during_an_import_or_a_repair_is_harmless(soda, new, repo, doom):
+def test_a_kill_during_an_import_or_a_repair_is_harmless(soda, new, repo, fail_next):
     task, _ = new("Old"), new()
     file = repo / ".trace/issues.jsonl"
     file.write_text(file.read_text().replace("Old", "New"))
-    doom("list", "importing")
+    fail_next("list", "importing")
     soda.call(CommentOnTask(task, "One"))
     os.truncate(file, 0)
-    doom("reparent", "refilling")
+    fail_next("reparent", "refilling")
     soda.call(CommentOnTask(task, "Two"))
     shown = soda.call(ShowTask(task))
     assert (shown.title, len(shown.comments), len(on_file(repo))) == ("New", 2, 2)
 
 
 def test_a_failure_that_changed_nothing_is_reported_and_hides_no_later_change(
-    soda, new, repo, doom
+    soda, new, repo, fail_next
 ):
     task = new()
-    doom("comment", "stored", 1)
+    fail_next("comment", "stored", 1)
     with refused("trc_failed", "trc comment"):
         soda.call(CommentOnTask(task, "Lost"))
     trc(repo, "comment", task, "By hand")
     assert [comment.text for comment in soda.call(ShowTask(task)).comments] == ["By hand"]
 
 
-def test_a_success_that_changed_nothing_is_not_believed(soda, new, doom):
+def test_a_success_that_changed_nothing_is_reported_as_a_failure(soda, new, fail_next):
     task = new()
-    doom("close", "started", 0)
+    fail_next("close", "started", 0)
     with refused("trc_failed", "reported success"):
         soda.call(CloseTask(task))
 
@@ -117,9 +117,9 @@ def test_a_lock_timeout_is_tried_again(soda, new, tmp_path):
     assert len(soda.call(ShowTask(task)).comments) == 1
 
 
-def test_a_trc_killed_by_someone_else_hides_no_task(soda, new, repo, doom):
+def test_a_trc_killed_by_someone_else_hides_no_task(soda, new, repo, fail_next):
     task, _, _ = new(), new(), new()
-    doom("comment", "refilling")
+    fail_next("comment", "refilling")
     assert subprocess.run(["trc", "comment", task, "By hand"], cwd=repo).returncode
     assert len(on_file(repo)) == 1
     assert soda.call(ListTasks()).total == 3

@@ -188,7 +188,7 @@ def test_a_folder_that_trace_cannot_name_is_refused(tmp_path, soda_home):
         assert not (tmp_path / "日本" / ".trace").exists()
 
 
-def test_a_copy_that_shares_a_trace_home_is_told_the_way_out(new, repo, tmp_path, soda_home):
+def test_a_copy_that_shares_a_trace_home_is_told_the_fix(new, repo, tmp_path, soda_home):
     task = new()
     commit(repo)
     git(tmp_path, "clone", repo, "copy/demo")
@@ -236,7 +236,7 @@ def test_a_list_in_a_worktree_at_the_last_moment_does_no_damage(soda, new, repo,
     assert (len(listed), said(file, task)) == (1, ["Precious", "Later"])
 
 
-def test_a_file_cut_short_is_not_committed(soda, new, repo, file):
+def test_a_truncated_file_is_not_committed(soda, new, repo, file):
     new(), new()
     whole = file.read_text()
     os.truncate(file, whole.index("\n") + 1)
@@ -260,7 +260,7 @@ def test_a_branch_with_fewer_issues_is_read_as_it_is(soda, repo, file):
 
 
 @pytest.mark.parametrize("left", ["a line", "half a line", "nothing", "no file"])
-def test_a_file_cut_short_is_never_served_and_is_mended(soda, file, left):
+def test_a_truncated_file_is_never_served_and_is_repaired(soda, file, left):
     file.write_text(line("demo-aaaaaa") + line("demo-bbbbbb", ("parent", "demo-aaaaaa")))
     soda.call(CommentOnTask("demo-bbbbbb", "Naïve"))
     whole, state = file.read_text(), soda.call(ReadWorkState())

@@ -26,12 +26,12 @@ def children_lack_langgraph(tmp_path, monkeypatch):
 
 @pytest.fixture
 def sqlite_saver(repo):
-    with SqliteSaver.from_conn_string(str(repo / "stock.sqlite")) as saver:
+    with SqliteSaver.from_conn_string(str(repo / "old.sqlite")) as saver:
         yield saver
 
 
 def run_import(repo, status=0):
-    done = cli(repo, "thread", "import", "stock.sqlite", "--json", status=status)
+    done = cli(repo, "thread", "import", "old.sqlite", "--json", status=status)
     return json.loads(done.stdout)["checkpoints"], done.stderr
 
 
@@ -146,7 +146,7 @@ def test_the_wrong_file_is_refused_untouched(repo):
 def test_a_terminal_gets_a_progress_bar(sqlite_saver, repo):
     say(chain(sqlite_saver, echo), "hi")
     screen, terminal = pty.openpty()
-    argv, env = [*SODA, "thread", "import", "stock.sqlite"], {**os.environ, "TERM": "xterm"}
+    argv, env = [*SODA, "thread", "import", "old.sqlite"], {**os.environ, "TERM": "xterm"}
     with subprocess.Popen(argv, cwd=repo, env=env, stdout=terminal, stderr=terminal):
         os.close(terminal)
         shown = b""

@@ -1,4 +1,4 @@
-"""Rival turns, wrong clocks and late writes."""
+"""Concurrent turns, wrong clocks and late writes."""
 
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -90,12 +90,12 @@ def test_an_overtaken_turn_does_not_replace_a_subgraphs_memory(saver, rival):
     assert memory[-1].content == "re: quick"
 
 
-def test_rivals_for_one_task_do_not_mix_their_delta_writes(saver, rival):
+def test_concurrent_turns_on_one_task_do_not_mix_their_delta_writes(saver, rival):
     def paused(saver, node):
         return chain(saver, node, state=Notes, interrupt_before=["node0"])
 
     def overtake(state):
-        # The rival has finished this very task, and has yet to save the checkpoint after it.
+        # The other turn has finished this very task, and has yet to save the checkpoint after it.
         (task,) = paused(rival, overtake).get_state(on()).tasks
         rival.put_writes(rival.get_tuple(on()).config, [("notes", ["theirs"])], task.id)
         return {"notes": ["ours"]}
@@ -152,7 +152,7 @@ def test_a_late_turn_does_not_revive_a_cleared_thread(saver, rival, soda_home, d
     assert said(chain(rival, echo)) == ["afresh", "re: afresh", "re: re: afresh"]
 
 
-def test_late_calls_of_ones_own_do_not_revive_it_either(saver):
+def test_late_direct_calls_do_not_revive_it_either(saver):
     say(chain(saver, echo), "hi")
     last = saver.get_tuple(on())
     saver.delete_thread("chat")
@@ -162,7 +162,7 @@ def test_late_calls_of_ones_own_do_not_revive_it_either(saver):
     assert list(saver.list(None)) == []
 
 
-def test_a_piece_that_a_prune_takes_on_the_way_is_sent_again(saver, rival, monkeypatch):
+def test_a_chunk_that_is_pruned_in_flight_is_sent_again(saver, rival, monkeypatch):
     graph = chain(saver, lambda state: state, state=dict)
     for text in ("old " * 500, "new " * 500):
         graph.invoke({"text": text}, on())

@@ -1,4 +1,4 @@
-"""What the store keeps, what it gives back, and what it does when its file is in trouble."""
+"""What the store keeps, what it gives back, and what it does when its file is damaged."""
 
 import random
 import sqlite3
@@ -185,7 +185,7 @@ def test_a_store_that_cannot_be_used_fails_only_its_own_commands(repo, client, s
     spoil(store)
     before = store.read_bytes()
     tickets = [client.submit(one) for one in (step(1), step(2), ClearThread("chat"))]
-    client.call(AppendMemory("The lane goes on."))
+    client.call(AppendMemory("Other commands go on."))
     for ticket in tickets:
         with refused(code, str(store), Failed):
             ticket.result()

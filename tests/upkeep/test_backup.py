@@ -101,7 +101,7 @@ def test_backups_made_while_commands_flow_lose_and_double_nothing(client, repo, 
 
 
 @pytest.mark.parametrize("store", ["soda.db", "queue.db"])
-def test_a_commit_in_the_middle_of_the_cut_makes_it_start_again(
+def test_a_commit_while_snapshots_are_taken_makes_it_start_again(
     store, client, repo, soda_home, monkeypatch
 ):
     client.call(AppendMemory("one"))
@@ -135,7 +135,7 @@ def test_commands_that_no_writer_has_ever_seen_are_backed_up(client, repo):
         assert notes(restored) == ["only queued"]
 
 
-def test_a_backup_that_was_cut_short_is_not_taken_for_one(client, repo, tmp_path):
+def test_a_backup_that_was_interrupted_is_not_restorable(client, repo, tmp_path):
     client.call(AppendMemory("one"))
 
     def die_before_the_manifest(point):

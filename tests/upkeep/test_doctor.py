@@ -26,7 +26,7 @@ def project(client, repo, monkeypatch):
     return project_of(repo)
 
 
-def test_a_sound_project_passes_every_check_and_is_not_changed(project, repo):
+def test_a_healthy_project_passes_every_check_and_is_not_changed(project, repo):
     before = contents(project.folder)
     lines = [line.split()[:2] for line in cli(repo, "doctor").stdout.splitlines()]
     checks = "installation project settings database queue checkpoints memory worker tracker"
@@ -48,7 +48,7 @@ def test_a_folder_is_not_made_a_project(repo, soda_home):
         ("checkpoints", "data/checkpoints.sqlite", "Move it away"),
     ],
 )
-def test_a_damaged_store_is_named_with_the_way_out(check, name, way_out, page, project, repo):
+def test_a_damaged_store_is_named_with_the_fix(check, name, way_out, page, project, repo):
     damage(project.folder / name, page)
     message = said_of(repo, check)
     assert f"{project.folder / name} is damaged" in message and way_out in message
@@ -58,7 +58,7 @@ def test_a_damaged_store_is_named_with_the_way_out(check, name, way_out, page, p
     ("check", "lose"),
     [("database", lambda p: p.database.unlink()), ("project", lambda p: shutil.rmtree(p.folder))],
 )
-def test_the_advice_for_lost_state_mends_it(check, lose, project, repo):
+def test_the_advice_for_lost_state_fixes_it(check, lose, project, repo):
     command_line(repo, "backup")
     lose(project)
     advice = said_of(repo, check).rpartition("soda-state ")[2]
@@ -66,7 +66,7 @@ def test_the_advice_for_lost_state_mends_it(check, lose, project, repo):
     assert "sound" in said_of(repo, "database", "ok")
 
 
-def test_a_lost_or_spoilt_id(project, repo):
+def test_a_lost_or_damaged_id(project, repo):
     (repo / ".soda-id").write_text("nonsense")
     assert "project adopt" in said_of(repo, "project")
     (repo / ".soda-id").unlink()

@@ -70,7 +70,7 @@ def test_receipts_from_a_clock_that_was_wrong_do_not_stop_pruning(soda, repo):
     assert sql(database, "SELECT seq FROM receipts WHERE seq < 600") == [(241,)]
 
 
-def test_an_idle_projects_receipts_are_kept_with_a_word_on_how_to_remove_them(soda, repo):
+def test_an_idle_projects_receipts_are_kept_with_advice_on_how_to_remove_them(soda, repo):
     with_history(soda, repo, [90, 90, 90])
     advice = command_line(repo, "prune").stderr.rpartition("give ")[2].rstrip(".\n")
     assert count(repo) == 4
@@ -136,7 +136,7 @@ def test_with_no_worker_the_journal_is_pruned_as_it_grows(client, repo):
     assert client.call(WaitForQueue(0)).depth == 0
 
 
-def test_a_worker_prunes_a_long_history_in_portions(client, repo, start):
+def test_a_worker_prunes_a_long_history_in_batches(client, repo, start):
     with_history(client, repo, [100] * 2 * PRUNE_BATCH_SIZE + hourly(40))
     worker = start("worker")
     wait_until(lambda: len(worker.logged("command.applied", kind="journal.prune")) == 3)

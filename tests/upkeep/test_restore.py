@@ -219,7 +219,7 @@ def test_a_backup_is_not_restored_from_the_wrong_folder(client, repo, backup, tm
 
 
 def vouched_for(spoil):
-    """Damage that the manifest does not give away."""
+    """Damage that the manifest's checksums do not reveal."""
 
     def spoil_and_vouch(backup):
         spoil(backup / "soda.db")

@@ -22,7 +22,7 @@ from soda_state.errors import SodaError
 
 
 class FallbackSaver(SodaSaver):
-    """Takes a thread that cannot be loaded for an empty one, and leaves it in the history."""
+    """Treats a thread that cannot be loaded as empty, and leaves its data in the history."""
 
     _is_unreadable = False
 

@@ -50,6 +50,6 @@ def _read(path: Path) -> dict[str, str | None]:
         raise Rejected(
             "bad_file",
             f"The env file {path} cannot be read: {error.strerror}. "
-            "Mend that, or name another in MEMCLI_ENV_PATH.",
+            "Fix that, or name another in MEMCLI_ENV_PATH.",
         ) from None
     return dict(dotenv_values(stream=io.StringIO(text, newline=None)))

@@ -1,4 +1,4 @@
-"""Setting the demo's stage, running it, and saying what happens."""
+"""Setting up the demo, running it and reporting its progress."""
 
 import json
 import os
@@ -137,5 +137,5 @@ def _wait_for(condition: Callable[[], object], what: str) -> None:
     deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not condition():
         if time.monotonic() > deadline:
-            raise Failed("time_limit", f"The demo waited in vain for {what}.")
+            raise Failed("time_limit", f"The demo timed out waiting for {what}.")
         time.sleep(0.01)

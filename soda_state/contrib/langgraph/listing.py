@@ -26,7 +26,7 @@ def matching(
         "id = ?": given.get("checkpoint_id") or None,
     }
     if bound := ((before or {}).get("configurable") or {}).get("checkpoint_id"):
-        # A subgraph and its parent save side by side, so only ids tell which of theirs came first.
+        # A subgraph and its parent save concurrently, so only ids order their checkpoints.
         arrival = _select(db, "seq", tests | {"id = ?": bound}).fetchone()
         tests |= {"seq < ?": arrival[0]} if arrival else {"id < ?": bound}
     with closing(_select(db, "thread, namespace, id, metadata", tests)) as found:
@@ -47,7 +47,7 @@ def _has(stored: str, wanted: Mapping[str, Any]) -> bool:
 
 
 def _at(metadata: Any, key: str) -> Any:
-    """A key with dots may also be a path, as with the stock saver."""
+    """A key with dots may also be a path, as with `SqliteSaver`."""
     if not isinstance(metadata, dict):
         return None
     first, dot, rest = key.partition(".")

@@ -3,11 +3,11 @@
 LangGraph saves in the background: each checkpoint after the one before, and a task's writes at any
 moment. A run ends only when all those calls have returned, and raises what they raised.
 
-- Writes mean nothing without their checkpoint. If they come first, they wait for it in a parcel.
-- A call with writes may linger for a moment, as its parcel's keeper. The checkpoint's own call can
-  then return, which lets the next checkpoint come, and the last one takes the others along.
+- Writes cannot be stored without their checkpoint. If they come first, they are buffered.
+- A call with writes may linger briefly, and takes over sending their checkpoint. The checkpoint's
+  own call can then return, so the next checkpoint can come. The last one is sent with the others.
 
-So some call answers for every checkpoint, and no run ends with one unsaved or an error unheard.
+So some call waits for every checkpoint, and no run ends with one unsaved or an error unreported.
 """
 
 import threading
@@ -37,8 +37,8 @@ from soda_state.errors import Rejected
 _WRITES_SECONDS = 0.01  # A run that pauses before a node takes this much longer, so it is short.
 _CHECKPOINT_SECONDS = 0.05
 _MAX_LINGERING = 3  # Each holds one of the few threads that LangGraph or asyncio has.
-_MAX_SHARED_BYTES = 1024 * 1024  # Larger parcels go alone, or together they could be too large.
-_SEND_ALL_BYTES = 32 * 1024  # Sending so much costs less than asking which pieces are stored.
+_MAX_SHARED_BYTES = 1024 * 1024  # Larger saves are sent alone, or a batch could be too large.
+_SEND_ALL_BYTES = 32 * 1024  # Sending this much costs less than a lookup of stored chunks.
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 _REFUSALS: dict[Refusal, str] = {
     "moved_on": "Another turn changed thread {!r} meanwhile",
@@ -49,7 +49,7 @@ _REFUSALS: dict[Refusal, str] = {
 
 @dataclass
 class _PendingSave:
-    """What is yet to be stored of one checkpoint."""
+    """The unsent data of one checkpoint."""
 
     key: CheckpointKey
     save: SaveCheckpoints | None = None
@@ -163,7 +163,7 @@ class Outbox:
             command.writes += pending.writes
             chunks |= pending.chunks
         refusal = self._call(command, chunks)
-        if refusal == "pieces_gone":  # A prune took a piece that was there when we looked.
+        if refusal == "pieces_gone":  # A prune took a chunk that was there when we looked.
             refusal = self._call(command, chunks)
         if refusal == "cleared":
             # Its text has passed through the queue's file, which any deletion scrubs.
@@ -172,7 +172,7 @@ class Outbox:
             raise Rejected(
                 "conflict",
                 f"{_REFUSALS[refusal].format(thread)}, so this turn was not saved. "
-                "Take it again to continue from the thread as it is now.",
+                "Retry it to continue from the thread as it is now.",
             )
 
     def _call(self, command: SaveCheckpoints, chunks: Chunks) -> Refusal | None:

@@ -1,4 +1,4 @@
-"""The long values that a saver stored last, which the next turn would only put together again."""
+"""A cache of the long values that a saver stored last, which the next turn will read."""
 
 import threading
 

@@ -24,7 +24,7 @@ def follows(config: RunnableConfig, metadata: CheckpointMetadata) -> Follows:
 def on_repeat(
     config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_path: str
 ) -> OnRepeat:
-    """A finished task is run again only by a fork or a rival. `update_state` may borrow its id."""
+    """Only a fork or a concurrent turn reruns a finished task. `update_state` may reuse its id."""
     if all(channel in WRITES_IDX_MAP for channel, _ in writes):
         return "replace"
     is_running_task = task_path and "__pregel_runtime" in config["configurable"]
@@ -32,7 +32,7 @@ def on_repeat(
 
 
 class CallPredictor:
-    """Guesses whether another call is about to come. A wrong guess costs a moment, no more."""
+    """Predicts whether another call is about to come. A wrong guess costs only a short delay."""
 
     def __init__(self) -> None:
         self._has_deltas = False  # Then a checkpoint is not saved until the writes before it are.

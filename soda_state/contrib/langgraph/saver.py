@@ -78,7 +78,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
         return cls(client, Project(state_home, client.project_id), serde)
 
     def close(self) -> None:
-        self._readers.close()  # First, since only a writer can fold the log into the store.
+        self._readers.close()  # First, since only a writer can checkpoint the write-ahead log.
         self._client.close()
 
     def __enter__(self) -> Self:
@@ -185,7 +185,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
             self._client.call(PruneThreads(threads))
 
     def get_next_version(self, current: str | None, channel: None) -> str:
-        """Text that sorts with the stock savers' versions, which imported threads hold."""
+        """Text that sorts with LangGraph's savers' versions, which imported threads hold."""
         return f"{int(str(current or 0).partition('.')[0]) + 1:032}"
 
     async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:

@@ -42,7 +42,7 @@ class CheckpointKey(NamedTuple):
 
 
 class SaveEncoder:
-    """Serialises what one save holds, and gathers its pieces."""
+    """Serialises what one save holds, and gathers its chunks."""
 
     def __init__(self, serde: SerializerProtocol, recent: RecentValues) -> None:
         self._serde, self._recent = serde, recent

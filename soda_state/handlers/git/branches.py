@@ -58,7 +58,7 @@ def plan_branch(checkout: Checkout, name: str, base: str | None) -> NewBranch:
         )
 
     def is_free(candidate: str) -> bool:
-        # The file gives away a name that differs only in case, where the disk ignores that.
+        # On a case-insensitive disk, the file reveals a name that differs only in case.
         return not (checkout.shared_folder / HEADS / candidate).is_file() and not any(
             f"{branch}/".startswith(f"{candidate}/") for branch in branches
         )

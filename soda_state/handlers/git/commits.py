@@ -173,7 +173,7 @@ def _run_commit(runner: GitRunner, private: PrivateIndex, plan: _CommitPlan, mes
 
 
 def _refusal(checkout: Checkout, git: Finished) -> Failed:
-    if git.status == 1:  # Git's own troubles end in 128.
+    if git.status == 1:  # Git's own errors exit with 128.
         return Failed(
             "hook_refused", f"A git hook refused the commit: {git.error_text or '(no reason)'}"
         )

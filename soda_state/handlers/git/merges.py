@@ -111,7 +111,7 @@ def _move_branch(runner: GitRunner, plan: _MergePlan, reason: str) -> None:
 
 
 def _recover(runner: GitRunner, plan: _MergePlan) -> bool:
-    """Finish or undo an earlier attempt. Gives whether it took effect."""
+    """Finish or undo an earlier attempt. Returns whether it took effect."""
     has_landed = _has_taken_effect(runner, plan)
     if plan.checkout and not os.path.isdir(plan.checkout):
         plan.checkout = None

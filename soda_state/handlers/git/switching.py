@@ -57,7 +57,7 @@ def _switch(index: LockedIndex, command: CheckoutBranch, attempts: Attempts[Move
 
 
 def _point_head(runner: GitRunner, left: str | None, branch: str) -> None:
-    # `git checkout -` finds the way back by these very words.
+    # `git checkout -` relies on this exact reflog message.
     reason = f"checkout: moving from {left} to {branch}"
     takes = runner.ref_locks(None, f"ref: {HEADS}{branch}")
     try:

@@ -52,7 +52,7 @@ def add_worktree(command: AddWorktree, ctx: CommandContext) -> Worktree:
     plan = attempts.last
     is_registered = plan is not None and _is_registered(ctx, plan)
     if plan is not None and not is_registered:
-        _unregister(runner, plan)  # First, since half a record makes git fail at most things.
+        _unregister(runner, plan)  # First, since most git commands fail on a partial record.
     if plan is None or not (is_registered or branches.is_created(runner, plan.branch)):
         branch = branches.plan_branch(runner, command.branch, command.base)
         path = _choose_path(runner, command.path, branch.name)
@@ -113,14 +113,14 @@ def _fill(worktree: GitRunner, commit: str, *, is_resumed: bool) -> None:
             update_checkout.remove_written(index, changes_between(worktree, None, commit))
         if os.listdir(worktree.path) == [".git"]:
             private.run("read-tree", "-m", "-u", commit)
-        else:  # Somebody has started work here. This fails for their files, and leaves them be.
+        else:  # Somebody has started work here. This fails for their files, and keeps them.
             private.run("read-tree", commit)
             worktree.attempt("checkout-index", "--all", "-q", "-u", env=private.env)
         index.install(private)
 
 
 def _roll_back(runner: GitRunner, plan: _AddPlan) -> None:
-    """Take back the worktree and its branch, unless somebody's files are in it."""
+    """Remove the worktree and its branch, unless somebody's files are in it."""
     if _is_registered(runner.ctx, plan):
         worktree = runner.at(plan.path)
         with locked_index(worktree) as index:

@@ -1,4 +1,4 @@
-"""Claiming tasks, renewing the lease and letting go."""
+"""Claiming tasks, and renewing and releasing claims."""
 
 from soda_state.commands.tasks import (
     DEFAULT_LEASE_SECONDS,
@@ -58,7 +58,7 @@ def release_task(command: ReleaseTask, ctx: CommandContext) -> Task:
 
     def must_open(view: TaskView) -> bool:
         task, lease = find_task(view, task_id), leases.on_task(ctx, task_id)
-        # Letting go late harms nobody, as long as nobody else has taken the task.
+        # A late release is harmless, as long as nobody else has claimed the task.
         if not (lease and caller.owns(lease)):
             leases.check_caller(ctx, task, caller)
         return task.status == "in_progress" and (lease is not None or command.force)

@@ -128,7 +128,7 @@ def unblock_task(command: UnblockTask, ctx: CommandContext) -> Task:
         if task.status != "blocked" and task.blocked_by:
             raise Rejected(
                 "wrong_status",
-                f"{task.id} was not set aside, but waits for {name_some(task.blocked_by)}. "
+                f"{task.id} is not marked blocked, but waits for {name_some(task.blocked_by)}. "
                 "Close those, or use task.unlink.",
             )
         return task.status == "blocked"
@@ -146,7 +146,7 @@ def link_tasks(command: LinkTasks, ctx: CommandContext) -> TaskLink:
         waiter, awaited = awaited, waiter
 
     def check(view: TaskView) -> None:
-        # An end that is no task may be a spec, which is for the tracker to judge.
+        # An id that is not a task may be a spec, which the tracker checks.
         if link.type in ("blocks", "depends_on") and view.task(waiter) and view.task(awaited):
             refuse_cycle(view, waiter, awaited)
 
@@ -172,7 +172,7 @@ def _move(
     caller: Caller,
     is_due: Callable[[TaskView, Task], bool],
 ) -> Task:
-    """Give the task a status and end its claim, unless `is_due` finds that done or rejects it."""
+    """Set the task's status and end its claim, unless `is_due` returns False or rejects."""
     with open_session(ctx) as session:
         if session.decide(bool, lambda view: is_due(view, find_task(view, task_id))):
             session.note(task_id, note)

@@ -60,7 +60,7 @@ def is_ready(task: Task, lease: Lease | None) -> bool:
 
 
 def check_caller(ctx: QueryContext, task: Task, caller: Caller) -> None:
-    """Reject a caller whose claim on the task has lapsed, or who would cross another's."""
+    """Reject a caller whose claim on the task has lapsed, or if another caller holds it."""
     if caller.force:
         return
     leases = _select(ctx, "task_id = ?", task.id)

@@ -1,4 +1,4 @@
-"""Queries over tasks. Each reads one board, so it sees the tasks at one moment."""
+"""Queries over tasks. Each reads one `TaskView`, so it sees the tasks at one moment."""
 
 import unicodedata
 from collections.abc import Sequence

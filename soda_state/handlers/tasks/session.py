@@ -1,8 +1,8 @@
-"""Where a handler changes tasks: first it decides, then it writes.
+"""How a handler changes tasks: first it decides, then it writes.
 
-Trace takes one process for each write, so a crash can fall between two of them. The handler then
-runs again and finds its own half-done work, on which it would decide otherwise. So all that it
-concludes from the board goes through `decide`, which under Trace gives the first answer again.
+Trace takes one process for each write, so a crash can fall between two of them. The handler is then
+rerun and would see its own partial work. So every conclusion that it draws from the tasks goes
+through `decide`, which under Trace returns the first attempt's answer.
 """
 
 from collections.abc import Callable, Iterator
@@ -25,7 +25,7 @@ class TrackerSession:
         self.tracker = select.open_tracker(ctx)
 
     def decide(self, shape: type[T], decision: Callable[[TaskView], T]) -> T:
-        """What `decision` makes of the board as it was before this command. Call it once."""
+        """The result of `decision` on the tasks as they were before this command. Call it once."""
         if isinstance(self.tracker, Stepwise):
             return self.tracker.decide(shape, decision)
         return decision(self.tracker.view())

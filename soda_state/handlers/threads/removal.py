@@ -78,7 +78,7 @@ def delete_thread_runs(command: DeleteThreadRuns, ctx: CommandContext) -> Remove
 
 
 def delete(db: Connection, to_delete: Collection[CheckpointRow]) -> None:
-    """Delete checkpoints, their writes, and the pieces that only they used."""
+    """Delete checkpoints, their writes, and the chunks that only they used."""
     seqs = [(row.seq,) for row in to_delete]
     db.executemany("DELETE FROM writes WHERE checkpoint = ?", seqs)
     db.executemany("DELETE FROM checkpoints WHERE seq = ?", seqs)
@@ -111,7 +111,7 @@ def _remove(
 
 
 def _scrub(ctx: CommandContext, store: Store, *, rewrite: bool) -> None:
-    """SQLite zeroes what it deletes, but not its logs, nor what a row that moved left behind."""
+    """SQLite zeroes deleted rows, but not its write-ahead logs, nor old copies of moved rows."""
     try:
         with store.explained():
             if rewrite:

@@ -50,7 +50,7 @@ def _changed_values(old: Entity, new: Entity) -> tuple[Values, Values]:
         attribute = "text" if field in ("content", "description") else field
         was, now = getattr(old, attribute), getattr(new, attribute)
         if field in ("relationships", "feedback"):
-            # Only those that went and came, or a long thread would be stored again and again.
+            # Only removed and added items, or a long list of comments would be stored repeatedly.
             was, now = [i for i in was if i not in now], [i for i in now if i not in was]
         name = public_name(new.kind, field)
         before[name], after[name] = was, now

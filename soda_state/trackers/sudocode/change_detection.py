@@ -11,7 +11,7 @@ from soda_state.trackers.sudocode.markdown import sync_state
 
 
 class ChangeDetector:
-    """At first every page is in doubt, as any may have been edited while nobody watched."""
+    """At first every page is checked, as any may have been edited before watching began."""
 
     def __init__(self, root: Path) -> None:
         self._root = root
@@ -30,7 +30,7 @@ class ChangeDetector:
                 self._pages.add(f"{path.parent.name}/{path.name}")
 
     def need_sync(self, db: sqlite3.Connection) -> bool:
-        """Whether what was noted calls for one. It is then forgotten."""
+        """Whether the noted changes need a sync. It also clears them."""
         folder, known = Folder(self._root), sync_state.digests(db)
         names = {*folder.page_names(), *known} if self._all_pages else self._pages
         are_ours = jsonl_cache.were_written_here(folder) if self._has_jsonl_change else True

@@ -46,7 +46,7 @@ class Editor:
         return self.graph.entities[entity_id]
 
     def remove(self, entity_id: str) -> None:
-        """With all that points to it, or Sudocode could no longer import the files."""
+        """Remove it and all that points to it, or Sudocode could no longer import the files."""
         entity = self.graph.entities[entity_id]
         waiters = self.graph.waiters(entity)
         self._put(entity, None)
@@ -69,7 +69,7 @@ class Editor:
         self.change(source_id, relationships=tuple(other for other in edges if other != edge))
 
     def drop_parent_edges(self, child: Entity) -> None:
-        """The early dialect's other way to name a parent, which must not outlive a new choice."""
+        """Remove `parent-child` edges, the early dialect's other way to name a parent."""
         for source, edge in list(self.graph.incoming(child.id)):
             if edge.type == PARENT_EDGE:
                 self.unlink(source.id, edge)
@@ -81,7 +81,7 @@ class Editor:
         self._observe(old, new)
 
     def _completed(self, old: Entity, new: Entity) -> Entity:
-        """With what follows from the change, and its lists in Sudocode's order."""
+        """The entity with its derived fields set, and its lists in Sudocode's order."""
         if (old.status == "closed") != (new.status == "closed"):
             given = new.closed_at if new.closed_at != old.closed_at else None
             new = new.replace(closed_at=(given or self.now) if new.status == "closed" else None)
@@ -100,7 +100,7 @@ class Editor:
         return new.replace(tags=tuple(sorted(set(new.tags), key=collated)))
 
     def _new_references(self, old: Entity, new: Entity) -> set[Edge]:
-        """Only those just written, so that a link that was removed on purpose stays removed."""
+        """Only references new to the text, so that a link that was removed stays removed."""
         if old.text == new.text:
             return set()
         fresh = set(references.edges_in(new.text)) - set(references.edges_in(old.text))
@@ -138,7 +138,7 @@ class Editor:
         return [blocker.id for blocker in self.graph.blockers(self.graph.entities[entity_id])]
 
     def _losing_a_blocker(self, old: Entity, new: Entity) -> list[Entity]:
-        """Those that lose a blocker through this change."""
+        """The issues that lose a blocker through this change."""
         freed = self.graph.waiters(old) if new.status == "closed" != old.status else []
         for edge in sorted(set(old.relationships) - set(new.relationships)):
             target = self.graph.entities.get(edge.to)
@@ -147,7 +147,7 @@ class Editor:
         return freed
 
     def _release(self, waiters: list[Entity]) -> None:
-        """Sudocode marks a waiting issue `blocked`, and counts on whoever frees it to undo that."""
+        """Sudocode marks a waiting issue `blocked`, and whoever unblocks it must reopen it."""
         for waiter in waiters:
             now = self.graph.entities.get(waiter.id)
             is_marked = now is not None and now.status == "blocked"

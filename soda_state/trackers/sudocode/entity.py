@@ -75,7 +75,7 @@ class Entity(msgspec.Struct, frozen=True, gc=False):
 
     @property
     def is_live(self) -> bool:
-        """Whether it holds up those that wait for it. Archiving makes no difference."""
+        """Whether it blocks the entities that wait for it. Archiving makes no difference."""
         return self.kind == "issue" and self.status in ("open", "in_progress", "blocked")
 
     def mentions(self) -> set[str]:

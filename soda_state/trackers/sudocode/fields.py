@@ -29,7 +29,7 @@ def field_of(key: str) -> str:
 
 
 def read_value(block: Block, known: Entity) -> Any:
-    """A value that `known` has already is accepted, though nobody could newly type it."""
+    """A value that `known` already has is accepted, even if it would be invalid as a new one."""
     try:
         return READERS[block.key](block)
     except PageError:

@@ -1,4 +1,4 @@
-"""All entities, and the ways between them."""
+"""The graph of entities and their links."""
 
 from collections.abc import Callable, Iterable, Iterator
 
@@ -7,7 +7,7 @@ from soda_state.trackers.sudocode.times import standard
 
 
 class _Index:
-    """The ids of those that point to each id, by way of `targets`."""
+    """A reverse index: for each id, the entities whose `targets` include it."""
 
     def __init__(self, targets: Callable[[Entity], Iterable[str]]) -> None:
         self.targets = targets
@@ -40,11 +40,11 @@ class Graph:
             index.fill(entities.values())
 
     def copy(self) -> "Graph":
-        twin = Graph({})
-        twin.entities = dict(self.entities)
-        for index, original in zip(twin._indexes, self._indexes, strict=True):
+        clone = Graph({})
+        clone.entities = dict(self.entities)
+        for index, original in zip(clone._indexes, self._indexes, strict=True):
             index.sources = dict(original.sources)
-        return twin
+        return clone
 
     def put(self, entity_id: str, entity: Entity | None) -> None:
         for index in self._indexes:
@@ -85,14 +85,14 @@ class Graph:
         return oldest_first(c for c in candidates.values() if self.parent(c) == entity.id)
 
     def blockers(self, entity: Entity) -> list[Entity]:
-        """Those of its own kind that it waits for, whatever their status."""
+        """The entities of its own kind that it waits for, whatever their status."""
         return self._neighbours(entity, outgoing="depends-on", incoming="blocks")
 
     def waiters(self, entity: Entity) -> list[Entity]:
         return self._neighbours(entity, outgoing="blocks", incoming="depends-on")
 
     def feedback_on(self, entity_id: str) -> list[tuple[Entity, Feedback]]:
-        """With the entity that keeps each, oldest first."""
+        """The comments on an entity, each with the entity that stores it, oldest first."""
         found = [
             (giver, item)
             for giver in self._sources(self._givers, entity_id)

@@ -24,7 +24,7 @@ FIRST_META = {
 
 
 def uuid_from(seed: str) -> str:
-    """As good as random, but the same whenever the same thing is made again."""
+    """A deterministic UUID: the same text always gives the same one."""
     return str(UUID(bytes=sha256(seed.encode(errors="replace")).digest()[:16], version=4))
 
 

@@ -1,4 +1,4 @@
-"""What the JSONL files hold. They are read on every use, and parsed only if their bytes differ."""
+"""A cache of the parsed JSONL files. They are read on every use, and parsed only if changed."""
 
 from pathlib import Path
 from typing import Literal
@@ -91,7 +91,7 @@ def _index(jsonl_files: dict[str, JsonlFile]) -> Contents:
                 rows[row.entity.id], entities[row.entity.id] = (name, row), row.entity
             elif row.entity.uuid != entities[row.entity.id].uuid:
                 repeats.append(
-                    f"{each.path}, line {number}, has the id of an earlier line, so it is passed "
-                    "over. Give it an id of its own."
+                    f"{each.path}, line {number}, has the id of an earlier line, so it is "
+                    "skipped. Give it an id of its own."
                 )
     return Contents(jsonl_files, rows, Graph(entities), repeats)

@@ -48,8 +48,8 @@ def _created_at(row: Row) -> str:
 def parse(path: Path, kind: Kind, content: bytes | None) -> JsonlFile:
     rows, damage = [], None
     # Not `splitlines`: only a line feed ends a line.
-    pieces = (content or b"").removeprefix(codecs.BOM_UTF8).split(b"\n")
-    for number, line in enumerate(pieces if pieces[-1] else pieces[:-1], 1):
+    lines = (content or b"").removeprefix(codecs.BOM_UTF8).split(b"\n")
+    for number, line in enumerate(lines if lines[-1] else lines[:-1], 1):
         entity = None
         try:
             entity = jsonl_codec.parse(line, kind) if line and not line.isspace() else None

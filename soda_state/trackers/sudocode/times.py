@@ -1,4 +1,4 @@
-"""Sudocode's timestamps: UTC, in several spellings that do not sort together as text."""
+"""Sudocode's timestamps: UTC, in several formats that do not sort together as text."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -17,7 +17,7 @@ def from_seconds(epoch_seconds: float) -> str:
 
 
 def standard(text: str | None) -> str:
-    """Any spelling as the one that we write. What is no time at all counts as long ago."""
+    """Normalise a timestamp to our format. One that is missing or invalid becomes the epoch."""
     if not text:
         return EPOCH
     if len(text) == 24 and text[-1] == "Z":
@@ -33,7 +33,7 @@ def standard(text: str | None) -> str:
 
 
 def latest(text: str | None) -> str:
-    """The last moment that it may stand for, as Sudocode often writes whole seconds."""
+    """The latest time that it may mean, as Sudocode often truncates to whole seconds."""
     return standard(text) if "." in (text or "") else standard(text).replace(".000Z", ".999Z")
 
 

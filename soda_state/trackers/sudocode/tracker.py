@@ -1,4 +1,4 @@
-"""One command's way to write to the embedded tracker, and a query's way to read it."""
+"""The embedded tracker's entry points: writes for a command, and a view for a query."""
 
 from typing import Any
 

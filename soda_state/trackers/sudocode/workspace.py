@@ -1,4 +1,4 @@
-"""The tracker as it is being changed in memory, with a way back."""
+"""The tracker's uncommitted changes, in memory, with an undo log."""
 
 from collections.abc import Callable
 from functools import partial
@@ -19,11 +19,11 @@ class Placement(NamedTuple):
     name: str | None
     content: bytes | None
     is_hand_made: bool
-    is_in_sync: bool = False  # It, the ledger and the JSONL agree.
+    is_in_sync: bool = False  # The file, its sync state and the JSONL agree.
 
 
 class Workspace:
-    """Everything in it changes through `put` or `note`, so that `undo` can take it back."""
+    """All changes go through `put` or `note`, so that `undo` can revert them."""
 
     def __init__(self, folder: Folder, found: Contents) -> None:
         self.folder, self.found = folder, found

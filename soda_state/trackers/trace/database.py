@@ -1,4 +1,4 @@
-"""Looking into `trace.db`, which only `trc` writes, to tell what its next write would do."""
+"""Reading `trace.db`, which only `trc` writes, to predict what its next write would do."""
 
 import sqlite3
 from collections.abc import Callable, Collection
@@ -46,7 +46,7 @@ def synced_at(paths: TracePaths) -> float | None:
 
 
 def last_id(paths: TracePaths) -> str | None:
-    """That of the issue which ends a whole file."""
+    """The id on the last line of a complete file."""
     select = "SELECT max(id) FROM issues WHERE project_id = ?"
     return _query(paths, lambda db: _value(db, select, paths.project_id))
 

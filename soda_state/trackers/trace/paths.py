@@ -34,7 +34,7 @@ class TracePaths:
 
     @contextmanager
     def locked(self, *, exclusive: bool = False) -> Iterator[None]:
-        """Keep every `trc` out. If there is no lock file, none has run, and a reader makes none."""
+        """Hold Trace's lock. With no lock file, no `trc` has run, and a reader creates none."""
         path = self.home / ".lock"
         if exclusive:
             self.home.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""Reading the issues without running `trc`, and without ever getting a part for the whole."""
+"""Reading the issues without running `trc`, and without mistaking a truncated file for all."""
 
 import os
 import time
@@ -12,7 +12,7 @@ from soda_state.trackers.trace import database, records
 from soda_state.trackers.trace.paths import FILE, TracePaths
 from soda_state.trackers.trace.view import TraceView
 
-# A command that no writer comes back to must not hide other programs' changes for good.
+# An older snapshot is ignored, so an abandoned command cannot hide later changes for ever.
 SNAPSHOT_MAX_AGE_SECONDS = 600
 
 
@@ -34,13 +34,13 @@ def read_view(ctx: QueryContext, home: Path) -> TraceView:
 def snapshot_file(project: Project) -> Path:
     """A command's id on one line, then the issues as they were before it.
 
-    Readers get this while the command is in hand, so they see neither half of it nor have to wait.
+    Readers use this while the command is in flight, so they neither see half of it nor wait.
     """
     return project.folder / "trace-before.jsonl"
 
 
 def read_content(paths: TracePaths, project: Project) -> IssuesContent:
-    """A killed `trc` leaves the start of what it meant to write, which its database still has."""
+    """A killed `trc` leaves the file truncated. The rest is then read from its database."""
     with paths.locked():
         content = files.read(paths.file) or b""
         last_id = database.last_id(paths)

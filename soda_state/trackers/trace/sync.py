@@ -1,4 +1,4 @@
-"""Running `trc`, and bringing its two stores to agree before it writes."""
+"""Running `trc`, and reconciling its file and database before it writes."""
 
 import codecs
 import json
@@ -44,9 +44,9 @@ class Sync:
         self._trc(*argv)
 
     def reconcile(self) -> list[str]:
-        """Make the database hold what the file does, and the file whole, or refuse.
+        """Make the database match the file, and repair a truncated file, or else refuse.
 
-        Trace deletes nothing, so issues that only the database has come back. Gives their ids.
+        Trace deletes nothing, so issues that only the database has come back. Returns their ids.
         """
         write_checks.check_checkout(self.paths)
         content = self.read()
@@ -77,7 +77,7 @@ class Sync:
         snapshot_file(self._ctx.project).unlink(missing_ok=True)
 
     def request_import(self) -> None:
-        """`trc` goes by the file's time alone, so have it import one that differs."""
+        """`trc` imports by mtime alone, so touch a file that differs from its database."""
         stored, content = self._stored_project(), files.read(self.paths.file)
         if stored and content is not None and content != records.encode(stored.records.values()):
             self._touch()
@@ -163,7 +163,7 @@ class Sync:
                 os.utime(self.paths.file, (later + 2, later + 2))
 
     def _rewrite(self, issues: dict[str, Record]) -> None:
-        """Taking the parent from an issue that has none changes nothing, yet refills the file."""
+        """Make `trc` rewrite the file, by a no-op: unsetting a parent that is not set."""
         if orphan := next((id for id in issues if not issues[id].linked("parent")), None):
             self._trc("reparent", "--", orphan, "none")
         elif issues:

@@ -1,7 +1,8 @@
-"""Writing to Trace, each change once.
+"""Writing to Trace, with each change applied once.
 
-Every run of `trc` comes with a test of the file that tells whether it has taken effect. The test
-is made before, for the sake of an earlier attempt, and after, since an exit status proves nothing.
+Every run of `trc` has a check of the file that tells whether it took effect. The check runs before,
+in case an earlier attempt made the change, and after, since `trc` can exit with 0 having stored
+nothing.
 """
 
 from collections.abc import Callable, Mapping
@@ -142,7 +143,7 @@ class TraceTracker(Stepwise):
         is_resumed = (files.read(snapshot) or b"").startswith(heading)
         if (returned := self._sync.reconcile()) and not is_resumed:
             self._ctx.warn(
-                f"Trace forgets no issue, so {name_some(returned)}, perhaps from another branch, "
+                f"Trace deletes no issue, so {name_some(returned)}, perhaps from another branch, "
                 f"came back into {self._sync.paths.file}."
             )
         if not is_resumed:
@@ -151,7 +152,11 @@ class TraceTracker(Stepwise):
         self._has_begun, self._view = True, None
 
     def _add(self, duplicates: Callable[[], list[str]], *argv: str) -> str:
-        """Add what only being new tells from its twins, and give its name among them."""
+        """Add an issue or comment once, though identical ones may exist, and return its key.
+
+        The existing duplicates are recorded in an intent, so that a rerun can tell which one is
+        new.
+        """
         self._steps += 1
         earlier = set(self._ctx.intend(f"trace.{self._steps}", list[str], duplicates))
         self._ensure(lambda: not earlier.issuperset(duplicates()), *argv)

@@ -1,4 +1,4 @@
-"""Trace's records as a `Board`."""
+"""Trace's records as a `TaskView`."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence

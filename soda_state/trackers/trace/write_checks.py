@@ -1,4 +1,4 @@
-"""Refusing a write that would erase something. `trc` itself would do so and report success."""
+"""Checks that refuse a write which would erase data. `trc` would do so and report success."""
 
 import msgspec
 
@@ -30,7 +30,7 @@ def check_checkout(paths: TracePaths) -> None:
 
 
 def check_file(paths: TracePaths, content: bytes) -> None:
-    """Before an import: what it would skip, and what it would do to another project."""
+    """Before an import: refuse lines that it would skip, or take from another project."""
     elsewhere = database.ids_of_other_projects(paths)
     seen: dict[str, Record] = {}
     for number, line, record in numbered(content, paths.file):
@@ -56,7 +56,7 @@ def check_file(paths: TracePaths, content: bytes) -> None:
 
 
 def check_import(paths: TracePaths, content: bytes, stored: dict[str, Record]) -> None:
-    """After it: whatever the reason, the database must now hold all that the file does."""
+    """After an import: the database must hold everything that the file does."""
     for number, _, record in numbered(content, paths.file):
         kept = stored.get(record.id)
         if kept and _comparable(kept) == _comparable(record):

@@ -1,4 +1,4 @@
-"""Bringing Markdown files up to date with a workspace, and the ledger with them."""
+"""Exporting a workspace to Markdown files, and recording their sync state."""
 
 import os
 import sqlite3
@@ -13,7 +13,7 @@ from soda_state.trackers.sudocode.markdown.importer import UNAPPLIED
 from soda_state.trackers.sudocode.markdown.pages import Page
 from soda_state.trackers.sudocode.workspace import Placement, Workspace
 
-# Each file costs a sync of the disk. Beyond so many, new ones that are only a view can wait.
+# Each file costs an fsync. In JSONL mode, more new files than this wait for a full sync.
 MAX_NEW_PAGES = 16
 
 
@@ -45,7 +45,7 @@ def page_rewrites(space: Workspace, db: sqlite3.Connection, *, is_full: bool) ->
 def _placements(
     space: Workspace, db: sqlite3.Connection, changed: dict[str, bool], *, is_full: bool
 ) -> dict[str, Placement]:
-    """Of the files that may need writing."""
+    """The placements of the files that may need writing."""
     placements = {
         id: placement
         for id in {**space.placements, **changed}
@@ -74,7 +74,7 @@ def _changed_ids(space: Workspace) -> dict[str, bool]:
 def _recorded_placement(
     space: Workspace, db: sqlite3.Connection, entity_id: str
 ) -> Placement | None:
-    """None where the file must wait for a sync, as it may hold an edit that is not yet taken in."""
+    """None if the file may hold an edit that is not yet imported, so must wait for a sync."""
     if entity_id not in space.found.rows:
         return Placement(None, None, False)
     entry = sync_state.entry(db, entity_id)
@@ -85,7 +85,7 @@ def _recorded_placement(
 
 
 def _name(space: Workspace, entity: Entity, placement: Placement, taken: set[str]) -> str | None:
-    """A file follows its title unless a person may have it open. None if another is in the way."""
+    """A file is renamed with its title, unless a person edited it. None if the name is taken."""
     is_early = space.folder.is_early
     name = pages.name_for(entity, is_early=is_early)
     old = space.found.graph.entities.get(entity.id)
@@ -110,5 +110,5 @@ def _content(space: Workspace, entity: Entity, placement: Placement, *, is_chang
         if page and page.id and not is_changed and page.applied_to(entity) == entity:
             return placement.content or b""
         return pages.render(entity, space.graph, page, is_early=is_early)
-    except PageError:  # Ours, with a value that was tolerated only while the entity had it.
+    except PageError:  # We wrote it, with a nonstandard value that the entity no longer has.
         return pages.render(entity, space.graph, None, is_early=is_early)

@@ -1,7 +1,7 @@
-"""Front matter as people type it, which is seldom quite YAML.
+"""Front matter as people type it, which is often not valid YAML.
 
-It is cut into one block for each key. Each is read apart, so that a fault has a line number, and
-is written back as it was typed unless its value changes.
+It is split into one block for each key. Each is parsed separately, so that an error has a line
+number, and is written back as it was typed unless its value changes.
 """
 
 import json
@@ -72,7 +72,7 @@ class Block(NamedTuple):
             for event in yaml.parse(source, loader):
                 depth += isinstance(event, yaml.CollectionStartEvent)
                 depth -= isinstance(event, yaml.CollectionEndEvent)
-                # Either could make a few lines cost the writer its memory or its stack.
+                # Either could let a few lines exhaust the writer's memory or stack.
                 if depth > MAX_NESTING or isinstance(event, yaml.AliasEvent):
                     raise ValueError("it has an alias, or is nested too deeply")
             return yaml.load(source, loader)["key"]

@@ -1,4 +1,4 @@
-"""Taking what people did to the Markdown files into a workspace. It writes nothing itself."""
+"""Importing edits to the Markdown files into a workspace. It writes no file."""
 
 import os
 import re
@@ -15,7 +15,7 @@ from soda_state.trackers.sudocode.markdown.frontmatter import PageError
 from soda_state.trackers.sudocode.markdown.pages import Page
 from soda_state.trackers.sudocode.workspace import Placement, Workspace
 
-UNAPPLIED = ".soda-unapplied"  # The writer's mark beside a file that it dared not replace.
+UNAPPLIED = ".soda-unapplied"  # Marks a file that was edited as the writer went to replace it.
 
 
 _ID_LINE = re.compile(rb"^(?i:id) *: *['\"]?([\w.-]+)", re.MULTILINE)
@@ -25,12 +25,12 @@ class _ScannedFile(NamedTuple):
     name: str
     kind: Kind
     content: bytes
-    page: Page | None  # None if it is as the ledger has it.
+    page: Page | None  # None if it is unchanged since the last sync.
     entity_id: str | None
 
 
 class Importer:
-    """A file that cannot be taken in is left alone and named in `problems`. The rest go on."""
+    """A file that cannot be imported is left alone and listed in `problems`. The rest go on."""
 
     def __init__(self, space: Workspace, db: sqlite3.Connection, now: str) -> None:
         self.changes: list[tuple[Entity | None, Entity | None]] = []
@@ -104,7 +104,7 @@ class Importer:
         return self.problems.keys().isdisjoint(new)
 
     def _blank(self, file: _ScannedFile) -> Entity:
-        """The same for a reader as for the writer who comes later."""
+        """An empty entity for a new file. Queries and the writer derive the same id for it."""
         uuid = ids.uuid_from(f"{file.name} {sync_state.digest(file.content)}")
         id = file.entity_id or self._space.new_id(file.kind, uuid)
         return Entity(id, file.kind, uuid, file_path=file.name if file.kind == "spec" else None)
@@ -141,7 +141,7 @@ class Importer:
     def _reconcile(
         self, file: _ScannedFile, current: Entity, entry: sync_state.SyncRecord | None
     ) -> bool:
-        """Whether the file, the JSONL and the ledger agreed already."""
+        """Apply the file's edits. Returns whether the file, JSONL and sync state already agreed."""
         base = entry.entity if entry else None
         if file.page is None and base == current:
             return True
@@ -180,7 +180,7 @@ class Importer:
         return merged
 
     def _handle_missing(self) -> None:
-        """Entities with no file get one, unless deleting the file was the way to delete them."""
+        """An entity with no file gets one, unless its file was deleted in Markdown mode."""
         space = self._space
         for entity_id in [
             id for id in {**self._entities, **self._sync_state} if id not in space.placements

@@ -1,4 +1,4 @@
-"""An entity's Markdown file."""
+"""A page: the Markdown file of one issue or spec."""
 
 import re
 from pathlib import Path
@@ -14,7 +14,7 @@ from soda_state.trackers.sudocode.markdown import frontmatter
 from soda_state.trackers.sudocode.markdown.frontmatter import MarkdownDocument, PageError
 from soda_state.trackers.sudocode.merge.three_way import FieldConflict, merge_records
 
-# A key that is missing was removed, if it is one that the file's last writer would have kept.
+# A missing key counts as removed only if the file's last writer would have written it.
 _WRITTEN_BY_BOTH = ("assignee", "parent_id", "tags", "relationships")
 _WRITTEN_BY_US = (
     *_WRITTEN_BY_BOTH,
@@ -43,7 +43,7 @@ class Page:
         return key in fields.READERS and key not in others
 
     def line_about(self, message: str) -> int:
-        """The line of the link that a refusal speaks of."""
+        """The line number of the link that a rejection's message names."""
         names = set(re.findall(r"\w[\w.-]*\w", message))
         for key, block in self.blocks.items():
             is_link = fields.field_of(key) in ("parent_id", "relationships", "blocked_by")
@@ -52,7 +52,7 @@ class Page:
         return self.document.body_line
 
     def values(self, known: Entity) -> dict[str, Any]:
-        """The fields that it speaks for. Where it only spells one differently, `known` has it."""
+        """The fields that the page sets. A value that differs only in spelling is `known`'s."""
         kept = _WRITTEN_BY_US if "uuid" in self.blocks else _WRITTEN_BY_BOTH
         values = {name: getattr(_BLANK, name) for name in kept}
         for key, block in self.blocks.items():
@@ -68,7 +68,7 @@ class Page:
         }
 
     def applied_to(self, known: Entity) -> Entity:
-        """Identity and times are not for editing."""
+        """The entity with the page's values. Its id, uuid and timestamps cannot be edited."""
         fixed = ("id", "uuid", *fields.TIMES)
         return known.replace(**{k: v for k, v in self.values(known).items() if k not in fixed})
 
@@ -101,7 +101,7 @@ def _is_alike(name: str, typed: Any, known: Any) -> bool:
 
 
 def render(entity: Entity, graph: Graph, over: Page | None, *, is_early: bool) -> bytes:
-    """Of the page that it replaces, all that is still true stays as it was typed."""
+    """The entity's page. Unchanged parts of the existing page keep their formatting."""
     wanted = fields.written_values(entity, graph, is_early=is_early)
     body = entity.content + "\n" * (entity.content[-1:] not in ("", "\n"))
     document, blocks = over.document if over else MarkdownDocument([], body), []
@@ -141,7 +141,7 @@ def merge_entities(
 
 
 def merge_pages(path: Path, kind: Kind, base: bytes, ours: bytes, theirs: bytes) -> bytes:
-    """For git. A page does not say when it was changed, so a clash is left to a person."""
+    """For git's merge driver. A page has no change time, so a conflict is left to a person."""
     try:
         pages = [Page(content, kind) for content in (base, ours, theirs)]
         was, mine, yours = (page.as_new(Entity("", kind), path.name) for page in pages)

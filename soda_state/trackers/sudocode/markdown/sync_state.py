@@ -1,4 +1,4 @@
-"""What each Markdown file held when it was last in step: the base of the next three-way merge."""
+"""What each Markdown file held at its last sync: the base of the next three-way merge."""
 
 import sqlite3
 from hashlib import sha256

@@ -21,7 +21,7 @@ AUTHOR = "merge-driver"
 
 class MergedFile(NamedTuple):
     content: bytes
-    notes: list[str]  # What the person merging must be told.
+    notes: list[str]  # Warnings for the person who is merging.
 
 
 class _Line(NamedTuple):
@@ -29,7 +29,7 @@ class _Line(NamedTuple):
     record: Record
 
 
-_Side = dict[str, _Line]  # By identity, which outlasts a change of id.
+_Side = dict[str, _Line]  # By uuid where there is one, since a merge may change an id.
 
 
 def merge_file(path: Path, base: bytes, ours: bytes, theirs: bytes) -> MergedFile:
@@ -166,7 +166,7 @@ def _with_comment(kind: Kind, record: Record, conflict: FieldConflict, now: str)
 
 
 def _without_links_to(gone: set[str], kind: Kind, record: Record, notes: list[str]) -> Record:
-    """Sudocode cannot import a file that has a child of nothing, or feedback for nothing."""
+    """Sudocode cannot import a file in which a parent or a comment's target is missing."""
     entity = jsonl_codec.parse(jsonl_codec.dump(record), kind) if gone else None
     if entity is None or not (lost := entity.mentions() & gone):
         return record

@@ -36,7 +36,7 @@ def _walk(key: str, value: Any, new_ids: Mapping[str, str]) -> Any:
 
 
 def with_renamed_targets(row: Row, by_uuid: Mapping[str | None, Entity]) -> Row:
-    """Git merges each file apart, so only here can a line follow a renaming in the other."""
+    """Update a line's links to entities renamed in the other file, which git merged separately."""
     if row.entity is None or b'"to_uuid"' not in row.line:
         return row
     record = jsonl_codec.load(row.line)
