@@ -31,7 +31,8 @@ def open_project(path: str | os.PathLike[str], home: Path) -> Opened:
             if known and project.is_rooted_at(known.root):
                 warnings.append(
                     f"{location.root} has the same project id as {known.root}, so they share "
-                    f"their state. If it is a copy, delete {location.root / ID_FILE} to separate them."
+                    f"their state. If it is a copy, delete {location.root / ID_FILE} to "
+                    "separate them."
                 )
             else:
                 with _locked(location.root):
