@@ -2,11 +2,11 @@
 
 import codecs
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from soda_state.client.client import Client
-from soda_state.commands.base import MAX_COMMAND_BYTES
-from soda_state.commands.parsing import parse, read_line, too_large
+from soda_state.commands.base import MAX_COMMAND_BYTES, Request
+from soda_state.commands.parsing import Line, parse, read_line, too_large
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Rejected
 from soda_state.system import files
@@ -14,15 +14,22 @@ from soda_state.system import files
 MAX_LINE_BYTES = 2 * MAX_COMMAND_BYTES  # JSON's escapes make text longer.
 
 
-def send_line(client: Client, data: bytes, *, wait: bool) -> Receipt:
+def read_request(data: bytes) -> tuple[Request[Any], Line] | Receipt:
+    """The request in an envelope, or the receipt that rejects it."""
     try:
         line = read_line(data.removeprefix(codecs.BOM_UTF8))
     except Rejected as error:
-        return Receipt.of_error(error, *_salvage(data))
+        return Receipt.of_error(error, *_id_and_kind(data))
     try:
-        request = parse(line.kind, line.args)
+        return parse(line.kind, line.args), line
     except Rejected as error:
         return Receipt.of_error(error, line.id, line.kind[:200])
+
+
+def send_line(client: Client, data: bytes, *, wait: bool) -> Receipt:
+    if isinstance(parsed := read_request(data), Receipt):
+        return parsed
+    request, line = parsed
     return client.send(request, id=line.id, actor=line.actor, wait=wait)
 
 
@@ -33,8 +40,8 @@ def send_lines(client: Client, stream: BinaryIO, *, wait: bool) -> Iterator[Rece
             receipt = Receipt.of_error(too_large(), None, None)
         elif number == 1 and line.removeprefix(codecs.BOM_UTF8).strip() == b"[":
             # Going on would apply just the last item, which alone has no comma after it.
-            way_out = "This is a JSON array. Send one envelope a line, as `jq -c '.[]'` prints."
-            yield Receipt.of_error(Rejected("bad_json", way_out), None, None)
+            message = "This is a JSON array. Send one envelope a line, as `jq -c '.[]'` prints."
+            yield Receipt.of_error(Rejected("bad_json", message), None, None)
             return
         elif line.removeprefix(codecs.BOM_UTF8).strip():
             receipt = send_line(client, line, wait=wait)
@@ -67,7 +74,7 @@ def _lines(stream: BinaryIO) -> Iterator[bytes | None]:
         line = stream.readline(MAX_LINE_BYTES)
 
 
-def _salvage(data: bytes) -> tuple[str | None, str | None]:
+def _id_and_kind(data: bytes) -> tuple[str | None, str | None]:
     """The id and kind of a faulty envelope, so that its sender can tell which one it was."""
     import msgspec
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Protocol
 
 from soda_state.commands.receipt import Receipt
-from soda_state.errors import needs_extra
+from soda_state.errors import StillQueued, needs_extra
 from soda_state.project.folder import default_home
 from soda_state.project.identity import open_project
 from soda_state.queue.message import Envelope, Key
@@ -32,6 +32,17 @@ class Transport(Protocol):
         """Answer a query, after this transport's earlier submits."""
 
     def close(self) -> None: ...
+
+
+def still_queued(id: str, reason: object) -> StillQueued:
+    """The error for a wait that ended before its command did."""
+    error = StillQueued(
+        "still_queued",
+        f"Command {id} is still queued, and will be applied. {reason} "
+        "To wait for it again, repeat it with this id.",
+    )
+    error.command_id = id
+    return error
 
 
 def open_transport(

@@ -6,7 +6,10 @@ from contextlib import suppress
 from typing import TypeVar
 
 from soda_state.client.queries import Queries
-from soda_state.errors import SodaError, StoreError, ToolMissing
+from soda_state.commands.receipt import Receipt
+from soda_state.commands.status import WorkerInfo
+from soda_state.errors import Failed, SodaError, StoreError, ToolMissing
+from soda_state.queue.message import Key
 from soda_state.queue.notifier import Notifier
 from soda_state.system.sockets import Listener
 from soda_state.writer.inline import InlineWriter
@@ -14,14 +17,14 @@ from soda_state.writer.inline import InlineWriter
 T = TypeVar("T")
 
 POLL_SECONDS = 0.25
-GIVE_WAY_SECONDS = 2.0  # How long we hope for a better placed writer, when we cannot be one.
+FALLBACK_SECONDS = 2.0  # How long to wait for another writer, when this process cannot write.
 WORKER_GRACE_SECONDS = 1.0  # For a worker that has only just heard of this project.
 
 
 class GaveUp(Exception):
-    def __init__(self, timeout_seconds: float, trouble: str | None) -> None:
-        super().__init__(trouble or f"The wait of {timeout_seconds:g} s is over.")
-        self.trouble = trouble
+    def __init__(self, timeout_seconds: float, problem: str | None) -> None:
+        super().__init__(problem or f"The wait of {timeout_seconds:g} s is over.")
+        self.trouble = problem
 
 
 class Waiter:
@@ -40,32 +43,32 @@ class Waiter:
         own_id: str | None = None,
         helps: bool = True,
     ) -> T:
-        """Look for an answer after each nudge, and be the writer whenever nobody else is."""
+        """Look for an answer after each notification, and be the writer whenever nobody else is."""
         started = time.monotonic()
         deadline = started + timeout_seconds
-        trouble: SodaError | None = None
+        last_error: SodaError | None = None
         while (found := answer()) is None:
-            needs_writer = helps and (not self._queries.is_prepared() or self._queries.waiting())
+            needs_writer = helps and has_work(self._queries)
             is_early = time.monotonic() - started < WORKER_GRACE_SECONDS
             if needs_writer and not (is_early and self._notifier.wake_worker()):
                 try:
                     if self._write_until(answer, deadline, own_id):
-                        trouble = None
+                        last_error = None
                 except (StoreError, ToolMissing) as error:
                     if own_id is None and not self._queries.is_prepared():
                         raise
-                    trouble, deadline = error, min(deadline, time.monotonic() + GIVE_WAY_SECONDS)
+                    last_error, deadline = error, min(deadline, time.monotonic() + FALLBACK_SECONDS)
                 if (found := answer()) is not None:
                     break
             remaining = deadline - time.monotonic()
             if remaining <= 0 or self.is_closed:
-                raise GaveUp(timeout_seconds, self._describe(trouble))
+                raise GaveUp(timeout_seconds, self._describe(last_error))
             listener.wait(min(remaining, POLL_SECONDS if needs_writer else 4 * POLL_SECONDS))
         listener.wait(0)
         return found
 
     def write_once(self, own_id: str) -> None:
-        """One batch, which is usually all that a call needs. `until` deals with any trouble."""
+        """One batch, which is usually all that a call needs. `until` deals with any error."""
         with suppress(StoreError, ToolMissing), self._inline.hold_lock(own_id) as writer:
             if writer is not None:
                 writer.step()
@@ -79,13 +82,33 @@ class Waiter:
                     break
             return writer is not None
 
-    def _describe(self, trouble: SodaError | None) -> str | None:
-        if isinstance(trouble, ToolMissing):
+    def _describe(self, last_error: SodaError | None) -> str | None:
+        if isinstance(last_error, ToolMissing):
             return (
-                f"This process cannot apply command {trouble.command_id}: {trouble} "
+                f"This process cannot apply command {last_error.command_id}: {last_error} "
                 "A worker applies it, or fails it if it cannot either."
             )
-        if trouble is not None:
-            return f"Nothing can be written: {trouble}"
-        worker = self._notifier.worker()
-        return f"The worker is paused: {worker.paused}" if worker and worker.paused else None
+        if last_error is not None:
+            return f"Nothing can be written: {last_error}"
+        return worker_problem(self._notifier.worker())
+
+
+def has_work(queries: Queries) -> bool:
+    """Whether the writer has commands to apply, or a database to prepare."""
+    return not queries.is_prepared() or bool(queries.waiting())
+
+
+def receipt_unless_lost(queries: Queries, key: Key, may_be_queued: bool) -> Receipt | None:
+    """None while the command waits. Read the queue for `may_be_queued` before calling this."""
+    receipt = queries.receipt(key)
+    if receipt is None and not may_be_queued:
+        raise Failed(
+            "queue_lost",
+            f"Command {key.id} is neither queued nor in the journal: it was lost or refused on its "
+            "way, the queue was deleted, or its receipt was pruned.",
+        )
+    return receipt
+
+
+def worker_problem(worker: WorkerInfo | None) -> str | None:
+    return f"The worker is paused: {worker.paused}" if worker and worker.paused else None

@@ -1,5 +1,6 @@
-"""`soda-state relay`: errands from Redis into each project's queue, and receipts back.
+"""`soda-state relay`: requests from Redis into each project's queue, and receipts back.
 
-A `Lane` for each project reads its Dramatiq queue in order. Its `Intake` puts the commands in
-`queue.db`, and its `Desk` sees to whoever waits for a reply.
+A `RelayThread` for each project reads its Dramatiq queue in order. Its `Forwarder` puts the
+commands in `queue.db`, and its `Responder` replies to the callers that wait. `protocol` has the
+messages of our own clients, and `actor` those of programs that use only Dramatiq.
 """

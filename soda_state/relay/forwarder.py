@@ -1,4 +1,4 @@
-"""Moving errands from Redis, in order: commands into `queue.db`, and waits to the desk.
+"""Moving requests from Redis, in order: commands into `queue.db`, and waits to the responder.
 
 A message leaves Redis only after its command is synced. If we die in between, the next relay
 queues that run of commands again, behind the first, and the writer knows them by their ids.
@@ -11,15 +11,16 @@ from hashlib import blake2b
 import msgspec
 
 from soda_state.commands.receipt import Receipt
-from soda_state.errors import Failed, Rejected, SodaError, StoreError
+from soda_state.errors import Failed, SodaError, StoreError
 from soda_state.log import Log
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope, pack
 from soda_state.queue.notifier import Notifier
 from soda_state.queue.storage import QueueFile
-from soda_state.relay.pending import Held, envelope_of
-from soda_state.relay.protocol import AnyErrand, Ask, Call, Submit, Wait, read_errand
-from soda_state.relay.queue import Delivery, RelayEnd
+from soda_state.relay.actor import Incoming, read_message
+from soda_state.relay.pending import PendingReply, envelope_of
+from soda_state.relay.protocol import Ask, Call, Submit, Wait
+from soda_state.relay.queue import Delivery, QueueConsumer
 from soda_state.relay.responder import Responder
 from soda_state.system import faults
 
@@ -27,8 +28,15 @@ _KEPT_BYTES = 4096  # Of a message that cannot be read.
 
 
 class Forwarder:
-    def __init__(self, project: Project, end: RelayEnd, responder: Responder, log: Log) -> None:
-        self._project, self._end, self._responder, self._log = project, end, responder, log
+    def __init__(
+        self, project: Project, consumer: QueueConsumer, responder: Responder, log: Log
+    ) -> None:
+        self._project, self._consumer, self._responder, self._log = (
+            project,
+            consumer,
+            responder,
+            log,
+        )
         self._notifier = Notifier(project)
         self._positions: dict[str, int] = {}  # In `queue.db`, by client or by a call's id.
         self._inherited: int | None = None  # Commands up to here may be anybody's.
@@ -36,7 +44,7 @@ class Forwarder:
 
     def step(self) -> bool:
         """Move the next batch. False means that there was none."""
-        deliveries = self._end.peek()
+        deliveries = self._consumer.peek()
         if not deliveries:
             return False
         self._project.refuse_while_restoring()
@@ -48,55 +56,59 @@ class Forwarder:
                 self._notifier.wake_worker()
                 queue.sync()
                 self._has_put = False
-        waits = [held for held in moved.values() if held]
-        self._end.take(moved, {held.tag for held in waits})
+        waits = [pending for pending in moved.values() if pending]
+        self._consumer.take(moved, {pending.tag for pending in waits})
         faults.point("relay.taken")
-        self._responder.hold(waits)
+        self._responder.add(waits)
         return True
 
-    def adopt_unanswered(self) -> None:
-        """Take up what a dead relay held, and whatever we could not send our reply to."""
-        for tag in self._responder.lacks(self._end.held()):
-            if delivery := self._end.read_held(tag):
+    def recover_pending(self) -> None:
+        """Take over what a dead relay left pending, and any reply that we failed to send."""
+        for tag in self._responder.not_in_flight(self._consumer.pending()):
+            if delivery := self._consumer.read_pending(tag):
                 last = self._responder.queries.waiting().stop - 1
-                try:
-                    errand = read_errand(delivery.data)
-                except Rejected as error:
-                    self._responder.hold([Held.settled(tag, Receipt.of_error(error, None, None))])
-                else:
-                    self._responder.hold([Held.of(tag, errand, last)])
+                self._responder.add([PendingReply.of(tag, read_message(delivery.data), last)])
 
-    def _move(self, deliveries: list[Delivery], queue: QueueFile) -> dict[bytes, Held | None]:
-        """As many as the queue has room for, each with the wait that it leaves."""
-        moved: dict[bytes, Held | None] = {}
+    def _move(
+        self, deliveries: list[Delivery], queue: QueueFile
+    ) -> dict[bytes, PendingReply | None]:
+        """As many as the queue has room for, each with the reply that it is due."""
+        moved: dict[bytes, PendingReply | None] = {}
         for delivery in deliveries:
             try:
-                moved[delivery.tag] = self._admit(delivery, queue)
+                moved[delivery.tag] = self._forward(delivery, queue)
             except SodaError:
                 if moved:
                     break
-                self._responder.lend_a_hand()  # The queue may be full for want of a worker.
+                self._responder.run_writer_inline()  # The queue may be full for want of a worker.
                 raise
         return moved
 
-    def _admit(self, delivery: Delivery, queue: QueueFile) -> Held | None:
-        try:
-            errand = read_errand(delivery.data)
-        except Rejected as error:
-            # The writer rejects this in its turn, which leaves a record in the journal.
-            stand_in = _unreadable(delivery)
-            self._put(stand_in, queue)
-            return self._refuse(delivery.tag, error, stand_in)
-        if isinstance(errand, Wait | Ask):
-            return Held.of(delivery.tag, errand, self._position_before(errand, queue))
-        return self._queue_command(delivery.tag, errand, queue)
+    def _forward(self, delivery: Delivery, queue: QueueFile) -> PendingReply | None:
+        incoming = read_message(delivery.data)
+        request = incoming.request
+        if isinstance(request, Receipt):
+            # The writer rejects the placeholder, which leaves a record in the journal.
+            placeholder = _unreadable(delivery)
+            self._put(placeholder, queue)
+            if request.id is None:
+                request.id, request.kind = placeholder.id, placeholder.kind
+            self._log_refusal(placeholder.id, request)
+            return PendingReply.of(delivery.tag, incoming)
+        if isinstance(request, Ask) and incoming.result_for is None:
+            return PendingReply.of(delivery.tag, incoming, self._last_position_of(request.after))
+        if isinstance(request, Wait | Ask):
+            return PendingReply.of(delivery.tag, incoming, queue.span().stop - 1)
+        return self._queue_command(delivery.tag, request, incoming, queue)
 
-    def _queue_command(self, tag: bytes, errand: Submit | Call, queue: QueueFile) -> Held | None:
-        envelope = envelope_of(errand)
-        wants_reply = isinstance(errand, Call) or errand.wants_reply
-        with suppress(StoreError):  # Only a short cut: the writer, too, knows a repeat.
+    def _queue_command(
+        self, tag: bytes, request: Submit | Call, incoming: Incoming, queue: QueueFile
+    ) -> PendingReply | None:
+        envelope = envelope_of(request)
+        wants_reply = isinstance(request, Call) or request.wants_reply
+        with suppress(StoreError):  # Only a short cut: the writer, too, detects a duplicate.
             if wants_reply and (earlier := self._responder.queries.receipt(envelope.key())):
-                return Held.settled(tag, earlier)
+                return PendingReply(tag, earlier, result_for=incoming.result_for)
         was_empty = not queue.span()
         try:
             position = self._put(envelope, queue)
@@ -104,26 +116,24 @@ class Forwarder:
             if error.code != "backlog_full" or not was_empty:
                 raise
             message = "This command is larger than the project's max_backlog_megabytes. Raise that."
-            return self._refuse(tag, Failed("backlog_full", message), envelope)
-        self._positions[errand.client if isinstance(errand, Submit) else errand.id] = position
-        return Held.of(tag, errand, position) if wants_reply else None
+            receipt = Receipt.of_error(Failed("backlog_full", message), envelope.id, envelope.kind)
+            self._log_refusal(envelope.id, receipt)
+            return PendingReply(tag, receipt, result_for=incoming.result_for)
+        self._positions[request.client if isinstance(request, Submit) else request.id] = position
+        return PendingReply.of(tag, incoming, position) if wants_reply else None
 
     def _put(self, envelope: Envelope, queue: QueueFile) -> int:
         self._has_put = True
         return queue.put(pack(envelope))
 
-    def _refuse(self, tag: bytes, error: SodaError, envelope: Envelope) -> Held:
-        self._log.warning(
-            "relay.refused", project=self._project.id, id=envelope.id, error=error.code
-        )
-        return Held.settled(tag, Receipt.of_error(error, envelope.id, envelope.kind))
+    def _log_refusal(self, id: str, receipt: Receipt) -> None:
+        code = receipt.error and receipt.error.code
+        self._log.warning("relay.refused", project=self._project.id, id=id, error=code)
 
-    def _position_before(self, errand: AnyErrand, queue: QueueFile) -> int:
-        """The last position that can hold a command which this errand waits for."""
-        if isinstance(errand, Ask):
-            unknown = self._inherited or 0
-            return max((self._positions.get(name, unknown) for name in errand.after), default=0)
-        return queue.span().stop - 1
+    def _last_position_of(self, names: list[str]) -> int:
+        """The last position that can hold a command of these clients, or with these ids."""
+        unknown = self._inherited or 0
+        return max((self._positions.get(name, unknown) for name in names), default=0)
 
     def _forget_applied(self, waiting: range) -> None:
         if self._inherited is None:

@@ -1,4 +1,4 @@
-"""One project's thread in a relay. Its troubles are its own."""
+"""One project's thread in a relay. Its errors stop no other project."""
 
 import os
 import socket
@@ -11,7 +11,7 @@ from soda_state.errors import SodaError
 from soda_state.log import Log
 from soda_state.project.folder import Project
 from soda_state.relay.forwarder import Forwarder
-from soda_state.relay.queue import RelayEnd
+from soda_state.relay.queue import QueueConsumer
 from soda_state.relay.redis import Broker
 from soda_state.relay.responder import Responder
 from soda_state.system.files import FileLock
@@ -20,7 +20,7 @@ POLL_SECONDS = 0.5
 RENEW_SECONDS = 1.5
 
 
-class ProjectThread(threading.Thread):
+class RelayThread(threading.Thread):
     """Serves while it has the project's lock in this home, and its lease in Redis.
 
     The lock is freed the moment that a relay dies. The lease tells callers that there is a relay,
@@ -35,45 +35,46 @@ class ProjectThread(threading.Thread):
     def run(self) -> None:
         while not self._stopping.is_set() and self._project.folder.is_dir():
             try:
-                self._take_turn()
+                self._serve_or_stand_by()
             except Exception as error:
                 self._pause(error)
 
-    def _take_turn(self) -> None:
+    def _serve_or_stand_by(self) -> None:
         self._project.runtime.mkdir(mode=0o700, exist_ok=True)
         with closing(FileLock(self._project.runtime / "relay")) as lock:
             if lock.acquire(wait=False):
-                with closing(RelayEnd(self._broker, self._project.id)) as end:
-                    self._serve(lock, end)
+                with closing(QueueConsumer(self._broker, self._project.id)) as consumer:
+                    self._serve(lock, consumer)
             else:
                 self._report("relay.standing_by", holder="another relay in this home")
                 self._stopping.wait(POLL_SECONDS)
 
-    def _serve(self, lock: FileLock, end: RelayEnd) -> None:
+    def _serve(self, lock: FileLock, consumer: QueueConsumer) -> None:
         # Named after the lock, so that its next holder need not wait for the lease to run out.
         status = os.fstat(lock.fd)
         name = f"{socket.gethostname()} ({status.st_dev}:{status.st_ino})"
         renew_at = 0.0
-        with closing(Responder(self._project, end)) as responder:
-            forwarder = Forwarder(self._project, end, responder, self._log)
+        with closing(Responder(self._project, consumer)) as responder:
+            forwarder = Forwarder(self._project, consumer, responder, self._log)
             while not self._stopping.is_set() and not lock.is_stale():
                 try:
                     if time.monotonic() >= renew_at:
-                        if (holder := end.lease(name)) != name:
+                        if (holder := consumer.lease(name)) != name:
                             self._report("relay.standing_by", holder=holder)
                             self._stopping.wait(POLL_SECONDS)
                             continue
                         renew_at = time.monotonic() + RENEW_SECONDS
-                        forwarder.adopt_unanswered()
+                        forwarder.recover_pending()
+                        consumer.collect_delayed()
                     has_worked = forwarder.step()
                     self._report("relay.serving")
                     if not has_worked:
-                        end.wait(POLL_SECONDS)
+                        consumer.wait(POLL_SECONDS)
                 except Exception as error:
                     renew_at = 0
                     self._pause(error)
         with suppress(SodaError):
-            end.lease(name, 0)
+            consumer.lease(name, 0)
 
     def _pause(self, error: Exception) -> None:
         self._report("relay.paused", reason=explain(error, self._project).message)

@@ -11,7 +11,7 @@ from soda_state.commands.receipt import Receipt
 from soda_state.errors import Code, Failed, Rejected
 from soda_state.queue.message import Key
 
-QUEUE_NAME = "errands"
+QUEUE_NAME = "errands"  # Stored in Redis keys, so it cannot change.
 MAX_MESSAGE_BYTES = MAX_COMMAND_BYTES * 4 // 3 + (1 << 20)  # Arguments travel as base64.
 MAX_REPLY_BYTES = 4 * MAX_COMMAND_BYTES
 MAX_FOLLOWING = 256
@@ -20,50 +20,51 @@ Seconds = Annotated[float, msgspec.Meta(ge=0)]
 Note = Annotated[str, msgspec.Meta(max_length=1000)]
 
 
-class Errand(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="action"):
-    """It has no field for a checkout, a time or a mailbox: the relay supplies those."""
+class RelayRequest(msgspec.Struct, kw_only=True, omit_defaults=True, tag_field="action"):
+    """It has no field for a checkout, a time or a reply socket: the relay supplies those."""
 
     id: Label
     kind: Label
     wait_seconds: Seconds = 0  # For the writer.
 
 
-class Carrying(Errand, kw_only=True):
+class RequestWithArgs(RelayRequest, kw_only=True):
     args: bytes  # MessagePack.
     actor: Label | None = None
     origin: Annotated[dict[Note, Note], msgspec.Meta(max_length=16)] = {}
 
 
-class Submit(Carrying, kw_only=True, tag="submit"):
+class Submit(RequestWithArgs, kw_only=True, tag="submit"):
     """Queue a command. A reply, if wanted, says `queued` or is the receipt that its id has."""
 
     client: Label
     wants_reply: bool = False
 
 
-class Call(Carrying, kw_only=True, tag="call"):
+class Call(RequestWithArgs, kw_only=True, tag="call"):
     """Queue a command, and reply with its receipt."""
 
 
-class Wait(Errand, kw_only=True, tag="wait"):
+class Wait(RelayRequest, kw_only=True, tag="wait"):
     """Reply with the receipt of a command that was sent before, and any of the next ones'."""
 
     fingerprint: bytes
     following: Annotated[list[Key], msgspec.Meta(max_length=MAX_FOLLOWING)] = []
 
 
-class Ask(Carrying, kw_only=True, tag="ask"):
+class Ask(RequestWithArgs, kw_only=True, tag="ask"):
     """Answer a query once the submits of these clients, and the calls with these ids, are done."""
 
     after: list[Label] = []
-    patience_seconds: Seconds = 0  # What a waiting query has left.
+    # The time that a waiting query has left.
+    long_poll_seconds: Seconds = msgspec.field(default=0, name="patience_seconds")
 
 
-AnyErrand = Submit | Call | Wait | Ask
+AnyRequest = Submit | Call | Wait | Ask
 
 
 class Reply(msgspec.Struct, omit_defaults=True):
-    """The relay holds no errand for long, as its caller may be dead. A live one asks again."""
+    """A long wait gets an interim reply, as its caller may be dead. A live one asks again."""
 
     receipt: Receipt
     is_final: bool = True
@@ -78,44 +79,46 @@ class _Message(dramatiq.Message[None]):
 
 class _Received(msgspec.Struct):
     actor_name: Literal["relay_v1"]
-    args: tuple[AnyErrand]
+    args: tuple[AnyRequest]
 
 
-def as_message(errand: AnyErrand) -> dramatiq.Message[None]:
-    return _Message(QUEUE_NAME, "relay_v1", (errand,), {}, {}, message_id=errand.id)
+def as_message(request: AnyRequest) -> dramatiq.Message[None]:
+    return _Message(QUEUE_NAME, "relay_v1", (request,), {}, {}, message_id=request.id)
 
 
-def read_errand(data: bytes) -> AnyErrand:
+def read_relay_request(data: bytes) -> AnyRequest:
     try:
-        (errand,) = msgspec.json.decode(data, type=_Received).args
-        check_label("id", errand.id)
-        if isinstance(errand, Carrying):
+        (request,) = msgspec.json.decode(data, type=_Received).args
+        check_label("id", request.id)
+        if isinstance(request, RequestWithArgs):
             # They go into the envelope as they are, so they must be one whole value and no more.
-            msgspec.msgpack.decode(errand.args, type=msgspec.Raw)
-            if len(errand.args) > MAX_COMMAND_BYTES:
+            msgspec.msgpack.decode(request.args, type=msgspec.Raw)
+            if len(request.args) > MAX_COMMAND_BYTES:
                 raise ValueError("its arguments are too large")
-            if errand.actor is not None:
-                check_label("actor", errand.actor)
+            if request.actor is not None:
+                check_label("actor", request.actor)
     except (ValueError, RecursionError, Rejected) as error:
         raise Rejected(
             "invalid",
             f"The relay cannot read this message ({str(error).rstrip('.'):.200}). "
             "Use the same version of soda-state on both machines.",
         ) from None
-    return errand
+    return request
 
 
-def pack_reply(reply: Reply) -> bytes:
+def pack_reply(reply: Reply, *, as_result: bool = False) -> bytes:
+    """A Dramatiq result is the receipt alone."""
     code: Code
     try:
-        data = msgspec.json.encode(reply)
+        data = msgspec.json.encode(reply.receipt if as_result else reply)
         if len(data) <= MAX_REPLY_BYTES:
             return data
-        code, flaw = "too_large", f"is over {MAX_REPLY_BYTES >> 20} MiB"
+        code, problem = "too_large", f"is over {MAX_REPLY_BYTES >> 20} MiB"
     except (TypeError, ValueError, RecursionError):
-        code, flaw = "unsupported", "holds something that JSON cannot, such as invalid Unicode"
-    error = Failed(code, f"The answer {flaw}. Ask for less, or ask on the writer's machine.")
-    return pack_reply(Reply(Receipt.of_error(error, reply.receipt.id, reply.receipt.kind)))
+        code, problem = "unsupported", "holds something that JSON cannot, such as invalid Unicode"
+    error = Failed(code, f"The answer {problem}. Ask for less, or ask on the writer's machine.")
+    receipt = Receipt.of_error(error, reply.receipt.id, reply.receipt.kind)
+    return pack_reply(Reply(receipt), as_result=as_result)
 
 
 def read_reply(data: bytes) -> Reply:

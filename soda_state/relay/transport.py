@@ -12,21 +12,22 @@ from typing import Any, Self
 
 import msgspec
 
+from soda_state.client.transport import still_queued
 from soda_state.commands.base import MAX_SECONDS, WaitingQuery
 from soda_state.commands.parsing import decode_args
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Busy, Failed, Rejected, SodaError, StillQueued
 from soda_state.project.checkouts import as_id
 from soda_state.queue.message import Envelope, Key, new_id
-from soda_state.relay.protocol import MAX_FOLLOWING, AnyErrand, Ask, Call, Reply, Submit, Wait
-from soda_state.relay.queue import CallerEnd
+from soda_state.relay.protocol import MAX_FOLLOWING, AnyRequest, Ask, Call, Reply, Submit, Wait
+from soda_state.relay.queue import QueueProducer
 from soda_state.relay.redis import URL_VARIABLE, Broker
 from soda_state.system.pool import Pool
 
 POLL_SECONDS = 1.0
 RETRY_SECONDS = 0.1
 TRANSIT_SECONDS = 2.0  # What a reply is allowed, on top of the wait for the writer.
-DOUBT_SECONDS = 15.0  # How long we hope for a Redis or a relay that we have no sign of.
+DISCOVERY_SECONDS = 15.0  # How long to wait for a Redis or a relay that was never seen.
 _REMEMBERED = 10_000  # Submits, for reading ahead.
 NO_RELAY = (
     "No relay serves this project, so commands stay in Redis. Start `soda-state relay` on the "
@@ -39,7 +40,7 @@ class RemoteTransport:
 
     def __init__(self, broker: Broker, project_id: str) -> None:
         self.project_id = project_id
-        self._ends = Pool(lambda: CallerEnd(broker, project_id), delays_fork=False)
+        self._producers = Pool(lambda: QueueProducer(broker, project_id), delays_fork=False)
         self._name = new_id()
         self._submitted: deque[Key] = deque(maxlen=_REMEMBERED)
         self._read_ahead: dict[Key, Receipt] = {}
@@ -59,36 +60,36 @@ class RemoteTransport:
         )
 
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
-        errand = Submit(**_contents(envelope), client=self._name, wants_reply=not is_new)
+        request = Submit(**_contents(envelope), client=self._name, wants_reply=not is_new)
         queued = Receipt(envelope.id, envelope.kind, "queued", None, None, None)
         self._submitted.append(envelope.key())
-        with self._ends.borrow() as end:
-            tag = self._send(end, errand, time.monotonic() + DOUBT_SECONDS)
-            with suppress(SodaError):  # It is accepted. What more we can learn is a courtesy.
-                if not self._has_relay(end):
+        with self._producers.borrow() as producer:
+            tag = self._send(producer, request, time.monotonic() + DISCOVERY_SECONDS)
+            with suppress(SodaError):  # It is accepted. The rest only adds detail.
+                if not self._has_relay(producer):
                     queued.warnings.append(NO_RELAY)
-                elif errand.wants_reply and (reply := end.receive(tag, TRANSIT_SECONDS)):
+                elif request.wants_reply and (reply := producer.receive(tag, TRANSIT_SECONDS)):
                     return reply.receipt
         return queued
 
     def call(self, envelope: Envelope, timeout_seconds: float, *, is_new: bool) -> Receipt:
-        def errand(seconds: float, interim: Receipt | None) -> AnyErrand:
+        def request(seconds: float, interim: Receipt | None) -> AnyRequest:
             if interim is None:
                 return Call(**_contents(envelope), wait_seconds=seconds)
             return _wait_for(envelope.key(), seconds, [])
 
         try:
-            return self._converse(errand, timeout_seconds).receipt
+            return self._exchange(request, timeout_seconds).receipt
         except BaseException:
             self._abandoned[threading.get_ident()] = envelope.id
             raise
 
     def wait(self, key: Key, timeout_seconds: float) -> Receipt:
-        """Tickets tend to be redeemed in turn, so one round trip fetches the next ones too."""
+        """Tickets tend to be awaited in order, so one round trip fetches the next ones too."""
         if receipt := self._read_ahead.pop(key, None):
             return receipt
         following = self._submitted_after(key)
-        reply = self._converse(lambda left, _: _wait_for(key, left, following), timeout_seconds)
+        reply = self._exchange(lambda left, _: _wait_for(key, left, following), timeout_seconds)
         if len(self._read_ahead) > 4 * MAX_FOLLOWING:
             self._read_ahead.clear()
         self._read_ahead.update(zip(following, reply.following, strict=False))
@@ -96,93 +97,97 @@ class RemoteTransport:
 
     def ask(self, envelope: Envelope, timeout_seconds: float) -> Receipt:
         query = decode_args(envelope.kind, envelope.args)
-        patience = query.patience_seconds() if isinstance(query, WaitingQuery) else 0
-        patient_until = time.monotonic() + patience
+        long_poll_seconds = query.patience_seconds() if isinstance(query, WaitingQuery) else 0
+        long_poll_until = time.monotonic() + long_poll_seconds
         after = [*self._abandoned.copy().values(), *([self._name] if self._submitted else [])]
 
-        def errand(seconds: float, interim: Receipt | None) -> AnyErrand:
+        def request(seconds: float, interim: Receipt | None) -> AnyRequest:
             has_caught_up = interim is not None and interim.status == "applied"
             return Ask(
                 **_contents(envelope),
                 wait_seconds=seconds,
                 after=[] if has_caught_up else after,
-                patience_seconds=_left(patient_until),
+                long_poll_seconds=_left(long_poll_until),
             )
 
-        return self._converse(errand, timeout_seconds, patience).receipt
+        return self._exchange(request, timeout_seconds, long_poll_seconds).receipt
 
     def close(self) -> None:
         self._is_closed = True
-        self._ends.close()
+        self._producers.close()
 
-    def _converse(
+    def _exchange(
         self,
-        next_errand: Callable[[float, Receipt | None], AnyErrand],
+        next_request: Callable[[float, Receipt | None], AnyRequest],
         timeout_seconds: float,
-        patience_seconds: float = 0,
+        long_poll_seconds: float = 0,
     ) -> Reply:
-        """Send errands until one has a final reply. Each is made from the last interim one."""
+        """Send requests until one has a final reply. Each is made from the last interim one."""
         timeout_at = time.monotonic() + timeout_seconds
-        deadline = timeout_at + patience_seconds
+        deadline = timeout_at + long_poll_seconds
         interim: Receipt | None = None
-        with self._ends.borrow() as end:
+        with self._producers.borrow() as producer:
             while True:
-                errand = next_errand(_left(timeout_at), interim)
-                reply = self._receive(end, errand, self._send(end, errand, deadline), deadline)
+                request = next_request(_left(timeout_at), interim)
+                reply = self._receive(
+                    producer, request, self._send(producer, request, deadline), deadline
+                )
                 if reply is None:
                     continue
                 interim = reply.receipt
                 if not reply.is_final:
                     continue
                 if interim.error and interim.error.code == "still_queued":
-                    raise _still_queued(errand, interim.error.message)
+                    raise _still_queued(request, interim.error.message)
                 return reply
 
-    def _send(self, end: CallerEnd, errand: AnyErrand, deadline: float) -> bytes:
+    def _send(self, producer: QueueProducer, request: AnyRequest, deadline: float) -> bytes:
         """Sending twice is safe, since the writer knows a command by its id."""
         if not self._has_reached_redis:
-            deadline = min(deadline, time.monotonic() + DOUBT_SECONDS)
+            deadline = min(deadline, time.monotonic() + DISCOVERY_SECONDS)
         while True:
             try:
-                tag = end.send(errand)
+                tag = producer.send(request)
             except Failed as error:
                 if not isinstance(error, Busy) or self._is_over(deadline):
-                    raise _undelivered(errand, error) from None
+                    raise _undelivered(request, error) from None
                 time.sleep(RETRY_SECONDS)
             else:
                 self._has_reached_redis = True
                 return tag
 
     def _receive(
-        self, end: CallerEnd, errand: AnyErrand, tag: bytes, deadline: float
+        self, producer: QueueProducer, request: AnyRequest, tag: bytes, deadline: float
     ) -> Reply | None:
-        """None means that the errand or its reply was lost, and it should be sent again."""
+        """None means that the request or its reply was lost, and it should be sent again."""
         sent_at = time.monotonic()
         while True:
             gives_up_at = deadline
             try:
-                if reply := end.receive(
+                if reply := producer.receive(
                     tag, min(_left(deadline) or POLL_SECONDS / 4, POLL_SECONDS)
                 ):
                     return reply
-                sighting = end.look(tag)
+                status = producer.status(tag)
             except Busy as error:
                 reason = error.message
                 time.sleep(RETRY_SECONDS)
             except Failed as error:
-                raise _undelivered(errand, error) from None
+                raise _undelivered(request, error) from None
             else:
-                if not sighting.has_errand and not self._is_over(deadline + TRANSIT_SECONDS):
+                if not status.has_request and not self._is_over(deadline + TRANSIT_SECONDS):
                     return None
-                if sighting.has_relay:
+                if status.has_relay:
                     gives_up_at += TRANSIT_SECONDS
-                elif not sighting.had_relay:
-                    gives_up_at = min(deadline, sent_at + DOUBT_SECONDS)
+                elif not status.had_relay:
+                    gives_up_at = min(deadline, sent_at + DISCOVERY_SECONDS)
                 reason = (
-                    "The relay has not answered; see its log." if sighting.has_relay else NO_RELAY
+                    "The relay has not answered; see its log." if status.has_relay else NO_RELAY
                 )
             if self._is_over(gives_up_at):
-                raise _still_queued(errand, "The client was closed." if self._is_closed else reason)
+                raise _still_queued(
+                    request, "The client was closed." if self._is_closed else reason
+                )
 
     def _submitted_after(self, key: Key) -> list[Key]:
         submitted = list(self._submitted.copy())
@@ -192,9 +197,9 @@ class RemoteTransport:
             return []
         return submitted[start : start + MAX_FOLLOWING]
 
-    def _has_relay(self, end: CallerEnd) -> bool:
+    def _has_relay(self, producer: QueueProducer) -> bool:
         if time.monotonic() - self._relay_seen_at > POLL_SECONDS:
-            if not end.has_relay():
+            if not producer.has_relay():
                 return False
             self._relay_seen_at = time.monotonic()
         return True
@@ -221,27 +226,21 @@ def _left(deadline: float) -> float:
     return min(max(deadline - time.monotonic(), 0), MAX_SECONDS)  # JSON has no infinity.
 
 
-def _still_queued(errand: AnyErrand, reason: str) -> StillQueued:
-    if isinstance(errand, Ask):
-        return StillQueued("still_queued", f"Query {errand.id} was not answered. {reason}")
-    error = StillQueued(
-        "still_queued",
-        f"Command {errand.id} is still queued, and will be applied. {reason} "
-        "To wait for it again, repeat it with this id.",
-    )
-    error.command_id = errand.id
-    return error
+def _still_queued(request: AnyRequest, reason: str) -> StillQueued:
+    if isinstance(request, Ask):
+        return StillQueued("still_queued", f"Query {request.id} was not answered. {reason}")
+    return still_queued(request.id, reason)
 
 
-def _undelivered(errand: AnyErrand, trouble: Failed) -> SodaError:
-    if isinstance(errand, Wait) and isinstance(trouble, Busy):
-        return _still_queued(errand, trouble.message)
-    if isinstance(errand, Ask):
-        return Failed(trouble.code, f"Query {errand.id} was not answered. {trouble}")
+def _undelivered(request: AnyRequest, cause: Failed) -> SodaError:
+    if isinstance(request, Wait) and isinstance(cause, Busy):
+        return _still_queued(request, cause.message)
+    if isinstance(request, Ask):
+        return Failed(cause.code, f"Query {request.id} was not answered. {cause}")
     error = Failed(
-        trouble.code,
-        f"{trouble} Command {errand.id} is not known to be accepted; it is safe to repeat with "
+        cause.code,
+        f"{cause} Command {request.id} is not known to be accepted; it is safe to repeat with "
         "this id.",
     )
-    error.command_id = errand.id
+    error.command_id = request.id
     return error

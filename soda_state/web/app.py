@@ -18,7 +18,7 @@ from soda_state.web.events import event_stream
 from soda_state.web.gateway import Gateway
 from soda_state.web.openapi import describe
 from soda_state.web.projects import Projects
-from soda_state.web.requests import Order, read_arguments, read_envelope
+from soda_state.web.requests import Submission, read_arguments, read_envelope
 from soda_state.web.responses import answer, as_json, refusal
 from soda_state.web.tokens import Access, Tokens, input_only
 
@@ -77,8 +77,8 @@ class _Api:
         return await self._send(http, await read_envelope(http, self._access(http), wait=False))
 
     async def kind(self, http: Request) -> Response:
-        order = await read_arguments(http, self._access(http), http.path_params["kind"])
-        return await self._send(http, order)
+        submission = await read_arguments(http, self._access(http), http.path_params["kind"])
+        return await self._send(http, submission)
 
     async def explain(self, http: Request, error: Exception) -> Response:
         match error:
@@ -89,15 +89,15 @@ class _Api:
             case ClientDisconnect():
                 known: SodaError = Rejected("invalid", "The body was cut short. Send it again.")
             case OSError():
-                known = Failed("io_error", f"{error}. Mend that, then try again.")
+                known = Failed("io_error", f"{error}. Fix that, then try again.")
             case _:
                 known = Failed("internal", "A fault in soda-state. The server's log has more.")
         return refusal(http, known, self._log)
 
-    async def _send(self, http: Request, order: Order) -> Response:
+    async def _send(self, http: Request, submission: Submission) -> Response:
         gateway = self._gateway(http)
-        receipt = await gateway.send(order, caller_left=http.is_disconnected)
-        if isinstance(order.request, Command):
+        receipt = await gateway.send(submission, caller_left=http.is_disconnected)
+        if isinstance(submission.request, Command):
             self._log.info(
                 "web.command",
                 id=receipt.id,

@@ -52,20 +52,20 @@ def _asked_start(http: Request) -> int | None:
 async def _events(gateway: Gateway, after: int) -> AsyncIterator[bytes]:
     # An id with no data is no event, but gives a client that is cut off a place to resume from.
     yield b"id: %d\n\n" % after
-    spoke_at = time.monotonic()
+    sent_at = time.monotonic()
     try:
-        async with aclosing(gateway.pulse.beats()) as beats:
-            async for _ in beats:
+        async with aclosing(gateway.notifier.changes()) as changes:
+            async for _ in changes:
                 is_behind = True
                 while is_behind:
                     entries = (await gateway.ask(FollowJournal(after, _PAGE, 0))).entries
                     is_behind = len(entries) == _PAGE
                     if entries:
                         yield b"".join(map(_event, entries))
-                        after, spoke_at = entries[-1].seq, time.monotonic()
-                if time.monotonic() - spoke_at > _KEEP_ALIVE_SECONDS:
+                        after, sent_at = entries[-1].seq, time.monotonic()
+                if time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
                     yield b": still here\n\n"
-                    spoke_at = time.monotonic()
+                    sent_at = time.monotonic()
     except SodaError as error:
         yield b"event: error\ndata: %s\n\n" % msgspec.json.encode(Problem.of(error))
 

@@ -1,4 +1,4 @@
-"""The server's way to one project."""
+"""The server's clients for one project."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
@@ -13,7 +13,7 @@ from soda_state.commands.base import Query, R, WaitingQuery, result_type
 from soda_state.commands.receipt import Receipt
 from soda_state.project.folder import Project
 from soda_state.web.change_notifier import ChangeNotifier
-from soda_state.web.requests import Order
+from soda_state.web.requests import Submission
 
 
 class Gateway:
@@ -25,20 +25,22 @@ class Gateway:
 
     def __init__(self, project: Project) -> None:
         self.project_id = project.id
-        self.pulse = ChangeNotifier(project)
+        self.notifier = ChangeNotifier(project)
         self._queries, self._submits, self._calls = (
             AsyncClient(Client(LocalTransport(project, None, remote=True))) for _ in range(3)
         )
 
-    async def send(self, order: Order, caller_left: Callable[[], Awaitable[bool]]) -> Receipt:
-        request = order.request
+    async def send(
+        self, submission: Submission, caller_left: Callable[[], Awaitable[bool]]
+    ) -> Receipt:
+        request = submission.request
         if not isinstance(request, WaitingQuery):
-            return await self._send(order)
-        # Asked again and again without patience, so that waiting holds no thread.
-        glance = order._replace(request=msgspec.structs.replace(request, wait_seconds=0))
-        async with aclosing(self.pulse.beats(request.patience_seconds())) as beats:
-            async for _ in beats:
-                receipt = await self._send(glance)
+            return await self._send(submission)
+        # Polled with no wait of its own, so that waiting holds no thread.
+        poll = submission._replace(request=msgspec.structs.replace(request, wait_seconds=0))
+        async with aclosing(self.notifier.changes(request.patience_seconds())) as changes:
+            async for _ in changes:
+                receipt = await self._send(poll)
                 if receipt.error or _satisfies(receipt, request) or await caller_left():
                     break
         return receipt
@@ -53,10 +55,10 @@ class Gateway:
         """Ends every wait. Commands that were accepted stay queued."""
         for client in (self._queries, self._submits, self._calls):
             await client.close()
-        self.pulse.stop()
+        self.notifier.stop()
 
-    async def _send(self, order: Order) -> Receipt:
-        request, id, actor, wait, timeout_seconds = order
+    async def _send(self, submission: Submission) -> Receipt:
+        request, id, actor, wait, timeout_seconds = submission
         for_commands = self._calls if wait else self._submits
         client = self._queries if isinstance(request, Query) else for_commands
         return await client.send(request, id=id, actor=actor, wait=wait, timeout=timeout_seconds)

@@ -1,4 +1,4 @@
-"""Reading an HTTP request as an order: what to send to a project, and how."""
+"""Reading an HTTP request as a submission: what to send to a project, and how."""
 
 from typing import Annotated, Any, NamedTuple, TypeVar
 
@@ -28,7 +28,7 @@ class KindOptions(EnvelopeOptions):
     wait: Annotated[bool, about("If false, answer once the command is safely queued.")] = True
 
 
-class Order(NamedTuple):
+class Submission(NamedTuple):
     request: Request[Any]
     id: str | None
     actor: str | None
@@ -36,7 +36,7 @@ class Order(NamedTuple):
     timeout_seconds: float
 
 
-async def read_envelope(http: HttpRequest, access: Access, *, wait: bool) -> Order:
+async def read_envelope(http: HttpRequest, access: Access, *, wait: bool) -> Submission:
     """The body is an envelope, as `soda-state call` and `soda-state submit` take."""
     options = read_options(http, EnvelopeOptions)
     line = convert(await _read_json(http, access), Line, "envelope field")
@@ -45,10 +45,10 @@ async def read_envelope(http: HttpRequest, access: Access, *, wait: bool) -> Ord
     if key and line.id and key != line.id:
         raise Rejected("invalid", "Idempotency-Key and the envelope's id differ. Give only one.")
     request = parse(line.kind, line.args)
-    return Order(request, line.id or key, line.actor or options.actor, wait, options.timeout)
+    return Submission(request, line.id or key, line.actor or options.actor, wait, options.timeout)
 
 
-async def read_arguments(http: HttpRequest, access: Access, kind: str) -> Order:
+async def read_arguments(http: HttpRequest, access: Access, kind: str) -> Submission:
     """The body is the arguments of `kind`."""
     options = read_options(http, KindOptions)
     _check_allowed(kind, access)
@@ -56,7 +56,7 @@ async def read_arguments(http: HttpRequest, access: Access, kind: str) -> Order:
     if not isinstance(args, dict):
         raise Rejected("invalid", f"The body must be a JSON object: the arguments of {kind}.")
     key = _idempotency_key(http)
-    return Order(parse(kind, args), key, options.actor, options.wait, options.timeout)
+    return Submission(parse(kind, args), key, options.actor, options.wait, options.timeout)
 
 
 def read_options(http: HttpRequest, options: type[S]) -> S:

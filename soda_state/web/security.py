@@ -37,7 +37,7 @@ def host_name(address: str) -> str | None:
     return None
 
 
-class Guard:
+class SecurityMiddleware:
     """`allowed` are the names under which a proxy or another machine reaches us."""
 
     def __init__(self, app: ASGIApp, log: Log, *, host: str, allowed: Iterable[str]) -> None:

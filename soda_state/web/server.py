@@ -15,7 +15,7 @@ from soda_state.errors import Failed
 from soda_state.log import Log
 from soda_state.web.app import create_app
 from soda_state.web.projects import Projects
-from soda_state.web.security import Guard
+from soda_state.web.security import SecurityMiddleware
 from soda_state.web.tokens import FULL_VARIABLE, Tokens
 
 _GRACE_SECONDS = 3  # For a caller that has stopped reading, or stopped sending.
@@ -24,7 +24,9 @@ _GRACE_SECONDS = 3  # For a caller that has stopped reading, or stopped sending.
 def serve(home: Path, log: Log, *, host: str, port: int, allowed_hosts: Iterable[str]) -> None:
     """Serve until SIGTERM or SIGINT."""
     tokens, projects = Tokens(home), Projects(home)
-    app = Guard(create_app(projects, tokens, log), log, host=host, allowed=allowed_hosts)
+    app = SecurityMiddleware(
+        create_app(projects, tokens, log), log, host=host, allowed=allowed_hosts
+    )
     logging.getLogger().addHandler(_LibraryLog(log))
     config = uvicorn.Config(
         app,
@@ -59,7 +61,7 @@ class _Server(uvicorn.Server):
 
 
 class _LibraryLog(logging.Handler):
-    """What uvicorn and asyncio have to complain of, in our log's form."""
+    """The warnings of uvicorn and asyncio, in our log's format."""
 
     def __init__(self, log: Log) -> None:
         super().__init__(logging.WARNING)

@@ -67,7 +67,7 @@ def _read_or_create(path: Path) -> str:
                 files.sync(lock.fd)
     except OSError as error:
         raise Failed(
-            "io_error", f"The token cannot be kept: {error}. Mend that, or set {FULL_VARIABLE}."
+            "io_error", f"The token cannot be kept: {error}. Fix that, or set {FULL_VARIABLE}."
         ) from error
     return _checked(token, str(path))
 

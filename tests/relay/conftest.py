@@ -64,14 +64,14 @@ def remote(connect):
 
 @pytest.fixture
 def serve(broker, project, monkeypatch):
-    """`with serve() as log` runs a project's lane of the relay in this process."""
+    """`with serve() as log` runs a project's thread of the relay in this process."""
     monkeypatch.setattr(project_thread, "POLL_SECONDS", 0.03)
     monkeypatch.setattr(project_thread, "RENEW_SECONDS", 0.2)
 
     @contextmanager
     def serve(project=project, url=broker.url):
         log, stop = Events(), threading.Event()
-        thread = project_thread.ProjectThread(project, Broker(url), log, stop)
+        thread = project_thread.RelayThread(project, Broker(url), log, stop)
         thread.start()
         try:
             yield log

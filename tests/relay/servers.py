@@ -1,4 +1,4 @@
-"""A real Redis on loopback, and a wire to it that can be cut."""
+"""A real Redis on loopback, and a proxy to it that can be cut."""
 
 import os
 import shutil
@@ -14,6 +14,14 @@ from tests.support import wait_until
 
 PASSWORD = "correct-horse-battery"
 DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
+# A relay that is killed at the fault point in its argument.
+DIES_AT = """
+import os, sys
+from soda_state.cli import cli
+from soda_state.system import faults
+faults.hook = lambda point: point == sys.argv[1] and os.kill(os.getpid(), 9)
+cli(["relay"])
+"""
 
 
 def lacking(name):
@@ -59,7 +67,7 @@ class Redis:
             return self.client.ping()
 
 
-class Wire:
+class TcpProxy:
     """Forwards to a port. After `cut_at(text)`, it cuts the connection that next carries `text`.
 
     Going towards Redis, the text is delivered first, so that only the acknowledgement is lost.

@@ -15,8 +15,8 @@ def list_of(project):
     return f"soda-state:{project.id}:errands"
 
 
-def held(broker, project):
-    """How many errands the relay has taken and not yet answered."""
+def pending_count(broker, project):
+    """How many requests the relay has taken and not yet answered."""
     return broker.client.scard(f"soda-state:{project.id}:__acks__.relay.errands")
 
 

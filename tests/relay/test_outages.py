@@ -3,25 +3,20 @@
 import shutil
 import signal
 import sys
+from contextlib import closing
 
 import pytest
 
 from soda_state.commands import AddInput, AppendMemory, RecordOutput, WaitForInput
 from soda_state.project.folder import Project
+from soda_state.queue.message import pack, seal
+from soda_state.queue.storage import QueueFile
 from soda_state.relay import transport as remote_module
-from tests.relay.servers import Wire
-from tests.relay.steps import append_all, counted, held, lines, list_of, writer_busy
+from tests.relay.servers import DIES_AT, TcpProxy
+from tests.relay.steps import append_all, counted, lines, list_of, pending_count, writer_busy
 from tests.support import refused, wait_until
 
 pytestmark = pytest.mark.filterwarnings("ignore:No relay")
-
-DIES_AT = """
-import os, sys
-from soda_state.cli import cli
-from soda_state.system import faults
-faults.hook = lambda point: point == sys.argv[1] and os.kill(os.getpid(), 9)
-cli(["relay"])
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -30,10 +25,10 @@ def quick_polls(monkeypatch):
 
 
 @pytest.fixture
-def wire(broker):
-    wire = Wire(broker.port)
-    yield wire
-    wire.close()
+def proxy(broker):
+    proxy = TcpProxy(broker.port)
+    yield proxy
+    proxy.close()
 
 
 @pytest.mark.parametrize("point", ["relay.queued", "relay.taken", "relay.before_reply"])
@@ -61,9 +56,19 @@ def test_a_query_waits_for_submits_that_an_earlier_relay_moved(broker, project, 
         assert lines(remote) == counted(range(3))
 
 
+def test_a_query_is_answered_behind_nothing_but_duplicates(project, remote, serve):
+    command = AppendMemory("once")
+    with serve():
+        remote.submit(command, id="repeated").result()
+    with closing(QueueFile(project)) as queue:  # As a relay that died before acknowledging does.
+        queue.put(pack(seal(command, "repeated", "far")))
+    with serve():
+        assert lines(remote) == ["once"]
+
+
 def test_redis_is_killed_under_load(broker, project, remote, relay, in_background):
     waiting = in_background(remote.call, WaitForInput(wait_seconds=60))
-    wait_until(lambda: held(broker, project))
+    wait_until(lambda: pending_count(broker, project))
     tickets = []
 
     def work():
@@ -103,32 +108,32 @@ def test_when_redis_forgets_a_call_is_resent_and_a_ticket_says_so(
         assert lines(remote) == ["resent"]
 
 
-def test_a_client_whose_connection_is_cut(wire, connect, relay):
-    remote = connect(wire.url)
+def test_a_client_whose_connection_is_cut(proxy, connect, relay):
+    remote = connect(proxy.url)
     remote.call(AppendMemory("0"))
     for number in range(1, 4):
-        wire.cut_at(b"relay_v1")  # The command arrives; word of that does not.
+        proxy.cut_at(b"relay_v1")  # The command arrives; word of that does not.
         remote.submit(AppendMemory(str(number)))
-    wire.cut_at(b'"receipt"')  # Redis hands out the reply, and it is lost.
+    proxy.cut_at(b'"receipt"')  # Redis hands out the reply, and it is lost.
     assert remote.send(AppendMemory("4")).seq == 5
-    assert wire.cuts == 4
+    assert proxy.cuts == 4
     assert lines(remote) == counted(range(5))
 
 
-@pytest.mark.parametrize("passing", [b"relay_v1", b"hold", b'"receipt"'])
-def test_a_relay_whose_connection_is_cut(passing, wire, remote, serve):
+@pytest.mark.parametrize("passing", [b"relay_v1", b"\r\ndone\r\n", b'"receipt"'])
+def test_a_relay_whose_connection_is_cut(passing, proxy, remote, serve):
     append_all(remote, range(5))
-    wire.cut_at(passing)
-    with serve(url=wire.url):
+    proxy.cut_at(passing)
+    with serve(url=proxy.url):
         assert remote.send(AppendMemory("5")).seq == 6
         assert lines(remote) == counted(range(6))
-    assert wire.cuts == 1
+    assert proxy.cuts == 1
 
 
 def test_redis_being_down_names_the_id(broker, remote, monkeypatch):
     ticket = remote.submit(AppendMemory("a"))
     broker.kill()
-    monkeypatch.setattr(remote_module, "DOUBT_SECONDS", 0.1)
+    monkeypatch.setattr(remote_module, "DISCOVERY_SECONDS", 0.1)
     with refused("broker_unavailable", match="Command b is not known to be accepted") as caught:
         remote.submit(AppendMemory("b"), id="b")
     assert caught.value.command_id == "b"

@@ -23,7 +23,7 @@ from soda_state.commands import (
 from soda_state.errors import Rejected, SodaWarning, StillQueued
 from soda_state.relay import pending
 from soda_state.relay import transport as remote_module
-from tests.relay.steps import append_all, counted, held, lines, writer_busy
+from tests.relay.steps import append_all, counted, lines, pending_count, writer_busy
 from tests.support import refused, wait_until
 
 
@@ -45,7 +45,7 @@ def test_a_query_sees_its_clients_submits_and_tickets_give_receipts(relay, remot
     assert [tickets[n].receipt().seq for n in (29, 0)] == [30, 1]
 
 
-def test_tickets_redeemed_in_turn_share_round_trips(relay, remote, broker):
+def test_tickets_awaited_in_order_share_round_trips(relay, remote, broker):
     tickets = append_all(remote, range(20))
     tickets.append(remote.submit(ReplaceMemory("x", if_version="0" * 12)))
     remote.call(ReadMemory())
@@ -86,7 +86,7 @@ def test_the_async_client_works(relay, broker, project, monkeypatch):
 
 def test_waiting_queries_wake_and_hold_up_nobody(relay, remote, broker, project, in_background):
     waiting = [in_background(remote.call, WaitForInput(wait_seconds=60)) for _ in range(40)]
-    wait_until(lambda: held(broker, project) == 40)
+    wait_until(lambda: pending_count(broker, project) == 40)
     following = in_background(remote.call, FollowJournal(wait_seconds=60))
     remote.call(AppendMemory("meanwhile"))
     assert lines(remote) == ["meanwhile"]
@@ -96,10 +96,10 @@ def test_waiting_queries_wake_and_hold_up_nobody(relay, remote, broker, project,
     assert {wait.result().inputs[0].content for wait in waiting} == {"hello"}
 
 
-def test_waits_outlast_the_time_that_the_relay_holds_them(
+def test_waits_outlast_the_relays_interim_replies(
     relay, remote, broker, project, in_background, monkeypatch
 ):
-    monkeypatch.setattr(pending, "HOLD_SECONDS", 0.02)
+    monkeypatch.setattr(pending, "MAX_PENDING_SECONDS", 0.02)
     monkeypatch.setattr(pending, "POLL_SECONDS", 0.02)
     remote.call(ShowStatus())
     started = time.monotonic()
@@ -141,7 +141,7 @@ def test_a_slow_command_delays_only_those_who_wait_for_it(relay, connect, projec
 def test_without_a_relay_commands_wait_in_redis(serve, remote, monkeypatch):
     with pytest.warns(SodaWarning, match="No relay serves"):
         remote.submit(AppendMemory("a"))
-    monkeypatch.setattr(remote_module, "DOUBT_SECONDS", 0)
+    monkeypatch.setattr(remote_module, "DISCOVERY_SECONDS", 0)
     monkeypatch.setattr(remote_module, "POLL_SECONDS", 0.05)
     with refused("still_queued", match="Command b is still queued.*check SODA_PROJECT"):
         remote.call(AppendMemory("b"), id="b", timeout=3600)
@@ -152,7 +152,7 @@ def test_without_a_relay_commands_wait_in_redis(serve, remote, monkeypatch):
 
 def test_closing_a_client_ends_its_waits(relay, remote, broker, project, in_background):
     waiting = in_background(remote.call, WaitForInput(wait_seconds=3600))
-    wait_until(lambda: held(broker, project))
+    wait_until(lambda: pending_count(broker, project))
     remote.close()
     with refused("still_queued", match="closed"):
         waiting.result()

@@ -116,13 +116,13 @@ def test_a_waiting_query_is_answered_when_its_time_is_up_or_its_input_comes(http
         return [one["content"] for one in response.json()["result"]["inputs"]]
 
     with ThreadPoolExecutor(1) as thread:
-        patient = thread.submit(wait, 3600)
+        long_poll = thread.submit(wait, 3600)
         assert wait(0.1) == []
         client.call(AddInput("Now"))
-        assert patient.result() == ["Now"]
+        assert long_poll.result() == ["Now"]
 
 
-def test_every_waiting_query_can_be_asked_without_patience():
+def test_every_waiting_query_can_be_asked_with_no_wait():
     waiting = [request for request in KINDS.values() if issubclass(request, WaitingQuery)]
     assert waiting
     for request in waiting:
@@ -158,7 +158,7 @@ def test_a_body_may_be_a_file_as_people_save_it(http, client, encoding):
     ],
     ids=lambda value: str(value)[:30],
 )
-def test_a_mistake_gets_a_receipt_that_says_what_to_mend(
+def test_a_mistake_gets_a_receipt_that_says_what_to_fix(
     http, client, path, body, expected, mention
 ):
     response = http.post(path, content=body)

@@ -78,11 +78,11 @@ def test_more_streams_than_threads_starve_nothing(http, client):
 def test_waiting_ends_when_the_projects_state_is_deleted(repo):
     project = project_of(repo)
 
-    async def count_beats():
+    async def count_changes():
         count = 0
-        async for _ in ChangeNotifier(project).beats(TIMEOUT_SECONDS):
+        async for _ in ChangeNotifier(project).changes(TIMEOUT_SECONDS):
             shutil.rmtree(project.folder, ignore_errors=True)
             count += 1
         return count
 
-    assert asyncio.run(count_beats()) == 1
+    assert asyncio.run(count_changes()) == 1

@@ -94,9 +94,11 @@ def test_it_follows_a_project_from_nothing(page, client, repo):
     client.call(c.RecordOutput("planner", "Found the ledger"))
     client.call(c.BeginIteration("Build it"))
     client.call(c.AppendMemory("Amounts are integers."))
-    held, done, _ = (client.call(c.CreateTask(title)).id for title in ("Held", "Done", "Free"))
-    client.call(c.CreateTask("Later", blocked_by=[held]))
-    client.call(c.ClaimTask(held), actor="executor-1")
+    claimed, done, _ = (
+        client.call(c.CreateTask(title)).id for title in ("Claimed", "Done", "Free")
+    )
+    client.call(c.CreateTask("Later", blocked_by=[claimed]))
+    client.call(c.ClaimTask(claimed), actor="executor-1")
     client.call(c.CloseTask(done))
 
     run = panel(page, "Run")
@@ -105,8 +107,8 @@ def test_it_follows_a_project_from_nothing(page, client, repo):
     expect(run.locator(".timeline rect")).to_have_count(2)
     run.get_by_role("button", name="Look around").click()
     expect(run).to_contain_text("Found the ledger")
-    for lane, title in [("Closed", "Done"), ("Ready", "Free"), ("Blocked", "Later")]:
-        expect(page.get_by_role("group", name=lane).locator(".name")).to_have_text([title])
+    for column, title in [("Closed", "Done"), ("Ready", "Free"), ("Blocked", "Later")]:
+        expect(page.get_by_role("group", name=column).locator(".name")).to_have_text([title])
     expect(page.get_by_role("group", name="In progress")).to_contain_text("executor-1")
     expect(panel(page, "Memory")).to_contain_text("Amounts are integers.")
     expect(panel(page, "Code")).to_contain_text("Add the table")

@@ -12,7 +12,7 @@ import pytest
 from soda_state.commands import ListInputs, StartRun, WaitForQueue
 from soda_state.errors import Rejected
 from soda_state.system.files import FileLock
-from soda_state.web.security import Guard
+from soda_state.web.security import SecurityMiddleware
 from soda_state.web.tokens import Access, Tokens
 from tests.support import SODA, cli, project_of, refused, wait_until
 from tests.web.support import INPUT_TOKEN, TOKEN, TOKENS, bearer, caller_of, refusal, stream
@@ -54,7 +54,7 @@ def test_git_hooks_cannot_inherit_the_tokens(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["*", "", "a.example,b.example"])
 def test_allow_host_takes_one_exact_name(name):
     with pytest.raises(Rejected, match="--allow-host"):
-        Guard(None, None, host="127.0.0.1", allowed=[name])
+        SecurityMiddleware(None, None, host="127.0.0.1", allowed=[name])
 
 
 def test_a_terminal_is_shown_a_link_that_signs_in(soda_home):

@@ -1,7 +1,7 @@
 // The HTTP API. The token travels in a header and never in a cookie, which other sites could send.
 
 const TOKEN = "soda-state token";
-const PATIENCE_MS = 60_000;
+const TIMEOUT_MS = 60_000;
 const RECONNECT_MS = 1000;
 
 export const session = Object.assign(new EventTarget(), {
@@ -51,7 +51,7 @@ export class Project {
           for await (const entries of readEvents(response)) onKinds(entries.map((one) => one.kind));
         }
       } catch (error) {
-        if (!isNetworkTrouble(error)) throw error;
+        if (!isNetworkError(error)) throw error;
       }
       if (signal.aborted) return;
       onConnection(false);
@@ -67,7 +67,7 @@ export function newId() {
 
 async function exchange(path, options = {}) {
   try {
-    const response = await request(path, { ...options, signal: AbortSignal.timeout(PATIENCE_MS) });
+    const response = await request(path, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
     return await response.json();
   } catch {
     throw new ApiError({ code: "unreachable", message: "The server does not answer." });
@@ -94,4 +94,4 @@ async function* readEvents(response) {
   }
 }
 
-const isNetworkTrouble = (error) => error instanceof TypeError || error instanceof DOMException;
+const isNetworkError = (error) => error instanceof TypeError || error instanceof DOMException;

@@ -33,7 +33,7 @@ export class SteeringBox {
     this.aimAt(null);
   }
 
-  /** Requests name the run on the page, so that none strikes a run that began a moment ago. */
+  /** Requests name the run on the page, so that none affects a run that began a moment ago. */
   aimAt(runId) {
     this.#runId = runId;
     for (const button of this.#form.querySelectorAll("button:not([value=comment])")) {

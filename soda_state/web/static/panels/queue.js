@@ -74,13 +74,13 @@ function applyOffer({ project, state, refresh }) {
     const receipt = await project
       .send("queue.wait", { wait_seconds: 30 })
       .catch((error) => ({ error }));
-    state.trouble = receipt.error?.message ?? (receipt.result.depth > 0 && receipt.warnings?.[0]);
+    state.applyError = receipt.error?.message ?? (receipt.result.depth > 0 && receipt.warnings?.[0]);
     refresh();
   };
   return h(
     "div.row",
     h("span.hint", "No worker is running."),
     h("button", { type: "button", onclick }, "Apply now"),
-    state.trouble && h("p.problem", state.trouble),
+    state.applyError && h("p.problem", state.applyError),
   );
 }

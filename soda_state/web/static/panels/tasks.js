@@ -25,30 +25,30 @@ export function draw(state, panel) {
       h("progress", { value: state.closed.length, max: total, "aria-label": "Tasks closed" }),
     ),
     h(
-      "div.lanes",
-      lanesOf(state).map((one) => lane(one, cardOf, panel)),
+      "div.task-columns",
+      columnsOf(state).map((one) => column(one, cardOf, panel)),
     ),
   ];
 }
 
-/** Each task is in one lane. Blocked has the rest, so also parents whose children are open. */
-function lanesOf({ open, ready, closed }) {
+/** Each task is in one column. Blocked has the rest, so also parents whose children are open. */
+function columnsOf({ open, ready, closed }) {
   const readyIds = new Set(ready.map(({ id }) => id));
-  const isInHand = (task) =>
+  const isInProgress = (task) =>
     task.claimed_by || ["in_progress", "needs_review"].includes(task.status);
   const newestFirst = (a, b) => (b.closed_at ?? "").localeCompare(a.closed_at ?? "");
   return [
-    ["Ready", "plain", ready.filter((task) => !isInHand(task))],
-    ["In progress", "active", open.filter(isInHand)],
-    ["Blocked", "warn", open.filter((task) => !isInHand(task) && !readyIds.has(task.id))],
+    ["Ready", "plain", ready.filter((task) => !isInProgress(task))],
+    ["In progress", "active", open.filter(isInProgress)],
+    ["Blocked", "warn", open.filter((task) => !isInProgress(task) && !readyIds.has(task.id))],
     ["Closed", "good", closed.toSorted(newestFirst)],
   ];
 }
 
-function lane([name, tone, tasks], cardOf, { state, redraw }) {
+function column([name, tone, tasks], cardOf, { state, redraw }) {
   const shown = tasks.slice(0, state[name] ? MOST_CARDS : CARDS);
   return h(
-    "div.lane",
+    "div.task-column",
     { role: "group", "aria-label": name },
     h("h3", h("span.dot", { "data-tone": tone }), name, h("span.aside", tasks.length)),
     shown.map(cardOf),

@@ -36,12 +36,12 @@ pytestmark = pytest.mark.filterwarnings("ignore:No relay")
 
 def message(args=None, **fields):
     packed = msgspec.msgpack.encode({"text": "by-hand"}) if args is None else args
-    errand = {"action": "submit", "client": "c", "id": "by-hand", "kind": "memory.append"}
-    errand |= {"args": base64.b64encode(packed).decode(), **fields}
-    return json.dumps({"actor_name": "relay_v1", "args": [errand]}).encode()
+    request = {"action": "submit", "client": "c", "id": "by-hand", "kind": "memory.append"}
+    request |= {"args": base64.b64encode(packed).decode(), **fields}
+    return json.dumps({"actor_name": "relay_v1", "args": [request]}).encode()
 
 
-def test_upkeep_is_refused(relay, remote, project):
+def test_maintenance_commands_are_refused(relay, remote, project):
     for command in (ChangeSetting("retention_days", "1"), PruneJournal()):
         with refused("local_only"):
             remote.call(command)
@@ -80,7 +80,7 @@ def test_a_caller_cannot_set_what_the_relay_stamps():
     }
     data = message(checkout="/x", reply_to="x", remote=False, accepted_at=1.0, origin=origin)
     before = time.time()
-    envelope = envelope_of(protocol.read_errand(data))
+    envelope = envelope_of(protocol.read_relay_request(data))
     assert (envelope.checkout, envelope.reply_to, envelope.remote) == (None, None, True)
     assert envelope.origin == {"author_name": "A"}
     assert envelope.accepted_at >= before
