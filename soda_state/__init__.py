@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from soda_state.client.async_client import AsyncClient, AsyncTicket
     from soda_state.client.client import Client, Ticket
     from soda_state.commands.receipt import Receipt
+    from soda_state.contrib.huey import open_huey
     from soda_state.contrib.langgraph import SodaSaver as SodaSaver
     from soda_state.errors import Failed, Rejected, SodaError, SodaWarning, StillQueued
     from soda_state.version import __version__
@@ -24,6 +25,7 @@ __all__ = [
     "StillQueued",
     "Ticket",
     "__version__",
+    "open_huey",
 ]
 
 _HOMES = {
@@ -39,6 +41,7 @@ _HOMES = {
     "StillQueued": "errors",
     "Ticket": "client.client",
     "__version__": "version",
+    "open_huey": "contrib.huey",
 }
 
 if not TYPE_CHECKING:

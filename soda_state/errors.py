@@ -14,6 +14,7 @@ Code = Literal[
     "broker_unavailable",
     "child_killed",
     "conflict",
+    "dropped",
     "extra_missing",
     "file_changed",
     "forbidden",
@@ -30,6 +31,7 @@ Code = Literal[
     "no_current_iteration",
     "no_current_run",
     "not_found",
+    "plugin_missing",
     "queue_lost",
     "restored",
     "stale_version",
@@ -78,15 +80,15 @@ class StillQueued(SodaError):
 
 
 class Busy(Failed):
-    """Passing trouble, such as a held lock: the writer tries again in place before it fails."""
+    """A transient error, such as a held lock: the writer retries in place before it fails."""
 
 
 class ToolMissing(Failed):
-    """This process lacks a program. A writer that is only lending a hand leaves the command."""
+    """This process lacks a program or a plugin. An inline writer leaves the command queued."""
 
 
 class StoreError(Failed):
-    """One of our own stores cannot be used. The lane pauses; its backlog does not fail."""
+    """One of our own stores cannot be used. The writer pauses; its backlog does not fail."""
 
 
 class ExtraMissing(Failed, ImportError):

@@ -13,6 +13,7 @@ import msgspec
 
 import soda_state
 from soda_state import commands, testing
+from soda_state import plugin as plugin_api
 from soda_state.cli import cli
 from soda_state.commands.base import KINDS, result_type
 from soda_state.commands.fields import fields_of
@@ -39,6 +40,7 @@ def _names() -> Iterator[str]:
     for module, names in (
         (soda_state, [*soda_state.__all__, "SodaSaver"]),
         (testing, testing.__all__),
+        (plugin_api, plugin_api.__all__),
     ):
         for name in names:
             yield from _member(f"{module.__name__}.{name}", getattr(module, name))

@@ -14,6 +14,7 @@ from typing import BinaryIO
 from soda_state.admin import archive, databases
 from soda_state.admin.databases import FORMATS, STATE
 from soda_state.commands.base import Result
+from soda_state.db import pending_files
 from soda_state.db.connection import Reader, Unprepared
 from soda_state.errors import Failed, Rejected
 from soda_state.project.checkouts import locate, read_id
@@ -104,7 +105,7 @@ def _try_snapshots(project: Project, held: ExitStack) -> Snapshots | None:
     snapshots: Snapshots = dict(opened)
     try:
         commits = monitor.execute("PRAGMA data_version").fetchone()
-        is_rewriting = monitor.execute("SELECT 1 FROM intents WHERE command = x''").fetchall()
+        is_in_place = pending_files.publish(monitor)
         for name, db in opened.items():
             db.execute("BEGIN")
             db.execute("PRAGMA user_version").fetchone()
@@ -116,7 +117,7 @@ def _try_snapshots(project: Project, held: ExitStack) -> Snapshots | None:
     except sqlite3.Error as error:
         raise sqlite.store_error(project.database, error) from error
     is_same = databases_now() == found and not project.restore_marker.exists()
-    return snapshots if is_unchanged and not is_rewriting and is_same else None
+    return snapshots if is_unchanged and is_in_place and is_same else None
 
 
 def _open(path: Path, held: ExitStack) -> sqlite3.Connection:

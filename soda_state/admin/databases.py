@@ -44,8 +44,8 @@ def waiting_in(queue: Path) -> Iterator[Envelope]:
         return
     with reading(queue) as db:
         if db.execute("PRAGMA user_version").fetchone()[0]:  # Or it has no table yet.
-            select = "SELECT data FROM task WHERE queue = ? ORDER BY id"
-            yield from (unpack(data) for (data,) in db.execute(select, (queue_file.QUEUE_NAME,)))
+            select = f"SELECT data, id FROM task WHERE {queue_file.IS_WAITING} ORDER BY id"
+            yield from (unpack(data, position) for data, position in db.execute(select))
 
 
 def last_seq(db: sqlite3.Connection) -> int:

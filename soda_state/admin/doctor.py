@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shlex
 import shutil
 import sqlite3
 import time
@@ -16,22 +17,26 @@ from soda_state.admin.databases import CHECKPOINTS, FORMATS, QUEUE, STATE
 from soda_state.checkpoints.store import checkpoints_path
 from soda_state.client import caller_context
 from soda_state.client.queries import Queries
+from soda_state.commands import plugins
 from soda_state.commands.base import Query, R, Result
 from soda_state.commands.tasks import ListTasks, ShowTracker
+from soda_state.db.receipts import has_receipt
 from soda_state.errors import SodaError
 from soda_state.handlers.journal import UNRESOLVED
 from soda_state.project.checkouts import locate, read_id
 from soda_state.project.folder import Project, projects_in
 from soda_state.queue.message import seal
 from soda_state.queue.notifier import Notifier
-from soda_state.queue.storage import QUEUE_NAME, QueueFile
+from soda_state.queue.storage import IS_WAITING, QueueFile
 from soda_state.system import clock, files
 from soda_state.system.pool import Pool
 from soda_state.version import __version__
+from soda_state.writer.inline import InlineWriter
 
 Status = Literal["ok", "warning", "problem"]
 
 LOW_DISK_MEGABYTES = 100
+STALLED_SECONDS = 15  # Longer than a command is ever retried in place.
 _EXTRAS = {
     "redis": "dramatiq",
     "langgraph": "langgraph",
@@ -57,7 +62,7 @@ class Diagnosis(Result):
         return "\n".join(f"{f.status:<8} {f.check:<13} {f.message}" for f in self.findings)
 
 
-class _Patient(NamedTuple):
+class _Target(NamedTuple):
     project: Project
     checkout: Path
 
@@ -76,10 +81,10 @@ def diagnose(folder: Path, home: Path) -> Diagnosis:
         if project_id is None:
             findings += _run("project", _no_project(location.root, home))
         else:
-            patient = _Patient(Project(home, project_id), location.checkout)
-            findings += _run("project", _project(patient, location.root))
-            for name, check in _CHECKS.items() if os.path.isdir(patient.project.folder) else ():
-                findings += _run(name, check(patient))
+            target = _Target(Project(home, project_id), location.checkout)
+            findings += _run("project", _project(target, location.root))
+            for name, check in _CHECKS.items() if os.path.isdir(target.project.folder) else ():
+                findings += _run(name, check(target))
     return Diagnosis(all(finding.status != "problem" for finding in findings), findings)
 
 
@@ -106,6 +111,12 @@ def _installation() -> Notes:
         yield "problem", f"This SQLite lacks FTS5 or JSON ({error}). Use another build of Python."
     if shutil.which("git") is None:
         yield "problem", "`git` is not on PATH. Install it."
+    plugins.load()
+    for name in plugins.installed():
+        if name in plugins.broken:
+            yield "problem", f"The plugin {name} cannot be imported: {plugins.broken[name]}"
+        else:
+            yield "ok", f"The plugin {name} is installed."
 
 
 def _no_project(root: Path, home: Path) -> Notes:
@@ -117,8 +128,8 @@ def _no_project(root: Path, home: Path) -> Notes:
         yield from _place_for_state(next(path for path in (home, *home.parents) if path.exists()))
 
 
-def _project(patient: _Patient, root: Path) -> Notes:
-    project = patient.project
+def _project(target: _Target, root: Path) -> Notes:
+    project = target.project
     if not project.folder.exists():
         yield (
             "problem",
@@ -137,18 +148,18 @@ def _project(patient: _Patient, root: Path) -> Notes:
 
 def _place_for_state(folder: Path) -> Notes:
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
-        yield "problem", f"{folder} is no folder that you can write to. Mend it, or set SODA_HOME."
+        yield "problem", f"{folder} is no folder that you can write to. Fix it, or set SODA_HOME."
     elif (free := shutil.disk_usage(folder).free >> 20) < LOW_DISK_MEGABYTES:
         status: Status = "warning" if free else "problem"
         yield status, f"The disk of {folder} has {free} MB free. Make room."
 
 
-def _settings(patient: _Patient) -> Notes:
-    yield "ok", f"Receipts are kept for {patient.project.settings().retention_days:g} days."
+def _settings(target: _Target) -> Notes:
+    yield "ok", f"Receipts are kept for {target.project.settings().retention_days:g} days."
 
 
-def _database(patient: _Patient) -> Notes:
-    project = patient.project
+def _database(target: _Target) -> Notes:
+    project = target.project
     if not project.database.exists() and _has_applied_commands(project):
         yield "problem", f"{project.database} is gone. {_how_to_restore(project)}"
     elif (yield from _store(project.database, STATE, _how_to_restore(project))):
@@ -158,7 +169,7 @@ def _database(patient: _Patient) -> Notes:
 def _has_applied_commands(project: Project) -> bool:
     """The queue keeps a marker for the last one."""
     with suppress(SodaError), databases.reading(project.queue) as db:
-        return bool(db.execute("SELECT 1 FROM task WHERE queue != ?", (QUEUE_NAME,)).fetchone())
+        return bool(db.execute(f"SELECT 1 FROM task WHERE NOT {IS_WAITING}").fetchone())
     return False
 
 
@@ -176,22 +187,22 @@ def _journal(project: Project) -> Notes:
         yield "warning", f"The last receipt is dated {newest}, in the future. Check the clock."
 
 
-def _queue(patient: _Patient) -> Notes:
+def _queue(target: _Target) -> Notes:
     way_out = "Move it away to start an empty queue. Commands that wait in it will not be applied."
-    if (yield from _store(patient.project.queue, QUEUE, way_out)):
-        with databases.reading(patient.project.queue) as db:
+    if (yield from _store(target.project.queue, QUEUE, way_out)):
+        with databases.reading(target.project.queue) as db:
             (used,) = db.execute(
                 "SELECT (page_count - freelist_count) * page_size "
                 "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
             ).fetchone()
-        limit = patient.project.settings().max_backlog_megabytes
+        limit = target.project.settings().max_backlog_megabytes
         if used > 0.8 * (limit << 20):
             yield "warning", f"It is near its limit of {limit} MB. Run `soda-state queue wait`."
 
 
-def _checkpoints(patient: _Patient) -> Notes:
-    way_out = f"Move it away to start with no threads. {_how_to_restore(patient.project)}"
-    yield from _store(checkpoints_path(patient.project), CHECKPOINTS, way_out)
+def _checkpoints(target: _Target) -> Notes:
+    way_out = f"Move it away to start with no threads. {_how_to_restore(target.project)}"
+    yield from _store(checkpoints_path(target.project), CHECKPOINTS, way_out)
 
 
 def _store(path: Path, name: str, way_out: str) -> Generator[tuple[Status, str], None, bool]:
@@ -215,21 +226,21 @@ def _store(path: Path, name: str, way_out: str) -> Generator[tuple[Status, str],
     return is_current
 
 
-def _memory(patient: _Patient) -> Notes:
-    content = files.read(patient.project.memory) or b""
+def _memory(target: _Target) -> Notes:
+    content = files.read(target.project.memory) or b""
     try:
         yield "ok", f"memory.md has {len(files.decode(content))} characters."
     except UnicodeError:
-        yield "warning", f"{patient.project.memory} is not all UTF-8. Save it as UTF-8."
+        yield "warning", f"{target.project.memory} is not all UTF-8. Save it as UTF-8."
 
 
-def _worker(patient: _Patient) -> Notes:
-    worker = Notifier(patient.project).worker()
+def _worker(target: _Target) -> Notes:
+    worker = Notifier(target.project).worker()
     if worker and worker.paused:
         yield "problem", f"Process {worker.pid} is paused: {worker.paused}"
     elif worker:
         yield "ok", f"Process {worker.pid} serves this project."
-    elif depth := _depth(patient.project):
+    elif depth := _depth(target.project):
         yield (
             "warning",
             f"None is running, and commands wait: {depth}. "
@@ -239,27 +250,60 @@ def _worker(patient: _Patient) -> Notes:
         yield "ok", "None is running, so each command that waits is its own writer."
 
 
+def _progress(target: _Target) -> Notes:
+    """A queue that does not move, though a writer is running or has tried."""
+    project, head, last_ended = target.project, None, ""
+    with suppress(SodaError), databases.reading(project.database) as db:  # It has its own check.
+        waiting = databases.waiting_in(project.queue)
+        head = next((one for one in waiting if not has_receipt(db, one.id)), None)
+        select = "SELECT finished_at FROM receipts ORDER BY seq DESC LIMIT 1"
+        (last_ended,) = db.execute(select).fetchone() or ("",)
+    if head is None:
+        return
+    way_out = f"To give it up, run: soda-state queue drop {shlex.quote(head.id)}"
+    since = max(clock.timestamp(head.accepted_at), last_ended)
+    is_written = Notifier(project).worker() is not None or not _is_lock_free(project)
+    if head.plugin and not is_written and (reason := plugins.why_missing(head.plugin)):
+        yield "problem", f"The next command needs the plugin {head.plugin}; {reason}. {way_out}"
+    elif since >= clock.timestamp(time.time() - STALLED_SECONDS):
+        return
+    elif project.child_record.exists() and is_written:
+        yield "warning", f"{head.kind} {head.id} has been running a program since about {since}."
+    else:
+        cause = "The writer may be suspended or stuck." if is_written else "Nobody is writing."
+        yield (
+            "problem" if is_written else "warning",
+            f"The queue has not moved since {since}, and {head.kind} is next. {cause} {way_out}",
+        )
+
+
+def _is_lock_free(project: Project) -> bool:
+    with suppress(SodaError), closing(InlineWriter(project)) as inline:
+        return inline.is_free()
+    return True
+
+
 def _depth(project: Project) -> int:
     with suppress(SodaError):  # The queue has a check of its own.
         return sum(1 for _ in databases.waiting_in(project.queue))
     return 0
 
 
-def _tracker(patient: _Patient) -> Notes:
-    queues = Pool(lambda: QueueFile(patient.project))
-    with closing(queues), closing(Queries(patient.project, queues)) as queries:
+def _tracker(target: _Target) -> Notes:
+    queues = Pool(lambda: QueueFile(target.project))
+    with closing(queues), closing(Queries(target.project, queues)) as queries:
 
         def ask(query: Query[R]) -> tuple[R, list[str]]:
             envelope = seal(query)
-            envelope.checkout = str(patient.checkout)
-            envelope.origin = caller_context.capture(query.origin, patient.checkout)
+            envelope.checkout = str(target.checkout)
+            envelope.origin = caller_context.capture(query.origin, target.checkout)
             receipt = queries.answer(query, envelope)
             return receipt.result, receipt.warnings
 
         try:
             is_prepared = queries.is_prepared()
         except SodaError:
-            yield "warning", "It cannot be checked until soda.db is mended."
+            yield "warning", "It cannot be checked until soda.db is repaired."
             return
         if not is_prepared:
             yield "ok", "The first task command will choose one."
@@ -283,12 +327,13 @@ def _how_to_restore(project: Project) -> str:
     return "If you have a backup, run `soda-state restore` on it."
 
 
-_CHECKS: dict[str, Callable[[_Patient], Notes]] = {
+_CHECKS: dict[str, Callable[[_Target], Notes]] = {
     "settings": _settings,
     "database": _database,
     "queue": _queue,
     "checkpoints": _checkpoints,
     "memory": _memory,
     "worker": _worker,
+    "progress": _progress,
     "tracker": _tracker,
 }

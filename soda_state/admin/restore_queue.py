@@ -12,13 +12,17 @@ from soda_state.admin import databases
 from soda_state.commands.base import KINDS
 from soda_state.commands.receipt import Receipt
 from soda_state.core.registry import handler_of
+from soda_state.db import receipts
+from soda_state.db.receipts import Outcome
 from soda_state.errors import Failed, StoreError
+from soda_state.log import HostLog
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope, new_id
-from soda_state.queue.storage import QUEUE_NAME
+from soda_state.queue.storage import IS_WAITING
 from soda_state.system import clock, sqlite
 from soda_state.writer.batch import Batch
-from soda_state.writer.outcome import INSERT_RECEIPT, Outcome
+from soda_state.writer.events import Events
+from soda_state.writer.retry import RetryPolicy
 from soda_state.writer.stores import Stores
 
 
@@ -34,7 +38,9 @@ def put_in_front(project: Project, saved_queue: Path) -> None:
     """Needs the queue's lock. The file stays in place, since producers may be about to write."""
     if not any(databases.waiting_in(saved_queue)):
         return
-    copy = "INSERT INTO task (queue, data) SELECT queue, data FROM {} AND queue = :name ORDER BY id"
+    copy = (
+        f"INSERT INTO task (queue, data) SELECT queue, data FROM {{}} AND {IS_WAITING} ORDER BY id"
+    )
     try:
         with closing(sqlite.connect(project.queue)) as db:
             sqlite.use_wal(db, synchronous="FULL")
@@ -42,7 +48,7 @@ def put_in_front(project: Project, saved_queue: Path) -> None:
             with db:
                 db.execute("BEGIN")
                 (last,) = db.execute("SELECT coalesce(max(id), 0) FROM main.task").fetchone()
-                values = {"name": QUEUE_NAME, "last": last}
+                values = {"last": last}
                 db.execute(copy.format("saved.task WHERE true"), values)
                 db.execute(copy.format("main.task WHERE id <= :last"), values)
                 db.execute("DELETE FROM main.task WHERE id <= :last", values)
@@ -59,12 +65,12 @@ def set_aside(stores: Stores, envelopes: list[Envelope]) -> list[str]:
             "This command was waiting when the state was restored, and may have changed git or the "
             f"tracker already. If it has not, run: soda-state queue retry {envelope.id}",
         )
-        with closing(Batch(stores, lambda envelope, error: True)) as batch:
-            batch.apply(envelope, refusal)
-            if batch.held_up:
-                raise batch.held_up
+        retries = RetryPolicy()
+        retries.refuse(envelope.id, refusal)
+        with closing(Batch(stores, retries, Events(HostLog(), stores.project.id))) as batch:
+            batch.apply(envelope)
             batch.commit()
-        ids += [outcome.receipt.id or "" for outcome in batch.outcomes if not outcome.is_repeat]
+        ids += [outcome.envelope.id for outcome in batch.new.values()]
     return ids
 
 
@@ -73,8 +79,8 @@ def note_in_journal(stores: Stores, after_seq: int) -> None:
     envelope = Envelope(new_id(), "project.restore", msgspec.Raw(b""), time.time())
     seq = max(after_seq, databases.last_seq(stores.db)) + 1
     receipt = Receipt(envelope.id, envelope.kind, "applied", seq, {}, None)
-    row = Outcome(envelope, envelope.key(), receipt, 0).as_row(clock.timestamp(time.time()))
-    stores.db.execute(INSERT_RECEIPT, row)
+    now = clock.timestamp(time.time())
+    receipts.insert(stores.db, [Outcome(envelope, envelope.key(), receipt, 0, 0, now, "{}")], now)
 
 
 def _reaching_outside(queue: Path) -> Iterator[Envelope]:
@@ -90,6 +96,6 @@ def _unstarted(project: Project, live: list[Envelope]) -> set[str]:
     with suppress(StoreError), databases.reading(project.database) as db:
         select = "SELECT 1 FROM receipts WHERE id = ?"
         ids = [one.id for one in live if not db.execute(select, (one.id,)).fetchall()]
-        # An intent means that a writer died in the middle of the first, or of a batch.
+        # An intent means that a writer died in the middle of the first.
         return set() if db.execute("SELECT 1 FROM intents").fetchall() else set(ids)
     return set()

@@ -12,6 +12,7 @@ from soda_state.cli.derived import command_for
 from soda_state.cli.session import EXIT_REFUSED, EXIT_STILL_QUEUED, complain
 from soda_state.commands.base import KINDS
 from soda_state.commands.parsing import suggest
+from soda_state.commands.plugins import plugin_of
 from soda_state.commands.subjects import NOUNS
 from soda_state.errors import SodaError, StillQueued
 from soda_state.version import __version__
@@ -69,11 +70,13 @@ class _Group(click.Group):
             command: click.Command = getattr(module, words.replace(" ", "_").replace("-", "_"))
             return command
         if words in NOUNS:
-            group = _Group(cmd_name, help=NOUNS[words])
-            group.prefix = f"{words} "
-            return group
-        request = KINDS.get(SHORTCUTS.get(words) or words.replace(" ", ".").replace("-", "_"))
-        return command_for(request, cmd_name) if request and not request.internal else None
+            return _group(words, NOUNS[words])
+        kind = SHORTCUTS.get(words) or words.replace(" ", ".").replace("-", "_")
+        if request := KINDS.get(kind):
+            return None if request.internal else command_for(request, cmd_name)
+        if request := next((KINDS[k] for k in KINDS if k.startswith(f"{kind}.")), None):
+            return _group(words, f"From the plugin {plugin_of(request.__module__)}.")
+        return None
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
@@ -102,6 +105,12 @@ class _Group(click.Group):
                 raise
             complain("interrupted", " ".join(interrupt.__notes__))
             ctx.exit(EXIT_STILL_QUEUED)
+
+
+def _group(words: str, summary: str) -> _Group:
+    group = _Group(words.rpartition(" ")[2], help=summary)
+    group.prefix = f"{words} "
+    return group
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})

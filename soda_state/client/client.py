@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from pathlib import Path
 from typing import Any, Generic, Self
 
 import msgspec
@@ -120,10 +121,7 @@ class Client:
         self.close()
 
     def _seal(self, request: Request[Any], id: str | None, actor: str | None) -> Envelope:
-        envelope = seal(request, id, actor or self.actor)
-        if request.origin:
-            envelope.origin = caller_context.capture(request.origin, self._transport.checkout)
-        return envelope
+        return seal_here(request, id, actor or self.actor, self._transport.checkout)
 
     def _exchange(
         self, request: Request[Any], envelope: Envelope, is_new: bool, timeout: float | None
@@ -164,6 +162,16 @@ class Ticket(Generic[R]):
 
     def __repr__(self) -> str:
         return f"<Ticket {self._key.kind} {self.id}>"
+
+
+def seal_here(
+    request: Request[Any], id: str | None, actor: str | None, checkout: Path | None
+) -> Envelope:
+    """An envelope with what the request needs to know of this process."""
+    envelope = seal(request, id, actor)
+    if request.origin:
+        envelope.origin = caller_context.capture(request.origin, checkout)
+    return envelope
 
 
 def _result(receipt: Receipt, result_type: type[R]) -> R:

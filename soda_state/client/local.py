@@ -4,22 +4,26 @@ import os
 import threading
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from soda_state.client.queries import Queries
-from soda_state.client.waiting import POLL_SECONDS, GaveUp, Waiter
+from soda_state.client.transport import still_queued
+from soda_state.client.waiting import POLL_SECONDS, GaveUp, Waiter, receipt_unless_lost
 from soda_state.commands.base import Query, WaitingQuery
 from soda_state.commands.receipt import Receipt
 from soda_state.core.context import WRITER_CHILD_VARIABLE
 from soda_state.core.registry import open_envelope
-from soda_state.errors import Failed, Rejected, SodaError, StillQueued, StoreError
+from soda_state.errors import Rejected, SodaError, StillQueued, StoreError
 from soda_state.project.folder import Project
-from soda_state.queue.message import Envelope, Key, pack
+from soda_state.queue.message import Envelope, Key, pack, seal
 from soda_state.queue.notifier import Notifier, read_reply_datagram
 from soda_state.queue.storage import QueueFile
 from soda_state.system.pool import Pool
 from soda_state.system.sockets import Listener
 from soda_state.writer.inline import InlineWriter
+
+if TYPE_CHECKING:
+    from soda_state.queue.huey_app import SodaHuey
 
 NO_WORKER = (
     "No worker is running, so submitted commands stay queued. They are applied by "
@@ -30,9 +34,14 @@ NO_WORKER = (
 class LocalTransport:
     """`remote` marks all that passes through as a remote caller's, as the web server does."""
 
-    immediate = False
-
-    def __init__(self, project: Project, checkout: Path | None, *, remote: bool = False) -> None:
+    def __init__(
+        self,
+        project: Project,
+        checkout: Path | None,
+        *,
+        remote: bool = False,
+        huey: "SodaHuey | None" = None,
+    ) -> None:
         self.project, self.project_id, self.checkout = project, project.id, checkout
         self._checkout = None if checkout is None else str(checkout)
         self._remote = remote
@@ -40,17 +49,17 @@ class LocalTransport:
         self._notifier = Notifier(project)
         self._queues = Pool(lambda: QueueFile(project))
         self._listeners = Pool(self._notifier.caller_listener, delays_fork=False)
-        self._queries = Queries(project, self._queues)
-        self._inline = InlineWriter(project, immediate=self.immediate)
-        self._waiter = Waiter(self._inline, self._queries, self._notifier)
+        self.queries = Queries(project, self._queues)
+        self._inline = InlineWriter(project, huey)
+        self._waiter = Waiter(self._inline, self.queries, self._notifier)
         self._submitted: dict[int, int] = {}  # Each thread's last position in the queue.
         self._has_looked = False
 
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
-        if not is_new and (earlier := self._queries.receipt(envelope.key())):
+        if not is_new and (earlier := self.queries.receipt(envelope.key())):
             return earlier
         with self._queues.borrow() as queue:
-            self._submitted[threading.get_ident()] = queue.put(pack(self._stamp(envelope)))
+            self._submitted[threading.get_ident()] = self._put(queue, envelope)
             served = self._notifier.wake_worker()
             _sync(queue, envelope)
         if served or self._is_inside_writer():
@@ -61,14 +70,14 @@ class LocalTransport:
     def call(self, envelope: Envelope, timeout_seconds: float, *, is_new: bool) -> Receipt:
         self._refuse_inside_writer()
         # The first look also refuses a database that we cannot read, before anything is queued.
-        if not (is_new and self._has_looked) and (earlier := self._queries.receipt(envelope.key())):
+        if not (is_new and self._has_looked) and (earlier := self.queries.receipt(envelope.key())):
             return earlier
         self._has_looked = True
         with self._listeners.borrow() as listener:
             envelope.reply_to = listener.name
             with self._queues.borrow() as queue:
                 # Left unsynced: the receipt is, and without one we sync before we return.
-                position = queue.put(pack(self._stamp(envelope)))
+                position = self._put(queue, envelope)
             try:
                 reply = self._quick_reply(envelope.id, listener, timeout_seconds)
                 return reply or self._wait_for_receipt(envelope.key(), listener, timeout_seconds)
@@ -80,7 +89,7 @@ class LocalTransport:
                 raise
 
     def wait(self, key: Key, timeout_seconds: float) -> Receipt:
-        if receipt := self._queries.receipt(key):
+        if receipt := self.queries.receipt(key):
             return receipt
         self._refuse_inside_writer()
         with closing(self._notifier.watcher_listener()) as listener:
@@ -91,12 +100,14 @@ class LocalTransport:
         if not isinstance(query, Query):
             raise Rejected("invalid", f"{envelope.kind} is a command, not a query.")
         self._catch_up(timeout_seconds)
+        if envelope.plugin and not self.queries.has_migrated(envelope.plugin):
+            self._migrate(envelope.plugin, timeout_seconds)
         if isinstance(query, WaitingQuery):
-            return self._answer_patiently(query, envelope)
-        receipt = self._queries.answer(query, envelope)
-        with suppress(SodaError):  # The queue's troubles do not stop a read.
+            return self._answer_when_satisfied(query, envelope)
+        receipt = self.queries.answer(query, envelope)
+        with suppress(SodaError):  # A damaged queue does not stop a read.
             if (
-                self._queries.waiting()
+                self.queries.waiting()
                 and not self._notifier.wake_worker()
                 and self._inline.is_free()
             ):
@@ -106,7 +117,7 @@ class LocalTransport:
     def close(self) -> None:
         self._waiter.is_closed = True
         # The writer last: only its connection can fold the write-ahead log into `soda.db`.
-        for part in (self._queries, self._listeners, self._queues, self._inline):
+        for part in (self.queries, self._listeners, self._queues, self._inline):
             part.close()
 
     def _stamp(self, envelope: Envelope) -> Envelope:
@@ -114,8 +125,26 @@ class LocalTransport:
         envelope.remote |= self._remote
         return envelope
 
+    def _put(self, queue: QueueFile, envelope: Envelope) -> int:
+        self._mark_if_drop(queue, envelope)
+        return queue.put(pack(self._stamp(envelope)))
+
+    def _mark_if_drop(self, queue: QueueFile, envelope: Envelope) -> None:
+        """In its own turn a drop would come too late, so its caller marks the message."""
+        if envelope.kind == "queue.drop":
+            drop: Any = open_envelope(self._stamp(envelope))
+            queue.mark_dropped(drop.command_id)
+
+    def _migrate(self, plugin: str, timeout_seconds: float) -> None:
+        """A plugin's query needs its tables, which only the writer can make."""
+        from soda_state.commands.upkeep import MigratePlugin
+
+        envelope = seal(MigratePlugin())
+        envelope.plugin = plugin
+        self.call(envelope, timeout_seconds, is_new=True).raise_for_error()
+
     def _quick_reply(self, id: str, listener: Listener, timeout_seconds: float) -> Receipt | None:
-        """The usual case, in which the receipt comes by letter and the journal need not be read."""
+        """The usual case: the receipt comes as a reply, and the journal need not be read."""
         if self._notifier.wake_worker():
             reply = read_reply_datagram(listener.receive(min(timeout_seconds, POLL_SECONDS)))
         else:
@@ -126,34 +155,20 @@ class LocalTransport:
 
     def _wait_for_receipt(self, key: Key, listener: Listener, timeout_seconds: float) -> Receipt:
         def receipt() -> Receipt | None:
-            was_empty = not self._queries.waiting()
-            found = self._queries.receipt(key)
-            if found is None and was_empty:
-                raise Failed(
-                    "queue_lost",
-                    f"Command {key.id} is neither queued nor in the journal: the queue was "
-                    "deleted, or its receipt was pruned.",
-                )
-            return found
+            return receipt_unless_lost(self.queries, key, bool(self.queries.waiting()))
 
         try:
             return self._waiter.until(receipt, listener, timeout_seconds, own_id=key.id)
         except (GaveUp, StoreError) as reason:
-            error = StillQueued(
-                "still_queued",
-                f"Command {key.id} is still queued, and will be applied. {reason} "
-                "To wait for it again, repeat it with this id.",
-            )
-            error.command_id = key.id
-            raise error from None
+            raise still_queued(key.id, reason) from None
 
     def _catch_up(self, timeout_seconds: float) -> None:
         """Wait until there is a database, and our own submits are in it."""
         last = 0 if self._is_inside_writer() else max(self._submitted.copy().values(), default=0)
 
         def caught_up() -> bool | None:
-            is_behind = last and last in self._queries.waiting()
-            return True if not is_behind and self._queries.is_prepared() else None
+            is_behind = last and last in self.queries.waiting()
+            return True if not is_behind and self.queries.is_prepared() else None
 
         if caught_up():
             return
@@ -161,29 +176,31 @@ class LocalTransport:
             try:
                 self._waiter.until(caught_up, listener, timeout_seconds)
             except GaveUp as reason:
-                id = self._queries.id_at(last)
+                id = self.queries.id_at(last)
                 what = f"command {id}, which is still queued" if id else "soda.db to be made ready"
                 message = f"The query waits for {what}. {reason}"
                 raise StillQueued("still_queued", message, {"command_id": id}) from None
 
-    def _answer_patiently(self, query: WaitingQuery[Any], envelope: Envelope) -> Receipt:
+    def _answer_when_satisfied(self, query: WaitingQuery[Any], envelope: Envelope) -> Receipt:
         def satisfying() -> Receipt | None:
-            receipt = self._queries.answer(query, envelope)
+            receipt = self.queries.answer(query, envelope)
             return receipt if query.is_satisfied(receipt.result) else None
 
-        if self._is_inside_writer() and query.patience_seconds() and not satisfying():
+        if self._is_inside_writer() and query.wait_limit_seconds() and not satisfying():
             self._refuse_inside_writer()
         with closing(self._notifier.watcher_listener()) as listener:
             try:
-                patience = query.patience_seconds()
-                return self._waiter.until(satisfying, listener, patience, helps=query.runs_writer)
+                limit = query.wait_limit_seconds()
+                return self._waiter.until(
+                    satisfying, listener, limit, runs_writer=query.runs_writer
+                )
             except GaveUp as reason:
-                receipt = self._queries.answer(query, envelope)
-                receipt.warnings += [reason.trouble] if reason.trouble else []
+                receipt = self.queries.answer(query, envelope)
+                receipt.warnings += [reason.problem] if reason.problem else []
                 return receipt
 
     def _is_inside_writer(self) -> bool:
-        """As a git hook is, or a signal handler that interrupted this thread's turn."""
+        """As a git hook is, or a signal handler that interrupted this thread as it wrote."""
         if self._inline.writing_thread == threading.get_ident():
             return True
         return self._descends_from_writer and self.project.child_record.exists()

@@ -5,10 +5,11 @@ from typing import Any
 
 from soda_state.commands.base import Query
 from soda_state.commands.receipt import Receipt
+from soda_state.db import pending_files, plugin_versions
 from soda_state.db.connection import Reader, Unprepared
 from soda_state.db.receipts import find_receipt
 from soda_state.project.folder import Project
-from soda_state.queue.message import Envelope, Key, unpack
+from soda_state.queue.message import Envelope, Key
 from soda_state.queue.storage import QueueFile
 from soda_state.system import sqlite
 from soda_state.system.pool import Pool
@@ -34,16 +35,26 @@ class Queries:
     def id_at(self, position: int) -> str | None:
         with self._queues.borrow() as queue:
             found = queue.peek(1, after=position - 1)
-        return unpack(found[0].data).id if found and found[0].position == position else None
+        return found[0].envelope().id if found and found[0].position == position else None
 
     def receipt(self, key: Key) -> Receipt | None:
         try:
             with self._readers.borrow() as reader:
-                return find_receipt(reader.db, key)
+                receipt = find_receipt(reader.db, key)
+                if receipt is not None:
+                    pending_files.publish(reader.db)
+                return receipt
         except Unprepared:
             return None
         except sqlite3.Error as error:
             raise sqlite.store_error(self._project.database, error) from error
+
+    def has_receipt(self, command_id: str) -> bool:
+        return self.receipt(Key(command_id, "", b"")) is not None
+
+    def has_migrated(self, plugin: str) -> bool:
+        with self._readers.borrow() as reader:
+            return plugin_versions.is_current(reader.db, plugin)
 
     def answer(self, query: Query[Any], envelope: Envelope) -> Receipt:
         from soda_state.core.context import QueryContext
@@ -53,6 +64,7 @@ class Queries:
         try:
             with self._readers.borrow() as reader, reader.db:
                 reader.db.execute("BEGIN")
+                pending_files.publish(reader.db)
                 ctx = QueryContext(self._project, reader.db, envelope)
                 result = handler_of(type(query)).function(query, ctx)
         except Exception as error:

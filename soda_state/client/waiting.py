@@ -24,7 +24,7 @@ WORKER_GRACE_SECONDS = 1.0  # For a worker that has only just heard of this proj
 class GaveUp(Exception):
     def __init__(self, timeout_seconds: float, problem: str | None) -> None:
         super().__init__(problem or f"The wait of {timeout_seconds:g} s is over.")
-        self.trouble = problem
+        self.problem = problem
 
 
 class Waiter:
@@ -41,14 +41,14 @@ class Waiter:
         timeout_seconds: float,
         *,
         own_id: str | None = None,
-        helps: bool = True,
+        runs_writer: bool = True,
     ) -> T:
         """Look for an answer after each notification, and be the writer whenever nobody else is."""
         started = time.monotonic()
         deadline = started + timeout_seconds
         last_error: SodaError | None = None
         while (found := answer()) is None:
-            needs_writer = helps and has_work(self._queries)
+            needs_writer = runs_writer and has_work(self._queries)
             is_early = time.monotonic() - started < WORKER_GRACE_SECONDS
             if needs_writer and not (is_early and self._notifier.wake_worker()):
                 try:

@@ -8,6 +8,7 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args
 import msgspec
 from msgspec import Meta
 
+from soda_state.commands import plugins
 from soda_state.commands.subjects import SUBJECTS
 
 MAX_COMMAND_BYTES = 32 * 1024 * 1024
@@ -52,22 +53,35 @@ R = TypeVar("R", bound=Result)
 _DEFINED: dict[str, type["Request[Any]"]] = {}
 
 
+def _built_in(kind: str) -> type["Request[Any]"] | None:
+    """Loading every subject would add a quarter to a command-line call, so its own goes first."""
+    noun = kind.partition(".")[0]
+    for subject in sorted(SUBJECTS, key=lambda subject: noun not in SUBJECTS[subject]):
+        if kind in _DEFINED:
+            break
+        import_module(f"soda_state.commands.{subject}")
+    return _DEFINED.get(kind)
+
+
+def _is_usable(request: type["Request[Any]"]) -> bool:
+    return plugins.plugin_of(request.__module__) not in plugins.broken
+
+
 class _Kinds(Mapping[str, type["Request[Any]"]]):
-    """Every request by its kind. Loading them all would add a quarter to a command-line call."""
+    """Every request by its kind, ours and the plugins'."""
 
     def __getitem__(self, kind: str) -> type["Request[Any]"]:
-        if kind not in _DEFINED:
-            noun = kind.partition(".")[0]
-            for subject in sorted(SUBJECTS, key=lambda subject: noun not in SUBJECTS[subject]):
-                import_module(f"soda_state.commands.{subject}")
-                if kind in _DEFINED:
-                    break
-        return _DEFINED[kind]
+        if kind not in _DEFINED and _built_in(kind) is None:
+            plugins.load()
+        if not _is_usable(request := _DEFINED[kind]):
+            raise KeyError(kind)
+        return request
 
     def __iter__(self) -> Iterator[str]:
         for subject in SUBJECTS:
             import_module(f"soda_state.commands.{subject}")
-        return iter(sorted(_DEFINED))
+        plugins.load()
+        return iter(sorted(kind for kind, request in _DEFINED.items() if _is_usable(request)))
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -86,7 +100,7 @@ class Request(msgspec.Struct, Generic[R], forbid_unknown_fields=True, omit_defau
     """Fields that the command line also takes without their flag."""
 
     origin: ClassVar[tuple[str, ...]] = ()
-    """What the client notes about its surroundings as it sends this; see `client.origin`."""
+    """What the client notes about its surroundings as it sends this; see `caller_context`."""
 
     destructive: ClassVar[bool] = False
     """It removes or overwrites something."""
@@ -102,8 +116,8 @@ class Request(msgspec.Struct, Generic[R], forbid_unknown_fields=True, omit_defau
         if "kind" not in vars(cls):
             return
         # One of ours may not be loaded yet, and must not lose its kind to a later class either.
-        known = _DEFINED if cls.__module__.startswith("soda_state.commands.") else KINDS
-        if first := known.get(cls.kind):
+        is_ours = cls.__module__.startswith("soda_state.commands.")
+        if first := (_DEFINED.get if is_ours else _built_in)(cls.kind):
             raise TypeError(
                 f"The kind {cls.kind!r} belongs to {first.__module__}.{first.__qualname__}. "
                 f"Give {cls.__qualname__} another."
@@ -120,12 +134,12 @@ class Query(Request[R]):
 
 
 class WaitingQuery(Query[R]):
-    """A query that is asked again after each commit, until it is satisfied or out of patience."""
+    """A query that is asked again after each commit, until it is satisfied or times out."""
 
     runs_writer: ClassVar[bool] = True
     """While it waits, it applies queued commands if nobody else does."""
 
-    def patience_seconds(self) -> float:
+    def wait_limit_seconds(self) -> float:
         raise NotImplementedError
 
     def is_satisfied(self, result: R) -> bool:

@@ -83,7 +83,7 @@ class WaitForInput(WaitingQuery[Inputs]):
     run_id: RunId = None
     wait_seconds: Annotated[Seconds, about("How long to wait.")] = 60
 
-    def patience_seconds(self) -> float:
+    def wait_limit_seconds(self) -> float:
         return self.wait_seconds
 
     def is_satisfied(self, result: Inputs) -> bool:

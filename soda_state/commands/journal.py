@@ -17,6 +17,7 @@ from soda_state.commands.receipt import Problem
 
 __all__ = [
     "Backlog",
+    "DropCommand",
     "Entries",
     "Entry",
     "FollowJournal",
@@ -99,7 +100,7 @@ class FollowJournal(WaitingQuery[Entries]):
     limit: Most = 1000
     wait_seconds: Annotated[Seconds, about("How long to wait.")] = 30
 
-    def patience_seconds(self) -> float:
+    def wait_limit_seconds(self) -> float:
         return self.wait_seconds
 
     def is_satisfied(self, result: Entries) -> bool:
@@ -131,7 +132,7 @@ class WaitForQueue(WaitingQuery[Backlog]):
     wait_seconds: Annotated[Seconds, about("How long to wait.")] = 60
     command_id: Annotated[Name | None, about("Wait only until this command has ended.")] = None
 
-    def patience_seconds(self) -> float:
+    def wait_limit_seconds(self) -> float:
         return self.wait_seconds
 
     def is_satisfied(self, result: Backlog) -> bool:
@@ -151,5 +152,16 @@ class RetryCommand(Command[Retried]):
 
     kind = "queue.retry"
     positional = ("command_id",)
+
+    command_id: CommandId
+
+
+class DropCommand(Command[Entry]):
+    """Cancel a command that still waits. It gets a receipt, and `queue retry` can send it again."""
+
+    kind = "queue.drop"
+    positional = ("command_id",)
+    destructive = True
+    local_only = True
 
     command_id: CommandId

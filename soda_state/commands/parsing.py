@@ -1,4 +1,4 @@
-"""Turning what callers send into typed requests, or into one message that says what to mend."""
+"""Turning what callers send into typed requests, or into one message that says what to correct."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from typing import Annotated, Any, TypeVar
 
 import msgspec
 
+from soda_state.commands import plugins
 from soda_state.commands.base import KINDS, MAX_COMMAND_BYTES, MAX_NESTING, Request
 from soda_state.errors import Rejected
 
@@ -51,6 +52,8 @@ def request_type(kind: str) -> type[Request[Any]]:
     found = KINDS.get(kind) or KINDS.get(kind.strip().lower())
     if found is None:
         hint = suggest(kind, KINDS) or " `soda-state --help` lists them."
+        for name, reason in plugins.broken.items():
+            hint += f" The plugin {name} cannot be imported ({reason})."
         raise Rejected("unknown_kind", f"There is no command kind {kind[:80]!r}.{hint}")
     return found
 

@@ -28,3 +28,10 @@ class PruneJournal(Command[Pruned]):
     ] = None
     before: Annotated[Offset | None, about("Only those before this sequence number.")] = None
     limit: Annotated[Limit | None, about("At most this many, oldest first; by default all.")] = None
+
+
+class MigratePlugin(Command[Result]):
+    """Run the migrations of the plugin that the envelope names, as its first query needs."""
+
+    kind = "project.migrate_plugin"
+    internal = True

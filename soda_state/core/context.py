@@ -1,14 +1,13 @@
 """What a handler is given.
 
-A command's handler runs in a transaction that it shares with its neighbours. Raising
-`Rejected` or `Failed` undoes it. It can change three kinds of thing, each exactly once:
+A command's handler runs in a transaction that it shares with the rest of its batch. Raising
+`Rejected` or `Failed` undoes it. As its effect declares, it can change three kinds of thing:
 
-- `soda.db`, through `ctx.db.execute`. The change commits with the receipt.
-- Files, through `ctx.draft`. They are replaced atomically, once for neighbouring commands.
+- `soda.db`, through `ctx.db`. The change commits with the receipt.
+- Files, through `ctx.staged`. They are replaced atomically, once for the whole batch.
 - Anything else, through `ctx.intend` and `ctx.run`: plan, commit the intent, act.
 
-A handler may be stopped and started again at any call on `ctx`, so it changes nothing by other
-means until `alone`, `intend` or `run` has returned.
+After a crash or a transient error the handler runs again, so it changes nothing by other means.
 """
 
 import os
@@ -18,9 +17,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, TypeVar
 
 from soda_state.core.staged_files import StagedChanges
+from soda_state.db import intents
 from soda_state.project.checkouts import Location
 from soda_state.project.folder import Project
-from soda_state.queue.message import Envelope, Key
+from soda_state.queue.message import Envelope
 from soda_state.queue.storage import QueueFile
 from soda_state.system import clock
 from soda_state.system.pool import Resource
@@ -68,52 +68,46 @@ class QueryContext:
         self.warnings.append(message)
 
 
-class Batch(Protocol):
-    """The writer's side of `Writing`."""
+class WriterSide(Protocol):
+    """The writer's side of `CommandContext`."""
 
     project: Project
     db: sqlite3.Connection
     queue: QueueFile
 
-    def alone(self) -> None: ...
-
-    def draft(self, name: Hashable, create: Callable[[], D]) -> D: ...
+    def staged(self, name: Hashable, create: Callable[[], D]) -> D: ...
 
     def resource(self, name: Hashable, create: Callable[[], S]) -> S: ...
 
-    def recall(self, key: Key, step: str, shape: type[T]) -> T | None: ...
+    def require_alone(self) -> None: ...
 
-    def note_intent(self, key: Key, step: str, intent: object) -> None: ...
-
-    def commit_so_far(self) -> None: ...
+    def commit_early(self) -> None: ...
 
 
 class CommandContext(QueryContext):
     """A command's view."""
 
-    def __init__(self, batch: Batch, envelope: Envelope) -> None:
-        super().__init__(batch.project, batch.db, envelope)
-        self._batch = batch
+    def __init__(self, transaction: WriterSide, envelope: Envelope) -> None:
+        super().__init__(transaction.project, transaction.db, envelope)
+        self.has_recalled = False  # The handler has looked at what earlier attempts intended.
+        self._transaction = transaction
 
     @property
     def queue(self) -> QueueFile:
-        return self._batch.queue
+        return self._transaction.queue
 
     def staged(self, name: Hashable, create: Callable[[], D]) -> D:
-        """The draft that neighbouring commands share under `name`. A command may use one."""
-        return self._batch.draft(name, create)
+        """The changes that the commands of this batch share under `name`."""
+        return self._transaction.staged(name, create)
 
     def resource(self, name: Hashable, create: Callable[[], S]) -> S:
         """Something kept open from batch to batch. Other writers may run in between."""
-        return self._batch.resource(name, create)
-
-    def alone(self) -> None:
-        """Before anything slow: have the commands before this one committed and answered."""
-        self._batch.alone()
+        return self._transaction.resource(name, create)
 
     def recall(self, step: str, shape: type[T]) -> T | None:
         """The intent that an earlier attempt committed. It may or may not have acted on it."""
-        return self._batch.recall(self.envelope.key(), step, shape)
+        self.has_recalled = True
+        return intents.find(self.db, self.envelope.key(), step, shape)
 
     def intend(self, step: str, shape: type[T], plan: Callable[[], T]) -> T:
         """Plan a step and commit the plan, or give the one that an earlier attempt committed.
@@ -123,13 +117,13 @@ class CommandContext(QueryContext):
         intent = self.recall(step, shape)
         if intent is None:
             intent = plan()
-            self._batch.note_intent(self.envelope.key(), step, intent)
+            intents.add(self.db, self.envelope.key(), step, intent)
             self.commit()
         return intent
 
     def commit(self) -> None:
         """Make the writes to `db` so far last, however the command ends."""
-        self._batch.commit_so_far()
+        self._transaction.commit_early()
 
     def run(
         self,
@@ -142,7 +136,7 @@ class CommandContext(QueryContext):
         """Run a program that changes something. If we die, the next writer waits for it."""
         from soda_state.system import processes
 
-        self.alone()
+        self._transaction.require_alone()
         return processes.run(
             argv,
             cwd=cwd,

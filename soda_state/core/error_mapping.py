@@ -1,4 +1,4 @@
-"""Saying what went wrong, whatever a handler or a store raised."""
+"""Turning whatever a handler or a store raised into one of our errors."""
 
 import errno
 import sqlite3
@@ -19,12 +19,20 @@ def explain(error: Exception, project: Project) -> SodaError:
     if isinstance(error, OSError):
         if error.errno in _DISK_ERRORS and str(error.filename).startswith(str(project.folder)):
             return sqlite.store_error(project.folder, error)
-        return Failed("io_error", f"{error}. Mend that, then try again.")
+        return Failed("io_error", f"{error}. Fix that, then try again.")
     import traceback
 
     place = traceback.extract_tb(error.__traceback__)[-1]
     return Failed(
         "internal",
-        f"A fault in soda-state, which we would like to hear of: {error!r:.500} "
-        f"in {place.name}, {place.filename}:{place.lineno}.",
+        f"A bug in soda-state or a plugin: {error!r:.500} in {place.name}, "
+        f"{place.filename}:{place.lineno}.",
     )
+
+
+def traceback_of(error: BaseException) -> str:
+    """For the log: the frames and the type, but not the message, which may quote users' text."""
+    import traceback
+
+    frames = "".join(traceback.format_tb(error.__traceback__))
+    return f"Traceback (most recent call last):\n{frames}{type(error).__name__}"

@@ -4,16 +4,18 @@ The writer plans its batches from these declarations, and a restore asks them wh
 """
 
 import os
+import sys
 from collections.abc import Callable
 from enum import Enum, auto
 from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple, TypeVar
 
-from soda_state.commands.base import Command, Request
+from soda_state.commands import plugins
+from soda_state.commands.base import KINDS, Command, Request
 from soda_state.commands.parsing import decode_args
-from soda_state.errors import Rejected
-from soda_state.queue.message import Envelope
+from soda_state.errors import Rejected, ToolMissing
+from soda_state.queue.message import UNREADABLE, Envelope
 
 Function = Callable[[Any, Any], Any]
 F = TypeVar("F", bound=Function)
@@ -78,10 +80,30 @@ def handler_of(request: type[Request[Any]]) -> Handler:
 
 
 def open_envelope(envelope: Envelope) -> Request[Any]:
+    if envelope.plugin is not None:
+        require_plugin(envelope.plugin, envelope.kind)
+    elif envelope.kind == UNREADABLE:
+        raise Rejected(
+            "unknown_kind",
+            "This message is not a soda-state command, so it was not run. From Huey, use "
+            "soda_state.open_huey; from Dramatiq, the actor soda_call.",
+        )
     request = decode_args(envelope.kind, envelope.args)
     if request.local_only and envelope.remote:
         raise Rejected("local_only", f"{envelope.kind} can be run only on the writer's machine.")
     return request
+
+
+def require_plugin(name: str, kind: str) -> None:
+    reason = plugins.why_missing(name)
+    if reason is None and kind not in KINDS:
+        reason = "the installed version lacks that kind"
+    if reason is not None:
+        raise ToolMissing(
+            "plugin_missing",
+            f"{kind[:80]} needs the plugin {name[:80]!r} in the process that writes "
+            f"({sys.executable}, pid {os.getpid()}), and {reason}.",
+        )
 
 
 @cache
@@ -92,6 +114,7 @@ def _load(definitions: str) -> None:
     """
     package, _, subject = definitions.rpartition(".")
     if package != "soda_state.commands":
+        plugins.load()
         return
     handlers = import_module(f"soda_state.handlers.{subject}")
     for folder in getattr(handlers, "__path__", ()):

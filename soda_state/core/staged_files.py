@@ -1,21 +1,28 @@
-"""Changes to files, gathered in memory so that neighbouring commands share one rewrite."""
+"""Changes to files, gathered in memory so that the commands of a batch share one rewrite."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from soda_state.db.pending_files import Edit
 from soda_state.system import files
 
 
 class Rewrite(NamedTuple):
-    """None stands for no file. If the file is no longer `before`, it is not overwritten."""
+    """None stands for no file. If the file is no longer `before`, it is not overwritten.
+
+    `edits` say the same in small, so that the change can be merged into a file that somebody
+    edits between the commit and the rename. Without them, our version is saved beside theirs.
+    """
 
     path: Path
     before: bytes | None
     after: bytes | None
+    edits: Sequence[Edit] = ()
 
 
 class StagedChanges:
-    """Lives for one batch. After each command that ran, the writer calls `keep` or `undo`."""
+    """Lives for one batch. After each command that used it, the writer calls `keep` or `undo`."""
 
     def keep(self) -> None:
         raise NotImplementedError
@@ -25,11 +32,10 @@ class StagedChanges:
         raise NotImplementedError
 
     def save(self) -> list[Rewrite]:
-        """The files to replace, just before the receipts commit.
+        """The files to replace. It is called just before the batch commits.
 
-        The first one decides: until it is replaced, a crash or somebody else's edit makes the
-        commands run afresh; after that, the rest are finished. A draft with a store of its own
-        commits here instead, and must then know those commands if a crash brings them again.
+        A store with transactions of its own commits here instead, and must then recognise those
+        commands if a crash brings them again.
         """
         raise NotImplementedError
 
@@ -38,19 +44,30 @@ class StagedChanges:
 
 
 class StagedFile(StagedChanges):
-    """One file, whose `content` commands read and assign."""
+    """One file, which commands read, append to and replace."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.content = self._kept = self._found = files.read(path)
+        self.content = self._found = files.read(path)
+        self._edits: list[Edit] = []
+        self._kept = (self.content, 0)
+
+    def append(self, addition: bytes) -> None:
+        self._edits.append(Edit(b"", addition))
+        self.content = (self.content or b"") + addition
+
+    def replace(self, content: bytes) -> None:
+        self._edits.append(Edit(self.content or b"", content))
+        self.content = content
 
     def keep(self) -> None:
-        self._kept = self.content
+        self._kept = (self.content, len(self._edits))
 
     def undo(self) -> None:
-        self.content = self._kept
+        self.content, count = self._kept
+        del self._edits[count:]
 
     def save(self) -> list[Rewrite]:
-        return (
-            [] if self.content == self._found else [Rewrite(self.path, self._found, self.content)]
-        )
+        if self.content == self._found:
+            return []
+        return [Rewrite(self.path, self._found, self.content, self._edits)]

@@ -39,6 +39,16 @@ class Reader:
         self.db.close()
 
 
+class WriterConnection(sqlite3.Connection):
+    """While a handler runs, it cannot end the transaction that it shares with others."""
+
+    is_in_handler = False
+
+    def authorize(self, action: int, *_: object) -> int:
+        is_denied = self.is_in_handler and action == sqlite3.SQLITE_TRANSACTION
+        return sqlite3.SQLITE_DENY if is_denied else sqlite3.SQLITE_OK
+
+
 def prepare(path: Path) -> None:
     """Create or migrate the database. Needs the writer's lock."""
     with closing(sqlite.connect(path)) as db:
@@ -46,6 +56,15 @@ def prepare(path: Path) -> None:
         if found < migrations.latest():
             sqlite.use_wal(db, synchronous="FULL")
             migrations.migrate(db, path, found)
+
+
+def open_for_writing(path: Path) -> WriterConnection:
+    prepare(path)
+    db = sqlite.connect(path, factory=WriterConnection)
+    assert isinstance(db, WriterConnection)
+    sqlite.use_wal(db, synchronous="FULL")
+    db.set_authorizer(db.authorize)
+    return db
 
 
 def format_of(db: sqlite3.Connection, path: Path) -> int:

@@ -1,12 +1,55 @@
-"""Finding a command's receipt in the journal."""
+"""The journal: storing how each command ended, and finding its receipt."""
 
 import sqlite3
+from collections.abc import Iterable
 
 import msgspec
 
 from soda_state.commands.receipt import Problem, Receipt
 from soda_state.errors import Rejected
-from soda_state.queue.message import Key
+from soda_state.queue.message import ABOVE_NEW_IDS, Envelope, Key, pack
+
+_INSERT = """
+    INSERT INTO receipts (seq, id, kind, actor, status, accepted_at, finished_at, wait_ms,
+        duration_ms, error, fingerprint, warnings, result, payload)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+"""
+_LATEST = f"""
+    SELECT (SELECT coalesce(max(seq), 0) FROM receipts),
+        (SELECT coalesce(max(id), '') FROM receipts WHERE id < '{ABOVE_NEW_IDS}')
+"""
+_json = msgspec.json.Encoder().encode
+
+
+class Outcome(msgspec.Struct, gc=False):
+    """How one command ended, on its way to the journal, its caller and the log."""
+
+    envelope: Envelope
+    key: Key
+    receipt: Receipt
+    wait_ms: float
+    duration_ms: float = 0
+    accepted_at: str = ""
+    result_json: str | None = None
+    is_repeat: bool = False  # It is in the journal already.
+
+
+def as_json(value: object) -> str:
+    return _json(value).decode()
+
+
+def insert(db: sqlite3.Connection, outcomes: Iterable[Outcome], finished_at: str) -> None:
+    db.executemany(_INSERT, [_row(outcome, finished_at) for outcome in outcomes])
+
+
+def latest(db: sqlite3.Connection) -> tuple[int, str]:
+    """The last sequence number, and the greatest of the ids that our clients made."""
+    found: tuple[int, str] = db.execute(_LATEST).fetchone()
+    return found
+
+
+def has_receipt(db: sqlite3.Connection, command_id: str) -> bool:
+    return db.execute("SELECT 1 FROM receipts WHERE id = ?", (command_id,)).fetchone() is not None
 
 
 def find_receipt(db: sqlite3.Connection, key: Key) -> Receipt | None:
@@ -40,4 +83,24 @@ def id_conflict(key: Key) -> Rejected:
         "id_conflict",
         f"The id {key.id!r} was used for a command with another kind, actor or arguments. "
         "Repeat that command exactly, or choose a new id.",
+    )
+
+
+def _row(outcome: Outcome, finished_at: str) -> tuple[object, ...]:
+    envelope, receipt = outcome.envelope, outcome.receipt
+    return (
+        receipt.seq,
+        outcome.key.id,
+        envelope.kind,
+        envelope.actor,
+        receipt.status,
+        outcome.accepted_at,
+        finished_at,
+        outcome.wait_ms,
+        outcome.duration_ms,
+        receipt.error and as_json(receipt.error),
+        outcome.key.fingerprint,
+        as_json(receipt.warnings) if receipt.warnings else None,
+        outcome.result_json,
+        receipt.error and pack(envelope),
     )

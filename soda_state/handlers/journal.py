@@ -9,6 +9,7 @@ import msgspec
 
 from soda_state.commands.journal import (
     Backlog,
+    DropCommand,
     Entries,
     Entry,
     FollowJournal,
@@ -24,7 +25,7 @@ from soda_state.commands.journal import (
 )
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
-from soda_state.db.receipts import read_problem
+from soda_state.db.receipts import has_receipt, read_problem
 from soda_state.errors import Rejected
 from soda_state.queue import message as envelopes
 from soda_state.queue.storage import QueueFile
@@ -75,7 +76,7 @@ def list_queue(query: ListQueue, ctx: QueryContext) -> Backlog:
 
 @handles(WaitForQueue)
 def wait_for_queue(query: WaitForQueue, ctx: QueryContext) -> Backlog:
-    if query.command_id is not None and _has_receipt(ctx.db, query.command_id):
+    if query.command_id is not None and has_receipt(ctx.db, query.command_id):
         return Backlog(0, [])
     return backlog(ctx, 1)
 
@@ -94,13 +95,24 @@ def retry_command(command: RetryCommand, ctx: CommandContext) -> Retried:
     again = envelopes.unpack(payload)
     # Queued twice by a crash, it still has one id, and so is applied once.
     again.id = ctx.intend("id", str, envelopes.new_id)
-    again.accepted_at, again.reply_to = time.time(), None
+    again.accepted_at, again.reply_to, again.dropped = time.time(), None, False
     again.remote |= ctx.envelope.remote
     ctx.queue.put(envelopes.pack(again))
     ctx.queue.sync()
     faults.point("retry.queued")
     ctx.db.execute("UPDATE receipts SET retried_as = ? WHERE id = ?", (again.id, entry.id))
     return Retried(again.id)
+
+
+@handles(DropCommand, Effect.DATABASE, alone=True)
+def drop_command(command: DropCommand, ctx: CommandContext) -> Entry:
+    """Its caller has marked the message, and the writer has refused it. This only reports."""
+    entry = _find(ctx.db, command.command_id).entry
+    if entry.error is None or entry.error.code != "dropped":
+        raise Rejected(
+            "wrong_status", f"{entry.id!r} was {entry.status} before it could be dropped."
+        )
+    return entry
 
 
 def backlog(ctx: QueryContext, limit: int) -> Backlog:
@@ -112,17 +124,13 @@ def backlog(ctx: QueryContext, limit: int) -> Backlog:
         while len(waiting) < limit and (messages := queue.peek(limit - len(waiting), position)):
             position = messages[-1].position
             for message in messages:
-                one = envelopes.unpack(message.data)
-                if _has_receipt(ctx.db, one.id):
+                one = message.envelope()
+                if has_receipt(ctx.db, one.id):
                     depth -= 1
                 else:
                     accepted_at = clock.timestamp(one.accepted_at)
                     waiting.append(QueuedCommand(one.id, one.kind, one.actor, accepted_at))
     return Backlog(max(depth, len(waiting)) if waiting else 0, waiting)
-
-
-def _has_receipt(db: sqlite3.Connection, command_id: str) -> bool:
-    return db.execute("SELECT 1 FROM receipts WHERE id = ?", (command_id,)).fetchone() is not None
 
 
 def _find(db: sqlite3.Connection, command_id: str) -> _Stored:

@@ -24,16 +24,16 @@ CURATE_ABOVE_BYTES = 50 * 1024
 
 @handles(AppendMemory, Effect.FILES)
 def append_memory(command: AppendMemory, ctx: CommandContext) -> MemoryVersion:
-    draft = _draft(ctx)
-    content = draft.content or b""
+    staged = _staged(ctx)
+    content = staged.content or b""
     encoding = files.encoding_of(content)
     line_break = "\r\n" if content.endswith("\r\n".encode(encoding)) else "\n"
     text = command.text if command.text.endswith("\n") else command.text + line_break
     is_empty = content in (b"", "\ufeff".encode(encoding))
     if not is_empty and not content.endswith("\n".encode(encoding)):
         text = line_break + text
-    draft.content = content + text.encode(encoding)
-    return _describe(draft.content, ctx)
+    staged.append(text.encode(encoding))
+    return _describe(staged.content or b"", ctx)
 
 
 @handles(ReplaceMemory, Effect.FILES)
@@ -68,13 +68,13 @@ def list_memory_versions(query: ListMemoryVersions, ctx: QueryContext) -> Replac
     return ReplacedMemories([ReplacedMemory(*row) for row in rows])
 
 
-def _draft(ctx: CommandContext) -> StagedFile:
+def _staged(ctx: CommandContext) -> StagedFile:
     return ctx.staged("memory", lambda: StagedFile(ctx.project.memory))
 
 
 def _replace(ctx: CommandContext, content: bytes, if_version: str | None) -> MemoryVersion:
-    draft = _draft(ctx)
-    old = draft.content or b""
+    staged = _staged(ctx)
+    old = staged.content or b""
     if if_version not in (None, _version(old)):
         raise Rejected(
             "stale_version",
@@ -87,7 +87,7 @@ def _replace(ctx: CommandContext, content: bytes, if_version: str | None) -> Mem
             "VALUES (?, ?, ?, ?)",
             (_version(old), ctx.now, ctx.actor, old),
         )
-    draft.content = content
+    staged.replace(content)
     return _describe(content, ctx)
 
 

@@ -20,12 +20,12 @@ def list_settings(query: ListSettings, ctx: QueryContext) -> SettingList:
 
 @handles(ChangeSetting, Effect.FILES, alone=True)
 def change_setting(command: ChangeSetting, ctx: CommandContext) -> Setting:
-    draft = ctx.staged("settings", lambda: StagedFile(ctx.project.settings_file))
-    values = {**stored_values(draft.path, draft.content), command.name: _typed(command)}
+    staged = ctx.staged("settings", lambda: StagedFile(ctx.project.settings_file))
+    values = {**stored_values(staged.path, staged.content), command.name: _typed(command)}
     if command.value is None and command.name in Settings.__struct_fields__:
         del values[command.name]
     settings = convert(values, Settings, "setting")
-    draft.content = msgspec.json.format(msgspec.json.encode(values)) + b"\n"
+    staged.replace(msgspec.json.format(msgspec.json.encode(values)) + b"\n")
     return _describe(settings)[command.name]
 
 

@@ -8,19 +8,21 @@ from datetime import datetime
 
 import msgspec
 
-from soda_state.commands.base import MAX_INTEGER
-from soda_state.commands.upkeep import Pruned, PruneJournal
+from soda_state.commands.base import MAX_INTEGER, Result
+from soda_state.commands.upkeep import MigratePlugin, Pruned, PruneJournal
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.db.connection import page
 from soda_state.errors import Failed
 from soda_state.project.folder import Project
-from soda_state.queue.message import Envelope, seal, unpack
+from soda_state.queue.message import Envelope, seal
 from soda_state.system import clock
 
 DAY_SECONDS = 86400
 STEPS = 30  # In a retention period.
-PRUNE_BATCH_SIZE = 2000  # So many receipts go at once, unasked: few enough not to hold up the lane.
+PRUNE_BATCH_SIZE = (
+    2000  # So many receipts go at once, unasked: few enough not to hold up the queue.
+)
 
 _EXPIRED = "SELECT seq FROM receipts WHERE seq < :before AND finished_at < :cutoff"
 
@@ -52,8 +54,13 @@ def prune_journal(command: PruneJournal, ctx: CommandContext) -> Pruned:
     return Pruned(removed)
 
 
+@handles(MigratePlugin, Effect.DATABASE)
+def migrate_plugin(command: MigratePlugin, ctx: CommandContext) -> Result:
+    return Result()  # The writer migrates before it calls the handler of any plugin's command.
+
+
 def overdue(project: Project, db: sqlite3.Connection, aged_through: int = 0) -> Envelope | None:
-    """The next portion of pruning that the retention setting calls for, if any.
+    """The next batch of pruning that the retention setting calls for, if any.
 
     `aged_through` is a receipt that the caller has itself known for a whole retention period.
     """
@@ -114,7 +121,7 @@ def _queued_ids(ctx: CommandContext, cutoff: str) -> str:
     ids, position = [], 0
     while messages := ctx.queue.peek(256, position):
         position = messages[-1].position
-        waiting = [unpack(message.data) for message in messages]
+        waiting = [message.envelope() for message in messages]
         select = "SELECT id FROM receipts WHERE id IN (SELECT value FROM json_each(?))"
         ids += [row[0] for row in ctx.db.execute(select, (_json([w.id for w in waiting]),))]
         if clock.timestamp(waiting[0].accepted_at) > cutoff:

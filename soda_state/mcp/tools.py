@@ -7,6 +7,7 @@ import msgspec
 from mcp.types import Tool, ToolAnnotations
 
 from soda_state.commands.base import KINDS, Query, Request
+from soda_state.commands.plugins import plugin_of
 from soda_state.commands.snapshot import ReadSnapshot
 
 # What an agent needs to do one task. The rest is mostly for orchestrators and people.
@@ -37,7 +38,8 @@ _UNREACHABLE = 10**9
 
 def offered(everything: bool) -> dict[str, type[Request[Any]]]:
     """Requests by their tool's name, which has no dot because many models' APIs refuse one."""
-    kinds = KINDS if everything else DEFAULT_KINDS
+    from_plugins = [kind for kind in KINDS if plugin_of(KINDS[kind].__module__)]
+    kinds = KINDS if everything else [*DEFAULT_KINDS, *from_plugins]
     return {kind.replace(".", "_"): KINDS[kind] for kind in kinds if not KINDS[kind].internal}
 
 

@@ -1,50 +1,204 @@
-"""Huey on our queue file, with messages that stay until they are acknowledged."""
+"""A project's Huey app: a task for each kind, stored in `queue.db`, and executed by the writer."""
 
-import sqlite3
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from itertools import islice
+from typing import Any, NoReturn
 
-import huey.registry
-from huey.storage import SqliteStorage
+import msgspec
+from huey import Huey, signals
+from huey.api import Task, TaskWrapper
+from huey.storage import BaseStorage
 
-from soda_state.queue import message
-from soda_state.queue.storage import Message, QueueFile
+from soda_state.commands.base import KINDS
+from soda_state.commands.receipt import Receipt
+from soda_state.errors import Rejected, SodaError
+from soda_state.project.folder import Project
+from soda_state.queue.message import UNREADABLE, Envelope, new_id, pack, unpack
+from soda_state.queue.notifier import Notifier
+from soda_state.queue.storage import QUEUE_NAME, Message, QueueFile
+from soda_state.system.pool import Pool
+
+Apply = Callable[[Envelope], Receipt | None]
 
 
-class KeepingStorage(SqliteStorage):  # type: ignore[misc]
-    """Huey's own storage deletes a task as it hands it out, so a killed consumer loses it."""
+def unsupported(what: str, way_out: str) -> NoReturn:
+    raise Rejected("unsupported", f"A soda-state queue does not support {what}. {way_out}")
 
-    def __init__(self, name: str, file: QueueFile) -> None:
-        self._file = file
-        self.owed = range(0)  # Positions that are done, and have yet to be acknowledged.
-        super().__init__(name, filename=str(file.path), create_tables=False)
 
-    def _create_connection(self) -> sqlite3.Connection:
-        return self._file.db
+class CommandTask(Task):  # type: ignore[misc]
+    """Its `name` is the kind, and its `kwargs` are the command's fields."""
+
+    envelope: Envelope
+    apply: Apply | None = None  # Set by the writer, which executes it inside a batch.
+    has_run = False
+    ended: Receipt | None = None  # Once the producer has seen its receipt.
+
+    def create_id(self) -> str:
+        return new_id()
+
+
+class CommandWrapper(TaskWrapper):  # type: ignore[misc]
+    task_base = CommandTask
+
+    def s(self, *args: Any, **kwargs: Any) -> CommandTask:
+        """Huey would take a task's `priority`, as in `task.create`, for the message's."""
+        own = KINDS[self.name].__struct_fields__
+        fields = {name: kwargs.pop(name) for name in own if name in kwargs}
+        task: CommandTask = super().s(*args, **kwargs)
+        task.kwargs.update(fields)
+        return task
+
+
+class QueueStorage(BaseStorage):  # type: ignore[misc]
+    """`queue.db` as Huey's storage. Only the writer removes a message."""
+
+    priority = False
+
+    def __init__(self, name: str, project: Project) -> None:
+        super().__init__(name)
+        self.has_ended: Callable[[str], bool] = lambda command_id: False
+        self._queues, self._notifier = Pool(lambda: QueueFile(project)), Notifier(project)
 
     def enqueue(self, data: bytes, priority: float | None = None) -> None:
-        self._file.put(data)
-        self._file.sync()
+        with self._queues.borrow() as queue:
+            queue.put(data)
+            self._notifier.wake_worker()
+            queue.sync()
 
     def reserve(self) -> tuple[bytes | None, int | None]:
-        return next(((m.data, m.position) for m in self.reserve_many(1)), (None, None))
+        return next(((m.data, m.position) for m in self._waiting(1)), (None, None))
 
-    def reserve_many(self, limit: int) -> list[Message]:
-        return self._file.peek(limit, after=self.owed[-1] if self.owed else 0)
+    def enqueued_items(self, limit: int | None = None) -> list[bytes]:
+        return [message.data for message in self._waiting(limit)]
 
-    def ack(self, receipt: int) -> None:
-        """Acknowledge this message and all before it."""
-        self._file.remove_through(receipt)
-        self.owed = range(0)
+    def queue_size(self) -> int:
+        return len(self._waiting(None))
 
-    def ack_later(self, first: int, last: int) -> None:
-        self.owed = range(self.owed.start if self.owed else first, last + 1)
+    def schedule_size(self) -> int:
+        return 0
+
+    def scheduled_items(self, limit: int | None = None) -> list[bytes]:
+        return []
+
+    def close(self) -> None:
+        self._queues.close()
+
+    def _refuse_removal(self) -> NoReturn:
+        unsupported("removing messages without a receipt", "Use queue.drop.")
+
+    def _refuse_data(self, *args: object, **kwargs: object) -> NoReturn:
+        unsupported("revoking, locks or stored keys", "To cancel a command, use queue.drop.")
+
+    dequeue = flush_queue = _refuse_removal
+    put_data = peek_data = pop_data = has_data_for_key = incr = _refuse_data
+
+    def _waiting(self, limit: int | None) -> list[Message]:
+        with self._queues.borrow() as queue:
+            waiting = (m for m in queue.waiting() if not self.has_ended(m.envelope().id))
+            return list(islice(waiting, limit))
 
 
-class MessagePackSerializer:
-    """Stands in for Huey's pickle, which would run whatever a message told it to."""
+class SodaHuey(Huey):  # type: ignore[misc]
+    """Results are receipts in the journal, so Huey itself stores none."""
 
-    def serialize(self, sent: huey.registry.Message) -> bytes:
-        return message.pack(sent.args[0])
+    def __init__(self, project: Project) -> None:
+        super().__init__(
+            QUEUE_NAME,
+            results=False,
+            immediate_use_memory=False,
+            storage_class=QueueStorage,
+            project=project,
+        )
+        self._wrappers: dict[str, CommandWrapper] = {}
+        self._is_observed = False
 
-    def deserialize(self, data: bytes) -> huey.registry.Message:
-        found = message.unpack(data)
-        return huey.registry.Message(found.id, message.TASK, args=(found,))
+    def wrapper(self, kind: str) -> CommandWrapper:
+        """The Huey task of a kind."""
+        if kind not in self._wrappers:
+            request = KINDS.get(kind)
+            self._wrappers[kind] = CommandWrapper(
+                self,
+                lambda *args, **fields: self.execute(self.wrapper(kind).s(*args, **fields)),
+                name=kind,
+                execute=lambda task: self.run_task(task),
+                __module__="soda_state",
+                __doc__=request and request.__doc__,
+            )
+        return self._wrappers[kind]
+
+    def run_task(self, task: CommandTask) -> object:
+        """The body of every task."""
+        assert task.apply is not None
+        receipt, task.has_run = task.apply(task.envelope), True
+        return receipt and receipt.result
+
+    def execute_command(self, envelope: Envelope, apply: Apply) -> None:
+        """Execute a message for the writer, inside its batch. `apply` does not raise."""
+        task = self._task_of(envelope, with_fields=self._is_observed)
+        task.apply = apply
+        Huey.execute(self, task)
+        if not task.has_run:  # A pre-execute hook has cancelled it.
+            envelope.dropped = True
+            apply(envelope)
+
+    def signal_ended(self, ended: Iterable[tuple[Envelope, Receipt]]) -> None:
+        """Send the complete and error signals, once the batch has committed."""
+        for envelope, receipt in ended if self._is_observed else ():
+            task = self._task_of(envelope)
+            try:
+                receipt.raise_for_error()
+            except SodaError as error:
+                self._emit(signals.SIGNAL_ERROR, task, error)
+            else:
+                self._emit(signals.SIGNAL_COMPLETE, task)
+
+    def signal(self, *names: str) -> Any:
+        self._is_observed = True
+        return super().signal(*names)
+
+    def pre_execute(self, name: str | None = None) -> Any:
+        self._is_observed = True
+        return super().pre_execute(name)
+
+    def post_execute(self, name: str | None = None) -> NoReturn:
+        unsupported("hooks that run before the commit", "Use the complete and error signals.")
+
+    def task(self, *args: object, **kwargs: object) -> NoReturn:
+        unsupported("tasks of your own", "Add commands with a plugin.")
+
+    periodic_task = task
+
+    def serialize_task(self, task: CommandTask) -> bytes:
+        """Never pickle, which would run whatever a message told it to."""
+        return pack(task.envelope)
+
+    def deserialize_task(self, data: bytes) -> CommandTask:
+        return self._task_of(unpack(data))
+
+    def put_result(self, key: str, data: object) -> None:
+        pass
+
+    def is_revoked(self, *args: object, **kwargs: object) -> bool:
+        return False
+
+    def delete(self, key: str) -> bool:
+        return False  # Huey clears a revocation after each task, and there are none.
+
+    def _emit(self, signal: str, task: CommandTask, *args: object) -> None:
+        is_uncommitted = signal == signals.SIGNAL_COMPLETE and task.apply is not None
+        if self._is_observed and not is_uncommitted:
+            super()._emit(signal, task, *args)
+        if signal == signals.SIGNAL_INTERRUPTED:
+            raise  # Huey is handling a KeyboardInterrupt, and would swallow it.
+
+    def _task_of(self, envelope: Envelope, *, with_fields: bool = True) -> CommandTask:
+        wrapper = self._wrappers.get(envelope.kind) or self.wrapper(
+            envelope.kind if envelope.kind in KINDS else UNREADABLE
+        )
+        task: CommandTask = wrapper.task_class(id=envelope.id)
+        task.envelope = envelope
+        if with_fields:
+            with suppress(msgspec.DecodeError):
+                task.kwargs = msgspec.msgpack.decode(envelope.args, type=dict)
+        return task

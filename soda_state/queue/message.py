@@ -9,10 +9,10 @@ import msgspec
 
 from soda_state.commands.base import Request
 from soda_state.commands.parsing import check_label, encode_args
+from soda_state.commands.plugins import plugin_of
 
-# Huey names a task after its module. This name is stored in queues, so it is fixed here instead.
-TASK_MODULE, TASK_NAME = "soda_state", "apply"
-TASK = f"{TASK_MODULE}.{TASK_NAME}"
+TASK = "soda_state.apply"  # The name in every stored message. The envelope has the kind.
+UNREADABLE = "unreadable"
 
 ABOVE_NEW_IDS = "1"  # Sorts after every id that `new_id` makes, until the year 2112.
 
@@ -34,7 +34,9 @@ class Envelope(msgspec.Struct, omit_defaults=True):
     checkout: str | None = None  # None stands for the main checkout.
     origin: dict[str, str] = {}
     remote: bool = False
-    reply_to: str | None = None  # The mailbox in which the caller waits.
+    reply_to: str | None = None  # The socket on which the caller waits.
+    plugin: str | None = None  # The plugin that defines the kind.
+    dropped: bool = False  # Set in place by `queue.drop`.
 
     def key(self) -> Key:
         digest = _DIGEST.copy()
@@ -63,14 +65,15 @@ def seal(request: Request[Any], id: str | None = None, actor: str | None = None)
         check_label("id", id)
     if actor is not None:
         check_label("actor", actor)
-    return Envelope(id or new_id(), request.kind, args, time.time(), actor)
+    plugin = plugin_of(type(request).__module__)
+    return Envelope(id or new_id(), request.kind, args, time.time(), actor, plugin=plugin)
 
 
 def pack(envelope: Envelope) -> bytes:
     return _encode(TaskMessage(envelope.id, TASK, (envelope,)))
 
 
-def unpack(data: bytes) -> Envelope:
+def unpack(data: bytes, position: int = 0) -> Envelope:
     """What cannot be read becomes an envelope of no known kind, so that it too gets a receipt."""
     try:
         envelope = _decode(data).args[0]
@@ -79,8 +82,8 @@ def unpack(data: bytes) -> Envelope:
     except (ValueError, TypeError, RecursionError):
         pass
     raw = data if isinstance(data, bytes) else repr(data).encode()
-    name = f"unreadable-{blake2b(raw, digest_size=8).hexdigest()}"
-    return Envelope(name, "unreadable", msgspec.Raw(_encode({"message": raw})), time.time())
+    name = f"unreadable-{position}-{blake2b(raw, digest_size=8).hexdigest()}"
+    return Envelope(name, UNREADABLE, msgspec.Raw(_encode({"message": raw})), time.time())
 
 
 _DIGEST = blake2b(digest_size=16)

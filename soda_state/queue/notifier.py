@@ -1,7 +1,6 @@
-"""Who listens where. Producers wake the worker; the writer answers callers and nudges watchers."""
+"""Who listens where. Producers wake the worker; the writer notifies callers and watchers."""
 
 from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
@@ -11,48 +10,46 @@ from soda_state.project.folder import Project
 from soda_state.system.sockets import MAX_DATAGRAM_BYTES, Listener, Sender
 
 NOTIFICATION = b"!"
-_LANE = "lane"
+_PROJECT_SOCKET = "lane"  # Clients of every version look for this name.
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Receipt).decode
 
 
-def worker_listener(home: Path) -> Listener:
-    """Where a worker hears of a project that it does not serve yet."""
-    return Listener(home / "workers")
-
-
-def read_reply_datagram(letter: bytes | None) -> Receipt | None:
-    return None if letter is None or letter == NOTIFICATION else _decode(letter)
+def read_reply_datagram(datagram: bytes | None) -> Receipt | None:
+    return None if datagram is None or datagram == NOTIFICATION else _decode(datagram)
 
 
 class Notifier:
     def __init__(self, project: Project) -> None:
         self._runtime = project.runtime
-        self._lane = Sender(self._runtime, one_listener=True)
+        self._project_thread = Sender(self._runtime, one_listener=True)
         self._callers = Sender(self._runtime / "callers")
         self._watchers = Sender(self._runtime / "watchers")
         self._workers = Sender(project.home / "workers")
 
     def project_listener(self) -> Listener:
-        return Listener(self._runtime, _LANE)
+        return Listener(self._runtime, _PROJECT_SOCKET)
 
     def caller_listener(self) -> Listener:
         """For the receipt of one command at a time."""
         return Listener(self._runtime / "callers")
 
     def watcher_listener(self) -> Listener:
-        """For a nudge after every commit."""
+        """For a notification after every commit."""
         return Listener(self._runtime / "watchers")
 
     def wake_worker(self) -> bool:
         """Whether there is one."""
-        return self._lane.send(_LANE) or self._workers.send_to_all()
+        return self._project_thread.send(_PROJECT_SOCKET) or self._workers.send_to_all()
 
     def reply(self, listener: str, receipt: Receipt) -> None:
         if "/" not in listener and "\0" not in listener:
-            letter = _encode(receipt)
+            try:
+                reply = _encode(receipt)
+            except OverflowError:  # The journal's JSON holds integers that MessagePack cannot.
+                reply = NOTIFICATION
             self._callers.send(
-                listener, letter if len(letter) <= MAX_DATAGRAM_BYTES else NOTIFICATION
+                listener, reply if len(reply) <= MAX_DATAGRAM_BYTES else NOTIFICATION
             )
 
     def notify_watchers(self) -> None:
@@ -71,7 +68,7 @@ class Notifier:
 
     def worker(self) -> WorkerInfo | None:
         """The worker that serves this project now."""
-        if self._lane.send(_LANE):
+        if self._project_thread.send(_PROJECT_SOCKET):
             with suppress(OSError, msgspec.DecodeError):
                 note = (self._runtime / "worker.json").read_bytes()
                 return msgspec.json.decode(note, type=WorkerInfo)

@@ -4,17 +4,21 @@ Every write holds one `flock`. The kernel hands that over at once, where SQLite'
 sleeps and starves; it also keeps clear of the WAL-reset bug in SQLite before 3.51.3. The sync
 comes after the lock, so that the kernel can group the syncs of many producers.
 
-Importing Huey costs more than the rest of a command-line call, so producers use this module alone.
+Huey's own storage deletes a task as it hands it out, so a killed consumer loses it. Here a message
+stays until it is acknowledged. Importing Huey costs more than the rest of a command-line call, so
+this module does not.
 """
 
 import os
 import sqlite3
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, nullcontext, suppress
 from threading import get_ident
 from typing import NamedTuple
 
 from soda_state.errors import Failed
 from soda_state.project.folder import Project
+from soda_state.queue.message import Envelope, pack, unpack
 from soda_state.settings import Settings
 from soda_state.system import files, sqlite
 
@@ -37,12 +41,16 @@ _SCHEMA = f"""
     PRAGMA user_version = {FORMAT};
     COMMIT;
 """
-_WAITING = f"FROM task WHERE queue = '{QUEUE_NAME}' ORDER BY id"
+# Rows that a stock Huey app wrote, under whatever name, wait too, so that each gets a receipt.
+IS_WAITING = "NOT (queue = 'done' AND length(data) = 0)"
 
 
 class Message(NamedTuple):
     position: int
     data: bytes
+
+    def envelope(self) -> Envelope:
+        return unpack(self.data, self.position)
 
 
 class _WriteLock(files.FileLock):
@@ -81,7 +89,7 @@ class QueueFile:
         self.path = project.queue
         self._name = str(self.path)
         self._limit_megabytes = Settings().max_backlog_megabytes
-        with suppress(Failed):  # `settings.set`, which may mend the file, comes through here too.
+        with suppress(Failed):  # `settings.set`, which may fix the file, comes through here too.
             self._limit_megabytes = project.settings().max_backlog_megabytes
         try:
             with ExitStack() as undo:
@@ -134,7 +142,7 @@ class QueueFile:
     def peek(self, limit: int, after: int = 0) -> list[Message]:
         """The next messages: as many as fit in a few megabytes, and at least one."""
         messages, size = [], 0
-        select = f"SELECT id, data FROM task WHERE id > ? AND queue = '{QUEUE_NAME}' ORDER BY id"
+        select = f"SELECT id, data FROM task WHERE id > ? AND {IS_WAITING} ORDER BY id"
         try:
             with closing(self.db.execute(f"{select} LIMIT ?", (after, limit))) as rows:
                 for position, data in rows:
@@ -146,11 +154,31 @@ class QueueFile:
             raise sqlite.store_error(self.path, error) from error
         return messages
 
+    def waiting(self) -> Iterator[Message]:
+        """All of them, read a page at a time."""
+        position = 0
+        while messages := self.peek(256, position):
+            position = messages[-1].position
+            yield from messages
+
+    def mark_dropped(self, command_id: str) -> None:
+        """Have the writer refuse this command, unless it has read it already."""
+        for message in self.waiting():
+            if (envelope := message.envelope()).id == command_id:
+                envelope.dropped = True
+                update = f"UPDATE task SET data = ? WHERE id = ? AND {IS_WAITING}"
+                try:
+                    with self._lock:
+                        self.db.execute(update, (pack(envelope), message.position))
+                except sqlite3.Error as error:
+                    raise sqlite.store_error(self.path, error) from error
+
     def span(self) -> range:
         """The positions that wait. They have no gaps, so this costs the same at any depth."""
         try:
             first, last = self.db.execute(
-                f"SELECT (SELECT id {_WAITING} LIMIT 1), (SELECT max(id) FROM task)"
+                f"SELECT (SELECT id FROM task WHERE {IS_WAITING} ORDER BY id LIMIT 1), "
+                "(SELECT max(id) FROM task)"
             ).fetchone()
         except sqlite3.Error as error:
             raise sqlite.store_error(self.path, error) from error

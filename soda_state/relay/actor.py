@@ -85,7 +85,7 @@ def _request_in(message: _ActorMessage) -> Call | Ask | Receipt:
     fields: dict[str, Any] = {"id": id, "kind": kind, "args": args, "actor": line.actor}
     if not isinstance(request, Query):
         return Call(**fields, wait_seconds=math.inf)
-    seconds = request.patience_seconds() if isinstance(request, WaitingQuery) else 0
+    seconds = request.wait_limit_seconds() if isinstance(request, WaitingQuery) else 0
     return Ask(**fields, wait_seconds=math.inf, long_poll_seconds=seconds)
 
 

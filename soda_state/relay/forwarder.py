@@ -14,7 +14,7 @@ from soda_state.commands.receipt import Receipt
 from soda_state.errors import Failed, SodaError, StoreError
 from soda_state.log import Log
 from soda_state.project.folder import Project
-from soda_state.queue.message import Envelope, pack
+from soda_state.queue.message import UNREADABLE, Envelope, pack
 from soda_state.queue.notifier import Notifier
 from soda_state.queue.storage import QueueFile
 from soda_state.relay.actor import Incoming, read_message
@@ -147,4 +147,4 @@ class Forwarder:
 def _unreadable(delivery: Delivery) -> Envelope:
     name = f"unreadable-{blake2b(delivery.tag, digest_size=8).hexdigest()}"
     args = msgspec.Raw(msgspec.msgpack.encode({"message": delivery.data[:_KEPT_BYTES]}))
-    return Envelope(name, "unreadable", args, time.time(), remote=True)
+    return Envelope(name, UNREADABLE, args, time.time(), remote=True)

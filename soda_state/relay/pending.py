@@ -9,6 +9,8 @@ import dramatiq
 import msgspec
 
 from soda_state.client.commit_watcher import CommitWatcher
+from soda_state.commands.base import KINDS
+from soda_state.commands.plugins import plugin_of
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import SodaError, StillQueued, StoreError
 from soda_state.project.folder import Project
@@ -27,9 +29,11 @@ def envelope_of(request: RequestWithArgs) -> Envelope:
     """Stamped by our clock, since leases expire by it, and from the main checkout."""
     origin = {name: request.origin[name] for name in _TRUSTED_ORIGIN if name in request.origin}
     args = msgspec.Raw(request.args)
-    return Envelope(
-        request.id, request.kind, args, time.time(), request.actor, origin=origin, remote=True
-    )
+    envelope = Envelope(request.id, request.kind, args, time.time(), request.actor, origin=origin)
+    envelope.remote = True
+    if known := KINDS.get(request.kind):
+        envelope.plugin = plugin_of(known.__module__)
+    return envelope
 
 
 class PendingReply(msgspec.Struct):

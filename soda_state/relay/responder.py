@@ -171,7 +171,7 @@ class Responder:
                 self._waiter.until(is_drained, listener, _INLINE_SECONDS)
             self._inline_error = None
         except GaveUp as timeout:
-            self._inline_error = timeout.trouble
+            self._inline_error = timeout.problem
         except SodaError as error:
             self._inline_error = error.message
         finally:

@@ -97,7 +97,7 @@ class RemoteTransport:
 
     def ask(self, envelope: Envelope, timeout_seconds: float) -> Receipt:
         query = decode_args(envelope.kind, envelope.args)
-        long_poll_seconds = query.patience_seconds() if isinstance(query, WaitingQuery) else 0
+        long_poll_seconds = query.wait_limit_seconds() if isinstance(query, WaitingQuery) else 0
         long_poll_until = time.monotonic() + long_poll_seconds
         after = [*self._abandoned.copy().values(), *([self._name] if self._submitted else [])]
 

@@ -1,4 +1,4 @@
-"""Named points beside every commit and outside effect, where tests can kill the writer."""
+"""Named points beside every commit and outside effect, where tests can kill the writer or raise."""
 
 from collections.abc import Callable
 

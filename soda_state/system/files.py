@@ -7,6 +7,7 @@ import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 if sys.platform == "darwin":
 
@@ -67,6 +68,23 @@ def replace(path: Path, content: bytes) -> None:
     write_synced(temporary, content, mode_from=path)
     temporary.replace(path)
     sync_folder(path.parent)
+
+
+class Version(NamedTuple):
+    """Differs whenever a file was written or replaced, without the cost of reading it."""
+
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+
+def version(path: str | bytes | Path) -> Version | None:
+    try:
+        found = os.stat(path)
+    except FileNotFoundError:
+        return None
+    return Version(found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
 
 
 def inode(path: str | Path) -> int | None:

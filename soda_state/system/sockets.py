@@ -37,11 +37,11 @@ class Listener:
         return self._socket.recv(MAX_DATAGRAM_BYTES)
 
     def wait(self, timeout_seconds: float) -> bool:
-        """Wait for a nudge, and discard all those that came with it."""
-        nudged = False
-        while self.receive(0 if nudged else timeout_seconds) is not None:
-            nudged = True
-        return nudged
+        """Wait for a notification, and discard all those that came with it."""
+        is_notified = False
+        while self.receive(0 if is_notified else timeout_seconds) is not None:
+            is_notified = True
+        return is_notified
 
     def is_stale(self) -> bool:
         return self._owner != os.getpid() or files.inode(self._path) != self._inode
@@ -54,7 +54,7 @@ class Listener:
 
 
 class Sender:
-    """Sends to the mailboxes in one folder, and never blocks."""
+    """Sends to the listeners in one folder, and never blocks."""
 
     def __init__(self, folder: Path, *, one_listener: bool = False) -> None:
         self._has_one_listener = one_listener
@@ -63,12 +63,12 @@ class Sender:
         self._prefix: str | None = None
         self._socket: socket.socket | None = None
 
-    def send(self, name: str, letter: bytes = b"!") -> bool:
+    def send(self, name: str, datagram: bytes = b"!") -> bool:
         """Whether somebody listens there."""
         try:
-            self._send(name, letter)
+            self._send(name, datagram)
         except BlockingIOError:
-            # Unread letters count against their sender, so one deaf mailbox could silence us.
+            # Unread datagrams count against their sender, so a stalled listener could block us.
             if not self._has_one_listener:
                 self._socket = None
         except OSError:
@@ -76,27 +76,27 @@ class Sender:
         return True
 
     def send_to_all(self) -> bool:
-        """Nudge every mailbox, and clear away those of dead processes."""
+        """Notify every listener, and clear away those of dead processes."""
         try:
             names = os.listdir(self._name)
         except OSError:
             return False
-        heard = False
+        has_listener = False
         for name in names:
             if self.send(name):
-                heard = True
+                has_listener = True
             elif not _is_alive(name.partition("-")[0]):
                 with suppress(OSError):
                     os.unlink(self._folder / name)
-        return heard
+        return has_listener
 
-    def _send(self, name: str, letter: bytes) -> None:
-        sender = self._socket = self._socket or _Outlet(socket.AF_UNIX, socket.SOCK_DGRAM)
+    def _send(self, name: str, datagram: bytes) -> None:
+        sender = self._socket = self._socket or _SharedSocket(socket.AF_UNIX, socket.SOCK_DGRAM)
         self._prefix = self._prefix or _short(self._folder)
-        sender.sendto(letter, socket.MSG_DONTWAIT, f"{self._prefix}/{name}")
+        sender.sendto(datagram, socket.MSG_DONTWAIT, f"{self._prefix}/{name}")
 
 
-class _Outlet(socket.socket):
+class _SharedSocket(socket.socket):
     """Closed when its last user lets go, so that threads can share and replace it freely."""
 
     def __del__(self) -> None:

@@ -21,7 +21,7 @@ def immediate_client(
     actor: str | None = "test",
     home: str | os.PathLike[str] | None = None,
 ) -> Iterator[Client]:
-    """A client whose commands are applied before `submit` returns, in Huey's immediate mode.
+    """A client whose commands are applied before `submit` returns, by the real writer.
 
     The project's folder and the home are temporary unless given. Trace's home is inside that home.
     """

@@ -1,4 +1,4 @@
-"""The local transport, with Huey's immediate mode in place of the queue."""
+"""The local transport, with each command applied at once instead of queued."""
 
 from soda_state.client.local import LocalTransport
 from soda_state.commands.receipt import Receipt
@@ -6,18 +6,18 @@ from soda_state.queue.message import Envelope
 
 
 class ImmediateTransport(LocalTransport):
-    immediate = True
-
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
         key = envelope.key()
-        if not is_new and (earlier := self._queries.receipt(key)):
+        if not is_new and (earlier := self.queries.receipt(key)):
             return earlier
+        with self._queues.borrow() as queue:
+            self._mark_if_drop(queue, envelope)
         with self._inline.hold_lock(wait=True) as writer:
             assert writer is not None
-            writer.may_fail = lambda envelope: True
+            writer.retries.may_fail = lambda envelope: True
             while writer.step():  # What other processes queued comes first.
                 pass
-            writer.apply_immediately(self._stamp(envelope))
+            writer.apply_now(self._stamp(envelope))
             while writer.step():  # What a retry or a git hook queued.
                 pass
         return self.wait(key, 0)

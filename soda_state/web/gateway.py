@@ -38,7 +38,7 @@ class Gateway:
             return await self._send(submission)
         # Polled with no wait of its own, so that waiting holds no thread.
         poll = submission._replace(request=msgspec.structs.replace(request, wait_seconds=0))
-        async with aclosing(self.notifier.changes(request.patience_seconds())) as changes:
+        async with aclosing(self.notifier.changes(request.wait_limit_seconds())) as changes:
             async for _ in changes:
                 receipt = await self._send(poll)
                 if receipt.error or _satisfies(receipt, request) or await caller_left():

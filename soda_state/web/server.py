@@ -69,7 +69,7 @@ class _LibraryLog(logging.Handler):
         self.addFilter(lambda record: record.name != "soda_state")
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._log.warning("web.trouble", detail=self.format(record))
+        self._log.warning("web.problem", detail=self.format(record))
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -3,22 +3,21 @@
 import gc
 import os
 import resource
-from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
 from soda_state.log import Log
 from soda_state.project.supervisor import Supervisor
-from soda_state.worker.project_thread import POLL_SECONDS, Companion, ProjectThread
+from soda_state.worker.project_thread import POLL_SECONDS, ProjectThread
 
 
-def run_worker(home: Path, log: Log, companions: Sequence[Companion] = ()) -> None:
+def run_worker(home: Path, log: Log) -> None:
     """Serve until SIGTERM or SIGINT, then finish the commands in flight."""
     _allow_many_files()
     gc.freeze()  # A batch makes thousands of objects, which would trigger many collections.
     gc.set_threshold(20_000)
     supervisor = Supervisor(
-        home, "workers", lambda project, stop: ProjectThread(project, log, stop, companions)
+        home, "workers", lambda project, stop: ProjectThread(project, log, stop)
     )
     with closing(supervisor):
         log.info("worker.started", pid=os.getpid(), home=str(home))

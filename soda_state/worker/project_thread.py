@@ -1,40 +1,39 @@
-"""One project's thread in a worker. Its troubles are its own."""
+"""One project's thread in a worker. An error here pauses no other project."""
 
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing
+from collections.abc import Callable
+from contextlib import closing
 
 from soda_state.commands.status import WorkerInfo
 from soda_state.core.error_mapping import explain
 from soda_state.errors import StoreError
 from soda_state.log import Log
 from soda_state.project.folder import Project
+from soda_state.queue.huey_app import SodaHuey
 from soda_state.queue.notifier import Notifier
 from soda_state.system.files import FileLock
 from soda_state.system.sockets import Listener
+from soda_state.worker.tracker_watcher import watch_tracker_files
 from soda_state.writer.writer import Writer
 
 POLL_SECONDS = 2.0
 PAUSE_SECONDS = 0.5
 GATHER_SECONDS = 0.003  # A wait for more work, so that a stream of it shares fewer commits.
 
-Companion = Callable[[Project, Log], AbstractContextManager[object]]
-"""Something that runs for as long as a worker serves a project, such as a file watcher."""
-
 
 class ProjectThread(threading.Thread):
     """Waits for the project's lock, then serves until it is stopped or its folder is deleted."""
 
     def __init__(
-        self, project: Project, log: Log, stop: threading.Event, companions: Sequence[Companion]
+        self, project: Project, log: Log, stop: threading.Event, huey: SodaHuey | None = None
     ) -> None:
         # A daemon, because nothing can interrupt a standby's wait for the lock.
-        super().__init__(name=f"lane-{project.id}", daemon=True)
+        super().__init__(name=f"project-{project.id}", daemon=True)
         self.is_serving = False
         self._project, self._log, self._stopping = project, log, stop
-        self._companions = companions
+        self._huey = huey or SodaHuey(project)
         self._notifier = Notifier(project)
         self._paused: str | None = None
 
@@ -56,29 +55,32 @@ class ProjectThread(threading.Thread):
             self._stopping.wait(POLL_SECONDS)
 
     def _serve(self, lock: FileLock) -> None:
-        def carry_on() -> bool:
+        def should_run() -> bool:
             self._project.refuse_while_restoring()
             return not self._stopping.is_set() and not lock.is_stale()
 
         self._notifier.announce(WorkerInfo(os.getpid()))
-        with closing(self._notifier.project_listener()) as listener, ExitStack() as companions:
+        with (
+            closing(self._notifier.project_listener()) as listener,
+            watch_tracker_files(self._project, self._log),
+        ):
             self._log.info("lane.started", project=self._project.id)
-            for companion in self._companions:
-                companions.enter_context(companion(self._project, self._log))
-            while carry_on() and not listener.is_stale():
+            while should_run() and not listener.is_stale():
                 try:
-                    self._write(listener, carry_on)
+                    self._write(listener, should_run)
                 except Exception as error:
                     self._pause(explain(error, self._project).message)
                     self._stopping.wait(PAUSE_SECONDS)
 
-    def _write(self, listener: Listener, carry_on: Callable[[], bool]) -> None:
-        with closing(Writer(self._project, self._log)) as writer:
+    def _write(self, listener: Listener, should_run: Callable[[], bool]) -> None:
+        with closing(Writer(self._project, self._log, self._huey)) as writer:
             writer.is_stopping = self._stopping.is_set
-            writer.resume()
+            writer.recover()
             self._notifier.notify_watchers()  # Readers may be waiting for a first migration.
-            while carry_on() and not writer.is_stale():
-                if self._step(writer, listener) or listener.wait(POLL_SECONDS):
+            while should_run() and not writer.is_stale():
+                if self._step(writer, listener) or listener.wait(
+                    min(POLL_SECONDS, writer.retention.seconds_until_check())
+                ):
                     continue
                 if listener.is_stale():
                     break
@@ -90,11 +92,13 @@ class ProjectThread(threading.Thread):
         """Whether there may be more to do at once."""
         try:
             if self._paused:
-                writer.resume()
-            is_busy = writer.step(may_owe=True)
+                writer.recover()
+            if writer.retention.seconds_until_check() <= 0:
+                writer.prune()
+            is_busy = writer.step(may_defer_acknowledgement=True)
             if writer.is_in_a_stream:
                 time.sleep(GATHER_SECONDS)
-            elif not is_busy and writer.owes_acknowledgement:
+            elif not is_busy and writer.unacknowledged:
                 is_busy = listener.wait(GATHER_SECONDS)
                 if not is_busy:
                     writer.acknowledge()

@@ -1,173 +1,149 @@
-"""Replacing files and committing a batch as one step.
+"""Making a batch's files and its transaction take effect together.
 
-The new content is synced beside each file. The batch's changes to `soda.db` are then rolled back
-and stored as an intent, the files are renamed into place, and the changes are redone. After a
-crash, the first staged file tells which side of the rename we died on: if it is still there,
-nothing happened, and the commands simply run again on the world as it is now.
+Before the commit, each new file is synced beside the old one, and recorded in the transaction.
+After it, the files are renamed into place. So a crash before the commit leaves only staged files
+to delete, and a crash after it leaves renames to finish.
 """
 
 import os
 import sqlite3
-from contextlib import ExitStack, suppress
-from hashlib import sha256
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from soda_state.core.staged_files import Rewrite
+from soda_state.db import pending_files
+from soda_state.db.pending_files import Edit, PendingFile
 from soda_state.errors import Busy
 from soda_state.system import faults, files
-from soda_state.writer.connection import Connection, Statement
 
-_STAGED = ".soda-new"
-_STAGING_NOTE = "staging"
-_THIS_BATCH = "command = x'' AND step = 'rewrite'"
+_STAGED, _UNAPPLIED = ".soda-new", ".soda-unapplied"
+_MAX_MERGES = 20
 
 
-class _File(msgspec.Struct):
-    name: bytes
-    before: bytes | None  # A digest.
-    delete: bool
+class FileCommit:
+    def __init__(self, db: sqlite3.Connection, runtime: Path) -> None:
+        self._db = db
+        self._pending: list[PendingFile] = []
+        self._staging_list = runtime / "staging"  # Names what is staged, committed or not.
 
-    @property
-    def path(self) -> Path:
-        return Path(os.fsdecode(self.name))
-
-    @property
-    def staged(self) -> Path:
-        return self.path.with_name(f".{self.path.name}{_STAGED}")
-
-    def is_unchanged(self) -> bool:
-        return _digest(files.read(self.path)) == self.before
-
-    def was_replaced(self) -> bool:
-        if self.delete:
-            return not self.path.exists()
-        return not self.staged.exists() and not self.is_unchanged()
-
-
-class _Intent(msgspec.Struct):
-    files: list[_File]
-    changes: list[Statement]
-
-
-def commit_with_files(db: Connection, rewrites: list[Rewrite], runtime: Path) -> list[str]:
-    """Commit the open transaction and replace the files, or do neither. Gives warnings."""
-    intent = _Intent([_describe(rewrite) for rewrite in rewrites], db.changes)
-    db.rollback()
-    try:
-        # Until the intent commits, only this note lets the next writer clear away staged files.
-        (runtime / _STAGING_NOTE).write_bytes(b"\0".join(bytes(f.staged) for f in intent.files))
-        for file, rewrite in zip(intent.files, rewrites, strict=True):
-            if rewrite.after is not None:
+    def stage(self, rewrites: list[Rewrite]) -> list[PendingFile]:
+        """Part of the open transaction. Raises `Busy` if a file has changed since it was read."""
+        pending = self._pending = [_describe(rewrite) for rewrite in rewrites]
+        self._staging_list.write_bytes(b"\0".join(file.staged or b"" for file in pending))
+        for file, rewrite in zip(pending, rewrites, strict=True):
+            if file.staged and rewrite.after is not None:
                 file.path.parent.mkdir(parents=True, exist_ok=True)
-                files.write_synced(file.staged, rewrite.after, mode_from=file.path)
-        _sync_folders(intent)
+                _write(file, rewrite.after)
+        # The last batch's renames too, since the record of them is about to be replaced.
+        for folder in {file.path.parent for file in (*pending, *pending_files.load(self._db))}:
+            with suppress(FileNotFoundError, NotADirectoryError):
+                files.sync_folder(folder)
         faults.point("rewrite.staged")
-        db.control(
-            "INSERT INTO intents VALUES (x'', 'rewrite', ?)", (msgspec.msgpack.encode(intent),)
-        )
-        faults.point("rewrite.intended")
-        warnings = _replace(intent.files[0], rewrites[0].before)
-    except (OSError, Busy, sqlite3.Error):
-        _abandon(db, intent)
-        raise
-    finally:
-        with suppress(OSError):
-            (runtime / _STAGING_NOTE).unlink()
-    faults.point("rewrite.renamed")
-    return warnings + _finish(db, intent)
+        for file, rewrite in zip(pending, rewrites, strict=True):
+            file.before = files.version(file.name)
+            if files.read(file.path) != rewrite.before:
+                raise Busy(
+                    "file_changed", f"{file.path} keeps changing while we write it. Try again."
+                )
+        pending_files.store(self._db, pending)
+        return pending
 
+    def publish(self, file: PendingFile) -> str | None:
+        """Put one committed file in place, whatever has happened to it. Gives any warning."""
+        copy, warning = f"{file.path}{_UNAPPLIED}", None
+        try:
+            for _ in range(_MAX_MERGES):
+                if file.publish():
+                    return warning
+                if not self._merge(file, copy):
+                    warning = f"{file.path} was edited while we wrote it. Our version is {copy}."
+            reason = "it keeps changing"
+        except OSError as error:
+            reason = str(error)
+        os.replace(file.staged or b"", copy)
+        return f"{file.path} could not be replaced: {reason}. Our version is {copy}."
 
-def recover(db: Connection, runtime: Path) -> list[str]:
-    """Finish or forget the rewrite that a dead writer left. Gives warnings."""
-    row = db.control(f"SELECT intent FROM intents WHERE {_THIS_BATCH}").fetchone()
-    if os.access(f"{runtime}/{_STAGING_NOTE}", os.F_OK):
-        note = (runtime / _STAGING_NOTE).read_bytes()
-        for staged in note.split(b"\0") if row is None else ():
-            if staged.endswith(_STAGED.encode()):
+    def recover(self) -> list[PendingFile]:
+        """Delete the staged files that never committed, and give those that did and still wait."""
+        self._pending = pending_files.load(self._db)
+        committed = {file.staged for file in self._pending}
+        for staged in (files.read(self._staging_list) or b"").split(b"\0"):
+            if staged.endswith(_STAGED.encode()) and staged not in committed:
                 with suppress(OSError):
                     os.unlink(staged)
-        (runtime / _STAGING_NOTE).unlink()
-    if row is None:
-        return []
-    intent = msgspec.msgpack.decode(row[0], type=_Intent)
-    if intent.files[0].path.parent.is_dir() and intent.files[0].was_replaced():
-        return _finish(db, intent)
-    _abandon(db, intent)
-    return []
+        waiting = []
+        for file in self._pending:
+            is_untouched = file.before is not None and file.is_unchanged()
+            if is_untouched and file.staged and not file.is_staged():
+                self._merge(file, None)  # As `git clean` would, somebody has deleted ours.
+            if is_untouched or file.is_staged():
+                waiting.append(file)
+        return waiting
 
+    def finish(self) -> None:
+        self._staging_list.unlink(missing_ok=True)
 
-def _describe(rewrite: Rewrite) -> _File:
-    # A link is followed, so that it stays a link.
-    path = rewrite.path if rewrite.after is None else rewrite.path.resolve()
-    return _File(os.fsencode(path), _digest(rewrite.before), rewrite.after is None)
+    def _merge(self, file: PendingFile, copy: str | None) -> bool:
+        """Stage our edits anew, on top of the file as it is now.
 
-
-def _replace(file: _File, before: bytes | None) -> list[str]:
-    """Put the staged file in place, unless somebody has changed the old one."""
-    with ExitStack() as stack:
-        old = stack.enter_context(file.path.open("rb")) if file.path.exists() else None
-        if (old.read() if old else None) != before:
-            raise Busy("file_changed", f"{file.path} keeps changing while we write it. Try again.")
-        if file.delete:
-            file.path.unlink(missing_ok=True)
-        else:
-            file.staged.replace(file.path)
-        # Whoever had the old file open may have appended since we looked. No lock can stop that.
-        try:
+        False if some do not fit. Our whole version is then kept as `copy`.
+        """
+        earlier, before, content = (
+            file.staged or b"",
+            files.version(file.name),
+            files.read(file.path),
+        )
+        edits = msgspec.msgpack.decode(file.edits, type=list[Edit])
+        merged, fits = _with_edits(file.path, content or b"", edits) if edits else (b"", False)
+        if edits:
+            again = PendingFile(file.name, _staged_name(file.path), before, file.edits)
+            with self._staging_list.open("ab") as listed:
+                listed.write(b"\0".join([b"", earlier, again.staged or b""]))
+            _write(again, merged)
             files.sync_folder(file.path.parent)
-            if old and (late := old.read()):
-                with file.path.open("ab") as new:
-                    new.write(late)
-        except OSError as error:
-            return [f"{file.path} was replaced, but then: {error}."]
-    return []
+            pending_files.store(self._db, [again if f is file else f for f in self._pending])
+            file.staged, file.before = again.staged, again.before
+        with suppress(FileNotFoundError):
+            if fits or copy is None:
+                os.unlink(earlier)
+            else:
+                os.replace(earlier, copy)
+        return fits
 
 
-def _finish(db: Connection, intent: _Intent) -> list[str]:
-    warnings = []
-    for file in intent.files[1:]:
-        try:
-            if not file.was_replaced():
-                warnings += _replace_follower(file)
-        except OSError as error:
-            warnings.append(f"{file.path} could not be updated: {error}.")
-        faults.point("rewrite.follower_renamed")
-    with suppress(OSError):  # The files are in place, so the commands can no longer fail.
-        _sync_folders(intent)
-    with db:
-        db.redo(intent.changes)
-        db.control(f"DELETE FROM intents WHERE {_THIS_BATCH}")
-    return warnings
+def _describe(rewrite: Rewrite) -> PendingFile:
+    edits = msgspec.Raw(msgspec.msgpack.encode(rewrite.edits))
+    if rewrite.after is None:
+        return PendingFile(os.fsencode(rewrite.path), None, None, edits)
+    path = Path(os.path.realpath(rewrite.path))  # A link is followed, so that it stays a link.
+    return PendingFile(os.fsencode(path), _staged_name(path), None, edits)
 
 
-def _replace_follower(file: _File) -> list[str]:
-    """Too late to start again, so where somebody has changed the file, both versions are kept."""
-    if file.delete:
-        if file.is_unchanged():
-            file.path.unlink(missing_ok=True)
-        return []
-    if file.is_unchanged():
-        file.staged.replace(file.path)
-        return []
-    aside = file.staged.replace(file.path.with_name(f"{file.path.name}.soda-unapplied"))
-    return [f"{file.path} was edited while we wrote it, and is untouched. Our version is {aside}."]
+def _staged_name(path: Path) -> bytes:
+    return os.fsencode(path.with_name(f".{os.urandom(6).hex()}{_STAGED}"))
 
 
-def _abandon(db: Connection, intent: _Intent) -> None:
-    # In this order: an intent whose staged file is missing would read as carried out.
-    db.control(f"DELETE FROM intents WHERE {_THIS_BATCH}")
-    for file in intent.files:
-        if file.staged.exists():
-            file.staged.unlink()
+def _write(file: PendingFile, content: bytes) -> None:
+    files.write_synced(Path(os.fsdecode(file.staged or b"")), content, mode_from=file.path)
 
 
-def _sync_folders(intent: _Intent) -> None:
-    for folder in {file.path.parent for file in intent.files}:
-        if folder.is_dir():
-            files.sync_folder(folder)
+def _with_edits(path: Path, content: bytes, edits: list[Edit]) -> tuple[bytes, bool]:
+    """The content with those edits that fit it, and whether all did."""
+    if path.suffix == ".jsonl":
+        from soda_state.trackers.merge_jsonl import merge_jsonl
 
-
-def _digest(content: bytes | None) -> bytes | None:
-    return None if content is None else sha256(content).digest()
+        base, edited = (b"\n".join(filter(None, side)) for side in zip(*edits, strict=True))
+        merged, has_conflict = merge_jsonl(base, content, edited)
+        return merged, not has_conflict
+    fits, line_break = True, "\n".encode(files.encoding_of(content))
+    for old, new in edits:
+        if old:
+            fits &= old in content
+            content = content.replace(old, new, 1)
+        elif not content or content.endswith(line_break) or new.startswith(line_break):
+            content += new
+        else:
+            content += line_break + new
+    return content, fits

@@ -1,4 +1,4 @@
-"""Taking the writer's lock for a turn, in a process that is not a worker."""
+"""The inline writer: with no worker, a caller that waits takes the lock and applies the queue."""
 
 import threading
 from collections.abc import Iterator
@@ -12,22 +12,26 @@ from soda_state.system.files import FileLock
 from soda_state.system.pool import Pool
 
 if TYPE_CHECKING:
+    from soda_state.queue.huey_app import SodaHuey
     from soda_state.writer.writer import Writer
 
 
 class InlineWriter:
-    def __init__(self, project: Project, *, immediate: bool = False) -> None:
+    def __init__(self, project: Project, huey: "SodaHuey | None" = None) -> None:
         self._project = project
         self.writing_thread: int | None = None
         self._notifier = Notifier(project)
         self._locks = Pool(lambda: _open_lock(project))
-        self._writers = Pool(lambda: _open_writer(project, immediate))
+        self._writers = Pool(lambda: _open_writer(project, huey))
 
     @contextmanager
     def hold_lock(
         self, own_id: str | None = None, *, wait: bool = False
     ) -> Iterator["Writer | None"]:
-        """The writer, or None if somebody else may be writing."""
+        """The writer, or None if somebody else may be writing.
+
+        `own_id` is the one command that may fail because of what this process lacks.
+        """
         with self._locks.borrow() as lock:
             if not lock.acquire(wait=wait):
                 yield None
@@ -39,13 +43,13 @@ class InlineWriter:
                     return
                 self._project.refuse_while_restoring()
                 with self._writers.borrow() as writer:
-                    writer.may_fail = lambda envelope: envelope.id == own_id
-                    writer.resume()
+                    writer.retries.may_fail = lambda envelope: envelope.id == own_id
+                    writer.recover()
                     yield writer
             finally:
                 self.writing_thread = None
                 lock.release()
-        # Not reached after trouble, or two processes that share it would keep each other up.
+        # Not reached after an error, or two processes that share it would wake each other for ever.
         self._notifier.notify_everyone()
 
     def is_free(self) -> bool:
@@ -68,8 +72,8 @@ def _open_lock(project: Project) -> FileLock:
         raise sqlite.store_error(project.folder, error) from error
 
 
-def _open_writer(project: Project, immediate: bool) -> "Writer":
+def _open_writer(project: Project, huey: "SodaHuey | None") -> "Writer":
     from soda_state.log import HostLog
     from soda_state.writer.writer import Writer
 
-    return Writer(project, HostLog(), immediate=immediate)
+    return Writer(project, HostLog(), huey)

@@ -4,11 +4,12 @@ from collections.abc import Callable, Hashable
 from contextlib import ExitStack, closing
 from typing import Any, TypeVar
 
+from soda_state.db.connection import open_for_writing
 from soda_state.project.folder import Project
 from soda_state.queue.storage import QueueFile
 from soda_state.system import files
 from soda_state.system.pool import Resource
-from soda_state.writer.connection import connect
+from soda_state.writer.file_commit import FileCommit
 
 S = TypeVar("S", bound=Resource)
 
@@ -19,8 +20,9 @@ class Stores:
         self._resources: dict[Hashable, Any] = {}
         with ExitStack() as stack:
             self.queue = stack.enter_context(closing(QueueFile(project)))
-            self.db = stack.enter_context(closing(connect(project.database)))
+            self.db = stack.enter_context(closing(open_for_writing(project.database)))
             self._opened = stack.pop_all()
+        self.files = FileCommit(self.db, project.runtime)
         self._database = str(project.database)
         self._inode = files.inode(self._database)
 

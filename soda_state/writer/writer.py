@@ -1,232 +1,221 @@
-"""Taking commands from the queue a batch at a time: apply, commit, answer, acknowledge."""
+"""The writer's stages, a batch at a time: reserve, apply, commit, notify, acknowledge."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain
+from typing import TYPE_CHECKING
 
-from huey import Huey
-from huey.api import Task
-
+from soda_state.commands.journal import DropCommand
 from soda_state.core.error_mapping import explain
 from soda_state.db.connection import format_of
-from soda_state.errors import Busy, Failed, SodaError, StoreError, ToolMissing
+from soda_state.db.pending_files import PendingFile
+from soda_state.db.receipts import Outcome
+from soda_state.errors import SodaError, StoreError, ToolMissing
 from soda_state.log import Log
 from soda_state.project.folder import Project
-from soda_state.queue.huey_app import KeepingStorage, MessagePackSerializer
-from soda_state.queue.message import TASK_MODULE, TASK_NAME, Envelope, pack, unpack
+from soda_state.queue.message import Envelope
 from soda_state.queue.notifier import Notifier
-from soda_state.queue.storage import QUEUE_NAME
+from soda_state.queue.storage import Message
 from soda_state.system import faults, processes, sqlite
-from soda_state.writer import file_commit
 from soda_state.writer.batch import Batch
-from soda_state.writer.events import log_outcome
-from soda_state.writer.outcome import Outcome
-from soda_state.writer.poison import MAX_STRIKES, Strikes
+from soda_state.writer.events import Events
+from soda_state.writer.poison import CrashCounter
+from soda_state.writer.retention import Retention
+from soda_state.writer.retry import BATCH_SIZE, RetryPolicy
 from soda_state.writer.stores import Stores
 
-BATCH_SIZE = 1024
-MAX_OWED = 128
-PRUNE_EVERY_COMMANDS = 1000
-RETRY_DELAYS_SECONDS = (0, 0.02, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 2, 2, 2)
+if TYPE_CHECKING:
+    from soda_state.queue.huey_app import SodaHuey
 
-
-def _execute(task: Task) -> None:
-    # Not Huey.execute, whose check for revocation would lock the queue for every task.
-    task.execute()
+MAX_UNACKNOWLEDGED = 128
 
 
 class Writer:
-    """Use it only while holding the project's lock, and call `resume` after each taking of it.
+    """Use it only while holding the project's lock, and call `recover` after each taking of it.
 
     Its methods raise `StoreError` when nothing can be written, and `ToolMissing` for a command
-    that `may_fail` says to leave for a better equipped writer. Either way, nothing is lost.
+    that is left for a better equipped writer. Either way, nothing is lost.
+
+    Commands are executed through `huey`. A process that writes only in passing may give none, and
+    so spare itself the import.
     """
 
-    def __init__(self, project: Project, log: Log, *, immediate: bool = False) -> None:
-        self.may_fail: Callable[[Envelope], bool] = lambda envelope: True
+    def __init__(self, project: Project, log: Log, huey: "SodaHuey | None" = None) -> None:
+        self.retries = RetryPolicy()
         self.is_stopping: Callable[[], bool] = lambda: False
         self.is_in_a_stream = False  # The last batch was a few commands for which nobody waits.
-        self._project, self._log = project, log
-        self._notifier = Notifier(project)
-        self._batch: Batch | None = None
-        self._singles = 0  # So many commands get a batch each, to find the one at fault.
-        self._is_time_to_prune = False
-        self._retries = 0  # Of the first command in the queue.
-        self._refusal: tuple[str, SodaError] | None = None
-        with self._explained():
+        self.unacknowledged = range(0)  # Positions in the queue whose commands have ended.
+        self._project, self._huey = project, huey
+        self._events, self._notifier = Events(log, project.id), Notifier(project)
+        with self._as_store_error():
             self.stores = Stores(project)
-            self._strikes = Strikes(project.runtime / "in-hand")
-        self._storage = KeepingStorage(QUEUE_NAME, self.stores.queue)
-        self._huey = Huey(
-            QUEUE_NAME,
-            results=False,
-            immediate=immediate,
-            serializer=MessagePackSerializer(),
-            storage_class=lambda name: self._storage,
-        )
-        self._task = self._huey.task(name=TASK_NAME, __module__=TASK_MODULE)(self._apply).task_class
+            self._crashes = CrashCounter(project.runtime / "in-flight")
+        self.retention = Retention(project, self.stores.db)
 
-    def resume(self) -> None:
+    def recover(self) -> None:
         """Deal with whatever the last writer left half done."""
-        with self._explained():
+        with self._as_store_error():
             format_of(self.stores.db, self._project.database)
             processes.wait_for_orphan(self._project.child_record)
-            self._warn(file_commit.recover(self.stores.db, self._project.runtime))
-            self._retries, self._refusal = 0, None
-            self._singles = self._strikes.read()
+            self._publish(self.stores.files.recover())
+            self.retries.reset(one_by_one=self._crashes.load())
 
-    @property
-    def owes_acknowledgement(self) -> bool:
-        return bool(self._storage.owed)
+    def step(self, *, may_defer_acknowledgement: bool = False) -> bool:
+        """Take the next batch through every stage. False means that the queue was empty.
 
-    def step(self, *, may_owe: bool = False) -> bool:
-        """Work on the next batch. False means that the queue was empty.
-
-        Callers have their receipts by letter, and want the queue's lock for their next command.
-        With `may_owe`, theirs stay in the queue until many can go at once, or until `acknowledge`.
+        Callers that were sent their receipts want the queue's lock for their next command. So a
+        worker leaves their messages until many can go at once, or until it calls `acknowledge`.
         """
-        messages = self._storage.reserve_many(1 if self._singles else BATCH_SIZE)
         self.is_in_a_stream = False
+        messages = self._reserve()
         if not messages:
             return False
-        tasks = (self._read(message.data) for message in messages)
-        if done := self._run(tasks, len(messages), _execute):
-            self._storage.ack_later(messages[0].position, messages[len(done) - 1].position)
-            callers = sum(outcome.envelope.reply_to is not None for outcome in done)
-            self.is_in_a_stream = not callers and 1 < len(done) == len(messages) < BATCH_SIZE // 8
-            if may_owe and callers == len(done) and len(self._storage.owed) < MAX_OWED:
+        try:
+            ended = self._process(map(Message.envelope, messages), len(messages))
+        except ToolMissing:
+            self._process_drops()
+            raise
+        if ended:
+            first = self.unacknowledged.start or messages[0].position
+            self.unacknowledged = range(first, messages[len(ended) - 1].position + 1)
+            callers = sum(outcome.envelope.reply_to is not None for outcome in ended)
+            self.is_in_a_stream = not callers and 1 < len(ended) == len(messages) < BATCH_SIZE // 8
+            may_defer = may_defer_acknowledgement and callers == len(ended)
+            if may_defer and len(self.unacknowledged) < MAX_UNACKNOWLEDGED:
                 self._notifier.notify_watchers()
             else:
                 self.acknowledge()
-        if self._is_time_to_prune:
-            self._prune()
+        if self.retention.is_due:
+            self.prune()
         return True
 
     def acknowledge(self) -> None:
-        if owed := self._storage.owed:
-            self._storage.ack(owed[-1])
-            faults.point("batch.acknowledged")
-            self._notifier.notify_watchers()
+        """Remove the messages whose commands have ended. Any that a crash brings back is known."""
+        if self.unacknowledged:
+            self.stores.queue.remove_through(self.unacknowledged[-1])
+            self.unacknowledged = range(0)
+            with self._after_commit("acknowledge"):
+                self._notifier.notify_watchers()
+                faults.point("batch.acknowledged")
 
-    def apply_immediately(self, envelope: Envelope) -> None:
-        """Huey's immediate mode: the same bytes and the same batch, without the queue."""
-        while not self._run([self._huey.deserialize_task(pack(envelope))], 1, self._huey.enqueue):
+    def apply_now(self, envelope: Envelope) -> Outcome:
+        """Apply one command that is not in the queue."""
+        while not (ended := self._process([envelope], 1)):
             pass
         self._notifier.notify_watchers()
+        return ended[0]
+
+    def prune(self) -> None:
+        with self._as_store_error():
+            command = self.retention.command()
+        if command is not None:
+            result = self.apply_now(command).receipt.result
+            self.retention.pruned(result.removed if result else 0)
 
     def is_stale(self) -> bool:
         return self.stores.is_stale()
 
     def close(self) -> None:
-        self._strikes.close()
+        self._crashes.close()
         self.stores.close()
 
-    def _prune(self) -> None:
-        """Whoever writes keeps the journal bounded, so that it takes no worker."""
-        from soda_state.handlers.upkeep import overdue
+    def _reserve(self) -> list[Message]:
+        with self._as_store_error():
+            faults.point("batch.before_reserve")
+            return self.stores.queue.peek(self.retries.batch_size, self.unacknowledged.stop - 1)
 
-        self._is_time_to_prune = False
-        with self._explained():
-            prune = overdue(self._project, self.stores.db)
-        if prune is not None:
-            self._run([self._read(pack(prune))], 1, _execute)
-
-    def _read(self, data: bytes) -> Task:
-        """`Huey.deserialize_task`, without its detour through a message of fifteen fields."""
-        envelope = unpack(data)
-        return self._task((envelope,), None, envelope.id)
-
-    def _apply(self, envelope: Envelope) -> None:
-        """The Huey task."""
-        assert self._batch is not None
-        refusal = self._refusal
-        self._batch.apply(envelope, refusal[1] if refusal and refusal[0] == envelope.id else None)
-
-    def _run(
-        self, tasks: Iterable[Task], size: int, execute: Callable[[Task], object]
-    ) -> list[Outcome]:
-        """Apply as many of the tasks as fit in one batch, and give their outcomes."""
-        rest = iter(tasks)
+    def _process(self, envelopes: Iterable[Envelope], most: int) -> list[Outcome]:
+        """Apply, commit and notify as many as fit in one batch. None, if it is to be retried."""
+        rest = iter(envelopes)
         first = next(rest)
-        self._check_strikes(first.id)
-        self._strikes.begin(first.id, size)
+        if poisoned := self._crashes.begin(first.id, most):
+            self.retries.refuse(first.id, poisoned)
         try:
             with (
-                self._explained(),
-                closing(Batch(self.stores, self._can_fail, self.acknowledge)) as batch,
+                self._as_store_error(),
+                closing(Batch(self.stores, self.retries, self._events)) as batch,
             ):
-                self._batch = batch
-                for task in chain([first], rest):
-                    execute(task)
-                    if batch.is_full or self.is_stopping():
-                        break
-                trouble = self._commit(batch)
+                self._apply(batch, chain([first], rest))
+                committed = self._commit(batch)
         finally:
-            self._batch = None
-            self._strikes.end()
-        if trouble is not None:
-            self._cope(trouble, first.id, len(batch.outcomes))
+            self._crashes.end()
+        if isinstance(committed, SodaError):
+            self.retries.batch_failed(committed, first, len(batch.outcomes) + bool(batch.error))
             return []
-        faults.point("batch.committed")
-        self._retries, self._refusal = 0, None
-        self._singles = max(self._singles - 1, 0)
-        self._is_time_to_prune |= batch.seq % PRUNE_EVERY_COMMANDS < len(batch.new)
-        self._answer(batch.outcomes)
+        self.retries.batch_committed()
+        self.retention.count(batch.seq, len(batch.new))
+        with self._after_commit("commit"):
+            faults.point("batch.committed")
+        if committed:
+            self._publish(committed)
+        self._notify(batch.outcomes)
         return batch.outcomes
 
-    def _commit(self, batch: Batch) -> SodaError | None:
-        if isinstance(batch.held_up, StoreError) or not batch.outcomes:
-            return batch.held_up
+    def _apply(self, batch: Batch, envelopes: Iterable[Envelope]) -> None:
+        for envelope in envelopes:
+            if not batch.admit(envelope):
+                break
+            if batch.is_alone:
+                self.acknowledge()  # It may be slow, and those before it are done.
+                processes.wait_for_orphan(self._project.child_record)  # Of an attempt that raised.
+            if self._huey is None:
+                batch.apply(envelope)
+            else:
+                self._huey.execute_command(envelope, batch.apply)
+            if self.is_stopping():
+                break
+
+    def _commit(self, batch: Batch) -> list[PendingFile] | SodaError:
         try:
-            warnings = batch.commit()
-        except Exception as error:
-            return explain(error, self._project)
-        self._warn(warnings)
-        return None
+            return batch.commit()
+        except Exception as raised:
+            error = explain(raised, self._project)
+            if error is not raised and error.code == "internal":
+                self._events.internal_error("commit", raised)
+            return error
 
-    def _cope(self, trouble: SodaError, first_id: str, size: int) -> None:
-        """A batch came to nothing. Decide how its first command is tried next."""
-        if isinstance(trouble, StoreError | ToolMissing):
-            trouble.command_id = first_id
-            raise trouble
-        if isinstance(trouble, Busy) and self._retries < len(RETRY_DELAYS_SECONDS):
-            time.sleep(RETRY_DELAYS_SECONDS[self._retries])
-            self._retries += 1
-        elif size > 1:
-            self._singles = size
-        elif self._refusal is None:
-            self._refusal, self._singles = (first_id, trouble), max(self._singles, 1)
-        else:
-            raise StoreError("store_unavailable", f"No receipt can be written: {trouble}")
+    def _publish(self, pending: list[PendingFile]) -> None:
+        for file in pending:
+            with self._after_commit("publish"):
+                if warning := self.stores.files.publish(file):
+                    self._events.file_not_updated(warning)
+                faults.point("rewrite.renamed")
+        with self._after_commit("publish"):
+            self.stores.files.finish()
 
-    def _can_fail(self, envelope: Envelope, error: SodaError) -> bool:
-        if isinstance(error, ToolMissing):
-            return self.may_fail(envelope)
-        is_first = self._batch is not None and not self._batch.outcomes
-        return is_first and self._retries >= len(RETRY_DELAYS_SECONDS)
-
-    def _check_strikes(self, command_id: str) -> None:
-        if self._strikes.against(command_id) >= MAX_STRIKES:
-            message = (
-                f"{MAX_STRIKES} writers in a row died while applying this command, so it was set "
-                "aside. Check whether part of it took effect before you retry it."
-            )
-            self._refusal = (command_id, Failed("kills_writer", message))
-
-    def _answer(self, outcomes: list[Outcome]) -> None:
+    def _notify(self, outcomes: list[Outcome]) -> None:
+        """A caller whose reply cannot be sent finds its receipt in the journal."""
         for outcome in outcomes:
             if outcome.envelope.reply_to:
-                self._notifier.reply(outcome.envelope.reply_to, outcome.receipt)
+                try:
+                    self._notifier.reply(outcome.envelope.reply_to, outcome.receipt)
+                except Exception as error:
+                    self._events.internal_error("notify", error, outcome.envelope)
         for outcome in outcomes:
-            log_outcome(self._log, self._project.id, outcome)
+            self._events.command_ended(outcome)
+        with self._after_commit("notify"):
+            if self._huey is not None:
+                self._huey.signal_ended(
+                    (o.envelope, o.receipt) for o in outcomes if not o.is_repeat
+                )
+            faults.point("batch.notified")
 
-    def _warn(self, warnings: list[str]) -> None:
-        for warning in warnings:
-            self._log.warning("file.not_updated", project=self._project.id, warnings=[warning])
+    def _process_drops(self) -> None:
+        """A drop changes only the journal, so it need not wait behind a blocked command."""
+        for envelope in map(Message.envelope, self.stores.queue.peek(BATCH_SIZE)):
+            if envelope.dropped or envelope.kind == DropCommand.kind:
+                self.apply_now(envelope)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _after_commit(self, stage: str) -> Iterator[None]:
+        """The commands have taken effect, so an error is logged and the queue moves on."""
+        try:
+            yield
+        except Exception as error:
+            self._events.internal_error(stage, error)
+
+    @contextmanager
+    def _as_store_error(self) -> Iterator[None]:
         """Outside a command's own work, any failure is one of the store."""
         try:
             yield

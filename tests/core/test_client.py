@@ -8,11 +8,9 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from huey import Huey
 
 from soda_state import AsyncClient, Client, Rejected, SodaWarning
 from soda_state import commands as c
-from soda_state.queue import huey_app, message, storage
 from soda_state.system import files
 from tests.core.crowd import in_processes
 from tests.core.locks import writer_lock_held
@@ -171,26 +169,6 @@ def test_ids_and_actors_are_short_and_printable(client, options):
 def test_a_query_cannot_be_submitted(client):
     with refused("invalid", "Use call"):
         client.submit(c.ListRuns())
-
-
-def test_the_queue_holds_real_huey_tasks_until_they_are_acknowledged(client, repo):
-    queue = storage.QueueFile(project_of(repo))
-    huey = Huey(
-        storage.QUEUE_NAME,
-        results=False,
-        serializer=huey_app.MessagePackSerializer(),
-        storage_class=huey_app.KeepingStorage,
-        file=queue,
-    )
-    apply = huey.task(name=message.TASK_NAME, __module__=message.TASK_MODULE)(print)
-    ticket = client.submit(c.RecordOutput("a", "from the client"))
-    apply(message.seal(c.RecordOutput("a", "from Huey")))
-    assert huey.dequeue().id == huey.dequeue().id == ticket.id
-    assert huey.pending_count() == 2
-    client.call(c.WaitForQueue())
-    assert summaries(client) == ["from the client", "from Huey"]
-    assert huey.pending_count() == 0
-    queue.close()
 
 
 def test_submitting_imports_nothing_heavy(repo):

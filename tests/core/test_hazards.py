@@ -1,4 +1,4 @@
-"""Trouble from outside: each is named, loses nothing that could be kept, and passes."""
+"""Failures from outside: each is named, loses nothing that could be kept, and passes."""
 
 import os
 import pickle
@@ -17,8 +17,8 @@ from soda_state.errors import Busy, ToolMissing
 from soda_state.queue import message
 from soda_state.queue.storage import QueueFile
 from soda_state.system.files import FileLock
-from soda_state.writer import writer
-from soda_state.writer.poison import MAX_STRIKES
+from soda_state.writer import retry
+from soda_state.writer.poison import MAX_CRASHES
 from tests.core.rigging import replace_handler, rigged
 from tests.support import cli, make_repo, project_of, refused, wait_until
 
@@ -42,9 +42,12 @@ def small_disk(tmp_path, monkeypatch):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-def test_a_full_disk_pauses_the_lane_and_fails_nothing(small_disk, repo, client, worker):
+def test_a_full_disk_pauses_the_project_and_fails_nothing(small_disk, repo, client, worker):
     client.call(OUTPUT)
-    with closing(FileLock(project_of(repo).runtime / "queue")) as lock, lock:  # Not in its hands.
+    with (
+        closing(FileLock(project_of(repo).runtime / "queue")) as lock,
+        lock,
+    ):  # So that it is not stopped holding it.
         worker.process.send_signal(signal.SIGSTOP)
         os.waitpid(worker.process.pid, os.WUNTRACED)
     backlog = [c.AppendMemory("m" * 20_000), c.RecordOutput("a", "two", content="x" * 500_000)]
@@ -79,7 +82,7 @@ def test_a_read_only_disk_is_named_and_recovered_from(small_disk, repo, start):
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
-def test_a_database_that_cannot_grow_pauses_the_lane(client, repo, worker):
+def test_a_database_that_cannot_grow_pauses_the_project(client, repo, worker):
     client.call(OUTPUT)
     unlimited = resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE)
     resource.prlimit(worker.process.pid, resource.RLIMIT_FSIZE, (10_000, unlimited[1]))
@@ -123,20 +126,20 @@ def test_unreadable_and_unknown_messages_get_receipts_and_block_nothing(client, 
     assert not (tmp_path / "unpickled").exists()
 
 
-def test_a_command_that_kills_every_writer_is_set_aside(client, start):
+def test_a_command_that_kills_every_writer_is_dead_lettered(client, start):
     tickets = [client.submit(command) for command in (OUTPUT, c.PauseRun(), OUTPUT)]
     deadly = rigged(
         "real = registry.handler_of(commands.PauseRun)\n"
         "registry._HANDLERS[commands.PauseRun] = real._replace(function=lambda *_: die())"
     )
-    for _ in range(MAX_STRIKES + 1):  # The first death only shows which batch holds it.
+    for _ in range(MAX_CRASHES + 1):  # The first death only shows which batch holds it.
         assert start("worker", argv=deadly).join() == -signal.SIGKILL
     start("worker", argv=deadly).wait_for("command.failed", error="kills_writer")
     assert [ticket.receipt().status for ticket in tickets] == ["applied", "failed", "applied"]
 
 
 @pytest.mark.parametrize(("busy_times", "status"), [(2, "applied"), (99, "failed")])
-def test_passing_trouble_is_retried_in_place_but_not_for_ever(
+def test_a_transient_error_is_retried_in_place_but_not_for_ever(
     client, monkeypatch, busy_times, status
 ):
     real, attempts = registry.handler_of(c.RecordOutput).function, iter(range(100))
@@ -148,7 +151,7 @@ def test_passing_trouble_is_retried_in_place_but_not_for_ever(
         return result
 
     replace_handler(monkeypatch, c.RecordOutput, sometimes_busy)
-    monkeypatch.setattr(writer, "RETRY_DELAYS_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(retry, "RETRY_DELAYS_SECONDS", (0, 0, 0))
     tickets = [client.submit(c.RecordOutput("a", summary)) for summary in "abc"]
     assert tickets[1].receipt().status == status
     assert summaries(client) == list("abc" if status == "applied" else "ac")

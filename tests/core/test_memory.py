@@ -84,7 +84,7 @@ def test_hand_edits_are_kept_byte_for_byte(soda, file, saved, expected):
     assert soda.send(ReadMemory()).result["text"] == expected
 
 
-@pytest.mark.parametrize("moment", ["batch.before_commit", "rewrite.staged", "rewrite.intended"])
+@pytest.mark.parametrize("moment", ["batch.before_commit", "rewrite.staged"])
 def test_a_hand_edit_made_while_the_writer_works_is_kept(soda, file, monkeypatch, moment):
     soda.call(AppendMemory("one"))
 

@@ -1,12 +1,15 @@
+import shutil
 import sqlite3
 from contextlib import closing
+from hashlib import sha256
 
+import msgspec
 import pytest
 from sqlite_utils import Database
 
 from soda_state import commands as c
 from soda_state.testing import immediate_client
-from tests.support import project_of, shared_data
+from tests.support import ROOT, project_of, shared_data
 
 TABLES = ("runs", "iterations", "agent_outputs", "human_inputs")
 
@@ -80,3 +83,23 @@ def test_a_migrated_database_has_the_shape_of_a_fresh_one(legacy, soda, tmp_path
 
     with immediate_client() as fresh:
         assert shape(soda) == shape(fresh)
+
+
+@pytest.mark.parametrize("was_renamed", [False, True])
+def test_a_rewrite_that_a_writer_of_format_5_died_in_is_ended(repo, was_renamed):
+    project = project_of(repo)
+    shutil.copy(ROOT / "tests/release/v0.1/state/soda.db", project.database)
+    staged = project.folder / ".memory.md.soda-new"
+    project.memory.write_text("new\n" if was_renamed else "old\n")
+    if not was_renamed:
+        staged.write_text("new\n")
+        (project.runtime / "staging").write_bytes(bytes(staged))
+    file = {"name": bytes(project.memory), "before": sha256(b"old\n").digest(), "delete": False}
+    change = ("INSERT INTO memory_versions VALUES ('redone', '', NULL, ?)", [b"old\n"])
+    with closing(sqlite3.connect(project.database)) as db, db:
+        intent = msgspec.msgpack.encode({"files": [file], "changes": [change]})
+        db.execute("INSERT INTO intents VALUES (x'', 'rewrite', ?)", (intent,))
+    with immediate_client(repo, home=project.home) as soda:
+        versions = [one.version for one in soda.call(c.ListMemoryVersions()).versions]
+    assert ("redone" in versions) == was_renamed
+    assert not staged.exists()

@@ -71,8 +71,8 @@ def test_a_lost_wake_up_costs_only_time(client, worker, monkeypatch):
     assert client.call(RecordOutput("a", "s")).id == 1
 
 
-def test_sigterm_finishes_the_command_in_hand_and_exits_0(client, start):
-    client.submit(AppendMemory("in hand"), id="first")
+def test_sigterm_finishes_the_command_in_flight_and_exits_0(client, start):
+    client.submit(AppendMemory("in flight"), id="first")
     client.submit(ChangeSetting("retention_days", 1), id="second")
     worker = start("worker", argv=rigged(at("rewrite.staged", "stop_and_wait()")))
     assert worker.join() == 0

@@ -1,23 +1,26 @@
-"""Kill the writer at every fault point of every command, and compare with an unbroken run."""
+"""Kill the writer, or raise, at every fault point, and compare with an unbroken run."""
 
 import difflib
+import os
 import signal
 
 import pytest
 
 from soda_state import Client
-from soda_state.commands.base import KINDS, Command
+from soda_state.db import receipts
 from tests.crashes import scenarios
 from tests.crashes.world import World
-from tests.crashes.writers import drain, dying_at, exit_status_of, points_passed
+from tests.crashes.writers import (
+    drain,
+    drain_despite_a_pause,
+    dying_at,
+    exit_status_of,
+    points_passed,
+    raising_at,
+)
 from tests.support import project_of
 
 SCENARIOS = scenarios.collect()
-COMMANDS = sorted(
-    kind
-    for kind, request in KINDS.items()
-    if issubclass(request, Command) and request.__module__.startswith("soda_state.")
-)
 
 pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
 
@@ -32,8 +35,6 @@ def queued(soda, repo, soda_home, tmp_path, tmp_path_factory, monkeypatch):
 
             use_trace_double(monkeypatch, tmp_path_factory.mktemp("double"))
         monkeypatch.setenv("SODA_TRACKER", "trace" if name.endswith(":trace") else "sudocode")
-        for sample in repo.glob(".git/hooks/*.sample"):
-            sample.unlink()  # Half of the files that each kill would have to put back.
         commands = SCENARIOS[name](soda, repo)
         commands = commands if isinstance(commands, list) else [commands]
         assert name.partition(":")[0] in {command.kind for command in commands}
@@ -45,7 +46,16 @@ def queued(soda, repo, soda_home, tmp_path, tmp_path_factory, monkeypatch):
     return queued
 
 
-def differences(world, ids, repo):
+def kill(project, number):
+    assert exit_status_of(drain, project, dying_at(number)) == -signal.SIGKILL
+    drain(project)
+
+
+def raise_once(project, number):
+    drain_despite_a_pause(project, raising_at(number))
+
+
+def differences(world, ids, repo, fault=kill):
     """For each fault point at which a crash changes the outcome, how."""
     project = project_of(repo)
     world.reset()
@@ -58,29 +68,35 @@ def differences(world, ids, repo):
     found = {}
     for number, point in enumerate(points):
         world.reset()
-        assert exit_status_of(drain, project, dying_at(number)) == -signal.SIGKILL, point
-        drain(project)
+        fault(project, number)
         if (outcome := world.describe()) != expected:
             lines = difflib.unified_diff(expected, outcome, "no crash", "crash", n=0, lineterm="")
             found[f"{point} (point {number})"] = "\n".join(lines)
     return found
 
 
-@pytest.mark.parametrize("kind", COMMANDS)
+@pytest.mark.parametrize("kind", sorted(scenarios.COMMANDS))
 def test_every_command_has_a_scenario(kind):
     assert kind in {name.partition(":")[0] for name in SCENARIOS}, "see tests/crashes/scenarios/"
 
 
-@pytest.mark.parametrize("name", sorted(SCENARIOS))
-def test_a_crash_at_any_point_changes_nothing(name, queued, repo):
-    found = differences(*queued(name), repo)
+@pytest.mark.parametrize("fault", [kill, raise_once])
+@pytest.mark.parametrize("name", sorted(scenarios.selected()))
+def test_a_fault_at_any_point_changes_nothing(name, fault, queued, repo):
+    found = differences(*queued(name), repo, fault)
     if found:
-        pytest.fail("\n\n".join(f"Killed at {at}:\n{how}" for at, how in found.items()), False)
+        pytest.fail("\n\n".join(f"At {at}:\n{how}" for at, how in found.items()), False)
 
 
 def test_a_command_that_is_applied_twice_is_noticed(queued, repo, monkeypatch):
     world, ids = queued("memory.append")
-    monkeypatch.setattr("soda_state.writer.file_commit._File.was_replaced", lambda file: False)
+    monkeypatch.setattr("soda_state.db.receipts.insert", _only_outside_forks(receipts.insert))
     (point, how), *_ = differences(world, ids, repo).items()
-    assert point.startswith("rewrite.renamed")
+    assert point.startswith("batch.committed")
     assert "1 Tests need a database" in how
+
+
+def _only_outside_forks(function):
+    """So the writers that are killed forget what they applied."""
+    own = os.getpid()
+    return lambda *args: os.getpid() == own and function(*args)

@@ -7,7 +7,7 @@ import pytest
 
 from soda_state import Client
 from soda_state.commands import StartRun
-from soda_state.writer import batch
+from soda_state.writer.batch import Batch
 from tests.crashes.soak import producer, supervisor
 from tests.crashes.soak.episodes import an_aborted_run, memory, outputs, threads
 from tests.crashes.soak.supervisor import Soak
@@ -44,7 +44,7 @@ def poisoned_soak(soak, monkeypatch):
         with Client.open(site.repo, actor=f"producer-{number}") as client:
             client.submit(StartRun("To be aborted"), id=f"p{number}e0x0z")
         for _ in range(CRASHES_OF_A_POISON_COMMAND):
-            assert exit_status_of(drain, project_of(site.repo), dying_at(0)) == -signal.SIGKILL
+            assert exit_status_of(drain, project_of(site.repo), dying_at(1)) == -signal.SIGKILL
     return soak
 
 
@@ -74,10 +74,10 @@ def test_missing_coverage_is_found_despite_a_dead_letter(poisoned_soak, monkeypa
 
 
 def test_broken_deduplication_is_found_in_the_stores(short_soak, monkeypatch):
-    def forget(db, key):
-        db.execute("DELETE FROM receipts WHERE id = ?", (key.id,))
+    def forget(batch, key):
+        batch._db.execute("DELETE FROM receipts WHERE id = ?", (key.id,))
 
-    monkeypatch.setattr(batch, "find_receipt", forget)
+    monkeypatch.setattr(Batch, "_earlier_receipt", forget)
     monkeypatch.setattr(producer, "SHARE_SENT_TWICE", 1)
     monkeypatch.setattr(supervisor, "WORKERS", ())  # Or a client often finds the receipt itself.
     faults = short_soak.run(kills=2).faults

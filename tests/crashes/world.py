@@ -21,7 +21,8 @@ _ID = re.compile(
     re.VERBOSE,
 )
 _TIMINGS = {"wait_ms", "duration_ms"}
-# Git's own diaries and scratch notes. Objects are read through the refs that reach them.
+_NOT_STATE_IN_SQLITE = {"sqlite_schema", "pending_files"}  # The latter holds inodes and times.
+# Git's own logs and scratch notes. Objects are read through the refs that reach them.
 _NOT_STATE_IN_GIT = {"objects", "hooks", "logs", "ORIG_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE"}
 
 
@@ -113,7 +114,7 @@ def _read_database(path, name):
             yield name, [_row(row) for row in db.execute("SELECT data FROM task WHERE data != x''")]
             return
         for table in db.execute("PRAGMA main.table_list").fetchall():
-            if table["type"] == "table" and table["name"] != "sqlite_schema":
+            if table["type"] == "table" and table["name"] not in _NOT_STATE_IN_SQLITE:
                 rows = db.execute(f'SELECT * FROM "{table["name"]}"')
                 yield f"{name} {table['name']}", [_row(row) for row in rows]
 

@@ -4,8 +4,9 @@ import itertools
 import multiprocessing
 import os
 import signal
-from contextlib import closing
+from contextlib import closing, suppress
 
+from soda_state.errors import StoreError
 from soda_state.system import faults
 from soda_state.writer.inline import InlineWriter
 
@@ -53,3 +54,21 @@ def exit_status_of(work, *args, **options):
     finally:
         process.kill()
     return process.exitcode
+
+
+def raising_at(number):
+    """A fault hook that raises, once, at the point with this number."""
+    counter = itertools.count()
+
+    def hook(name):
+        if next(counter) == number:
+            raise RuntimeError(f"a bug at {name}")
+
+    return hook
+
+
+def drain_despite_a_pause(project, hook):
+    """An error outside any command pauses a worker, which then starts again."""
+    with suppress(StoreError):
+        drain(project, hook)
+    drain(project)

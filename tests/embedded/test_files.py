@@ -172,7 +172,7 @@ def test_a_burst_shares_one_rewrite_and_leaves_its_pages_to_a_sync(client, folde
     tickets = [client.submit(CreateTask(f"Task {n}")) for n in range(40)]
     created = [ticket.result().id for ticket in reversed(tickets)]
     assert list(records(folder / "issues.jsonl"))[1:] == created[::-1]
-    assert points.count("rewrite.renamed") == len(list(folder.glob("issues/*.md"))) == 1
+    assert points.count("rewrite.staged") == len(list(folder.glob("issues/*.md"))) == 1
     client.call(SyncTracker())
     assert len(list(folder.glob("issues/*.md"))) == 41
 

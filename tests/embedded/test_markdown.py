@@ -183,7 +183,7 @@ def test_an_edit_made_while_we_write_undoes_nothing_of_ours(soda, folder, monkey
     page = page_of(folder, id)
 
     def interfere(point):
-        if point == "rewrite.renamed":
+        if point == "batch.committed":
             edit(page, "---\nid", "---\ntags: late\nid")
             os.utime(page, (time.time() + 60,) * 2)
 

@@ -43,7 +43,7 @@ NEW = {"a": "new a\n", "b": "new b\n", "dir/new": "new\n", "m.trap": "new m\n", 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
     monkeypatch.setattr("soda_state.git.locks.SETTLE_SECONDS", 0.01)
-    monkeypatch.setattr("soda_state.writer.writer.RETRY_DELAYS_SECONDS", (0, 0))
+    monkeypatch.setattr("soda_state.writer.retry.RETRY_DELAYS_SECONDS", (0, 0))
 
 
 @pytest.fixture
@@ -265,7 +265,7 @@ def test_somebody_elses_lock_is_waited_for_and_never_removed(soda, repo, monkeyp
     with refused("locked", name):
         soda.call(command)
     assert locks_in(repo) == [lock.name]
-    monkeypatch.setattr("soda_state.writer.writer.time.sleep", lambda _: lock.unlink(True))
+    monkeypatch.setattr("soda_state.writer.retry.time.sleep", lambda _: lock.unlink(True))
     soda.call(command)
     assert is_applied_once()
 

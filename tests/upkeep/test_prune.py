@@ -125,7 +125,7 @@ def test_acknowledgements_are_synced_before_receipts_go(client, monkeypatch):
     monkeypatch.setattr(QueueFile, "sync", lambda queue: (sync(queue), events.append("synced")))
     client.call(WaitForQueue())
     acknowledged = events.index("batch.acknowledged")
-    assert events[acknowledged + 1 : acknowledged + 3] == ["synced", "batch.before_commit"]
+    assert events[acknowledged + 2 : acknowledged + 4] == ["synced", "batch.before_commit"]
 
 
 def test_with_no_worker_the_journal_is_pruned_as_it_grows(client, repo):

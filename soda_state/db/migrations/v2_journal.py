@@ -1,4 +1,4 @@
-"""Receipts, the intents of commands in hand, and replaced versions of the memory."""
+"""Receipts, the intents of commands in flight, and replaced versions of the memory."""
 
 from sqlite_utils import Database
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from soda_state.core.context import CommandContext
 from soda_state.core.staged_files import Rewrite, StagedChanges
+from soda_state.db.pending_files import Edit
 from soda_state.errors import Failed
 from soda_state.system import files
 from soda_state.trackers.sudocode import gitignore, jsonl_cache
@@ -62,10 +63,17 @@ class StagedTracker(StagedChanges):
             self._written.origin = "written"
 
     def _jsonl_files(self, written: Contents) -> list[Rewrite]:
-        # One that has lines comes first, since the first file decides.
-        jsonl_files = sorted(written.jsonl_files.items(), key=lambda item: not item[1].rows)
-        found = self.space.found.jsonl_files
-        return [Rewrite(file.path, found[name].content, file.content) for name, file in jsonl_files]
+        found = self.space.found
+        edits: dict[str, list[Edit]] = {name: [] for name in written.jsonl_files}
+        for entity_id in self.space.touched:
+            old, new = found.rows.get(entity_id), written.rows.get(entity_id)
+            if either := old or new:
+                lines = (place[1].line if place else b"" for place in (old, new))
+                edits[either[0]].append(Edit(*lines))
+        return [
+            Rewrite(file.path, found.jsonl_files[name].content, file.content, edits[name])
+            for name, file in written.jsonl_files.items()
+        ]
 
     def _settings(self, *, checks_ignoring: bool) -> Iterator[Rewrite]:
         folder, mode = self.folder, self._new_mode

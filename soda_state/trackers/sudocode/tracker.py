@@ -52,7 +52,7 @@ def _import_markdown(ctx: QueryContext, space: Workspace) -> Importer:
 
 class EmbeddedTracker:
     def __init__(self, ctx: CommandContext) -> None:
-        self.staged = ctx.staged("sudocode", lambda: StagedTracker(ctx))
+        self.staged = ctx.staged(("sudocode", ctx.root), lambda: StagedTracker(ctx))
         self.graph = self.staged.space.graph
         self._ctx = ctx
         now = times.from_seconds(ctx.envelope.accepted_at)

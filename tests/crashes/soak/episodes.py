@@ -7,6 +7,7 @@ from pathlib import Path
 
 from soda_state import commands as c
 from soda_state.commands.threads import CopyThread, DeleteThreadRuns
+from soda_state.commands.upkeep import MigratePlugin
 from tests.upkeep.support import save_checkpoint
 
 
@@ -56,6 +57,9 @@ def an_aborted_run(e):
 
 def maintenance(e):
     e.submit(c.ChangeSetting("child_timeout_seconds", 120))
+    unwanted = e.mark
+    e.submit(MigratePlugin(), expected=["dropped"])
+    e.call(c.DropCommand(unwanted), expected=["wrong_status"])
     e.submit(c.PruneJournal())
     e.submit(c.UseTracker(e.site.tracker, e.site.trace_home))
 

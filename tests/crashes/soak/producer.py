@@ -37,8 +37,8 @@ class Episode:
         sent = self._ledger.entries[receipt.id].command  # By a predecessor, perhaps.
         return SimpleNamespace(**(receipt.result or {}), receipt=receipt, sent=sent)
 
-    def submit(self, command, store=None):
-        self._send(command, store, (), self._random.random() < 0.3, None)
+    def submit(self, command, store=None, *, expected=()):
+        self._send(command, store, expected, self._random.random() < 0.3, None)
 
     def _send(self, command, store, expected, wait, checkout):
         id, self.mark = self.mark, next(self._marks)

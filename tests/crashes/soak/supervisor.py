@@ -18,7 +18,6 @@ from soda_state.log import HostLog
 from soda_state.project.folder import default_home
 from soda_state.queue.notifier import Notifier
 from soda_state.testing import immediate_client
-from soda_state.worker.companions import COMPANIONS
 from soda_state.worker.main import run_worker
 from tests.crashes.scenarios import COMMANDS
 from tests.crashes.soak import checker
@@ -123,7 +122,7 @@ class Soak:
         # Often left dead for a while, so that producers must do the writing.
         for name in WORKERS:
             if self._chance.random() < 0.25 and name not in self._processes:
-                self._processes[name] = fork(run_worker, default_home(), HostLog(), COMPANIONS)
+                self._processes[name] = fork(run_worker, default_home(), HostLog())
 
     def _let_them_work(self):
         def progress():

@@ -1,0 +1,93 @@
+"""One batch's changes to `soda.db` and to files, with a savepoint for each command."""
+
+import sqlite3
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+from soda_state.core.registry import Effect
+from soda_state.core.staged_files import StagedChanges
+from soda_state.db.pending_files import PendingFile
+from soda_state.system import faults
+from soda_state.system.pool import Resource
+from soda_state.writer.stores import Stores
+
+D = TypeVar("D", bound=StagedChanges)
+S = TypeVar("S", bound=Resource)
+
+
+class Transaction:
+    def __init__(self, stores: Stores) -> None:
+        self.project, self.queue = stores.project, stores.queue
+        self.db: sqlite3.Connection = stores.db
+        self.is_alone = False
+        self._stores, self._db = stores, stores.db
+        self._effect: Effect | None = None
+        self._staged: dict[Hashable, Any] = {}
+        self._in_use: list[StagedChanges] = []  # By the command in flight.
+        self._has_staged_files = False
+        self._db.execute("BEGIN")
+
+    def begin_command(self, effect: Effect | None) -> None:
+        self._effect = effect
+        self._db.execute("SAVEPOINT command")
+        self._db.is_in_handler = True
+
+    def keep_command(self) -> None:
+        self._db.is_in_handler = False
+        while self._in_use:
+            self._in_use.pop().keep()
+        self._db.execute("RELEASE command")
+
+    def undo_command(self) -> None:
+        """Raises if SQLite has rolled back the whole transaction, as some errors make it do."""
+        self._db.is_in_handler = False
+        while self._in_use:
+            self._in_use.pop().undo()
+        self._db.execute("ROLLBACK TO command")
+        self._db.execute("RELEASE command")
+
+    def commit(self) -> list[PendingFile]:
+        """Gives the files that are now to be renamed."""
+        faults.point("batch.before_commit")
+        pending = []
+        if rewrites := [rewrite for staged in self._staged.values() for rewrite in staged.save()]:
+            self._has_staged_files = True
+            pending = self._stores.files.stage(rewrites)
+        self._db.commit()
+        self._has_staged_files = False
+        return pending
+
+    def close(self) -> None:
+        self._db.is_in_handler = False
+        self._db.rollback()
+        for staged in self._staged.values():
+            staged.close()
+        if self._has_staged_files:
+            self._stores.files.recover()
+
+    # What handlers reach through `CommandContext`.
+
+    def staged(self, name: Hashable, create: Callable[[], D]) -> D:
+        assert self._effect is not Effect.DATABASE, "this handler declares that it changes no file"
+        if name not in self._staged:
+            self._staged[name] = create()
+        staged: D = self._staged[name]
+        if staged not in self._in_use:
+            self._in_use.append(staged)
+        return staged
+
+    def resource(self, name: Hashable, create: Callable[[], S]) -> S:
+        return self._stores.resource(name, create)
+
+    def require_alone(self) -> None:
+        assert self.is_alone, "only a handler that runs alone may commit early or run a program"
+
+    def commit_early(self) -> None:
+        self.require_alone()
+        self.queue.sync()  # Or a power cut could keep half an effect and lose its command.
+        faults.point("intent.before_commit")
+        self._db.is_in_handler = False
+        self._db.commit()
+        self._db.execute("BEGIN")
+        self.begin_command(self._effect)
+        faults.point("intent.committed")
