@@ -87,6 +87,10 @@ class ToolMissing(Failed):
     """This process lacks a program or a plugin. An inline writer leaves the command queued."""
 
 
+class StalePreparation(Busy):
+    """What the caller prepared no longer fits. There is no receipt, and it prepares again."""
+
+
 class StoreError(Failed):
     """One of our own stores cannot be used. The writer pauses; its backlog does not fail."""
 

@@ -2,21 +2,24 @@
 
 import os
 import threading
+from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from soda_state.client.queries import Queries
 from soda_state.client.transport import still_queued
 from soda_state.client.waiting import POLL_SECONDS, GaveUp, Waiter, receipt_unless_lost
-from soda_state.commands.base import Query, WaitingQuery
+from soda_state.commands.base import KINDS, Query, WaitingQuery
 from soda_state.commands.receipt import Receipt
 from soda_state.core.context import WRITER_CHILD_VARIABLE
 from soda_state.core.registry import open_envelope
 from soda_state.errors import Rejected, SodaError, StillQueued, StoreError
 from soda_state.project.folder import Project
+from soda_state.queue import preparations
 from soda_state.queue.message import Envelope, Key, pack, seal
 from soda_state.queue.notifier import Notifier, read_reply_datagram
+from soda_state.queue.preparations import Record
 from soda_state.queue.storage import QueueFile
 from soda_state.system.pool import Pool
 from soda_state.system.sockets import Listener
@@ -24,6 +27,8 @@ from soda_state.writer.inline import InlineWriter
 
 if TYPE_CHECKING:
     from soda_state.queue.huey_app import SodaHuey
+
+T = TypeVar("T")
 
 NO_WORKER = (
     "No worker is running, so submitted commands stay queued. They are applied by "
@@ -58,6 +63,9 @@ class LocalTransport:
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
         if not is_new and (earlier := self.queries.receipt(envelope.key())):
             return earlier
+        first = None if is_new else preparations.find(self.project, envelope.id)
+        if first and first.key() == envelope.key():  # Its caller, or else a writer, queues it.
+            return Receipt(envelope.id, envelope.kind, "queued", None, None, None)
         with self._queues.borrow() as queue:
             self._submitted[threading.get_ident()] = self._put(queue, envelope)
             served = self._notifier.wake_worker()
@@ -73,20 +81,12 @@ class LocalTransport:
         if not (is_new and self._has_looked) and (earlier := self.queries.receipt(envelope.key())):
             return earlier
         self._has_looked = True
-        with self._listeners.borrow() as listener:
-            envelope.reply_to = listener.name
-            with self._queues.borrow() as queue:
-                # Left unsynced: the receipt is, and without one we sync before we return.
-                position = self._put(queue, envelope)
-            try:
-                reply = self._quick_reply(envelope.id, listener, timeout_seconds)
-                return reply or self._wait_for_receipt(envelope.key(), listener, timeout_seconds)
-            except BaseException:
-                listener.close()  # Or its late reply could be taken for another command's.
-                self._submitted[threading.get_ident()] = position
-                with self._queues.borrow() as queue:
-                    _sync(queue, envelope)
-                raise
+        if _is_prepared(envelope) and (is_new or not self._is_queued(envelope.id)):
+            from soda_state.client.preparing import prepare_and_call
+
+            self._notifier.wake_worker()  # It looks out for callers that die while they prepare.
+            return prepare_and_call(self, self._stamp(envelope), timeout_seconds)
+        return self._queue_and_wait(envelope, timeout_seconds)
 
     def wait(self, key: Key, timeout_seconds: float) -> Receipt:
         if receipt := self.queries.receipt(key):
@@ -99,10 +99,11 @@ class LocalTransport:
         query = open_envelope(self._stamp(envelope))
         if not isinstance(query, Query):
             raise Rejected("invalid", f"{envelope.kind} is a command, not a query.")
-        self._catch_up(timeout_seconds)
+        self.catch_up(timeout_seconds)
         if envelope.plugin and not self.queries.has_migrated(envelope.plugin):
             self._migrate(envelope.plugin, timeout_seconds)
         if isinstance(query, WaitingQuery):
+            self._hand_over_abandoned()
             return self._answer_when_satisfied(query, envelope)
         receipt = self.queries.answer(query, envelope)
         with suppress(SodaError):  # A damaged queue does not stop a read.
@@ -119,6 +120,50 @@ class LocalTransport:
         # The writer last: only its connection can fold the write-ahead log into `soda.db`.
         for part in (self.queries, self._listeners, self._queues, self._inline):
             part.close()
+
+    # What a preparation needs.
+
+    def call_prepared(self, envelope: Envelope, timeout_seconds: float) -> Receipt | None:
+        """None if the writer found the preparation stale."""
+        receipt = self._queue_and_wait(envelope, timeout_seconds)
+        return None if receipt.status == "queued" else receipt
+
+    def hand_over(self, record: Record) -> None:
+        with self._queues.borrow() as queue:
+            self._submitted[threading.get_ident()] = record.hand_over(queue)
+        self._notifier.wake_worker()
+
+    def wait_until(self, answer: Callable[[], T | None], seconds: float) -> T | None:
+        with closing(self._notifier.watcher_listener()) as listener, suppress(GaveUp):
+            return self._waiter.until(answer, listener, seconds, poll_seconds=POLL_SECONDS)
+        return None
+
+    def _queue_and_wait(self, envelope: Envelope, timeout_seconds: float) -> Receipt:
+        with self._listeners.borrow() as listener:
+            envelope.reply_to = listener.name
+            with self._queues.borrow() as queue:
+                # Left unsynced: the receipt is, and without one we sync before we return.
+                position = self._put(queue, envelope)
+            try:
+                reply = self._quick_reply(envelope.id, listener, timeout_seconds)
+                stale_after = position if envelope.preparation else None
+                return reply or self._wait_for_receipt(
+                    envelope.key(), listener, timeout_seconds, stale_after
+                )
+            except BaseException:
+                listener.close()  # Or its late reply could be taken for another command's.
+                self._submitted[threading.get_ident()] = position
+                with self._queues.borrow() as queue:
+                    _sync(queue, envelope)
+                raise
+
+    def _is_queued(self, command_id: str) -> bool:
+        with self._queues.borrow() as queue:
+            return any(message.envelope().id == command_id for message in queue.waiting())
+
+    def _hand_over_abandoned(self) -> None:
+        with suppress(SodaError, OSError), self._queues.borrow() as queue:
+            preparations.hand_over_abandoned(self.project, queue)
 
     def _stamp(self, envelope: Envelope) -> Envelope:
         envelope.checkout = self._checkout
@@ -153,16 +198,26 @@ class LocalTransport:
             listener.wait(0)
         return reply if reply is not None and reply.id == id else None
 
-    def _wait_for_receipt(self, key: Key, listener: Listener, timeout_seconds: float) -> Receipt:
+    def _wait_for_receipt(
+        self, key: Key, listener: Listener, timeout_seconds: float, stale_after: int | None = None
+    ) -> Receipt:
+        """A prepared command that leaves the position `stale_after` with no receipt was stale."""
+
         def receipt() -> Receipt | None:
-            return receipt_unless_lost(self.queries, key, bool(self.queries.waiting()))
+            if stale_after is not None and stale_after not in self.queries.waiting():
+                stale = Receipt(key.id, key.kind, "queued", None, None, None)
+                return self.queries.receipt(key) or stale
+            if is_preparing := preparations.find(self.project, key.id) is not None:
+                self._hand_over_abandoned()
+            may_be_queued = is_preparing or bool(self.queries.waiting())
+            return receipt_unless_lost(self.queries, key, may_be_queued)
 
         try:
             return self._waiter.until(receipt, listener, timeout_seconds, own_id=key.id)
         except (GaveUp, StoreError) as reason:
             raise still_queued(key.id, reason) from None
 
-    def _catch_up(self, timeout_seconds: float) -> None:
+    def catch_up(self, timeout_seconds: float) -> None:
         """Wait until there is a database, and our own submits are in it."""
         last = 0 if self._is_inside_writer() else max(self._submitted.copy().values(), default=0)
 
@@ -212,6 +267,10 @@ class LocalTransport:
                 "The writer is waiting for this process, such as a git hook, so it cannot wait for "
                 "the writer. Use submit, or --no-wait.",
             )
+
+
+def _is_prepared(envelope: Envelope) -> bool:
+    return getattr(KINDS.get(envelope.kind), "prepared", False)
 
 
 def _sync(queue: QueueFile, envelope: Envelope) -> None:

@@ -1,6 +1,8 @@
 """Reading a project's state in the caller's own process."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from soda_state.commands.base import Query
@@ -48,6 +50,11 @@ class Queries:
             return None
         except sqlite3.Error as error:
             raise sqlite.store_error(self._project.database, error) from error
+
+    @contextmanager
+    def connection(self) -> Iterator[sqlite3.Connection]:
+        with self._readers.borrow() as reader:
+            yield reader.db
 
     def has_receipt(self, command_id: str) -> bool:
         return self.receipt(Key(command_id, "", b"")) is not None

@@ -42,6 +42,7 @@ class Waiter:
         *,
         own_id: str | None = None,
         runs_writer: bool = True,
+        poll_seconds: float | None = None,
     ) -> T:
         """Look for an answer after each notification, and be the writer whenever nobody else is."""
         started = time.monotonic()
@@ -63,7 +64,8 @@ class Waiter:
             remaining = deadline - time.monotonic()
             if remaining <= 0 or self.is_closed:
                 raise GaveUp(timeout_seconds, self._describe(last_error))
-            listener.wait(min(remaining, POLL_SECONDS if needs_writer else 4 * POLL_SECONDS))
+            pause = poll_seconds or (POLL_SECONDS if needs_writer else 4 * POLL_SECONDS)
+            listener.wait(min(remaining, pause))
         listener.wait(0)
         return found
 

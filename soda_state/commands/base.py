@@ -128,6 +128,9 @@ class Request(msgspec.Struct, Generic[R], forbid_unknown_fields=True, omit_defau
 class Command(Request[R]):
     """A change. It goes through the queue, and the writer applies it once."""
 
+    prepared: ClassVar[bool] = False
+    """A caller that waits does the slow part first, in the function that `@prepares` it."""
+
 
 class Query(Request[R]):
     """A read. It is answered in the caller's process, with no writer."""

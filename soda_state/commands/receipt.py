@@ -44,9 +44,14 @@ class Receipt(msgspec.Struct, omit_defaults=True):
         return cls(id, kind, status, None, None, Problem.of(error))
 
     def raise_for_error(self) -> None:
-        if self.error is not None:
-            code = cast(Code, self.error.code)  # A newer writer may know more.
-            kind = StillQueued if code == "still_queued" else _ERRORS[self.status]
-            error = kind(code, self.error.message, self.error.details)
-            error.command_id = self.id
+        if error := self.as_error():
             raise error
+
+    def as_error(self) -> SodaError | None:
+        if self.error is None:
+            return None
+        code = cast(Code, self.error.code)  # A newer writer may know more.
+        kind = StillQueued if code == "still_queued" else _ERRORS[self.status]
+        error = kind(code, self.error.message, self.error.details)
+        error.command_id = self.id
+        return error

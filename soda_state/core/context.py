@@ -14,7 +14,9 @@ import os
 import sqlite3
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar, cast
+
+import msgspec
 
 from soda_state.core.staged_files import StagedChanges
 from soda_state.db import intents
@@ -91,10 +93,18 @@ class CommandContext(QueryContext):
         super().__init__(transaction.project, transaction.db, envelope)
         self.has_recalled = False  # The handler has looked at what earlier attempts intended.
         self._transaction = transaction
+        if envelope.preparation:
+            self.warnings += envelope.preparation.warnings
 
     @property
     def queue(self) -> QueueFile:
         return self._transaction.queue
+
+    def prepared(self, shape: type[T]) -> T | None:
+        """What a waiting caller prepared. If it no longer fits, raise `StalePreparation`."""
+        preparation = self.envelope.preparation
+        decoded = preparation and msgspec.msgpack.decode(preparation.result, type=shape | None)
+        return cast("T | None", decoded)
 
     def staged(self, name: Hashable, create: Callable[[], D]) -> D:
         """The changes that the commands of this batch share under `name`."""

@@ -36,3 +36,8 @@ def traceback_of(error: BaseException) -> str:
 
     frames = "".join(traceback.format_tb(error.__traceback__))
     return f"Traceback (most recent call last):\n{frames}{type(error).__name__}"
+
+
+def valid_unicode(message: str) -> str:
+    """Messages quote paths and programs' output, which need not be."""
+    return message.encode(errors="backslashreplace").decode()

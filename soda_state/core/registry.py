@@ -52,6 +52,7 @@ class Handler(NamedTuple):
 
 
 _HANDLERS: dict[type[Request[Any]], Handler] = {}
+_PREPARATIONS: dict[type[Request[Any]], Function] = {}
 
 
 def handles(
@@ -72,6 +73,23 @@ def handles(
         return function
 
     return register
+
+
+def prepares(command: type[Command[Any]]) -> Callable[[F], F]:
+    """Register `function(command, ctx: PreparationContext)`, which a waiting caller runs first."""
+    if not command.prepared:
+        raise TypeError(f"{command.kind} must declare `prepared = True`.")
+
+    def register(function: F) -> F:
+        _PREPARATIONS[command] = function
+        return function
+
+    return register
+
+
+def preparation_of(request: type[Request[Any]]) -> Function:
+    _load(request.__module__)
+    return _PREPARATIONS[request]
 
 
 def handler_of(request: type[Request[Any]]) -> Handler:

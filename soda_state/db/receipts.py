@@ -31,7 +31,7 @@ class Outcome(msgspec.Struct, gc=False):
     duration_ms: float = 0
     accepted_at: str = ""
     result_json: str | None = None
-    is_repeat: bool = False  # It is in the journal already.
+    is_repeat: bool = False  # It is in the journal already, or is to be prepared again.
 
 
 def as_json(value: object) -> str:

@@ -96,6 +96,7 @@ def retry_command(command: RetryCommand, ctx: CommandContext) -> Retried:
     # Queued twice by a crash, it still has one id, and so is applied once.
     again.id = ctx.intend("id", str, envelopes.new_id)
     again.accepted_at, again.reply_to, again.dropped = time.time(), None, False
+    again.preparation = None
     again.remote |= ctx.envelope.remote
     ctx.queue.put(envelopes.pack(again))
     ctx.queue.sync()

@@ -12,7 +12,7 @@ from huey.storage import BaseStorage
 
 from soda_state.commands.base import KINDS
 from soda_state.commands.receipt import Receipt
-from soda_state.errors import Rejected, SodaError
+from soda_state.errors import Rejected
 from soda_state.project.folder import Project
 from soda_state.queue.message import UNREADABLE, Envelope, new_id, pack, unpack
 from soda_state.queue.notifier import Notifier
@@ -146,9 +146,7 @@ class SodaHuey(Huey):  # type: ignore[misc]
         """Send the complete and error signals, once the batch has committed."""
         for envelope, receipt in ended if self._is_observed else ():
             task = self._task_of(envelope)
-            try:
-                receipt.raise_for_error()
-            except SodaError as error:
+            if error := receipt.as_error():
                 self._emit(signals.SIGNAL_ERROR, task, error)
             else:
                 self._emit(signals.SIGNAL_COMPLETE, task)

@@ -10,6 +10,7 @@ import msgspec
 from soda_state.commands.base import Request
 from soda_state.commands.parsing import check_label, encode_args
 from soda_state.commands.plugins import plugin_of
+from soda_state.commands.receipt import Receipt
 
 TASK = "soda_state.apply"  # The name in every stored message. The envelope has the kind.
 UNREADABLE = "unreadable"
@@ -25,6 +26,18 @@ class Key(msgspec.Struct, frozen=True):
     fingerprint: bytes  # Tells a retry from another command with the same id.
 
 
+class Preparation(msgspec.Struct, omit_defaults=True):
+    """What a waiting caller did for its command before queueing it.
+
+    Only the local client sets this. No interface takes it from a sender, and a retry drops it.
+    """
+
+    result: msgspec.Raw = msgspec.Raw(b"\xc0")  # By default, MessagePack's null.
+    warnings: list[str] = []
+    failure: Receipt | None = None
+    is_abandoned: bool = False  # Its caller died or gave up waiting.
+
+
 class Envelope(msgspec.Struct, omit_defaults=True):
     id: str
     kind: str
@@ -37,6 +50,7 @@ class Envelope(msgspec.Struct, omit_defaults=True):
     reply_to: str | None = None  # The socket on which the caller waits.
     plugin: str | None = None  # The plugin that defines the kind.
     dropped: bool = False  # Set in place by `queue.drop`.
+    preparation: Preparation | None = None
 
     def key(self) -> Key:
         digest = _DIGEST.copy()

@@ -7,9 +7,11 @@ from soda_state.queue.message import Envelope
 
 class ImmediateTransport(LocalTransport):
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
-        key = envelope.key()
-        if not is_new and (earlier := self.queries.receipt(key)):
+        if not is_new and (earlier := self.queries.receipt(envelope.key())):
             return earlier
+        return self._queue_and_wait(envelope, 0)
+
+    def _queue_and_wait(self, envelope: Envelope, timeout_seconds: float) -> Receipt:
         with self._queues.borrow() as queue:
             self._mark_if_drop(queue, envelope)
         with self._inline.hold_lock(wait=True) as writer:
@@ -17,13 +19,10 @@ class ImmediateTransport(LocalTransport):
             writer.retries.may_fail = lambda envelope: True
             while writer.step():  # What other processes queued comes first.
                 pass
-            writer.apply_now(self._stamp(envelope))
+            outcome = writer.apply_now(self._stamp(envelope))
             while writer.step():  # What a retry or a git hook queued.
                 pass
-        return self.wait(key, 0)
-
-    def call(self, envelope: Envelope, timeout_seconds: float, *, is_new: bool) -> Receipt:
-        return self.submit(envelope, is_new=is_new)
+        return self.queries.receipt(envelope.key()) or outcome.receipt
 
     def _stamp(self, envelope: Envelope) -> Envelope:
         if "trace_home" in envelope.origin:

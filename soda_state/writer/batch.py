@@ -6,12 +6,12 @@ from functools import lru_cache
 from soda_state.commands.base import KINDS, Command
 from soda_state.commands.receipt import Receipt
 from soda_state.core.context import CommandContext, QueryContext
-from soda_state.core.error_mapping import explain
+from soda_state.core.error_mapping import explain, valid_unicode
 from soda_state.core.registry import Effect, Handler, handler_of, open_envelope
 from soda_state.db import intents, plugin_versions, receipts
 from soda_state.db.pending_files import PendingFile
 from soda_state.db.receipts import Outcome
-from soda_state.errors import Rejected, SodaError
+from soda_state.errors import Rejected, SodaError, StalePreparation
 from soda_state.queue.message import ABOVE_NEW_IDS, Envelope, Key
 from soda_state.system import clock
 from soda_state.writer.events import Events
@@ -95,6 +95,8 @@ class Batch:
 
         started, ctx = time.perf_counter(), CommandContext(self._transaction, envelope)
         receipt, result_json = (_refused(envelope, refusal), None) if refusal else self._run(ctx)
+        if receipt.status == "queued":
+            return Outcome(envelope, key, receipt, wait_ms, is_repeat=True)
         may_have_intents = refusal or not self.outcomes
         had_intents = may_have_intents and intents.remove(self._db, key)
         if had_intents and receipt.error:
@@ -136,10 +138,12 @@ class Batch:
                 raise error from raised
             if has_begun:
                 transaction.undo_command()
+            if isinstance(error, StalePreparation):
+                return Receipt(envelope.id, envelope.kind, "queued", None, None, None), None
             if self._retries.should_retry(envelope, error, not self.outcomes, self.is_alone):
                 raise error from raised
             return _refused(envelope, error), None
-        warnings = ctx.warnings and [_valid_unicode(warning) for warning in ctx.warnings]
+        warnings = ctx.warnings and [valid_unicode(warning) for warning in ctx.warnings]
         receipt = Receipt(envelope.id, envelope.kind, "applied", None, result, None, warnings)
         return receipt, result_json
 
@@ -156,7 +160,7 @@ def _handler_of_kind(kind: str) -> Handler:
 
 
 def _refused(envelope: Envelope, error: SodaError) -> Receipt:
-    error.message = _valid_unicode(error.message)
+    error.message = valid_unicode(error.message)
     try:
         receipts.as_json(error.details)
     except (TypeError, ValueError):
@@ -170,11 +174,6 @@ def _warn_of_partial_effect(receipt: Receipt, ctx: CommandContext) -> None:
     if not ctx.has_recalled or receipt.error.code == "internal":
         receipt.status = "failed"
         receipt.error.message += " An earlier attempt was cut short, and may have taken effect."
-
-
-def _valid_unicode(message: str) -> str:
-    """Messages quote paths and programs' output, which need not be."""
-    return message.encode(errors="backslashreplace").decode()
 
 
 def _milliseconds(seconds: float) -> float:

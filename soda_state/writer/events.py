@@ -25,7 +25,9 @@ class Events:
             "duration_ms": outcome.duration_ms,
         }
         try:
-            if outcome.is_repeat:
+            if receipt.status == "queued":
+                self._log.info("command.stale", **fields)
+            elif outcome.is_repeat:
                 self._log.info("command.repeated", status=receipt.status, **fields)
             elif receipt.error:
                 self._log.warning(f"command.{receipt.status}", error=receipt.error.code, **fields)

@@ -45,6 +45,8 @@ class RetryPolicy:
             return Rejected(
                 "dropped", "It was dropped from the queue. `queue retry` sends it anew."
             )
+        if envelope.preparation and (failure := envelope.preparation.failure):
+            return failure.as_error()
         return self._refusal[1] if self._refusal and self._refusal[0] == envelope.id else None
 
     def should_retry(

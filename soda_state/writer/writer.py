@@ -1,5 +1,6 @@
 """The writer's stages, a batch at a time: reserve, apply, commit, notify, acknowledge."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from itertools import chain
@@ -13,6 +14,7 @@ from soda_state.db.receipts import Outcome
 from soda_state.errors import SodaError, StoreError, ToolMissing
 from soda_state.log import Log
 from soda_state.project.folder import Project
+from soda_state.queue import preparations
 from soda_state.queue.message import Envelope
 from soda_state.queue.notifier import Notifier
 from soda_state.queue.storage import Message
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from soda_state.queue.huey_app import SodaHuey
 
 MAX_UNACKNOWLEDGED = 128
+ABANDONED_POLL_SECONDS = 0.5
 
 
 class Writer:
@@ -45,7 +48,8 @@ class Writer:
         self.is_stopping: Callable[[], bool] = lambda: False
         self.is_in_a_stream = False  # The last batch was a few commands for which nobody waits.
         self.unacknowledged = range(0)  # Positions in the queue whose commands have ended.
-        self._project, self._huey = project, huey
+        self.preparing = 0  # How many callers were preparing a command, at the last look.
+        self._project, self._huey, self._next_look = project, huey, 0.0
         self._events, self._notifier = Events(log, project.id), Notifier(project)
         with self._as_store_error():
             self.stores = Stores(project)
@@ -122,6 +126,9 @@ class Writer:
     def _reserve(self) -> list[Message]:
         with self._as_store_error():
             faults.point("batch.before_reserve")
+            if time.monotonic() >= self._next_look:
+                self._next_look = time.monotonic() + ABANDONED_POLL_SECONDS
+                self.preparing = preparations.hand_over_abandoned(self._project, self.stores.queue)
             return self.stores.queue.peek(self.retries.batch_size, self.unacknowledged.stop - 1)
 
     def _process(self, envelopes: Iterable[Envelope], most: int) -> list[Outcome]:

@@ -1,0 +1,155 @@
+"""Running a command's preparation in the caller, so that every way out keeps the promises."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing, suppress
+from contextvars import ContextVar
+from sqlite3 import Connection
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from soda_state.client.queries import Queries
+from soda_state.client.transport import still_queued
+from soda_state.commands.base import Command, R, result_type
+from soda_state.commands.receipt import Receipt
+from soda_state.core.error_mapping import explain, valid_unicode
+from soda_state.core.preparation import PreparationContext
+from soda_state.core.registry import open_envelope, preparation_of
+from soda_state.db.receipts import id_conflict
+from soda_state.errors import StillQueued, StoreError
+from soda_state.project.folder import Project
+from soda_state.queue import preparations
+from soda_state.queue.message import Envelope, Preparation, seal
+from soda_state.queue.preparations import Record
+from soda_state.system import faults
+
+T = TypeVar("T")
+
+on_progress: ContextVar[Callable[[str], object] | None] = ContextVar("on_progress", default=None)
+"""An interface sets this to be told what a slow preparation is doing."""
+
+_FAILURE_SECONDS = 10.0  # To get a failure's receipt, even when the caller's time is up.
+
+
+class LocalSide(Protocol):
+    """The local transport's side."""
+
+    project: Project
+    queries: Queries
+
+    def call(self, envelope: Envelope, timeout_seconds: float, *, is_new: bool) -> Receipt: ...
+
+    def call_prepared(self, envelope: Envelope, timeout_seconds: float) -> Receipt | None: ...
+
+    def hand_over(self, record: Record) -> None: ...
+
+    def catch_up(self, timeout_seconds: float) -> None: ...
+
+    def wait_until(self, answer: Callable[[], T | None], seconds: float) -> T | None: ...
+
+
+def prepare_and_call(transport: LocalSide, envelope: Envelope, timeout_seconds: float) -> Receipt:
+    deadline = time.monotonic() + timeout_seconds
+    record = _acquire_or_join(transport, envelope, timeout_seconds)
+    if isinstance(record, Receipt):
+        return record
+    with closing(record):
+        try:
+            faults.point("preparation.recorded")
+            transport.catch_up(deadline - time.monotonic())
+            with transport.queries.connection() as db:
+                receipt = _Preparation(transport, db, envelope, deadline).run()
+        except BaseException as error:
+            with suppress(StoreError):  # The record stays, and the next writer hands it over.
+                transport.hand_over(record)
+            if isinstance(error, StillQueued | StoreError):
+                reason = error if isinstance(error, StoreError) else "The wait is over."
+                raise still_queued(envelope.id, reason) from None
+            raise
+        record.remove()
+    return receipt
+
+
+def _acquire_or_join(transport: LocalSide, envelope: Envelope, seconds: float) -> Record | Receipt:
+    """A repeat waits for the first caller's receipt, and takes over if that caller dies."""
+    key = envelope.key()
+
+    def attempt() -> Record | Receipt | None:
+        if (first := preparations.find(transport.project, key.id)) and first.key() != key:
+            return Receipt.of_error(id_conflict(key), key.id, key.kind)
+        record = Record.acquire(transport.project, envelope)
+        receipt = transport.queries.receipt(key)
+        if record and receipt:
+            record.remove()
+            record.close()
+        return receipt or record
+
+    if (found := attempt() or transport.wait_until(attempt, seconds)) is None:
+        raise still_queued(key.id, "Another process is preparing it.")
+    return found
+
+
+class _Preparation(PreparationContext):
+    def __init__(
+        self, transport: LocalSide, db: Connection, envelope: Envelope, deadline: float
+    ) -> None:
+        super().__init__(transport.project, db, envelope)
+        self.deadline, self._transport = deadline, transport
+        self._receipt: Receipt | None = None
+
+    def run(self) -> Receipt:
+        try:
+            command = open_envelope(self.envelope)
+            preparation_of(type(command))(command, self)
+        except Exception as raised:
+            error = explain(raised, self.project)
+            if self._receipt is not None:
+                self.warn(error.message)
+            elif isinstance(error, StillQueued | StoreError):
+                raise error from None
+            else:
+                error.message = valid_unicode(error.message)
+                failure = Receipt.of_error(error, self.envelope.id, self.envelope.kind)
+                self._send(Preparation(failure=failure), max(self.seconds_left, _FAILURE_SECONDS))
+        while self._receipt is None:
+            self.apply()
+        self._receipt.warnings = [*self._receipt.warnings, *map(valid_unicode, self.warnings)]
+        return self._receipt
+
+    def apply(self, result: object = None) -> Receipt | None:
+        faults.point("preparation.finished")
+        warnings, self.warnings = [*map(valid_unicode, self.warnings)], []
+        encoded = msgspec.Raw(msgspec.msgpack.encode(result))
+        return self._send(Preparation(encoded, warnings), self.seconds_left)
+
+    def call(self, command: Command[R]) -> R:
+        envelope = seal(command, None, self.actor)
+        envelope.origin, envelope.remote = self.envelope.origin, self.envelope.remote
+        receipt = self._transport.call(
+            envelope, max(self.seconds_left, _FAILURE_SECONDS), is_new=True
+        )
+        receipt.raise_for_error()
+        self.warnings += receipt.warnings
+        expected: Any = result_type(type(command))
+        result: R = msgspec.convert(receipt.result, expected)
+        return result
+
+    def wait_until(self, answer: Callable[[], T | None], seconds: float | None = None) -> T | None:
+        is_to_the_end = seconds is None or seconds >= self.seconds_left
+        found = self._transport.wait_until(
+            answer, self.seconds_left if is_to_the_end else seconds or 0
+        )
+        if found is None and is_to_the_end:
+            raise StillQueued("still_queued", "The wait is over.")
+        return found
+
+    def report(self, progress: str) -> None:
+        if show := on_progress.get():
+            show(progress)
+
+    def _send(self, preparation: Preparation, seconds: float) -> Receipt | None:
+        prepared = replace(self.envelope, preparation=preparation, accepted_at=time.time())
+        self._receipt = self._transport.call_prepared(prepared, seconds)
+        return self._receipt

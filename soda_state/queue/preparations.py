@@ -1,0 +1,83 @@
+"""Commands that their callers are preparing, and that have yet to join the queue.
+
+Each has a record, which its caller keeps locked. So a repeat can join it, and a record that nobody
+holds belongs to a caller that died. They are not synced: a caller that returns has queued its own.
+"""
+
+import os
+from contextlib import closing, suppress
+from hashlib import blake2b
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from soda_state.project.folder import Project
+from soda_state.queue.message import UNREADABLE, Envelope, Preparation, pack, unpack
+from soda_state.queue.storage import QueueFile
+from soda_state.system import files
+
+
+class Record:
+    def __init__(self, path: Path) -> None:
+        self._path, self._lock = path, files.FileLock(path)
+
+    @classmethod
+    def acquire(cls, project: Project, envelope: Envelope) -> "Record | None":
+        """None if another process is preparing a command with this id."""
+        _folder(project).mkdir(mode=0o700, exist_ok=True)
+        record = cls(_path(project, envelope.id))
+        if not record._try_lock():
+            record.close()
+            return None
+        if _read(record._path) is None:
+            record._path.write_bytes(pack(envelope))
+        return record
+
+    def hand_over(self, queue: QueueFile) -> int:
+        """Queue the command as one that nobody waits for. Gives its position."""
+        position = 0
+        if envelope := _read(self._path):
+            abandoned = Preparation(is_abandoned=True)
+            position = queue.put(pack(replace(envelope, preparation=abandoned, reply_to=None)))
+            queue.sync()
+        self.remove()
+        return position
+
+    def remove(self) -> None:
+        self._path.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        self._lock.close()
+
+    def _try_lock(self) -> bool:
+        return self._lock.acquire(wait=False) and not self._lock.is_stale()
+
+
+def find(project: Project, command_id: str) -> Envelope | None:
+    return _read(_path(project, command_id))
+
+
+def hand_over_abandoned(project: Project, queue: QueueFile) -> int:
+    """Queue the commands of callers that died. Gives how many are still being prepared."""
+    live = 0
+    with suppress(FileNotFoundError):
+        for name in os.listdir(_folder(project)):
+            with closing(Record(_folder(project) / name)) as record:
+                if record._try_lock():
+                    record.hand_over(queue)
+                else:
+                    live += 1
+    return live
+
+
+def _folder(project: Project) -> Path:
+    return project.runtime / "preparing"
+
+
+def _path(project: Project, command_id: str) -> Path:
+    return _folder(project) / blake2b(command_id.encode(), digest_size=16).hexdigest()
+
+
+def _read(path: Path) -> Envelope | None:
+    envelope = unpack(files.read(path) or b"")
+    return None if envelope.kind == UNREADABLE else envelope
