@@ -49,10 +49,10 @@ class HostLog:
 def process_log() -> Iterator[Log]:
     """A server's log on standard error: JSON when piped, and readable on a terminal."""
     import structlog
-    from structlog.processors import JSONRenderer, TimeStamper, add_log_level
+    from structlog.processors import JSONRenderer, MaybeTimeStamper, TimeStamper, add_log_level
 
     fd = sys.stderr.fileno() if sys.stderr else -1
-    processors: list[Any] = [add_log_level, TimeStamper("iso"), JSONRenderer(_as_json)]
+    processors: list[Any] = [add_log_level, MaybeTimeStamper("iso"), JSONRenderer(_as_json)]
     if os.isatty(fd):
         console = structlog.dev.ConsoleRenderer(
             colors="NO_COLOR" not in os.environ, sort_keys=False

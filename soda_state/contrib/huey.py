@@ -81,9 +81,7 @@ class ProjectHuey(SodaHuey):
         finally:
             self._executing.discard(task.id)
 
-    def run_task(self, task: CommandTask) -> object:
-        if task.apply is not None:
-            return super().run_task(task)
+    def send_and_wait(self, task: CommandTask) -> object:
         if issubclass(KINDS.get(task.name, Request), Query):
             try:
                 task.ended = self.transport.ask(task.envelope, self.client.timeout)

@@ -14,7 +14,7 @@ import os
 import sqlite3
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 import msgspec
 
@@ -76,6 +76,7 @@ class WriterSide(Protocol):
     project: Project
     db: sqlite3.Connection
     queue: QueueFile
+    memo: dict[str, Any]
 
     def staged(self, name: Hashable, create: Callable[[], D]) -> D: ...
 
@@ -92,6 +93,7 @@ class CommandContext(QueryContext):
     def __init__(self, transaction: WriterSide, envelope: Envelope) -> None:
         super().__init__(transaction.project, transaction.db, envelope)
         self.has_recalled = False  # The handler has looked at what earlier attempts intended.
+        self.memo = transaction.memo  # Lasts while a batch's commands are of the same kind.
         self._transaction = transaction
         if envelope.preparation:
             self.warnings += envelope.preparation.warnings

@@ -49,6 +49,7 @@ class Handler(NamedTuple):
     function: Function
     effect: Effect | None  # None for a query.
     alone: bool
+    savepoint: bool
 
 
 _HANDLERS: dict[type[Request[Any]], Handler] = {}
@@ -56,12 +57,17 @@ _PREPARATIONS: dict[type[Request[Any]], Function] = {}
 
 
 def handles(
-    request: type[Request[Any]], effect: Effect | None = None, *, alone: bool = False
+    request: type[Request[Any]],
+    effect: Effect | None = None,
+    *,
+    alone: bool = False,
+    savepoint: bool = True,
 ) -> Callable[[F], F]:
     """Register `function(command, ctx: CommandContext)` or `function(query, ctx: QueryContext)`.
 
     A command declares its effect. One that runs `alone` has a batch to itself: the commands before
-    it are committed and answered first, and it may commit intents.
+    it are committed and answered first, and it may commit intents. One that cannot fail once it
+    has written may do without a `savepoint`; if it fails anyway, its batch is applied one by one.
     """
     if issubclass(request, Command) != (effect is not None):
         raise TypeError(f"{request.kind}: a command declares its effect, and a query has none.")
@@ -69,7 +75,9 @@ def handles(
     def register(function: F) -> F:
         if request in _HANDLERS:
             raise TypeError(f"{request.kind} has a handler already.")
-        _HANDLERS[request] = Handler(function, effect, alone or effect is Effect.EXTERNAL)
+        _HANDLERS[request] = Handler(
+            function, effect, alone or effect is Effect.EXTERNAL, savepoint
+        )
         return function
 
     return register

@@ -9,10 +9,11 @@ from soda_state.commands.receipt import Problem, Receipt
 from soda_state.errors import Rejected
 from soda_state.queue.message import ABOVE_NEW_IDS, Envelope, Key, pack
 
+# 0 stands for NULL, because sqlite3 takes several times as long to bind None.
 _INSERT = """
     INSERT INTO receipts (seq, id, kind, actor, status, accepted_at, finished_at, wait_ms,
         duration_ms, error, fingerprint, warnings, result, payload)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, nullif(?, 0), ?, nullif(?, 0))
 """
 _LATEST = f"""
     SELECT (SELECT coalesce(max(seq), 0) FROM receipts),
@@ -98,9 +99,9 @@ def _row(outcome: Outcome, finished_at: str) -> tuple[object, ...]:
         finished_at,
         outcome.wait_ms,
         outcome.duration_ms,
-        receipt.error and as_json(receipt.error),
+        as_json(receipt.error) if receipt.error else 0,
         outcome.key.fingerprint,
-        as_json(receipt.warnings) if receipt.warnings else None,
+        as_json(receipt.warnings) if receipt.warnings else 0,
         outcome.result_json,
-        receipt.error and pack(envelope),
+        pack(envelope) if receipt.error else 0,
     )

@@ -32,10 +32,12 @@ def find_output(db: sqlite3.Connection, output_id: int) -> Output:
     raise _not_found(output_id)
 
 
-@handles(RecordOutput, Effect.DATABASE)
+@handles(RecordOutput, Effect.DATABASE, savepoint=False)
 def record_output(command: RecordOutput, ctx: CommandContext) -> Output:
     if command.iteration_id is None:
-        (iteration_id,) = ctx.db.execute(_CURRENT_ITERATION).fetchone()
+        if "iteration" not in ctx.memo:
+            (ctx.memo["iteration"],) = ctx.db.execute(_CURRENT_ITERATION).fetchone()
+        iteration_id = ctx.memo["iteration"]
     else:
         iteration_id = find_iteration(ctx.db, command.iteration_id).id
     agent, summary, path, now = command.agent_type, command.summary, command.output_path, ctx.now

@@ -1,7 +1,8 @@
 """A project's Huey app: a task for each kind, stored in `queue.db`, and executed by the writer."""
 
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
+from datetime import datetime
 from itertools import islice
 from typing import Any, NoReturn
 
@@ -21,6 +22,9 @@ from soda_state.system.pool import Pool
 
 Apply = Callable[[Envelope], Receipt | None]
 
+_ANY_TIME = datetime.min  # No task has an eta or expires, so Huey need not read the clock.
+_NO_TIMEOUT = nullcontext()
+
 
 def unsupported(what: str, way_out: str) -> NoReturn:
     raise Rejected("unsupported", f"A soda-state queue does not support {what}. {way_out}")
@@ -29,6 +33,7 @@ def unsupported(what: str, way_out: str) -> NoReturn:
 class CommandTask(Task):  # type: ignore[misc]
     """Its `name` is the kind, and its `kwargs` are the command's fields."""
 
+    app: "SodaHuey"
     envelope: Envelope
     apply: Apply | None = None  # Set by the writer, which executes it inside a batch.
     has_run = False
@@ -121,23 +126,22 @@ class SodaHuey(Huey):  # type: ignore[misc]
                 self,
                 lambda *args, **fields: self.execute(self.wrapper(kind).s(*args, **fields)),
                 name=kind,
-                execute=lambda task: self.run_task(task),
+                execute=_execute,
+                app=self,
                 __module__="soda_state",
                 __doc__=request and request.__doc__,
             )
         return self._wrappers[kind]
 
-    def run_task(self, task: CommandTask) -> object:
-        """The body of every task."""
-        assert task.apply is not None
-        receipt, task.has_run = task.apply(task.envelope), True
-        return receipt and receipt.result
+    def send_and_wait(self, task: CommandTask) -> object:
+        """Execute a task outside the writer. Only a producer's app can."""
+        raise NotImplementedError
 
     def execute_command(self, envelope: Envelope, apply: Apply) -> None:
         """Execute a message for the writer, inside its batch. `apply` does not raise."""
         task = self._task_of(envelope, with_fields=self._is_observed)
         task.apply = apply
-        Huey.execute(self, task)
+        Huey.execute(self, task, _ANY_TIME)
         if not task.has_run:  # A pre-execute hook has cancelled it.
             envelope.dropped = True
             apply(envelope)
@@ -177,15 +181,18 @@ class SodaHuey(Huey):  # type: ignore[misc]
     def put_result(self, key: str, data: object) -> None:
         pass
 
-    def is_revoked(self, *args: object, **kwargs: object) -> bool:
+    def is_revoked(self, task: object, timestamp: object = None, peek: bool = True) -> bool:
         return False
 
     def delete(self, key: str) -> bool:
         return False  # Huey clears a revocation after each task, and there are none.
 
+    def _timeout_context(self, task: CommandTask) -> nullcontext[None]:
+        return _NO_TIMEOUT
+
     def _emit(self, signal: str, task: CommandTask, *args: object) -> None:
-        is_uncommitted = signal == signals.SIGNAL_COMPLETE and task.apply is not None
-        if self._is_observed and not is_uncommitted:
+        # The writer's tasks complete only when their batch commits.
+        if self._is_observed and not (signal == signals.SIGNAL_COMPLETE and task.apply):
             super()._emit(signal, task, *args)
         if signal == signals.SIGNAL_INTERRUPTED:
             raise  # Huey is handling a KeyboardInterrupt, and would swallow it.
@@ -200,3 +207,11 @@ class SodaHuey(Huey):  # type: ignore[misc]
             with suppress(msgspec.DecodeError):
                 task.kwargs = msgspec.msgpack.decode(envelope.args, type=dict)
         return task
+
+
+def _execute(task: CommandTask) -> object:
+    """The body of every task."""
+    if task.apply is None:
+        return task.app.send_and_wait(task)
+    task.has_run = True
+    return task.apply(task.envelope)

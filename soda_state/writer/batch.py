@@ -8,7 +8,7 @@ from soda_state.commands.receipt import Receipt
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.error_mapping import explain, valid_unicode
 from soda_state.core.registry import Effect, Handler, handler_of, open_envelope
-from soda_state.db import intents, plugin_versions, receipts
+from soda_state.db import plugin_versions, receipts
 from soda_state.db.pending_files import PendingFile
 from soda_state.db.receipts import Outcome
 from soda_state.errors import Rejected, SodaError, StalePreparation
@@ -30,6 +30,7 @@ class Batch:
         self.error: SodaError | None = None  # Why the next command could not be applied now.
         self._project, self._db = stores.project, stores.db
         self._retries, self._events = retries, events
+        self._kind: str | None = None
         self._saves_checkpoints = False
         self._transaction = Transaction(stores)
         self.seq, self._greatest_id = receipts.latest(self._db)
@@ -40,8 +41,12 @@ class Batch:
 
     def admit(self, envelope: Envelope) -> bool:
         """Whether this command can be next, by the effect that its handler declares."""
-        if self.is_alone or self.error:
+        if self._transaction.is_alone or self.error:
             return False
+        if envelope.kind == self._kind:  # Like the one before it.
+            return True
+        self._kind = envelope.kind
+        self._transaction.memo.clear()
         effect, is_alone = self._plan(envelope)
         saves_checkpoints = effect is Effect.CHECKPOINTS
         if self.outcomes:
@@ -71,7 +76,7 @@ class Batch:
     def _plan(self, envelope: Envelope) -> tuple[Effect | None, bool]:
         """Its effect, and whether it runs alone. What cannot be told is left to `apply`."""
         try:
-            _, effect, is_alone = _handler_of_kind(envelope.kind)
+            _, effect, is_alone, _ = _handler_of_kind(envelope.kind)
             if effect is Effect.TRACKER and not is_alone:
                 from soda_state.trackers.select import tracker_name
 
@@ -98,7 +103,7 @@ class Batch:
         if receipt.status == "queued":
             return Outcome(envelope, key, receipt, wait_ms, is_repeat=True)
         may_have_intents = refusal or not self.outcomes
-        had_intents = may_have_intents and intents.remove(self._db, key)
+        had_intents = may_have_intents and self._transaction.remove_intents(key)
         if had_intents and receipt.error:
             _warn_of_partial_effect(receipt, ctx)
         receipt.seq = self.seq = self.seq + 1
@@ -125,7 +130,7 @@ class Batch:
             if not isinstance(command, Command):
                 raise Rejected("invalid", f"{envelope.kind} is a query, which is never queued.")
             handler = handler_of(type(command))
-            transaction.begin_command(handler.effect)
+            transaction.begin_command(handler)
             has_begun = True
             if envelope.plugin is not None:
                 plugin_versions.migrate(self._db, envelope.plugin)
@@ -134,10 +139,8 @@ class Batch:
             transaction.keep_command()
         except Exception as raised:
             error = self._explain(raised, envelope)
-            if has_begun and not self._db.in_transaction:
+            if has_begun and not transaction.undo_command():
                 raise error from raised
-            if has_begun:
-                transaction.undo_command()
             if isinstance(error, StalePreparation):
                 return Receipt(envelope.id, envelope.kind, "queued", None, None, None), None
             if self._retries.should_retry(envelope, error, not self.outcomes, self.is_alone):

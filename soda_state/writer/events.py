@@ -13,7 +13,7 @@ class Events:
     def __init__(self, log: Log, project_id: str) -> None:
         self._log, self._project_id = log, project_id
 
-    def command_ended(self, outcome: Outcome) -> None:
+    def command_ended(self, outcome: Outcome, timestamp: str) -> None:
         receipt = outcome.receipt
         fields: dict[str, Any] = {
             "id": receipt.id,
@@ -23,6 +23,7 @@ class Events:
             "seq": receipt.seq,
             "wait_ms": outcome.wait_ms,
             "duration_ms": outcome.duration_ms,
+            "timestamp": timestamp,
         }
         try:
             if receipt.status == "queued":

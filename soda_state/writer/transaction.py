@@ -4,9 +4,11 @@ import sqlite3
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
-from soda_state.core.registry import Effect
+from soda_state.core.registry import Effect, Handler
 from soda_state.core.staged_files import StagedChanges
+from soda_state.db import intents
 from soda_state.db.pending_files import PendingFile
+from soda_state.queue.message import Key
 from soda_state.system import faults
 from soda_state.system.pool import Resource
 from soda_state.writer.stores import Stores
@@ -20,31 +22,48 @@ class Transaction:
         self.project, self.queue = stores.project, stores.queue
         self.db: sqlite3.Connection = stores.db
         self.is_alone = False
+        self.memo: dict[str, Any] = {}
         self._stores, self._db = stores, stores.db
         self._effect: Effect | None = None
         self._staged: dict[Hashable, Any] = {}
         self._in_use: list[StagedChanges] = []  # By the command in flight.
-        self._has_staged_files = False
+        self._is_empty = True  # The first command needs no savepoint.
+        self._has_savepoint = self._has_staged_files = False
+        self._changes = 0
         self._db.execute("BEGIN")
 
-    def begin_command(self, effect: Effect | None) -> None:
-        self._effect = effect
-        self._db.execute("SAVEPOINT command")
+    def begin_command(self, handler: Handler) -> None:
+        self._effect, self._changes = handler.effect, self._db.total_changes
+        self._has_savepoint = handler.savepoint and not self._is_empty
+        if self._has_savepoint:
+            self._db.execute("SAVEPOINT command")
         self._db.is_in_handler = True
 
     def keep_command(self) -> None:
-        self._db.is_in_handler = False
+        self._db.is_in_handler = self._is_empty = False
         while self._in_use:
             self._in_use.pop().keep()
-        self._db.execute("RELEASE command")
+        if self._has_savepoint:
+            self._db.execute("RELEASE command")
 
-    def undo_command(self) -> None:
-        """Raises if SQLite has rolled back the whole transaction, as some errors make it do."""
+    def undo_command(self) -> bool:
+        """False if the commands before it were undone too, as some errors make SQLite do."""
         self._db.is_in_handler = False
         while self._in_use:
             self._in_use.pop().undo()
-        self._db.execute("ROLLBACK TO command")
-        self._db.execute("RELEASE command")
+        if self._is_empty:
+            self._db.rollback()
+            self._db.execute("BEGIN")
+        elif self._has_savepoint and self._db.in_transaction:
+            self._db.execute("ROLLBACK TO command")
+            self._db.execute("RELEASE command")
+        elif self._db.total_changes != self._changes:
+            self._db.rollback()
+        return self._db.in_transaction
+
+    def remove_intents(self, key: Key) -> bool:
+        self._is_empty = False
+        return intents.remove(self._db, key)
 
     def commit(self) -> list[PendingFile]:
         """Gives the files that are now to be renamed."""
@@ -89,5 +108,5 @@ class Transaction:
         self._db.is_in_handler = False
         self._db.commit()
         self._db.execute("BEGIN")
-        self.begin_command(self._effect)
+        self._db.is_in_handler = True
         faults.point("intent.committed")

@@ -18,7 +18,7 @@ from soda_state.queue import preparations
 from soda_state.queue.message import Envelope
 from soda_state.queue.notifier import Notifier
 from soda_state.queue.storage import Message
-from soda_state.system import faults, processes, sqlite
+from soda_state.system import clock, faults, processes, sqlite
 from soda_state.writer.batch import Batch
 from soda_state.writer.events import Events
 from soda_state.writer.poison import CrashCounter
@@ -162,7 +162,7 @@ class Writer:
         for envelope in envelopes:
             if not batch.admit(envelope):
                 break
-            if batch.is_alone:
+            if not batch.outcomes and batch.is_alone:
                 self.acknowledge()  # It may be slow, and those before it are done.
                 processes.wait_for_orphan(self._project.child_record)  # Of an attempt that raised.
             if self._huey is None:
@@ -198,8 +198,9 @@ class Writer:
                     self._notifier.reply(outcome.envelope.reply_to, outcome.receipt)
                 except Exception as error:
                     self._events.internal_error("notify", error, outcome.envelope)
+        now = clock.timestamp(time.time())
         for outcome in outcomes:
-            self._events.command_ended(outcome)
+            self._events.command_ended(outcome, now)
         with self._after_commit("notify"):
             if self._huey is not None:
                 self._huey.signal_ended(

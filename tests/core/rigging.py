@@ -27,7 +27,7 @@ def at(point, action):
     return f"faults.hook = lambda point: point == {point!r} and {action}"
 
 
-def replace_handler(monkeypatch, request, function):
+def replace_handler(monkeypatch, request, function, **declared):
     """It keeps the real one's effect."""
     real = registry.handler_of(request)
-    monkeypatch.setitem(registry._HANDLERS, request, real._replace(function=function))
+    monkeypatch.setitem(registry._HANDLERS, request, real._replace(function=function, **declared))

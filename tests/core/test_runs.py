@@ -204,3 +204,12 @@ def test_outputs_are_filtered_paged_and_updated(soda):
     assert soda.call(c.ListOutputs(agent_type="planner")).outputs == [unlinked]
     assert soda.call(c.UpdateOutput(unlinked.id, content="more")) == unlinked
     assert soda.call(c.ShowOutput(unlinked.id)).content == "more"
+
+
+def test_outputs_in_one_batch_follow_the_iterations_between_them(client):
+    output = c.RecordOutput("executor", "one")
+    mixed = [output, c.StartRun("spec"), c.BeginIteration("a"), output, output]
+    for command in (*mixed, c.BeginIteration("b"), output):
+        client.submit(command)
+    outputs = client.call(c.ListOutputs()).outputs
+    assert [one.iteration_id for one in outputs] == [None, 1, 1, 2]

@@ -32,14 +32,15 @@ def statuses(client, *commands):
     return [ticket.receipt().status for ticket in tickets]
 
 
-def test_a_write_through_a_cursor_shares_the_fate_of_its_own_command(client, monkeypatch):
+@pytest.mark.parametrize("savepoint", [True, False])
+def test_a_write_through_a_cursor_shares_the_fate_of_its_command(client, monkeypatch, savepoint):
     def through_a_cursor(command, ctx):
         ctx.db.cursor().execute(ADD, (command.summary,))
         if command.summary == "rejected":
             raise Rejected("invalid", "No.")
         return Result()
 
-    replace_handler(monkeypatch, c.RecordOutput, through_a_cursor)
+    replace_handler(monkeypatch, c.RecordOutput, through_a_cursor, savepoint=savepoint)
     commands = [c.RecordOutput("a", name) for name in ("first", "rejected", "last")]
     assert statuses(client, *commands, c.AppendMemory("x")) == [
         *("applied", "rejected", "applied", "applied")
