@@ -63,6 +63,9 @@ class TaskView(Protocol):
     def tasks(self) -> Mapping[str, Task]:
         """All of them by id, oldest first, archived ones too. Claim fields are left empty."""
 
+    def unclosed(self) -> Sequence[str]:
+        """The ids of unclosed tasks, archived ones too: most urgent first, then oldest first."""
+
     def children(self, task_id: str) -> Sequence[str]: ...
 
     def waits_for(self, task_id: str) -> Sequence[str]:

@@ -1,6 +1,6 @@
 """Traversing tasks. Other programs can create cycles, so every traversal must tolerate them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from soda_state.commands.tasks import Task
 from soda_state.errors import Rejected
@@ -28,11 +28,23 @@ def walk(view: TaskView, tops: Iterable[str]) -> Iterator[tuple[int, str]]:
                 stack += [(depth + 1, child) for child in reversed(view.children(task_id))]
 
 
+def descendants(view: TaskView, root: str) -> set[str]:
+    return {task_id for depth, task_id in walk(view, [find_task(view, root).id]) if depth}
+
+
+def unclosed_under(view: TaskView, root: str | None) -> Sequence[str]:
+    """The ids of the unclosed tasks that `under` gives, in its order, without building them."""
+    if root is None:
+        return view.unclosed()
+    below = descendants(view, root)
+    return [task_id for task_id in view.unclosed() if task_id in below]
+
+
 def under(view: TaskView, root: str | None) -> list[Task]:
     """The tasks below `root`, or all of them, most urgent first and then oldest first."""
     tasks: Iterable[Task] = view.tasks().values()
     if root is not None:
-        below = {task_id for depth, task_id in walk(view, [find_task(view, root).id]) if depth}
+        below = descendants(view, root)
         tasks = (task for task in tasks if task.id in below)
     return sorted(tasks, key=lambda task: task.priority)
 

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from soda_state import Client
+from soda_state.client import client as client_module
 from soda_state.commands import (
     BlockTask,
     Claim,
@@ -151,6 +152,57 @@ def test_a_lease_is_renewed_and_released(soda, new):
     assert soda.call(ReleaseTask(task)) == released
     soda.call(ClaimTask(lease_seconds=AN_INSTANT), actor="next")
     assert soda.call(ReleaseTask(task), actor="next").status == "open"
+
+
+def sent_ago(soda, monkeypatch, seconds, command, actor):
+    """The result of a command that waited so long in the queue."""
+    make = client_module.seal
+
+    def backdated(*args, **kwargs):
+        envelope = make(*args, **kwargs)
+        envelope.accepted_at -= seconds
+        return envelope
+
+    with monkeypatch.context() as patch:
+        patch.setattr(client_module, "seal", backdated)
+        return soda.call(command, actor=actor)
+
+
+def test_claims_that_waited_are_live_when_granted(soda, new, monkeypatch):
+    tasks = [new(), new(), new()]
+    claims = [
+        sent_ago(soda, monkeypatch, waited, ClaimTask(lease_seconds=60), f"agent-{waited}")
+        for waited in (900, 600, 300)
+    ]
+    assert [claim.task.id for claim in claims] == tasks
+    assert soda.call(ReadWorkState()).ready == []
+
+
+@pytest.mark.parametrize("again", [lambda task: RenewClaim(task, 60), lambda task: ClaimTask()])
+def test_a_holder_whose_command_waited_keeps_its_claim(soda, new, monkeypatch, again):
+    task = new()
+    first = soda.call(ClaimTask(lease_seconds=AN_INSTANT), actor="holder")
+    second = sent_ago(soda, monkeypatch, 600, again(task), "holder")
+    assert second.claim_id == first.claim_id and second.expires_at > first.expires_at
+    assert sent_ago(soda, monkeypatch, 600, CloseTask(task), "holder").status == "closed"
+
+
+def test_a_renewal_that_waited_is_refused_once_another_has_the_task(soda, new, monkeypatch):
+    task = new()
+    soda.call(ClaimTask(lease_seconds=AN_INSTANT), actor="slow")
+    soda.call(ClaimTask(), actor="quick")
+    with refused("lease_expired"):
+        sent_ago(soda, monkeypatch, 600, RenewClaim(task), "slow")
+
+
+def test_claims_follow_changes_of_urgency(soda, new):
+    first, second, third = new(), new(), new()
+    assert soda.call(ClaimTask()).task.id == first
+    soda.call(CloseTask(first))
+    soda.call(UpdateTask(third, priority=0))
+    assert soda.call(ClaimTask(), actor="a").task.id == third
+    soda.call(UpdateTask(first, status="open"))
+    assert [soda.call(ClaimTask(), actor=actor).task.id for actor in "bc"] == [first, second]
 
 
 def test_force_takes_a_claim_away(soda, new):

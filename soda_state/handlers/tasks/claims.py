@@ -16,7 +16,13 @@ from soda_state.handlers.tasks.leases import WORKABLE, Caller, Lease
 from soda_state.handlers.tasks.queries import root_or_default
 from soda_state.handlers.tasks.session import TrackerSession, open_session
 from soda_state.trackers.base import Changes, TaskView
-from soda_state.trackers.graph import find_task, name_some, unclosed_children, under
+from soda_state.trackers.graph import (
+    descendants,
+    find_task,
+    name_some,
+    unclosed_children,
+    unclosed_under,
+)
 
 
 @handles(ClaimTask, Effect.TRACKER)
@@ -28,12 +34,12 @@ def claim_task(command: ClaimTask, ctx: CommandContext) -> Claim:
         task_id = session.decide(str, lambda view: choose(command, ctx, view))
         if not task_id:
             return Claim(None, None, None)
-        is_own = _is_own(ctx, leases.on_task(ctx, task_id))
+        lease = leases.on_task(ctx, task_id)
         session.tracker.update(task_id, Changes(status="in_progress"))
-        if not is_own:
+        if lease and _is_own(ctx, lease):
+            leases.resume(ctx, lease, command.lease_seconds)
+        else:
             leases.grant(ctx, task_id, ctx.actor, command.lease_seconds or DEFAULT_LEASE_SECONDS)
-        elif command.lease_seconds:
-            leases.extend(ctx, task_id, command.lease_seconds)
         return _claim_on(session, task_id)
 
 
@@ -74,19 +80,22 @@ def release_task(command: ReleaseTask, ctx: CommandContext) -> Task:
 
 def _most_urgent(command: ClaimTask, ctx: CommandContext, view: TaskView) -> str:
     """The task's id, or an empty string if none is ready."""
-    tasks = under(view, root_or_default(ctx, view, command.root))
+    ids = unclosed_under(view, root_or_default(ctx, view, command.root))
     by_task = leases.by_task(ctx)
-    held = (t for t in tasks if t.status in WORKABLE and _is_own(ctx, by_task.get(t.id)))
-    if not command.another and (task := next(held, None)):
-        return task.id
-    ready = (task.id for task in tasks if leases.is_ready(task, by_task.get(task.id)))
+    live = {id for id, lease in by_task.items() if lease.is_live}
+    if not command.another and (own := {id for id in live if by_task[id].actor == ctx.actor}):
+        held = (id for id in ids if id in own and find_task(view, id).status in WORKABLE)
+        if task_id := next(held, None):
+            return task_id
+    free = (find_task(view, id) for id in ids if id not in live)
+    ready = (task.id for task in free if leases.is_ready(task, by_task.get(task.id)))
     return next((id for id in ready if not unclosed_children(view, id)), "")
 
 
 def _named(command: ClaimTask, ctx: CommandContext, view: TaskView) -> str:
     assert command.task_id
     task, lease = find_task(view, command.task_id), leases.on_task(ctx, command.task_id)
-    if command.root and task not in under(view, command.root):
+    if command.root and task.id not in descendants(view, command.root):
         raise Rejected("invalid", f"{task.id} is not under {command.root}. Leave out root.")
     if task.archived or task.status not in WORKABLE:
         obstacle = f"is {'archived' if task.archived else task.status}"

@@ -2,9 +2,13 @@
 
 A claim that its holder ends is deleted. One that is taken away stays, marked `lost`, so that its
 holder is refused later. An expired one is the task's claim until somebody else acts on the task.
+
+Time in the queue counts against nobody. A lease runs from when it is granted or renewed, and each
+command finds it live or expired as of when that command was accepted.
 """
 
 import os
+import time
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -90,15 +94,21 @@ def grant(ctx: CommandContext, task_id: str, actor: str, seconds: float) -> None
     ctx.db.execute(
         "INSERT INTO claims (task_id, actor, claim_id, lease_seconds, expires_at) "
         "VALUES (?, ?, ?, ?, ?)",
-        (task_id, actor, os.urandom(6).hex(), seconds, _expiry(ctx, seconds)),
+        (task_id, actor, os.urandom(6).hex(), seconds, _expiry(seconds)),
     )
 
 
 def extend(ctx: CommandContext, task_id: str, seconds: float) -> None:
     ctx.db.execute(
         "UPDATE claims SET lease_seconds = ?, expires_at = ? WHERE task_id = ? AND NOT lost",
-        (seconds, _expiry(ctx, seconds), task_id),
+        (seconds, _expiry(seconds), task_id),
     )
+
+
+def resume(ctx: CommandContext, lease: Lease, seconds: float | None) -> None:
+    """Give a holder its claim again. It is renewed if asked, or if it ran out during the wait."""
+    if seconds or lease.expires_at <= _expiry(0):
+        extend(ctx, lease.task_id, seconds or lease.seconds)
 
 
 def end(ctx: CommandContext, task_id: str, caller: Caller) -> None:
@@ -110,8 +120,8 @@ def end(ctx: CommandContext, task_id: str, caller: Caller) -> None:
             ctx.db.execute("UPDATE claims SET lost = 1 WHERE task_id = ? AND actor = ?", lease[:2])
 
 
-def _expiry(ctx: CommandContext, seconds: float) -> str:
-    return clock.timestamp(ctx.envelope.accepted_at + seconds)
+def _expiry(seconds: float) -> str:
+    return clock.timestamp(time.time() + seconds)
 
 
 def _select(ctx: QueryContext, condition: str, *values: object) -> list[Lease]:

@@ -36,23 +36,38 @@ class Graph:
         self._linkers = _Index(lambda entity: {edge.to for edge in entity.relationships})
         self._givers = _Index(lambda entity: {item.to_id for item in entity.feedback})
         self._indexes = (self._children, self._linkers, self._givers)
+        self._unclosed: list[str] | None = None  # Sorted on demand, and shared with copies.
         for index in self._indexes:
             index.fill(entities.values())
 
     def copy(self) -> "Graph":
         clone = Graph({})
-        clone.entities = dict(self.entities)
+        clone.entities, clone._unclosed = self.entities.copy(), self._unclosed
         for index, original in zip(clone._indexes, self._indexes, strict=True):
-            index.sources = dict(original.sources)
+            index.sources = original.sources.copy()
         return clone
 
     def put(self, entity_id: str, entity: Entity | None) -> None:
+        old = self.entities.get(entity_id)
         for index in self._indexes:
-            index.update(entity_id, self.entities.get(entity_id), entity)
+            index.update(entity_id, old, entity)
+        if self._unclosed is not None and _urgency(old) != _urgency(entity):
+            if _urgency(entity) is None:
+                self._unclosed = self._unclosed.copy()
+                self._unclosed.remove(entity_id)
+            else:
+                self._unclosed = None
         if entity is None:
             self.entities.pop(entity_id, None)
         else:
             self.entities[entity_id] = entity
+
+    def unclosed_issues(self) -> list[str]:
+        """Their ids, most urgent first and then oldest first."""
+        if self._unclosed is None:
+            keys = {id: key for id, entity in self.entities.items() if (key := _urgency(entity))}
+            self._unclosed = sorted(keys, key=keys.__getitem__)
+        return self._unclosed
 
     def kind_of(self, entity_id: str) -> Kind:
         if entity := self.entities.get(entity_id):
@@ -117,6 +132,13 @@ class Graph:
     def _targets(self, entity: Entity, type: str) -> list[Entity]:
         edges = (edge for edge in entity.relationships if edge.type == type)
         return [self.entities[edge.to] for edge in edges if edge.to in self.entities]
+
+
+def _urgency(entity: Entity | None) -> tuple[int, str] | None:
+    """None for anything but an unclosed issue."""
+    if entity is None or entity.kind != "issue" or entity.status == "closed":
+        return None
+    return entity.priority, standard(entity.created_at)
 
 
 def oldest_first(entities: Iterable[Entity]) -> list[Entity]:

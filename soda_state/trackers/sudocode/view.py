@@ -24,6 +24,9 @@ class SudocodeView:
         issues = oldest_first(e for e in self.graph.entities.values() if e.kind == "issue")
         return {issue.id: self._as_task(issue) for issue in issues}
 
+    def unclosed(self) -> Sequence[str]:
+        return self.graph.unclosed_issues()
+
     def children(self, task_id: str) -> Sequence[str]:
         issue = self._issue(task_id)
         children = self.graph.children(issue) if issue else []

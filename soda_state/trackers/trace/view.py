@@ -23,6 +23,10 @@ class TraceView:
     def tasks(self) -> Mapping[str, Task]:
         return self._tasks
 
+    def unclosed(self) -> Sequence[str]:
+        records = (record for record in self.records.values() if record.status != "closed")
+        return [record.id for record in sorted(records, key=lambda record: record.priority)]
+
     def children(self, task_id: str) -> Sequence[str]:
         return self._children.get(task_id, ())
 
