@@ -36,13 +36,21 @@ class Effect(Enum):
     TRACKER = auto()
     """The tasks: staged files in the repository, or under Trace an outside program."""
 
+    BRANCHES = auto()
+    """New git branches. They share a batch only with each other, and one run of git makes them."""
+
     EXTERNAL = auto()
     """Anything else, such as git, through `ctx.intend` and `ctx.run`. It always runs alone."""
 
     @property
     def is_backed_up(self) -> bool:
         """Whether restoring a backup undoes it."""
-        return self not in (Effect.TRACKER, Effect.EXTERNAL)
+        return self not in (Effect.TRACKER, Effect.BRANCHES, Effect.EXTERNAL)
+
+    @property
+    def mixes(self) -> bool:
+        """Whether it commits with `soda.db`, and so can share a batch with other effects."""
+        return self in (Effect.DATABASE, Effect.FILES, Effect.TRACKER)
 
 
 class Handler(NamedTuple):

@@ -21,37 +21,39 @@ from soda_state.writer.transaction import Transaction
 
 
 class Batch:
-    """Commands on the database and on files mix freely. Checkpoint saves share a batch only with
-    each other, and a command that runs alone, or an outside program, with nothing."""
+    """Commands on the database and on files mix freely. Checkpoint saves and new branches share a
+    batch only with their like, and a command that runs alone, with nothing."""
 
     def __init__(self, stores: Stores, retries: RetryPolicy, events: Events) -> None:
         self.outcomes: list[Outcome] = []
         self.new: dict[str, Outcome] = {}  # The outcomes that are not repeats, by id.
         self.error: SodaError | None = None  # Why the next command could not be applied now.
+        self.is_alone = False
         self._project, self._db = stores.project, stores.db
         self._retries, self._events = retries, events
         self._kind: str | None = None
-        self._saves_checkpoints = False
+        self._only: Effect | None = None  # Its commands' effect, if that does not mix.
         self._transaction = Transaction(stores)
         self.seq, self._greatest_id = receipts.latest(self._db)
 
     @property
-    def is_alone(self) -> bool:
-        return self._transaction.is_alone
+    def may_run_programs(self) -> bool:
+        return self._transaction.may_commit_early
 
     def admit(self, envelope: Envelope) -> bool:
         """Whether this command can be next, by the effect that its handler declares."""
-        if self._transaction.is_alone or self.error:
+        if self.is_alone or self.error:
             return False
         if envelope.kind == self._kind:  # Like the one before it.
             return True
         self._kind = envelope.kind
         self._transaction.memo.clear()
         effect, is_alone = self._plan(envelope)
-        saves_checkpoints = effect is Effect.CHECKPOINTS
+        only = None if effect is None or effect.mixes else effect
         if self.outcomes:
-            return not is_alone and saves_checkpoints == self._saves_checkpoints
-        self._transaction.is_alone, self._saves_checkpoints = is_alone, saves_checkpoints
+            return not is_alone and only is self._only
+        self.is_alone, self._only = is_alone, only
+        self._transaction.may_commit_early = is_alone or effect is Effect.BRANCHES
         return True
 
     def apply(self, envelope: Envelope) -> Receipt | None:
@@ -67,8 +69,10 @@ class Batch:
         """Make the effects and their receipts last."""
         if self.error and not (self.outcomes and self._db.in_transaction):
             raise self.error
+        pending = self._transaction.save_staged()
         receipts.insert(self._db, self.new.values(), clock.timestamp(time.time()))
-        return self._transaction.commit()
+        self._transaction.commit()
+        return pending
 
     def close(self) -> None:
         self._transaction.close()
@@ -102,7 +106,7 @@ class Batch:
         receipt, result_json = (_refused(envelope, refusal), None) if refusal else self._run(ctx)
         if receipt.status == "queued":
             return Outcome(envelope, key, receipt, wait_ms, is_repeat=True)
-        may_have_intents = refusal or not self.outcomes
+        may_have_intents = refusal or ctx.has_recalled or not self.outcomes
         had_intents = may_have_intents and self._transaction.remove_intents(key)
         if had_intents and receipt.error:
             _warn_of_partial_effect(receipt, ctx)

@@ -21,7 +21,7 @@ class Transaction:
     def __init__(self, stores: Stores) -> None:
         self.project, self.queue = stores.project, stores.queue
         self.db: sqlite3.Connection = stores.db
-        self.is_alone = False
+        self.may_commit_early = False
         self.memo: dict[str, Any] = {}
         self._stores, self._db = stores, stores.db
         self._effect: Effect | None = None
@@ -65,16 +65,18 @@ class Transaction:
         self._is_empty = False
         return intents.remove(self._db, key)
 
-    def commit(self) -> list[PendingFile]:
-        """Gives the files that are now to be renamed."""
+    def save_staged(self) -> list[PendingFile]:
+        """Gives the files to rename after the commit."""
         faults.point("batch.before_commit")
         pending = []
         if rewrites := [rewrite for staged in self._staged.values() for rewrite in staged.save()]:
             self._has_staged_files = True
             pending = self._stores.files.stage(rewrites)
+        return pending
+
+    def commit(self) -> None:
         self._db.commit()
         self._has_staged_files = False
-        return pending
 
     def close(self) -> None:
         self._db.is_in_handler = False
@@ -99,14 +101,16 @@ class Transaction:
         return self._stores.resource(name, create)
 
     def require_alone(self) -> None:
-        assert self.is_alone, "only a handler that runs alone may commit early or run a program"
+        assert self.may_commit_early, (
+            "only a handler that runs alone may commit early or run a program"
+        )
 
     def commit_early(self) -> None:
         self.require_alone()
         self.queue.sync()  # Or a power cut could keep half an effect and lose its command.
         faults.point("intent.before_commit")
-        self._db.is_in_handler = False
+        was_in_handler, self._db.is_in_handler = self._db.is_in_handler, False
         self._db.commit()
         self._db.execute("BEGIN")
-        self._db.is_in_handler = True
+        self._db.is_in_handler = was_in_handler
         faults.point("intent.committed")

@@ -162,7 +162,7 @@ class Writer:
         for envelope in envelopes:
             if not batch.admit(envelope):
                 break
-            if not batch.outcomes and batch.is_alone:
+            if not batch.outcomes and batch.may_run_programs:
                 self.acknowledge()  # It may be slow, and those before it are done.
                 processes.wait_for_orphan(self._project.child_record)  # Of an attempt that raised.
             if self._huey is None:

@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 
 from soda_state.commands import AddWorktree, CreateBranch, DeleteBranch, StartRun
+from soda_state.system import faults
 from soda_state.testing import immediate_client
 from tests.git.helpers import branch_with, branches, commit, tip
 from tests.support import git, make_repo, refused
@@ -79,3 +80,30 @@ def test_a_branch_that_is_checked_out_or_unknown_is_not_deleted(soda):
         soda.call(DeleteBranch("agent"))
     with refused("not_found", "Did you mean 'agent'"):
         soda.call(DeleteBranch("agnet"))
+
+
+def test_a_backlog_is_created_by_one_run_of_git(client, repo, monkeypatch):
+    tickets, points = [client.submit(CreateBranch(name)) for name in ["a", "a", "a/b", "b"]], []
+    monkeypatch.setattr(faults, "hook", points.append)
+    assert [ticket.receipt().status for ticket in tickets] == [
+        *("applied", "applied", "rejected", "applied")
+    ]
+    assert branches(repo) == ["a", "a-2", "b", "main"]
+    assert points.count("git.changed") == 1
+
+
+def test_a_branch_can_start_from_one_that_is_queued_just_before_it(client, repo):
+    first, _ = tip(repo), commit(repo, {"a": "1"})
+    client.submit(CreateBranch("old", base="main~1"))
+    assert client.call(CreateBranch("older", base="old")).commit == first
+
+
+def test_a_branch_that_a_hook_refuses_fails_alone(client, repo):
+    hook = repo / ".git/hooks/reference-transaction"
+    hook.parent.mkdir(exist_ok=True)
+    hook.write_text("#!/bin/sh\n! grep -q heads/bad\n")
+    hook.chmod(0o755)
+    tickets = [client.submit(CreateBranch(name)) for name in ("a", "bad", "c")]
+    assert [ticket.receipt().status for ticket in tickets] == ["applied", "failed", "applied"]
+    assert "cut short" not in tickets[1].receipt().error.message
+    assert branches(repo) == ["a", "c", "main"]

@@ -1,35 +1,24 @@
 """Creating and deleting branches."""
 
-import os
-from itertools import count
 
-import msgspec
 
 from soda_state.commands.git import Branch, CreateBranch, DeleteBranch
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.db.runs import current_run
 from soda_state.errors import Busy, Failed, Rejected
+from soda_state.git.branch_names import BranchNames, check_name
 from soda_state.git.checkout import HEADS, Checkout
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import Attempts, GitRunner, new_mark, open_runner
-
-_LONGEST_PART_BYTES = 240  # A file's name, less room for a number and `.lock`.
-
-
-class NewBranch(msgspec.Struct):
-    name: str
-    commit: str
-    mark: str
+from soda_state.git.staged_branches import NewBranch as NewBranch
+from soda_state.git.staged_branches import StagedBranches
 
 
-@handles(CreateBranch, Effect.EXTERNAL)
+@handles(CreateBranch, Effect.BRANCHES)
 def create_branch(command: CreateBranch, ctx: CommandContext) -> Branch:
-    runner, attempts = open_runner(ctx), Attempts(ctx, NewBranch)
-    plan = attempts.last
-    if plan is None or not is_created(runner, plan):
-        plan = attempts.intend(plan_branch(runner, command.name, command.base))
-        create(runner, plan)
+    staged = ctx.staged("branches", lambda: StagedBranches(open_runner(ctx)))
+    plan = staged.add(ctx, command.name, command.base)
     return Branch(plan.name, plan.commit)
 
 
@@ -49,22 +38,9 @@ def delete_branch(command: DeleteBranch, ctx: CommandContext) -> Branch:
 
 
 def plan_branch(checkout: Checkout, name: str, base: str | None) -> NewBranch:
-    _check_name(checkout, name)
-    commit, branches = checkout.commit_of(base or "HEAD"), checkout.branches()
-    if parent := next((b for b in branches if name.startswith(f"{b}/")), None):
-        raise Rejected(
-            "conflict",
-            f"Git cannot have both the branch {parent!r} and {name!r}. Choose another name.",
-        )
-
-    def is_free(candidate: str) -> bool:
-        # On a case-insensitive disk, the file reveals a name that differs only in case.
-        return not (checkout.shared_folder / HEADS / candidate).is_file() and not any(
-            f"{branch}/".startswith(f"{candidate}/") for branch in branches
-        )
-
-    candidates = (name if number == 1 else f"{name}-{number}" for number in count(1))
-    return NewBranch(next(filter(is_free, candidates)), commit, new_mark())
+    check_name(checkout, name)
+    commit = checkout.commit_of(base or "HEAD")
+    return NewBranch(BranchNames(checkout).free(name), commit, new_mark())
 
 
 def create(runner: GitRunner, plan: NewBranch) -> None:
@@ -120,18 +96,3 @@ def _deletable_tip(checkout: Checkout, name: str, into: str | None) -> str:
             f"The branch {name!r} has commits that {into!r} lacks. Merge it first, or give into.",
         )
     return commit
-
-
-def _check_name(checkout: Checkout, name: str) -> None:
-    if (
-        name.startswith("-")
-        or name in ("HEAD", "@")
-        or "\0" in name
-        or max(map(len, os.fsencode(name).split(b"/"))) > _LONGEST_PART_BYTES
-        or checkout.ask("check-ref-format", HEADS + name).status != 0
-    ):
-        raise Rejected(
-            "invalid",
-            f"{name!r} cannot be the name of a branch. Use a short one such as feature/login, "
-            "with no spaces, no leading - and none of ~^:?*[\\.",
-        )

@@ -19,6 +19,7 @@ COMMANDS = sorted(
 )
 # Each takes more of the writer's steps than others with its effect, so it is selected first.
 _PREFERRED = {
+    "git.branch:backlog",
     "git.commit",
     "journal.prune:behind-a-command",
     "memory.append:among-others",
