@@ -15,7 +15,7 @@ from soda_state.client.transport import still_queued
 from soda_state.commands.base import Command, R, result_type
 from soda_state.commands.receipt import Receipt
 from soda_state.core.error_mapping import explain, valid_unicode
-from soda_state.core.preparation import PreparationContext
+from soda_state.core.preparation import PreparationContext, wait_is_over
 from soda_state.core.registry import open_envelope, preparation_of
 from soda_state.db.receipts import id_conflict
 from soda_state.errors import StillQueued, StoreError
@@ -60,7 +60,7 @@ def prepare_and_call(transport: LocalSide, envelope: Envelope, timeout_seconds: 
             faults.point("preparation.recorded")
             transport.catch_up(deadline - time.monotonic())
             with transport.queries.connection() as db:
-                receipt = _Preparation(transport, db, envelope, deadline).run()
+                receipt = _Preparation(transport, db, envelope, deadline).to_receipt()
         except BaseException as error:
             with suppress(StoreError):  # The record stays, and the next writer hands it over.
                 transport.hand_over(record)
@@ -97,15 +97,14 @@ class _Preparation(PreparationContext):
     ) -> None:
         super().__init__(transport.project, db, envelope)
         self.deadline, self._transport = deadline, transport
-        self._receipt: Receipt | None = None
 
-    def run(self) -> Receipt:
+    def to_receipt(self) -> Receipt:
         try:
             command = open_envelope(self.envelope)
             preparation_of(type(command))(command, self)
         except Exception as raised:
             error = explain(raised, self.project)
-            if self._receipt is not None:
+            if self.receipt is not None:
                 self.warn(error.message)
             elif isinstance(error, StillQueued | StoreError):
                 raise error from None
@@ -113,10 +112,10 @@ class _Preparation(PreparationContext):
                 error.message = valid_unicode(error.message)
                 failure = Receipt.of_error(error, self.envelope.id, self.envelope.kind)
                 self._send(Preparation(failure=failure), max(self.seconds_left, _FAILURE_SECONDS))
-        while self._receipt is None:
+        while self.receipt is None:
             self.apply()
-        self._receipt.warnings = [*self._receipt.warnings, *map(valid_unicode, self.warnings)]
-        return self._receipt
+        self.receipt.warnings = [*self.receipt.warnings, *map(valid_unicode, self.warnings)]
+        return self.receipt
 
     def apply(self, result: object = None) -> Receipt | None:
         faults.point("preparation.finished")
@@ -142,7 +141,7 @@ class _Preparation(PreparationContext):
             answer, self.seconds_left if is_to_the_end else seconds or 0
         )
         if found is None and is_to_the_end:
-            raise StillQueued("still_queued", "The wait is over.")
+            raise wait_is_over()
         return found
 
     def report(self, progress: str) -> None:
@@ -151,5 +150,5 @@ class _Preparation(PreparationContext):
 
     def _send(self, preparation: Preparation, seconds: float) -> Receipt | None:
         prepared = replace(self.envelope, preparation=preparation, accepted_at=time.time())
-        self._receipt = self._transport.call_prepared(prepared, seconds)
-        return self._receipt
+        self.receipt = self._transport.call_prepared(prepared, seconds)
+        return self.receipt

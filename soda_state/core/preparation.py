@@ -7,12 +7,17 @@ A preparation holds no lock that the writer needs while it waits, and writes no 
 
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
 
 from soda_state.commands.base import Command, R
 from soda_state.commands.receipt import Receipt
 from soda_state.core.context import QueryContext
+from soda_state.errors import Failed, StillQueued
+
+if TYPE_CHECKING:
+    from soda_state.system.processes import Finished
 
 T = TypeVar("T")
 
@@ -26,10 +31,43 @@ class PreparationContext(QueryContext, ABC):
     """
 
     deadline: float  # By the monotonic clock.
+    receipt: Receipt | None = None
 
     @property
     def seconds_left(self) -> float:
         return max(self.deadline - time.monotonic(), 0)
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: Path,
+        env: Mapping[str, str] | None = None,
+        stdin: bytes = b"",
+        timeout_seconds: float | None = None,
+        record: Path | None = None,
+    ) -> "Finished":
+        """Run a program in the caller's own environment.
+
+        It is stopped at `timeout_seconds`, by default the setting `child_timeout_seconds`, which
+        raises `time_limit`. Until there is a receipt it is also stopped at the caller's deadline.
+        With `record`, `processes.wait_for_orphan` can find it if the caller dies.
+        """
+        from soda_state.system import processes
+
+        limit = timeout_seconds or self.project.settings().child_timeout_seconds
+        allowed = limit if self.receipt else min(limit, self.seconds_left)
+        if allowed <= 0:
+            raise wait_is_over()
+        env = {**(env or {}), "SODA_HOME": str(self.project.home)}
+        try:
+            return processes.run(
+                argv, cwd=cwd, env=env, stdin=stdin, timeout_seconds=allowed, record=record
+            )
+        except Failed as error:
+            if error.code == "time_limit" and allowed < limit:
+                raise wait_is_over() from None
+            raise
 
     @abstractmethod
     def apply(self, result: object = None) -> Receipt | None:
@@ -50,3 +88,7 @@ class PreparationContext(QueryContext, ABC):
     @abstractmethod
     def report(self, progress: str) -> None:
         """Tell a person who is watching what is going on."""
+
+
+def wait_is_over() -> StillQueued:
+    return StillQueued("still_queued", "The wait is over.")

@@ -87,6 +87,6 @@ class LockedIndex:
 @contextmanager
 def locked_index(runner: GitRunner) -> Iterator[LockedIndex]:
     try:
-        yield LockedIndex(runner, locks.take_index(runner.ctx.project, runner.own_folder))
+        yield LockedIndex(runner, locks.take_index(runner.writer.project, runner.own_folder))
     finally:
         locks.release_index(runner.ctx.project)

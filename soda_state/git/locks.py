@@ -26,12 +26,14 @@ Locks = Mapping[Path, str | None]
 """Lock files, each with the line that git will write to it, or None if that cannot be known."""
 
 SETTLE_SECONDS = 0.5
-_OVERRUN_SECONDS = 5  # How long a git that is being stopped may outlast its deadline.
+_OVERRUN_SECONDS = 10  # How long a git that is being stopped may outlast its deadline.
 _REF_LOCK_RECORD, _INDEX_NOTE = "git-ref-locks", "git-index-lock"
 
 # Empties the note if git ends by itself, even when the writer is no longer there to see it. If git
-# is killed (129 is its own status for bad usage), its hooks go with it.
-_WATCH = 'trap : TERM; "$@"; status=$?; [ $status -le 129 ] || kill -KILL 0; : > "$0"; exit $status'
+# is killed (129 is its own status for bad usage), so is the shell, and the note stays.
+_WATCH = (
+    'trap : INT TERM; "$@"; status=$?; [ $status -le 129 ] || kill -KILL $$; : > "$0"; exit $status'
+)
 
 
 class _RefLockRecord(msgspec.Struct):

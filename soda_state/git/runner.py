@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Generic, TypeVar
 
 from soda_state.core.context import CommandContext
+from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
 from soda_state.git import locks
 from soda_state.git.checkout import HEADS, Checkout
@@ -27,9 +28,18 @@ _OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
 
 
 class GitRunner(Checkout):
-    """A checkout that a command changes. A handler gets its first from `open_runner`."""
+    """A checkout that a command changes. A handler gets its first from `open_runner`.
 
-    ctx: CommandContext
+    A preparation makes its own, and leaves refs and the real index to the writer.
+    """
+
+    ctx: CommandContext | PreparationContext
+
+    @property
+    def writer(self) -> CommandContext:
+        """The context, for a step that only the writer may take."""
+        assert isinstance(self.ctx, CommandContext), "A preparation may not do this."
+        return self.ctx
 
     def attempt(
         self,
@@ -42,7 +52,7 @@ class GitRunner(Checkout):
         argv = ["git", *_OPTIONS, *args]
         if not takes:
             return self.ctx.run(argv, cwd=self.path, env=env, stdin=stdin)
-        argv = locks.watch(argv, takes, self.ctx.project, self.timeout_seconds)
+        argv = locks.watch(argv, takes, self.writer.project, self.timeout_seconds)
         faults.point("git.before_change")
         try:
             git = self.ctx.run(argv, cwd=self.path, env=env, stdin=stdin)

@@ -107,7 +107,7 @@ class StagedBranches(StagedChanges):
             return
         for key in missing:
             intents.remove(runner.ctx.db, key)
-        runner.ctx.commit()
+        runner.writer.commit()
         if taken := next((plan.name for plan in missing.values() if plan.name in existing), None):
             raise Busy("locked", f"Another program took the name {taken!r}.") from error
         raise error

@@ -60,7 +60,7 @@ def live_changes(runner: GitRunner, changes: list[Change], policy: Policy) -> li
     paths = TrackerPaths(runner.ctx)
     live = [c for c in changes if c.path in paths and LINK not in (c.old.mode, c.new.mode)]
     if live and policy != "carry":
-        select.backend(runner.ctx).before_git(runner.ctx)
+        select.backend(runner.ctx).before_git(runner.writer)
     return live
 
 
@@ -93,7 +93,7 @@ def apply_effects(runner: GitRunner, effects: TaskEffects) -> list[str]:
         _update_live_file(runner, change)
     with locked_index(runner) as index:
         index.catch_up(())  # Trace's reader asks the index whether a short file came from git.
-    select.backend(runner.ctx).after_git(runner.ctx)
+    select.backend(runner.ctx).after_git(runner.writer)
     before, after = effects.digests_before, _digests(runner.ctx)
     return sorted(id for id in {*before, *after} if before.get(id) != after.get(id))
 

@@ -1,5 +1,6 @@
 """Running git and `trc`: in their own process group, with a time limit and no terminal."""
 
+import math
 import os
 import shutil
 import signal
@@ -40,8 +41,9 @@ GIT_LOCAL_VARIABLES = frozenset(
 # A hook has no need of our secrets, and a soda-state that it runs must reach the local project.
 _REMOTE_VARIABLES = {"SODA_BROKER_URL", "SODA_PROJECT", "SODA_WEB_INPUT_TOKEN", "SODA_WEB_TOKEN"}
 _WITHHELD = GIT_LOCAL_VARIABLES | _REMOTE_VARIABLES
-_GRACE_SECONDS = 2.0  # Between SIGTERM, on which git removes its locks, and SIGKILL.
-_KILL_TIMEOUT_SECONDS = 30.0  # After SIGKILL, only a stalled disk keeps a process alive.
+# Each signal, and how long the group then has to end. pre-commit restores the edits that it stashed
+# only on SIGINT. After SIGKILL a process still finishes its system call, which may take a lock.
+STOP_SIGNALS = ((signal.SIGINT, 5.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 30.0))
 _HAS_PROC = os.path.exists("/proc/self/stat")
 
 # The child notes its own id before it does anything, so that none can run unrecorded.
@@ -67,10 +69,14 @@ def run(
     env: Mapping[str, str] | None = None,
     stdin: bytes = b"",
     record: Path | None = None,
+    inherit: Mapping[str, str] = os.environ,
 ) -> Finished:
-    """Run a program to its end. With `record`, `wait_for_orphan` can find it if we die first."""
+    """Run a program to its end, with `env` on top of what it may `inherit`.
+
+    With `record`, `wait_for_orphan` can find it if we die first.
+    """
     name = argv[0]
-    environment = {k: v for k, v in os.environ.items() if k not in _WITHHELD}
+    environment = {k: v for k, v in inherit.items() if k not in _WITHHELD}
     environment.update(env or {})
     if shutil.which(name, path=environment.get("PATH")) is None:
         raise ToolMissing("tool_missing", f"`{name}` is not on PATH. Install it and try again.")
@@ -94,6 +100,7 @@ def run(
                 stderr=err,
                 start_new_session=True,
                 pass_fds=[lock.fd] if lock else [],
+                preexec_fn=_allow_interrupt if _ignores_interrupt() else None,
             )
         finally:
             if lock:
@@ -117,10 +124,13 @@ def run(
         return Finished(child.returncode, out.read(), err.read())
 
 
-def wait_for_orphan(record: Path) -> None:
-    """Wait for a crashed writer's child, and kill it if it exceeds its time limit."""
+def wait_for_orphan(record: Path, seconds: float = math.inf) -> bool:
+    """Wait for a dead process's child, and stop it if it exceeds its time limit.
+
+    False means that it is still running, within its limit, after `seconds`.
+    """
     if not record.exists():
-        return
+        return True
     lock = files.FileLock(record)
 
     def group() -> int | None:
@@ -134,13 +144,25 @@ def wait_for_orphan(record: Path) -> None:
     try:
         if not is_over():
             deadline, limit_seconds = map(float, record.read_text().split()[:2])
-            _poll(is_over, min(deadline - time.time(), limit_seconds))
+            allowed = min(deadline - time.time(), limit_seconds)
+            if not poll(is_over, min(allowed, seconds)) and seconds < allowed:
+                return False
         # What is left is the child itself, past its limit, or the hooks of one that was killed.
         if not lock.acquire(wait=False) and (pid := group()):
-            _end_group(pid, is_over)
+            _stop_group(pid)
         record.unlink()
     finally:
         lock.close()
+    return True
+
+
+def _ignores_interrupt() -> bool:
+    """As a shell's background job does. Its children would inherit that."""
+    return signal.getsignal(signal.SIGINT) == signal.SIG_IGN
+
+
+def _allow_interrupt() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def _start_record(record: Path, timeout_seconds: float) -> files.FileLock:
@@ -157,17 +179,16 @@ def _wait(child: "subprocess.Popen[bytes]", timeout_seconds: float) -> bool:
 
     def end() -> None:
         expired.set()
-        _end_group(child.pid, lambda: child.returncode is not None)
+        _stop_group(child.pid)
 
     timer = threading.Timer(timeout_seconds, end)
     timer.daemon = True
     timer.start()
     try:
         child.wait()
-    except (
-        BaseException
-    ):  # Ctrl-C reaches only us. The child must be dead before the caller cleans up.
-        _end_group(child.pid, lambda: child.poll() is not None)
+    except BaseException:
+        # Ctrl-C reaches only us. The child must be dead before the caller cleans up.
+        _stop_group(child.pid, reap=child.poll)
         child.poll()
         raise
     finally:
@@ -175,20 +196,21 @@ def _wait(child: "subprocess.Popen[bytes]", timeout_seconds: float) -> bool:
     if expired.is_set():
         timer.join()
     elif child.returncode < 0:
-        _kill_group(child.pid)  # Its hooks must not run on beside the next attempt.
+        _stop_group(child.pid)  # Its hooks must not run on beside the next attempt.
     return not expired.is_set()
 
 
-def _end_group(group: int, is_over: Callable[[], bool]) -> None:
-    _signal(-group, signal.SIGTERM)
-    _poll(is_over, _GRACE_SECONDS)
-    _kill_group(group)
+def _stop_group(group: int, reap: Callable[[], object] = lambda: None) -> None:
+    """Wait for every member: git ends at once on SIGINT, while its hook is still cleaning up."""
 
+    def is_empty() -> bool:
+        reap()
+        return not _has_members(group)
 
-def _kill_group(group: int) -> None:
-    """A killed process still finishes its system call, which may be the one that takes a lock."""
-    _signal(-group, signal.SIGKILL)
-    _poll(lambda: not _has_members(group), _KILL_TIMEOUT_SECONDS)
+    for number, grace_seconds in STOP_SIGNALS:
+        _signal(-group, number)
+        if poll(is_empty, grace_seconds):
+            return
 
 
 def _is_running(pid: int) -> bool:
@@ -210,13 +232,17 @@ def _group_of_live(pid: str) -> int | None:
 
 
 def _signal(target: int, number: int) -> bool:
-    with suppress(ProcessLookupError, PermissionError):
+    """Whether the target exists."""
+    try:
         os.kill(target, number)
-        return True
-    return False
+    except ProcessLookupError:
+        return False
+    except PermissionError:  # It is another user's, or outside our sandbox.
+        pass
+    return True
 
 
-def _poll(condition: Callable[[], bool], seconds: float) -> bool:
+def poll(condition: Callable[[], bool], seconds: float) -> bool:
     deadline = time.monotonic() + seconds
     while not condition():
         if time.monotonic() >= deadline:

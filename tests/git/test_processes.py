@@ -14,6 +14,12 @@ from tests.git.helpers import tip, write
 from tests.support import git, make_repo, refused
 
 
+@pytest.fixture(autouse=True)
+def short_grace(monkeypatch):
+    graces = [(number, min(seconds, 0.5)) for number, seconds in processes.STOP_SIGNALS[:-1]]
+    monkeypatch.setattr(processes, "STOP_SIGNALS", (*graces, processes.STOP_SIGNALS[-1]))
+
+
 @pytest.fixture
 def run(tmp_path):
     def run(script, timeout_seconds=60, **options):

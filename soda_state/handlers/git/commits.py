@@ -75,7 +75,7 @@ def check_message(message: str) -> bytes:
 
 
 def _commit(runner: GitRunner, request: _CommitRequest) -> Committed:
-    attempts = Attempts(runner.ctx, _CommitPlan)
+    attempts = Attempts(runner.writer, _CommitPlan)
     with locked_index(runner) as index:
         plan = attempts.last
         if plan is None or (commit := runner.logged(plan.branch, plan.mark)) is None:

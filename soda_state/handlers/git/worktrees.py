@@ -97,7 +97,7 @@ def _register(runner: GitRunner, plan: _AddPlan) -> None:
         exclude(runner.shared_folder, f"/{DEFAULT_FOLDER}/")
     faults.point("worktree.before_add")
     runner.run("worktree", "add", "--quiet", "--no-checkout", str(plan.path), plan.branch.name)
-    runner.ctx.intend(plan.branch.mark, bool, lambda: True)
+    runner.writer.intend(plan.branch.mark, bool, lambda: True)
 
 
 def _is_registered(ctx: CommandContext, plan: _AddPlan) -> bool:
@@ -121,7 +121,7 @@ def _fill(worktree: GitRunner, commit: str, *, is_resumed: bool) -> None:
 
 def _roll_back(runner: GitRunner, plan: _AddPlan) -> None:
     """Remove the worktree and its branch, unless somebody's files are in it."""
-    if _is_registered(runner.ctx, plan):
+    if _is_registered(runner.writer, plan):
         worktree = runner.at(plan.path)
         with locked_index(worktree) as index:
             update_checkout.remove_written(
