@@ -61,7 +61,7 @@ class StagedBranches(StagedChanges):
     def save(self) -> list[Rewrite]:
         if not self._new:
             return []
-        ctx = self._runner.ctx
+        ctx = self._runner.writer
         for key, plan in self._plans.items():
             intents.add(ctx.db, key, "git.0", plan)
         ctx.commit()
