@@ -4,7 +4,8 @@ RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir "/sourc
 
 FROM python:3.12-slim
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends git \
+    && apt-get install --yes --no-install-recommends git git-lfs \
+    && git lfs install --system \
     && rm -rf /var/lib/apt/lists/* \
     && useradd --uid 10001 --create-home soda
 COPY --from=build /opt/venv /opt/venv

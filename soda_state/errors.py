@@ -83,8 +83,15 @@ class Busy(Failed):
     """A transient error, such as a held lock: the writer retries in place before it fails."""
 
 
-class ToolMissing(Failed):
-    """This process lacks a program or a plugin. An inline writer leaves the command queued."""
+class CannotRunHere(Failed):
+    """This process lacks what another may have, such as memory or the right to write a folder.
+
+    An inline writer leaves another caller's command queued.
+    """
+
+
+class ToolMissing(CannotRunHere):
+    """This process lacks a program or a plugin."""
 
 
 class StalePreparation(Busy):

@@ -33,21 +33,9 @@ def _tracker(checkout: Path | None) -> dict[str, str]:
 
 def _author(checkout: Path | None) -> dict[str, str]:
     """The caller's git identity. Only git knows all the places where it can be configured."""
-    import subprocess
-
     name, email = os.environ.get("GIT_AUTHOR_NAME"), os.environ.get("GIT_AUTHOR_EMAIL")
     if not (name and email):
-        try:
-            git = subprocess.run(
-                ["git", "var", "GIT_AUTHOR_IDENT"],
-                cwd=checkout,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=10,
-            )
-        except (OSError, subprocess.TimeoutExpired):
-            return {}
-        name, _, rest = os.fsdecode(git.stdout).partition(" <")
+        name, _, rest = _ask_git(checkout, "var", "GIT_AUTHOR_IDENT").partition(" <")
         email = rest.partition(">")[0]
     return {"author_name": _text(name), "author_email": _text(email)} if name else {}
 
@@ -65,6 +53,47 @@ def _branch(checkout: Path | None) -> dict[str, str]:
     return {} if branch == ".invalid" else {"branch": _text(branch)}
 
 
+def _environment(checkout: Path | None) -> dict[str, str]:
+    """What git needs to act as it would for the caller, and the settings that it should find."""
+    from soda_state.system import environment
+
+    if checkout is None:
+        return {}
+    named = os.environ.get("GIT_CONFIG_GLOBAL")
+    usual = [os.path.expanduser("~/.gitconfig"), _in_git_config_folder("config")]
+    return {**environment.to_origin(), **_first_file("git_config", [named] if named else usual)}
+
+
+def _ignore_file(checkout: Path | None) -> dict[str, str]:
+    """The caller's global ignore file. A writer that cannot read it must not add new files."""
+    if checkout is None:
+        return {}
+    named = _ask_git(checkout, "config", "--type=path", "core.excludesFile")
+    return _first_file("ignore_file", [named or _in_git_config_folder("ignore")])
+
+
+def _in_git_config_folder(name: str) -> str:
+    folder = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    return os.path.join(folder, "git", name)
+
+
+def _first_file(name: str, paths: list[str]) -> dict[str, str]:
+    found = (path for path in paths if os.path.isfile(path) and path == _text(path))
+    return next(({name: os.path.abspath(path)} for path in found), {})
+
+
+def _ask_git(checkout: Path | None, *args: str) -> str:
+    import subprocess
+
+    try:
+        git = subprocess.run(
+            ["git", *args], cwd=checkout, stdin=subprocess.DEVNULL, capture_output=True, timeout=10
+        )
+    except (OSError, subprocess.TimeoutExpired):
+        return ""
+    return os.fsdecode(git.stdout).rstrip("\n")
+
+
 def _folder(checkout: Path | None) -> dict[str, str]:
     """Where in the checkout the caller stands, if it does, for paths that start with `./`."""
     with suppress(OSError, ValueError):
@@ -80,6 +109,8 @@ def _text(name: str) -> str:
 _CAPTURES: dict[str, Callable[[Path | None], dict[str, str]]] = {
     "author": _author,
     "branch": _branch,
+    "environment": _environment,
     "folder": _folder,
+    "ignore_file": _ignore_file,
     "tracker": _tracker,
 }

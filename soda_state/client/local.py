@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
@@ -12,7 +13,7 @@ from soda_state.client.transport import still_queued
 from soda_state.client.waiting import POLL_SECONDS, GaveUp, Waiter, receipt_unless_lost
 from soda_state.commands.base import KINDS, Query, WaitingQuery
 from soda_state.commands.receipt import Receipt
-from soda_state.core.context import WRITER_CHILD_VARIABLE
+from soda_state.core.context import HOOK_RECORD_VARIABLE, WRITER_CHILD_VARIABLE
 from soda_state.core.registry import open_envelope
 from soda_state.errors import Rejected, SodaError, StillQueued, StoreError
 from soda_state.project.folder import Project
@@ -51,6 +52,7 @@ class LocalTransport:
         self._checkout = None if checkout is None else str(checkout)
         self._remote = remote
         self._descends_from_writer = os.environ.get(WRITER_CHILD_VARIABLE) == project.id
+        self._hook_record = os.environ.get(HOOK_RECORD_VARIABLE)
         self._notifier = Notifier(project)
         self._queues = Pool(lambda: QueueFile(project))
         self._listeners = Pool(self._notifier.caller_listener, delays_fork=False)
@@ -139,6 +141,7 @@ class LocalTransport:
         return None
 
     def _queue_and_wait(self, envelope: Envelope, timeout_seconds: float) -> Receipt:
+        deadline = time.monotonic() + timeout_seconds
         with self._listeners.borrow() as listener:
             envelope.reply_to = listener.name
             with self._queues.borrow() as queue:
@@ -148,7 +151,7 @@ class LocalTransport:
                 reply = self._quick_reply(envelope.id, listener, timeout_seconds)
                 stale_after = position if envelope.preparation else None
                 return reply or self._wait_for_receipt(
-                    envelope.key(), listener, timeout_seconds, stale_after
+                    envelope.key(), listener, timeout_seconds, stale_after, deadline
                 )
             except BaseException:
                 listener.close()  # Or its late reply could be taken for another command's.
@@ -193,13 +196,18 @@ class LocalTransport:
         if self._notifier.wake_worker():
             reply = read_reply_datagram(listener.receive(min(timeout_seconds, POLL_SECONDS)))
         else:
-            self._waiter.write_once(id)
+            self._waiter.write_once(id, time.monotonic() + timeout_seconds)
             reply = read_reply_datagram(listener.receive(0))
             listener.wait(0)
         return reply if reply is not None and reply.id == id else None
 
     def _wait_for_receipt(
-        self, key: Key, listener: Listener, timeout_seconds: float, stale_after: int | None = None
+        self,
+        key: Key,
+        listener: Listener,
+        timeout_seconds: float,
+        stale_after: int | None = None,
+        deadline: float | None = None,
     ) -> Receipt:
         """A prepared command that leaves the position `stale_after` with no receipt was stale."""
 
@@ -213,7 +221,9 @@ class LocalTransport:
             return receipt_unless_lost(self.queries, key, may_be_queued)
 
         try:
-            return self._waiter.until(receipt, listener, timeout_seconds, own_id=key.id)
+            return self._waiter.until(
+                receipt, listener, timeout_seconds, own_id=key.id, deadline=deadline
+            )
         except (GaveUp, StoreError) as reason:
             raise still_queued(key.id, reason) from None
 
@@ -258,14 +268,21 @@ class LocalTransport:
         """As a git hook is, or a signal handler that interrupted this thread as it wrote."""
         if self._inline.writing_thread == threading.get_ident():
             return True
+        if self._is_inside_callers_hook():
+            return True
         return self._descends_from_writer and self.project.child_record.exists()
+
+    def _is_inside_callers_hook(self) -> bool:
+        """The writer may be waiting for that hook to end, to change the same checkout."""
+        project_id, _, record = (self._hook_record or "").partition(":")
+        return project_id == self.project_id and os.path.exists(record)
 
     def _refuse_inside_writer(self) -> None:
         if self._is_inside_writer():
             raise Rejected(
                 "would_deadlock",
-                "The writer is waiting for this process, such as a git hook, so it cannot wait for "
-                "the writer. Use submit, or --no-wait.",
+                "The writer may be waiting for this process, such as a git hook, so it cannot wait "
+                "for the writer. Use submit, or --no-wait.",
             )
 
 

@@ -119,7 +119,7 @@ class _Preparation(PreparationContext):
 
     def apply(self, result: object = None) -> Receipt | None:
         faults.point("preparation.finished")
-        warnings, self.warnings = [*map(valid_unicode, self.warnings)], []
+        warnings, self.warnings = [*map(valid_unicode, dict.fromkeys(self.warnings))], []
         encoded = msgspec.Raw(msgspec.msgpack.encode(result))
         return self._send(Preparation(encoded, warnings), self.seconds_left)
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 from soda_state.client.queries import Queries
 from soda_state.commands.receipt import Receipt
 from soda_state.commands.status import WorkerInfo
-from soda_state.errors import Failed, SodaError, StoreError, ToolMissing
+from soda_state.errors import CannotRunHere, Failed, SodaError, StoreError
 from soda_state.queue.message import Key
 from soda_state.queue.notifier import Notifier
 from soda_state.system.sockets import Listener
@@ -28,7 +28,7 @@ class GaveUp(Exception):
 
 
 class Waiter:
-    """`own_id` is the one command that may fail because this process lacks a tool."""
+    """`own_id` is the one command that may fail because this process lacks a tool or a right."""
 
     def __init__(self, inline: InlineWriter, queries: Queries, notifier: Notifier) -> None:
         self.is_closed = False
@@ -43,19 +43,25 @@ class Waiter:
         own_id: str | None = None,
         runs_writer: bool = True,
         poll_seconds: float | None = None,
+        deadline: float | None = None,
     ) -> T:
-        """Look for an answer after each notification, and be the writer whenever nobody else is."""
+        """Look for an answer after each notification, and be the writer whenever nobody else is.
+
+        A `deadline` continues a wait that has begun. Otherwise even a timeout of 0 writes once.
+        """
         started = time.monotonic()
-        deadline = started + timeout_seconds
+        may_write_late = deadline is None
+        deadline = started + timeout_seconds if deadline is None else deadline
         last_error: SodaError | None = None
         while (found := answer()) is None:
             needs_writer = runs_writer and has_work(self._queries)
             is_early = time.monotonic() - started < WORKER_GRACE_SECONDS
-            if needs_writer and not (is_early and self._notifier.wake_worker()):
+            is_in_time, may_write_late = may_write_late or time.monotonic() < deadline, False
+            if needs_writer and is_in_time and not (is_early and self._notifier.wake_worker()):
                 try:
                     if self._write_until(answer, deadline, own_id):
                         last_error = None
-                except (StoreError, ToolMissing) as error:
+                except (StoreError, CannotRunHere) as error:
                     if own_id is None and not self._queries.is_prepared():
                         raise
                     last_error, deadline = error, min(deadline, time.monotonic() + FALLBACK_SECONDS)
@@ -69,23 +75,26 @@ class Waiter:
         listener.wait(0)
         return found
 
-    def write_once(self, own_id: str) -> None:
+    def write_once(self, own_id: str, deadline: float) -> None:
         """One batch, which is usually all that a call needs. `until` deals with any error."""
-        with suppress(StoreError, ToolMissing), self._inline.hold_lock(own_id) as writer:
+        with (
+            suppress(StoreError, CannotRunHere),
+            self._inline.hold_lock(own_id, deadline=deadline) as writer,
+        ):
             if writer is not None:
                 writer.step()
 
     def _write_until(
         self, answer: Callable[[], object], deadline: float, own_id: str | None
     ) -> bool:
-        with self._inline.hold_lock(own_id) as writer:
+        with self._inline.hold_lock(own_id, deadline=deadline) as writer:
             while writer and answer() is None and not writer.is_stale() and writer.step():
                 if time.monotonic() >= deadline:
                     break
             return writer is not None
 
     def _describe(self, last_error: SodaError | None) -> str | None:
-        if isinstance(last_error, ToolMissing):
+        if isinstance(last_error, CannotRunHere):
             return (
                 f"This process cannot apply command {last_error.command_id}: {last_error} "
                 "A worker applies it, or fails it if it cannot either."

@@ -148,6 +148,8 @@ class CreateBranch(Command[Branch]):
 
     kind = "git.branch"
     positional = ("name",)
+    origin = ("environment",)
+    prepared = True
 
     name: NewBranch
     base: Base = None
@@ -158,7 +160,8 @@ class CheckoutBranch(Command[CheckedOut]):
 
     kind = "git.checkout"
     positional = ("branch",)
-    origin = ("tracker",)
+    origin = ("environment", "tracker")
+    prepared = True
 
     branch: Annotated[Name, about("A local branch.")]
     follow_tasks: Annotated[
@@ -171,7 +174,8 @@ class CommitFiles(Command[Committed]):
 
     kind = "git.commit"
     positional = ("paths",)
-    origin = ("author", "branch", "folder", "tracker")
+    origin = ("author", "branch", "environment", "folder", "ignore_file", "tracker")
+    prepared = True
 
     message: Annotated[Words, about("The commit message.")]
     paths: Annotated[
@@ -200,7 +204,8 @@ class CommitTasks(Command[Committed]):
     """Commit the tracker's files, and nothing else, in the main checkout."""
 
     kind = "task.commit"
-    origin = ("author", "tracker")
+    origin = ("author", "environment", "tracker")
+    prepared = True
 
     message: Annotated[Words, about("The commit message.")] = "Update tasks"
     branch: Annotated[Name | None, about("Refuse unless the main checkout is on this branch.")] = (
@@ -213,7 +218,8 @@ class MergeBranch(Command[Merged]):
 
     kind = "git.merge"
     positional = ("branch",)
-    origin = ("author", "tracker")
+    origin = ("author", "environment", "tracker")
+    prepared = True
 
     branch: Annotated[Name, about("The branch to take commits from.")]
     into: Annotated[Name | None, about(f"The branch that gets them; {_MILESTONE}.")] = None
@@ -226,6 +232,8 @@ class DeleteBranch(Command[Branch]):
     kind = "git.delete_branch"
     positional = ("branch",)
     destructive = True
+    origin = ("environment",)
+    prepared = True
 
     branch: Annotated[Name, about("The branch to delete.")]
     into: Annotated[Name | None, about(f"Where it was merged; {_MILESTONE}.")] = None
@@ -236,7 +244,8 @@ class AddWorktree(Command[Worktree]):
 
     kind = "worktree.add"
     positional = ("branch",)
-    origin = ("folder",)
+    origin = ("environment", "folder")
+    prepared = True
 
     branch: NewBranch
     base: Base = None
@@ -257,8 +266,9 @@ class RemoveWorktree(Command[Worktree]):
 
     kind = "worktree.remove"
     positional = ("worktree",)
-    origin = ("folder",)
     destructive = True
+    origin = ("environment", "folder")
+    prepared = True
 
     worktree: Annotated[FilePath, about("Its branch or its path.")]
     discard_ignored: Annotated[bool, about("Delete its ignored files too.")] = False

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from soda_state.system.processes import Finished
 
 WRITER_CHILD_VARIABLE = "SODA_WRITER_CHILD"
+HOOK_RECORD_VARIABLE = "SODA_HOOK_RECORD"  # In a caller's hook: "PROJECT_ID:PATH".
 
 T = TypeVar("T")
 D = TypeVar("D", bound=StagedChanges)
@@ -144,6 +145,7 @@ class CommandContext(QueryContext):
         cwd: Path,
         env: Mapping[str, str] | None = None,
         stdin: bytes = b"",
+        inherit: Mapping[str, str] = os.environ,
     ) -> "Finished":
         """Run a program that changes something. If we die, the next writer waits for it."""
         from soda_state.system import processes
@@ -160,4 +162,5 @@ class CommandContext(QueryContext):
             stdin=stdin,
             timeout_seconds=self.project.settings().child_timeout_seconds,
             record=self.project.child_record,
+            inherit=inherit,
         )

@@ -3,11 +3,12 @@
 import errno
 import sqlite3
 
-from soda_state.errors import Failed, SodaError
+from soda_state.errors import CannotRunHere, Failed, SodaError
 from soda_state.project.folder import Project
 from soda_state.system import sqlite
 
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO)
+_LIMITS_OF_PROCESS = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOMEM, errno.EMFILE)
 
 
 def explain(error: Exception, project: Project) -> SodaError:
@@ -19,7 +20,10 @@ def explain(error: Exception, project: Project) -> SodaError:
     if isinstance(error, OSError):
         if error.errno in _DISK_ERRORS and str(error.filename).startswith(str(project.folder)):
             return sqlite.store_error(project.folder, error)
-        return Failed("io_error", f"{error}. Fix that, then try again.")
+        kind = CannotRunHere if error.errno in _LIMITS_OF_PROCESS else Failed
+        return kind("io_error", f"{error}. Fix that, then try again.")
+    if isinstance(error, MemoryError):
+        return CannotRunHere("io_error", "The process ran out of memory. Free some, and try again.")
     import traceback
 
     place = traceback.extract_tb(error.__traceback__)[-1]

@@ -7,13 +7,23 @@ from pathlib import Path
 from typing import Self
 
 from soda_state.commands.parsing import suggest
-from soda_state.core.context import QueryContext
-from soda_state.errors import Failed, Rejected
-from soda_state.system import processes
+from soda_state.core.context import CommandContext, QueryContext
+from soda_state.errors import CannotRunHere, Failed, Rejected
+from soda_state.system import environment, processes
 from soda_state.system.git_folders import own_git_folder
 from soda_state.system.processes import Finished
 
 HEADS = "refs/heads/"
+
+# How git says that the fault lies with the process that ran it, such as one in a sandbox.
+_LIMITS_OF_PROCESS = (
+    b"Cannot allocate memory",
+    b"insufficient permission",
+    b"Operation not permitted",
+    b"Out of memory",
+    b"Permission denied",
+    b"Read-only file system",
+)
 
 _UNFINISHED = {
     "rebase-merge": "rebase",
@@ -44,6 +54,14 @@ class Checkout:
         return type(self)(self.ctx, path)
 
     @cached_property
+    def environment(self) -> Mapping[str, str]:
+        """What git inherits. The writer may be any caller, whose variables must not count."""
+        if not isinstance(self.ctx, CommandContext):
+            return os.environ
+        envelope = self.ctx.envelope
+        return environment.from_origin({} if envelope.remote else envelope.origin)
+
+    @cached_property
     def own_folder(self) -> Path:
         return self.shared_folder if self.is_main else own_git_folder(self.path)
 
@@ -58,6 +76,7 @@ class Checkout:
             env={"GIT_OPTIONAL_LOCKS": "0", **(env or {})},
             stdin=stdin,
             timeout_seconds=self.timeout_seconds,
+            inherit=self.environment,
         )
 
     def read(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
@@ -75,7 +94,8 @@ class Checkout:
 
     def output_of(self, git: Finished, verb: str) -> bytes:
         if git.status != 0:
-            raise Failed("git_failed", f"`git {verb}` failed in {self.path}: {git.error_text}")
+            kind = CannotRunHere if is_limit_of_process(git) else Failed
+            raise kind("git_failed", f"`git {verb}` failed in {self.path}: {git.error_text}")
         return git.stdout
 
     def branch(self) -> str | None:
@@ -135,6 +155,10 @@ class Checkout:
                 "wrong_status",
                 f"A {verb} is under way in {self.path}. Finish it, or run `git {verb} --abort`.",
             )
+
+
+def is_limit_of_process(git: Finished) -> bool:
+    return any(words in git.stderr for words in _LIMITS_OF_PROCESS)
 
 
 def fields(output: bytes) -> list[str]:

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
-from soda_state.git import locks
+from soda_state.git import locks, turns
 from soda_state.git.checkout import as_input, fields
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import Change, TreeEntry, parse_changes
@@ -44,10 +44,12 @@ class PrivateIndex:
         self.run("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
 
 
-class LockedIndex:
+class IndexCopies:
+    """Private indexes in a scratch folder. They need no lock."""
+
     def __init__(self, runner: GitRunner, scratch: Path) -> None:
         self.runner = runner
-        self._real = runner.own_folder / "index"
+        self.real = runner.own_folder / "index"
         self._names = (scratch / f"index-{number}" for number in count())
 
     def empty(self) -> PrivateIndex:
@@ -56,22 +58,28 @@ class LockedIndex:
     def copy(self) -> PrivateIndex:
         private = self.empty()
         with suppress(FileNotFoundError):
-            shutil.copy2(self._real, private.path)  # Git trusts entries by the index's own mtime.
+            shutil.copy2(self.real, private.path)  # Git trusts entries by the index's own mtime.
         return private
 
+    def caught_up(self, paths: Collection[str], commit: str) -> PrivateIndex:
+        """A copy in which these paths match the commit. Other staged changes stay staged."""
+        private = self.copy()
+        private.put(change.old for change in private.staged(commit) if change.path in paths)
+        private.refresh()
+        return private
+
+
+class LockedIndex(IndexCopies):
     def install(self, private: PrivateIndex) -> None:
         faults.point("git.before_index")
         if private.path.exists():
-            private.path.replace(self._real)
-            files.sync_folder(self._real.parent)
+            private.path.replace(self.real)
+            files.sync_folder(self.real.parent)
         faults.point("git.index_installed")
 
     def catch_up(self, paths: Collection[str]) -> None:
-        """Make these paths match HEAD, which has moved. Other staged changes stay staged."""
-        private = self.copy()
-        private.put(change.old for change in private.staged("HEAD") if change.path in paths)
-        private.refresh()
-        self.install(private)
+        """Make these paths match HEAD, which has moved."""
+        self.install(self.caught_up(paths, "HEAD"))
 
     def matching(self, entries: Iterable[TreeEntry]) -> set[str]:
         """The paths whose files hold just what these entries say."""
@@ -86,7 +94,8 @@ class LockedIndex:
 
 @contextmanager
 def locked_index(runner: GitRunner) -> Iterator[LockedIndex]:
-    try:
-        yield LockedIndex(runner, locks.take_index(runner.writer.project, runner.own_folder))
-    finally:
-        locks.release_index(runner.ctx.project)
+    with turns.hold_files(runner):
+        try:
+            yield LockedIndex(runner, locks.take_index(runner.writer.project, runner.own_folder))
+        finally:
+            locks.release_index(runner.ctx.project)

@@ -49,6 +49,22 @@ def held(lock: Path) -> Busy:
     )
 
 
+def is_foreign(lock: Path, project: Project) -> bool:
+    """Whether it exists, and is not one that our writer holds or would clear."""
+    if not os.path.lexists(lock) or _is_signed(lock, project):
+        return False
+    content = files.read(project.runtime / _REF_LOCK_RECORD)
+    noted = msgspec.msgpack.decode(content, type=_RefLockRecord).locks if content else {}
+    return os.fsencode(lock) not in noted and os.path.lexists(lock)
+
+
+def clear_left_behind(project: Project) -> None:
+    """Free a dead writer's locks, whose command may be dropped or dead-lettered, and never run."""
+    with suppress(OSError):  # This writer may not be allowed to. A later one will try.
+        clear_ref_locks(project)
+        release_index(project)
+
+
 def take_index(project: Project, git_folder: Path) -> Path:
     """Lock a checkout's index. Returns a scratch folder beside it, removed with the lock."""
     lock, scratch = git_folder / "index.lock", _scratch(project, git_folder)

@@ -8,7 +8,7 @@ from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
 from soda_state.git import locks
-from soda_state.git.checkout import HEADS, Checkout
+from soda_state.git.checkout import HEADS, Checkout, is_limit_of_process
 from soda_state.git.locks import Locks
 from soda_state.system import faults
 from soda_state.system.processes import Finished
@@ -24,7 +24,7 @@ _SETTINGS = (
     "rerere.enabled=false",
     "submodule.recurse=false",
 )
-_OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
+OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
 
 
 class GitRunner(Checkout):
@@ -41,6 +41,12 @@ class GitRunner(Checkout):
         assert isinstance(self.ctx, CommandContext), "A preparation may not do this."
         return self.ctx
 
+    @property
+    def caller(self) -> PreparationContext:
+        """The context, for a step of a preparation."""
+        assert isinstance(self.ctx, PreparationContext), "The writer may not do this."
+        return self.ctx
+
     def attempt(
         self,
         *args: str,
@@ -49,20 +55,20 @@ class GitRunner(Checkout):
         takes: Locks | None = None,
     ) -> Finished:
         """Run git, whatever its exit status. `takes` lists the shared locks that it will need."""
-        argv = ["git", *_OPTIONS, *args]
+        argv = ["git", *OPTIONS, *args]
         if not takes:
-            return self.ctx.run(argv, cwd=self.path, env=env, stdin=stdin)
+            return self._start(argv, env, stdin)
         argv = locks.watch(argv, takes, self.writer.project, self.timeout_seconds)
         faults.point("git.before_change")
         try:
-            git = self.ctx.run(argv, cwd=self.path, env=env, stdin=stdin)
+            git = self._start(argv, env, stdin)
         except Failed as error:
             error.message = error.message.replace(f"`{argv[0]}`", f"`git {args[0]}`")
             raise
         finally:
             locks.clear_ref_locks(self.ctx.project)
         faults.point("git.changed")
-        for lock in takes if git.status != 0 else ():
+        for lock in takes if git.status != 0 and not is_limit_of_process(git) else ():
             if os.fsencode(lock) in git.stderr and b"Unable to create" in git.stderr:
                 raise locks.held(lock)
         return git
@@ -75,6 +81,11 @@ class GitRunner(Checkout):
         takes: Locks | None = None,
     ) -> bytes:
         return self.output_of(self.attempt(*args, stdin=stdin, env=env, takes=takes), args[0])
+
+    def _start(self, argv: list[str], env: Mapping[str, str] | None, stdin: bytes) -> Finished:
+        if isinstance(self.ctx, PreparationContext):
+            return self.ctx.run(argv, cwd=self.path, env=env, stdin=stdin)
+        return self.ctx.run(argv, cwd=self.path, env=env, stdin=stdin, inherit=self.environment)
 
     def ref_locks(self, branch: str | None, content: str | None) -> Locks:
         """What git locks to move a branch, or a detached HEAD. None stands for any content."""
@@ -102,18 +113,8 @@ class GitRunner(Checkout):
         # Git writes the log just before it moves the branch, and may be killed in between.
         return commit if commit and self.is_ancestor(commit, ref) else None
 
-    def notify(self, hook: str, *args: str) -> None:
-        """Run a `post-` hook, which cannot undo the change."""
-        try:
-            status = self.attempt("hook", "run", "--ignore-missing", hook, "--", *args).status
-        except Failed as error:
-            self.ctx.warn(f"The {hook} hook did not finish: {error}")
-        else:
-            if status != 0:
-                self.ctx.warn(f"The {hook} hook failed with exit status {status}.")
-
     def identity(self) -> dict[str, str]:
-        """The caller is the author, and also the committer if the writer has no git identity."""
+        """The caller is the author, and also the committer if git finds no identity here."""
         origin = self.ctx.envelope.origin
         if "author_name" not in origin:
             return {}

@@ -13,7 +13,7 @@ import msgspec
 
 from soda_state.errors import Busy, Failed, Rejected
 from soda_state.git import tracker_files
-from soda_state.git.checkout import Checkout, as_input, refusal_over
+from soda_state.git.checkout import Checkout, as_input, is_limit_of_process, refusal_over
 from soda_state.git.index import LockedIndex, PrivateIndex
 from soda_state.git.status import (
     NO_FILE,
@@ -55,6 +55,8 @@ def prepare(index: LockedIndex, new: str, policy: Policy) -> tuple[Move, Private
     private.refresh()
     # Git knows of more, such as edits to a file that it was told to assume unchanged.
     dry_run = runner.attempt("read-tree", "-m", "-u", "--dry-run", source, new, env=private.env)
+    if dry_run.status != 0 and is_limit_of_process(dry_run):
+        runner.output_of(dry_run, "read-tree")
     if dry_run.status != 0:
         raise Rejected(
             "uncommitted_work",

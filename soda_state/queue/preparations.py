@@ -57,6 +57,11 @@ def find(project: Project, command_id: str) -> Envelope | None:
     return _read(_path(project, command_id))
 
 
+def is_awaited(project: Project, envelope: Envelope) -> bool:
+    """Whether the caller that prepared this command is alive, and has not given up."""
+    return files.is_locked(_path(project, envelope.id))
+
+
 def hand_over_abandoned(project: Project, queue: QueueFile) -> int:
     """Queue the commands of callers that died. Gives how many are still being prepared."""
     live = 0

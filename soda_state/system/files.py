@@ -95,6 +95,21 @@ def inode(path: str | Path) -> int | None:
         return None
 
 
+def is_locked(path: Path) -> bool:
+    """Whether somebody holds a `FileLock` on it. Unlike trying one, this creates no file."""
+    try:
+        fd = os.open(path, os.O_RDONLY)
+    except FileNotFoundError:
+        return False
+    try:
+        fcntl.flock(fd, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(fd)
+    return False
+
+
 class FileLock:
     """An exclusive `flock` on a file or folder. The kernel frees it when its holder dies."""
 

@@ -1,6 +1,8 @@
 """The inline writer: with no worker, a caller that waits takes the lock and applies the queue."""
 
+import math
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -26,11 +28,12 @@ class InlineWriter:
 
     @contextmanager
     def hold_lock(
-        self, own_id: str | None = None, *, wait: bool = False
+        self, own_id: str | None = None, *, wait: bool = False, deadline: float = math.inf
     ) -> Iterator["Writer | None"]:
         """The writer, or None if somebody else may be writing.
 
-        `own_id` is the one command that may fail because of what this process lacks.
+        `own_id` is the one command that may fail because of what this process lacks. At the
+        `deadline`, by the monotonic clock, a batch ends with the command in hand.
         """
         with self._locks.borrow() as lock:
             if not lock.acquire(wait=wait):
@@ -44,6 +47,8 @@ class InlineWriter:
                 self._project.refuse_while_restoring()
                 with self._writers.borrow() as writer:
                     writer.retries.may_fail = lambda envelope: envelope.id == own_id
+                    writer.retries.deadline = deadline
+                    writer.is_stopping = lambda: time.monotonic() >= deadline
                     writer.recover()
                     yield writer
             finally:

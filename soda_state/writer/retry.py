@@ -1,9 +1,10 @@
 """The retry policy. A command is retried in place, since sending it to the back would reorder."""
 
+import math
 import time
 from collections.abc import Callable
 
-from soda_state.errors import Busy, Failed, Rejected, SodaError, StoreError, ToolMissing
+from soda_state.errors import Busy, CannotRunHere, Failed, Rejected, SodaError, StoreError
 from soda_state.queue.message import Envelope
 
 BATCH_SIZE = 1024
@@ -16,7 +17,7 @@ class RetryPolicy:
     | Error                             | What happens                                           |
     |-----------------------------------|--------------------------------------------------------|
     | `StoreError`                      | The writer pauses. No command fails.                   |
-    | `ToolMissing`                     | It stays queued, unless `may_fail` allows failing it.  |
+    | `CannotRunHere`                   | It stays queued, unless `may_fail` allows failing it.  |
     | `Busy`                            | It is retried after each delay, then fails.            |
     | A bug in a command that ran alone | It is retried once, to finish what it began.           |
     | Any other in a handler            | The command is rejected or fails.                      |
@@ -25,6 +26,7 @@ class RetryPolicy:
 
     def __init__(self) -> None:
         self.may_fail: Callable[[Envelope], bool] = lambda envelope: True
+        self.deadline = math.inf  # By the monotonic clock. No delay lasts beyond it.
         self.reset()
 
     def reset(self, one_by_one: int = 0) -> None:
@@ -55,7 +57,7 @@ class RetryPolicy:
         """For a handler's error. False means that it goes into the command's receipt."""
         if isinstance(error, StoreError):
             return True
-        if isinstance(error, ToolMissing):
+        if isinstance(error, CannotRunHere):
             return not self.may_fail(envelope)
         if isinstance(error, Busy):
             return not is_first or self._attempts < len(RETRY_DELAYS_SECONDS)
@@ -66,11 +68,12 @@ class RetryPolicy:
 
     def batch_failed(self, error: SodaError, first: Envelope, size: int) -> None:
         """Nothing was committed. Decide how the first command is tried next, or raise."""
-        if isinstance(error, StoreError | ToolMissing):
+        if isinstance(error, StoreError) or self._is_for_another_writer(first, error):
             error.command_id = first.id
             raise error
         if isinstance(error, Busy) and self._attempts < len(RETRY_DELAYS_SECONDS):
-            time.sleep(RETRY_DELAYS_SECONDS[self._attempts])
+            seconds_left = max(self.deadline - time.monotonic(), 0)
+            time.sleep(min(RETRY_DELAYS_SECONDS[self._attempts], seconds_left))
             self._attempts += 1
         elif size > 1:
             self._one_by_one = size
@@ -81,3 +84,6 @@ class RetryPolicy:
             self.refuse(first.id, Failed(error.code, error.message, error.details))
         else:
             raise StoreError("store_unavailable", f"No receipt can be written: {error}")
+
+    def _is_for_another_writer(self, envelope: Envelope, error: SodaError) -> bool:
+        return isinstance(error, CannotRunHere) and not self.may_fail(envelope)

@@ -11,7 +11,8 @@ from soda_state.core.error_mapping import explain
 from soda_state.db.connection import format_of
 from soda_state.db.pending_files import PendingFile
 from soda_state.db.receipts import Outcome
-from soda_state.errors import SodaError, StoreError, ToolMissing
+from soda_state.errors import CannotRunHere, SodaError, StoreError
+from soda_state.git import locks
 from soda_state.log import Log
 from soda_state.project.folder import Project
 from soda_state.queue import preparations
@@ -36,7 +37,7 @@ ABANDONED_POLL_SECONDS = 0.5
 class Writer:
     """Use it only while holding the project's lock, and call `recover` after each taking of it.
 
-    Its methods raise `StoreError` when nothing can be written, and `ToolMissing` for a command
+    Its methods raise `StoreError` when nothing can be written, and `CannotRunHere` for a command
     that is left for a better equipped writer. Either way, nothing is lost.
 
     Commands are executed through `huey`. A process that writes only in passing may give none, and
@@ -61,6 +62,7 @@ class Writer:
         with self._as_store_error():
             format_of(self.stores.db, self._project.database)
             processes.wait_for_orphan(self._project.child_record)
+            locks.clear_left_behind(self._project)
             self._publish(self.stores.files.recover())
             self.retries.reset(one_by_one=self._crashes.load())
 
@@ -76,7 +78,7 @@ class Writer:
             return False
         try:
             ended = self._process(map(Message.envelope, messages), len(messages))
-        except ToolMissing:
+        except CannotRunHere:
             self._process_drops()
             raise
         if ended:

@@ -20,7 +20,7 @@ from soda_state.commands import (
     MergeBranch,
 )
 from soda_state.errors import SodaWarning
-from soda_state.system import faults
+from soda_state.system import faults, processes
 from soda_state.system.files import FileLock
 from tests.crashes.writers import drain, exit_status_of
 from tests.git.helpers import (
@@ -42,6 +42,7 @@ NEW = {"a": "new a\n", "b": "new b\n", "dir/new": "new\n", "m.trap": "new m\n", 
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
+    monkeypatch.setattr("soda_state.git.preparing.FOREIGN_LOCK_SECONDS", 0.1)
     monkeypatch.setattr("soda_state.git.locks.SETTLE_SECONDS", 0.01)
     monkeypatch.setattr("soda_state.writer.retry.RETRY_DELAYS_SECONDS", (0, 0))
 
@@ -54,10 +55,10 @@ def once(tmp_path):
 
 @pytest.fixture
 def crash(client, repo):
-    """Has a command taken up by a writer, which scripts know as $WRITER, and sees it killed."""
+    """Has a command taken up by a writer, whose pid is in ~/writer, and sees it killed."""
 
     def be_writer(project):
-        os.environ["WRITER"] = str(os.getpid())
+        (Path.home() / "writer").write_text(str(os.getpid()))
         drain(project)
 
     def crash(command):
@@ -106,10 +107,9 @@ def worktree_case(repo):
     return AddWorktree("a"), lambda: os.listdir(repo / ".soda-worktrees") == ["a"]
 
 
-@pytest.mark.parametrize("victims", ["$PPID", "$WRITER 0"], ids=["git", "both"])
+@pytest.mark.parametrize("victims", ["$PPID", "$(cat ~/writer) 0"], ids=["git", "both"])
 @pytest.mark.parametrize("stage", ["prepared", "committed"])
 @pytest.mark.parametrize("case", [commit_case, branch_case, delete_case, merge_case, worktree_case])
-@pytest.mark.filterwarnings("ignore:The commit was made")
 def test_a_kill_around_a_refs_change_applies_it_once(
     client, repo, once, crash, case, stage, victims
 ):
@@ -122,7 +122,7 @@ def test_a_kill_around_a_refs_change_applies_it_once(
 
 
 @pytest.mark.parametrize("command", [CheckoutBranch("other"), MergeBranch("other")], ids=repr)
-@pytest.mark.parametrize("victims", ["$PPID", "$WRITER 0"], ids=["git", "both"])
+@pytest.mark.parametrize("victims", ["$PPID", "$(cat ~/writer) 0"], ids=["git", "both"])
 def test_a_move_that_was_killed_halfway_is_finished(client, repo, trap, crash, command, victims):
     trap(f"printf new > b; kill -9 {victims}")  # As if it had died while writing b.
     write(repo, {"notes": "Mine"})
@@ -132,7 +132,7 @@ def test_a_move_that_was_killed_halfway_is_finished(client, repo, trap, crash, c
 
 
 def test_a_move_is_undone_if_its_files_were_edited_after_the_crash(repo, trap, crash):
-    trap("kill -9 $WRITER 0")
+    trap("kill -9 $(cat ~/writer) 0")
     ticket = crash(CheckoutBranch("other"))
     assert (files_in(repo)["a"], files_in(repo)["z"]) == (NEW["a"], OLD["z"])
     edits = {"a": "new a\nand mine\n", "z": "Mine\n"}
@@ -144,7 +144,7 @@ def test_a_move_is_undone_if_its_files_were_edited_after_the_crash(repo, trap, c
 
 
 def test_a_half_filled_worktree_is_finished_around_an_edit(repo, trap, crash):
-    trap("printf old > b; kill -9 $WRITER 0")
+    trap("printf old > b; kill -9 $(cat ~/writer) 0")
     ticket = crash(AddWorktree("agent"))
     write(repo / ".soda-worktrees" / "agent", {"a": "Mine\n"})
     path = ticket.result().path
@@ -155,10 +155,12 @@ def test_a_half_filled_worktree_is_finished_around_an_edit(repo, trap, crash):
 def test_a_half_registered_worktree_is_registered_afresh(client, repo, tmp_path, monkeypatch, once):
     """A stand-in for git leaves the record as a kill does while it writes `commondir`."""
     damage = once('"$REAL" "$@"; : > .git/worktrees/agent/commondir; kill -9 $$')
-    script = f'#!/bin/sh\ncase "$*" in *"worktree add"*) {damage};; esac\nexec "$REAL" "$@"\n'
+    script = (
+        f'#!/bin/sh\nREAL="{shutil.which("git")}"\n'
+        f'case "$*" in *"worktree add"*) {damage};; esac\nexec "$REAL" "$@"\n'
+    )
     write(tmp_path, {"bin/git": script})
     (tmp_path / "bin" / "git").chmod(0o755)
-    monkeypatch.setenv("REAL", shutil.which("git"))
     monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
     made = client.call(AddWorktree("agent"))
     assert (tmp_path / "once").exists()
@@ -173,25 +175,27 @@ def test_a_merge_whose_ref_may_not_move_puts_the_files_back(soda, repo, trap):
     assert (files_in(repo), changes(repo), locks_in(repo)) == (OLD, [], [])
 
 
-def test_a_worktree_that_cannot_be_filled_is_taken_back(soda, repo, trap):
+@pytest.mark.parametrize("waits", [True, False])
+def test_a_worktree_that_cannot_be_filled_is_taken_back(client, soda, repo, trap, waits):
     git(repo, "config", "filter.trap.smudge", "false")
     git(repo, "config", "filter.trap.required", "true")
     with refused("git_failed", "trap"):
-        soda.call(AddWorktree("agent"))
-    assert (branches(repo), os.listdir(repo / ".soda-worktrees")) == (["main", "other"], [])
+        soda.call(AddWorktree("agent")) if waits else client.submit(AddWorktree("agent")).result()
+    assert (branches(repo), list(repo.glob(".soda-worktrees/*"))) == (["main", "other"], [])
     assert len(soda.call(ListWorktrees()).worktrees) == 1
 
 
 @pytest.fixture
-def limit_git_commit(soda, repo):
+def limit_git_commit(soda, repo, monkeypatch):
     """Only the hook's run of git gets the short limit, which others could trip under load."""
     settings = project_of(repo).settings_file
     soda.call(ChangeSetting("child_timeout_seconds", 1.5))
     short = settings.read_bytes()
+    monkeypatch.setattr(processes, "STOP_SIGNALS", ((2, 0.1), (15, 0.1), (9, 30)))
 
     def at_point(name):
-        if name in ("git.before_change", "child.ended"):
-            settings.write_bytes(short if name == "git.before_change" else b"{}")
+        if name in ("commit.staged", "commit.hooks_ran"):
+            settings.write_bytes(short if name == "commit.staged" else b"{}")
 
     settings.write_bytes(b"{}")
     faults.hook = at_point
@@ -201,12 +205,13 @@ def limit_git_commit(soda, repo):
 
 def test_a_hung_hook_is_stopped_and_wedges_nothing(soda, repo, limit_git_commit):
     before = tip(repo)
-    hung = hook(repo, "pre-commit", "trap '' TERM; sleep 600")
+    hung = hook(repo, "pre-commit", "trap '' INT TERM; sleep 600")
     write(repo, {"a": "1"})
-    with refused("time_limit", "`git commit` was stopped after 1.5 s"):
+    with refused("time_limit", "was stopped after 1.5 s"):
         soda.call(CommitFiles("Hung", ["a"]))
     assert (tip(repo), changes(repo), locks_in(repo)) == (before, ["?? a"], [])
     faults.hook = None
+    project_of(repo).settings_file.write_bytes(b"{}")
     hung.unlink()
     assert soda.call(CommitFiles("Free", ["a"])).commit == tip(repo)
 
@@ -214,7 +219,7 @@ def test_a_hung_hook_is_stopped_and_wedges_nothing(soda, repo, limit_git_commit)
 def test_a_commit_stands_if_only_its_post_commit_hook_dies(soda, repo):
     hook(repo, "post-commit", "kill -9 $PPID")
     write(repo, {"a": "1"})
-    with pytest.warns(SodaWarning, match="The commit was made"):
+    with pytest.warns(SodaWarning, match="post-commit hook did not finish"):
         assert soda.call(CommitFiles("Made", ["a"])).commit == tip(repo)
     assert changes(repo) == []
 
@@ -244,7 +249,8 @@ def test_the_next_writer_waits_for_the_dead_ones_git(repo, tmp_path, crash, once
     hook(
         repo,
         "pre-commit",
-        f'echo ran >> "{tmp_path}/runs"; ' + once(f'kill -9 $WRITER; cat "{gate}"'),
+        f'echo ran >> "{tmp_path}/runs"; '
+        + once(f'kill -9 $(cat ~/writer); cat "{gate}"; echo ended >> "{tmp_path}/runs"'),
     )
     command, is_applied_once = commit_case(repo)
     ticket = crash(command)
@@ -254,7 +260,7 @@ def test_the_next_writer_waits_for_the_dead_ones_git(repo, tmp_path, crash, once
             wait_until(lambda: not lock.acquire(wait=False) or lock.release(), "the next writer")
         gate.write_text("")
     assert (made.result().commit, is_applied_once(), changes(repo)) == (tip(repo), True, [])
-    assert (tmp_path / "runs").read_text() == "ran\n"
+    assert (tmp_path / "runs").read_text() == "ran\nended\nran\n"
 
 
 @pytest.mark.parametrize("name", ["index.lock", "HEAD.lock", "refs/heads/main.lock"])
@@ -272,7 +278,7 @@ def test_somebody_elses_lock_is_waited_for_and_never_removed(soda, repo, monkeyp
 
 @pytest.mark.parametrize(
     ("victims", "content"),
-    [("$WRITER", ""), ("$WRITER 0", "f" * 40 + "\n")],
+    [("$(cat ~/writer)", ""), ("$(cat ~/writer) 0", "f" * 40 + "\n")],
     ids=["our git ended by itself", "our git would have written something else"],
 )
 def test_a_lock_taken_after_a_crash_is_not_mistaken_for_ours(repo, crash, once, victims, content):

@@ -1,7 +1,5 @@
 """Creating and deleting branches."""
 
-
-
 from soda_state.commands.git import Branch, CreateBranch, DeleteBranch
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles

@@ -1,35 +1,44 @@
-"""Committing some files and no others, through `git commit` itself so that every hook runs."""
+"""Committing some files and no others.
+
+A waiting caller drafts the commit, and the writer only moves the ref to it. For a command that
+nobody waits for, the writer does both.
+"""
 
 import os
-import re
-from collections.abc import Callable
-from typing import NamedTuple
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
 from soda_state.commands.git import CommitFiles, CommitTasks, Committed
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
-from soda_state.errors import Failed, Rejected
-from soda_state.git import commit_paths
-from soda_state.git.checkout import Checkout, fields, refusal_over, shown
-from soda_state.git.index import LockedIndex, PrivateIndex, locked_index
+from soda_state.errors import Busy, Failed, StalePreparation
+from soda_state.git import commit_paths, hooks, locks, turns
+from soda_state.git.checkout import HEADS, shown
+from soda_state.git.drafts import CommitRequest, Draft, make_draft
+from soda_state.git.index import IndexCopies, LockedIndex, PrivateIndex, locked_index
+from soda_state.git.preparing import (
+    in_turn,
+    prepares_git,
+    result_of,
+    scratch_folder,
+    wait_for_locks,
+)
 from soda_state.git.resolve_paths import in_worktree
 from soda_state.git.runner import Attempts, GitRunner, new_mark, open_runner
-from soda_state.git.status import Status, changes_between, read_status
+from soda_state.git.status import Status, changes_between
 from soda_state.git.tracker_files import TrackerPaths
-from soda_state.system.processes import Finished
 from soda_state.trackers import select
 
-_CONFLICT_EDGES = (re.compile(rb"^<{7,} ", re.MULTILINE), re.compile(rb"^>{7,} ", re.MULTILINE))
+_Stamps = list[tuple[int, int, int]]
 
 
-class _CommitRequest(NamedTuple):
-    message: str
-    branch: str | None  # Where the checkout must be: empty for a detached HEAD, None for anywhere.
-    select: Callable[[Status], set[str]]
-    may_end_merge: bool = False
-    allows_markers: bool = False
+class _Prepared(msgspec.Struct):
+    draft: Draft
+    tracker_stamps: _Stamps
+    index_stamps: _Stamps = []
+    next_index: bytes = b""  # The index after the commit, which is slow to make under filters.
 
 
 class _CommitPlan(msgspec.Struct):
@@ -40,141 +49,161 @@ class _CommitPlan(msgspec.Struct):
     ends_merge: bool
 
 
+@prepares_git(CommitFiles)
+def prepare_files(command: CommitFiles, own: GitRunner) -> None:
+    runner = in_worktree(own, command.worktree)
+    _prepare(command, runner, _files_request(command, runner))
+
+
+@prepares_git(CommitTasks)
+def prepare_tasks(command: CommitTasks, own: GitRunner) -> None:
+    runner = own.at(own.ctx.root)
+    _prepare(command, runner, _tasks_request(command, runner))
+
+
 @handles(CommitFiles, Effect.EXTERNAL)
 def commit_files(command: CommitFiles, ctx: CommandContext) -> Committed:
     runner = in_worktree(open_runner(ctx), command.worktree)
-
-    def choose(status: Status) -> set[str]:
-        tracker_files = TrackerPaths(ctx, with_generated=True)
-        if command.all:
-            return commit_paths.select_all(runner, status, tracker_files)
-        return commit_paths.select_named(runner, status, command.paths, tracker_files)
-
-    branch = command.branch or (None if command.worktree else ctx.envelope.origin.get("branch"))
-    request = _CommitRequest(
-        command.message, branch, choose, command.all, command.allow_conflict_markers
-    )
-    return _commit(runner, request)
+    return _commit(runner, _files_request(command, runner), ctx.prepared(_Prepared))
 
 
 @handles(CommitTasks, Effect.EXTERNAL)
 def commit_tasks(command: CommitTasks, ctx: CommandContext) -> Committed:
-    runner = open_runner(ctx).at(ctx.root)
+    runner, prepared = open_runner(ctx).at(ctx.root), ctx.prepared(_Prepared)
     select.backend(ctx).before_git(ctx)
+    if prepared and prepared.tracker_stamps != _tracker_stamps(runner):
+        prepared = None  # It may hold half a file. Preparing again might never catch a quiet spell.
+    return _commit(runner, _tasks_request(command, runner), prepared)
 
+
+def _files_request(command: CommitFiles, runner: GitRunner) -> CommitRequest:
     def choose(status: Status) -> set[str]:
-        return commit_paths.select_tracker_files(status, TrackerPaths(ctx))
+        tracker_files = TrackerPaths(runner.ctx, with_generated=True)
+        if command.all:
+            return commit_paths.select_all(runner, status, tracker_files)
+        return commit_paths.select_named(runner, status, command.paths, tracker_files)
 
-    return _commit(runner, _CommitRequest(command.message, command.branch, choose))
+    origin = runner.ctx.envelope.origin
+    branch = command.branch or (None if command.worktree else origin.get("branch"))
+    return CommitRequest(
+        command.message, branch, choose, command.all, command.allow_conflict_markers
+    )
 
 
-def check_message(message: str) -> bytes:
-    if "\0" in message:
-        raise Rejected("invalid", "The message holds a NUL character, which git cannot store.")
-    return message.encode()
+def _tasks_request(command: CommitTasks, runner: GitRunner) -> CommitRequest:
+    def choose(status: Status) -> set[str]:
+        return commit_paths.select_tracker_files(status, TrackerPaths(runner.ctx))
+
+    return CommitRequest(command.message, command.branch, choose)
 
 
-def _commit(runner: GitRunner, request: _CommitRequest) -> Committed:
+def _prepare(command: CommitFiles | CommitTasks, runner: GitRunner, request: CommitRequest) -> None:
+    ctx, branch = runner.caller, runner.branch()
+    with in_turn(runner, branch), scratch_folder(runner) as scratch:
+        index = IndexCopies(runner, scratch)
+        while ctx.receipt is None:
+            tracker_stamps = _tracker_stamps(runner) if isinstance(command, CommitTasks) else []
+            prepared = _Prepared(make_draft(runner, request), tracker_stamps)
+            wait_for_locks(runner, branch)
+            if commit := prepared.draft.commit:
+                prepared.index_stamps = _stamps(index.real)
+                changes = changes_between(runner, prepared.draft.position.head, commit)
+                paths = {*(c.path for c in changes), *map(os.fsdecode, prepared.draft.paths)}
+                prepared.next_index = os.fsencode(index.caught_up(paths, commit).path)
+            ctx.apply(prepared)
+        if (result := result_of(command, ctx.receipt)) and result.commit:
+            hooks.notify(runner, "post-commit")
+
+
+def _commit(runner: GitRunner, request: CommitRequest, prepared: _Prepared | None) -> Committed:
     attempts = Attempts(runner.writer, _CommitPlan)
-    with locked_index(runner) as index:
-        plan = attempts.last
-        if plan is None or (commit := runner.logged(plan.branch, plan.mark)) is None:
-            status = read_status(runner)
-            _check(runner, status, request)
-            paths, ends_merge = request.select(status), runner.unfinished() == "merge"
-            private = _stage(index, status, paths, ends_merge) if paths or ends_merge else None
-            if private is None:
-                return Committed(None, status.branch and shown(status.branch), [])
-            if not request.allows_markers:
-                _refuse_markers(runner, private, status)
-            plan = attempts.intend(
-                _CommitPlan(
-                    new_mark(), status.branch, status.head, [*map(os.fsencode, paths)], ends_merge
-                )
-            )
-            commit = _run_commit(runner, private, plan, request.message)
-        committed = [change.path for change in changes_between(runner, plan.parent, commit)]
+    plan = attempts.last
+    with turns.hold_files(runner):
+        if plan and (commit := runner.logged(plan.branch, plan.mark)):
+            with locked_index(runner) as index:
+                result = _finish(index, plan, commit, None)
+        else:
+            if prepared is None:
+                _require_unlocked(runner)
+            draft = prepared.draft if prepared else make_draft(runner, request)
+            with locked_index(runner) as index:
+                result = _apply(index, attempts, draft, prepared)
+        if result.commit:
+            hooks.notify_unless_caller_will(runner, "post-commit")
+    return result
+
+
+def _require_unlocked(runner: GitRunner) -> None:
+    """Before the hooks, or each retry would run them again."""
+    for lock in (runner.own_folder / "index.lock", *runner.ref_locks(runner.branch(), None)):
+        if locks.is_foreign(lock, runner.ctx.project):
+            raise locks.held(lock)
+
+
+def _apply(
+    index: LockedIndex, attempts: Attempts[_CommitPlan], draft: Draft, prepared: _Prepared | None
+) -> Committed:
+    runner, position, branch = index.runner, draft.position, draft.position.branch_name
+    moved = (StalePreparation if prepared else Busy)(
+        "locked", f"Another program keeps moving the HEAD of {runner.path}. Try again."
+    )
+    if not position.is_current(runner):
+        raise moved
+    if draft.commit is None:
+        return Committed(None, branch and shown(branch), [])
+    plan = _CommitPlan(new_mark(), branch, position.head, draft.paths, bool(position.merging))
+    attempts.intend(plan)
+    try:
+        _move_head(runner, plan, draft.commit)
+    except Failed as error:
+        if not runner.logged(branch, plan.mark):
+            raise (error if position.is_current(runner) else moved) from None
+    return _finish(index, plan, draft.commit, prepared)
+
+
+def _move_head(runner: GitRunner, plan: _CommitPlan, commit: str) -> None:
+    subject = runner.line("log", "-1", "--no-show-signature", "--format=%<(200,trunc)%s", commit)
+    runner.run(
+        *("update-ref", "--no-deref", "-m", f"commit ({plan.mark}): {subject}"),
+        *(HEADS + plan.branch if plan.branch else "HEAD", commit, plan.parent or ""),
+        takes=runner.ref_locks(plan.branch, commit),
+    )
+
+
+def _finish(
+    index: LockedIndex, plan: _CommitPlan, commit: str, prepared: _Prepared | None
+) -> Committed:
+    runner = index.runner
+    committed = [change.path for change in changes_between(runner, plan.parent, commit)]
+    if private := prepared and _take_next_index(index, prepared):
+        index.install(private)
+    else:
         index.catch_up({*committed, *map(os.fsdecode, plan.paths)})
-        if plan.ends_merge and runner.is_ancestor("MERGE_HEAD", commit):
-            runner.run("merge", "--quit")  # Git was killed before it could tidy up.
+    if plan.ends_merge and runner.is_ancestor("MERGE_HEAD", commit):
+        runner.run("merge", "--quit")
+    for name in ("MERGE_MSG", "SQUASH_MSG"):  # Or plain git would offer them for its next commit.
+        (runner.own_folder / name).unlink(missing_ok=True)
     return Committed(commit, plan.branch and shown(plan.branch), [*map(shown, committed)])
 
 
-def _check(checkout: Checkout, status: Status, request: _CommitRequest) -> None:
-    check_message(request.message)
-    branch = shown(status.branch or "")
-    if request.branch not in (None, branch):
-        actual, expected = (repr(b) if b else "a detached HEAD" for b in (branch, request.branch))
-        raise Rejected(
-            "wrong_status",
-            f"{checkout.path} is on {actual}, not on {expected}, so nothing was committed. "
-            "Switch back, or name the branch that you mean.",
-        )
-    if checkout.unfinished() == "merge" and not request.may_end_merge:
-        raise Rejected(
-            "wrong_status",
-            f"A merge is under way in {checkout.path}, and is committed whole. Resolve it and use "
-            "git.commit with all, or run `git merge --abort`.",
-        )
-    checkout.require_finished(but="merge")
+def _take_next_index(index: LockedIndex, prepared: _Prepared) -> PrivateIndex | None:
+    """None if somebody has staged something since, or the caller has given up and removed it."""
+    if prepared.index_stamps == _stamps(index.real):
+        with suppress(FileNotFoundError):
+            private = index.empty()
+            os.rename(prepared.next_index, private.path)
+            return private
+    return None
 
 
-def _stage(
-    index: LockedIndex, status: Status, paths: set[str], ends_merge: bool
-) -> PrivateIndex | None:
-    """An index of HEAD with just these paths changed, or None if that is no change at all."""
-    private, head = index.copy(), status.head or index.runner.empty_tree
-    if not ends_merge:
-        private.put(change.old for change in private.staged(head) if change.path not in paths)
-    private.put(entry for path, entry in status.missing.items() if path in paths)
-    on_disk = paths.intersection([*status.unstaged, *status.untracked]).difference(status.missing)
-    private.add(sorted(on_disk))
-    return private if ends_merge or private.staged(head) else None
+def _tracker_stamps(runner: GitRunner) -> _Stamps:
+    """Only Trace rewrites its file in place, so only there can a caller read half of one."""
+    ctx = runner.ctx
+    if select.tracker_name(ctx) != "trace":
+        return []
+    return _stamps(*(ctx.root / path for path in select.backend(ctx).tracked_paths(ctx.root)))
 
 
-def _refuse_markers(checkout: Checkout, private: PrivateIndex, status: Status) -> None:
-    """Only markers that this commit adds count, so a file about conflicts can still be edited."""
-    candidates = private.read(
-        *("diff-index", "--cached", "-z", "--name-only", "--diff-filter=d", "-G^(<{7,}|>{7,}) "),
-        *(status.head or checkout.empty_tree, "--"),
-    )
-    marked = [
-        path
-        for path in fields(candidates)
-        for content in [private.read("cat-file", "blob", f":0:{path}")]
-        if any(edge.search(content) for edge in _CONFLICT_EDGES)
-    ]
-    if marked:
-        names, details = refusal_over(marked)
-        raise Rejected(
-            "conflict",
-            f"There are conflict markers in {names}. Resolve them, or if they are meant, give "
-            "allow_conflict_markers.",
-            details,
-        )
-
-
-def _run_commit(runner: GitRunner, private: PrivateIndex, plan: _CommitPlan, message: str) -> str:
-    try:
-        git = runner.attempt(
-            *("commit", "--quiet", "--cleanup=whitespace", "--file=-"),
-            stdin=message.encode(),
-            env={**private.env, **runner.identity(), "GIT_REFLOG_ACTION": f"commit ({plan.mark})"},
-            takes=runner.ref_locks(plan.branch, None),
-        )
-    except Failed as error:
-        if commit := runner.logged(plan.branch, plan.mark):
-            runner.ctx.warn(f"The commit was made, but its hooks may not have finished: {error}")
-            return commit
-        raise
-    if commit := runner.logged(plan.branch, plan.mark):
-        return commit
-    raise _refusal(runner, git)
-
-
-def _refusal(checkout: Checkout, git: Finished) -> Failed:
-    if git.status == 1:  # Git's own errors exit with 128.
-        return Failed(
-            "hook_refused", f"A git hook refused the commit: {git.error_text or '(no reason)'}"
-        )
-    return Failed("git_failed", f"`git commit` failed in {checkout.path}: {git.error_text}")
+def _stamps(*paths: Path) -> _Stamps:
+    stats = (path.stat() for path in paths if path.exists())
+    return [(stat.st_ino, stat.st_ctime_ns, stat.st_size) for stat in stats]

@@ -9,15 +9,16 @@ import msgspec
 from soda_state.commands.git import MergeBranch, Merged
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
-from soda_state.errors import Busy, Failed, Rejected
-from soda_state.git import tracker_files, update_checkout
+from soda_state.errors import Busy, Failed, Rejected, StalePreparation
+from soda_state.git import hooks, tracker_files, turns, update_checkout
 from soda_state.git.checkout import HEADS, fields, refusal_over
+from soda_state.git.drafts import check_message, commit_tree
 from soda_state.git.index import locked_index
+from soda_state.git.preparing import in_turn, prepares_git, result_of, wait_for_locks
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import Attempts, GitRunner, open_runner
 from soda_state.git.update_checkout import Move
 from soda_state.handlers.git.branches import milestone_branch
-from soda_state.handlers.git.commits import check_message
 
 
 class _MergePlan(msgspec.Struct):
@@ -28,25 +29,67 @@ class _MergePlan(msgspec.Struct):
     move: Move | None = None
 
 
+class _Joined(msgspec.Struct):
+    """Two tips, and the commit that holds both. That is `old` if there is nothing to merge."""
+
+    into: str
+    old: str
+    theirs: str
+    new: str
+
+
+@prepares_git(MergeBranch)
+def prepare_merge(command: MergeBranch, runner: GitRunner) -> None:
+    ctx = runner.caller
+    while ctx.receipt is None:
+        into = _target_of(runner, command)
+        holder = holder_of(runner, into)
+        if holder is None or not (holder.path / ".git").exists():
+            wait_for_locks(runner, into, index=False)
+            with turns.take_branch_turn(runner, into):
+                ctx.apply(_join_tips(runner, command, into))
+            continue
+        target = runner.at(holder.path)
+        with in_turn(target, into):
+            result = result_of(command, ctx.apply(_join_tips(runner, command, into)))
+            if result and result.commit:
+                hooks.notify(target, "post-merge", "0")
+
+
 @handles(MergeBranch, Effect.EXTERNAL)
 def merge_branch(command: MergeBranch, ctx: CommandContext) -> Merged:
     runner, attempts = open_runner(ctx), Attempts(ctx, _MergePlan)
     plan = attempts.last
     if plan is None or not _recover(runner, plan):
-        into = command.into or milestone_branch(runner)
-        if into == command.branch:
-            raise Rejected("invalid", f"{into!r} cannot be merged into itself. Give into.")
-        old, theirs = runner.tip_of(into), runner.tip_of(command.branch)
-        if runner.is_ancestor(theirs, old):
+        into = _target_of(runner, command)
+        joined = ctx.prepared(_Joined) or _join_tips(runner, command, into)
+        tips = (into, runner.tip_of(into), runner.tip_of(command.branch))
+        if tips != (joined.into, joined.old, joined.theirs):
+            raise _moved_meanwhile(ctx, into)
+        if joined.new == joined.old:
             return Merged(into, None, [])
-        plan = _MergePlan(into, old, _join(runner, command, into, old, theirs))
+        plan = _MergePlan(into, joined.old, joined.new)
         _update_target(runner, plan, attempts, f"merge {command.branch}")
     if plan.checkout is None or plan.move is None:
         return Merged(plan.into, plan.new, [])
     target = runner.at(Path(os.fsdecode(plan.checkout)))
     changed_tasks = tracker_files.apply_effects(target, plan.move.tasks)
-    target.notify("post-merge", "0")
+    hooks.notify_unless_caller_will(target, "post-merge", "0")
     return Merged(plan.into, plan.new, changed_tasks)
+
+
+def _target_of(runner: GitRunner, command: MergeBranch) -> str:
+    into = command.into or milestone_branch(runner)
+    if into == command.branch:
+        raise Rejected("invalid", f"{into!r} cannot be merged into itself. Give into.")
+    return into
+
+
+def _join_tips(runner: GitRunner, command: MergeBranch, into: str) -> _Joined:
+    old, theirs = runner.tip_of(into), runner.tip_of(command.branch)
+    hooks.warn_of_unseen_settings(runner)
+    new = old if runner.is_ancestor(theirs, old) else _join(runner, command, into, old, theirs)
+    return _Joined(into, old, theirs, new)
 
 
 def _join(runner: GitRunner, command: MergeBranch, into: str, ours: str, theirs: str) -> str:
@@ -67,13 +110,7 @@ def _join(runner: GitRunner, command: MergeBranch, into: str, ours: str, theirs:
             details,
         )
     tree = fields(runner.output_of(git, "merge-tree"))[0]
-    signing = ["-S"] if runner.find("config", "--type=bool", "commit.gpgSign") == "true" else []
-    commit = runner.run(
-        *("commit-tree", *signing, "-p", ours, "-p", theirs, tree),
-        stdin=message,
-        env=runner.identity(),
-    )
-    return commit.decode().strip()
+    return commit_tree(runner, tree, [ours, theirs], message)
 
 
 def _update_target(
@@ -87,7 +124,7 @@ def _update_target(
     with locked_index(target) as index:
         move, private = update_checkout.prepare(index, plan.new, "combine")
         if (move.old, target.branch()) != (plan.old, plan.into):
-            raise _moved_meanwhile(plan)
+            raise _moved_meanwhile(runner.writer, plan.into)
         plan.checkout, plan.move = os.fsencode(target.path), move
         attempts.intend(plan)
         update_checkout.apply(
@@ -106,7 +143,7 @@ def _move_branch(runner: GitRunner, plan: _MergePlan, reason: str) -> None:
         if _has_taken_effect(runner, plan):
             return
         if runner.find_commit(HEADS + plan.into) != plan.old:
-            raise _moved_meanwhile(plan) from error
+            raise _moved_meanwhile(runner.writer, plan.into) from error
         raise
 
 
@@ -125,5 +162,6 @@ def _has_taken_effect(runner: GitRunner, plan: _MergePlan) -> bool:
     return runner.is_ancestor(plan.new, HEADS + plan.into)
 
 
-def _moved_meanwhile(plan: _MergePlan) -> Busy:
-    return Busy("locked", f"Another program keeps moving the branch {plan.into!r}. Try again.")
+def _moved_meanwhile(ctx: CommandContext, into: str) -> Busy:
+    kind = Busy if ctx.prepared(object) is None else StalePreparation
+    return kind("locked", f"Another program keeps moving the branch {into!r}. Try again.")

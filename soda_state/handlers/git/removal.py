@@ -10,10 +10,11 @@ from soda_state.commands.git import RemoveWorktree, Worktree
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Rejected
-from soda_state.git import locks
+from soda_state.git import locks, turns
 from soda_state.git.checkout import Checkout, fields, refusal_over
+from soda_state.git.preparing import in_turn, prepares_git
 from soda_state.git.resolve_paths import Registered, find_worktree, list_worktrees
-from soda_state.git.runner import Attempts, open_runner
+from soda_state.git.runner import Attempts, GitRunner, open_runner
 from soda_state.git.status import read_status
 from soda_state.system import faults, files
 
@@ -23,6 +24,14 @@ class _RemovePlan(msgspec.Struct):
     folder: bytes
     trash: bytes
     record: bytes  # Its folder in `.git/worktrees/`.
+
+
+@prepares_git(RemoveWorktree)
+def prepare_removal(command: RemoveWorktree, runner: GitRunner) -> None:
+    worktree = find_worktree(runner, command.worktree)
+    if not worktree.is_main and (worktree.path / ".git").exists():
+        with in_turn(runner.at(worktree.path)):
+            runner.caller.apply()
 
 
 @handles(RemoveWorktree, Effect.EXTERNAL)
@@ -49,7 +58,9 @@ def _plan(checkout: Checkout, command: RemoveWorktree) -> _RemovePlan:
     record = _record_of(checkout, worktree)
     _check_free(checkout, worktree, record)
     if os.path.lexists(worktree.path):
-        _check_files(checkout.at(worktree.present_path()), command.discard_ignored)
+        present = checkout.at(worktree.present_path())
+        with turns.hold_files(present):  # While a hook has edits stashed, it would look clean.
+            _check_files(present, command.discard_ignored)
     trash = worktree.path.with_name(f".soda-removing-{os.urandom(6).hex()}")
     return _RemovePlan(worktree.as_result(), *map(os.fsencode, (worktree.path, trash, record)))
 

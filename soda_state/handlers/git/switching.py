@@ -1,21 +1,44 @@
 """Switching a checkout to another branch."""
 
+import msgspec
+
 from soda_state.commands.git import CheckedOut, CheckoutBranch
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
-from soda_state.errors import Failed, Rejected
-from soda_state.git import tracker_files, update_checkout
+from soda_state.errors import Failed, Rejected, StalePreparation
+from soda_state.git import hooks, tracker_files, update_checkout
 from soda_state.git.checkout import HEADS
 from soda_state.git.index import LockedIndex, locked_index
+from soda_state.git.preparing import in_turn, prepares_git, result_of
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import Attempts, GitRunner, open_runner
 from soda_state.git.update_checkout import Move
 
 
+class _Left(msgspec.Struct):
+    """Where the caller found the checkout, which decides how it runs the hook."""
+
+    is_there: bool
+    commit: str | None
+
+
+@prepares_git(CheckoutBranch)
+def prepare_checkout(command: CheckoutBranch, runner: GitRunner) -> None:
+    ctx = runner.caller
+    with in_turn(runner):
+        while ctx.receipt is None:
+            left = _Left(runner.branch() == command.branch, runner.find_commit("HEAD"))
+            ctx.apply(left)
+        if (result := result_of(command, ctx.receipt)) and not left.is_there:
+            hooks.notify(runner, "post-checkout", *_hook_arguments(left.commit, result.commit))
+
+
 @handles(CheckoutBranch, Effect.EXTERNAL)
 def checkout_branch(command: CheckoutBranch, ctx: CommandContext) -> CheckedOut:
     runner, attempts, branch = open_runner(ctx), Attempts(ctx, Move), command.branch
-    move = attempts.last
+    move, left = attempts.last, ctx.prepared(_Left)
+    if left and not move and left != _Left(runner.branch() == branch, runner.find_commit("HEAD")):
+        raise StalePreparation("locked", f"The HEAD of {runner.path} has moved.")
     if move is None and runner.branch() == branch:
         return CheckedOut(branch, runner.commit_of("HEAD"), [])
     with locked_index(runner) as index:
@@ -26,8 +49,13 @@ def checkout_branch(command: CheckoutBranch, ctx: CommandContext) -> CheckedOut:
                 update_checkout.undo(index, move)
             move = _switch(index, command, attempts)
     changed_tasks = tracker_files.apply_effects(runner, move.tasks)
-    runner.notify("post-checkout", move.old or "0" * len(move.new), move.new, "1")
+    hooks.warn_of_unseen_settings(runner)
+    hooks.notify_unless_caller_will(runner, "post-checkout", *_hook_arguments(move.old, move.new))
     return CheckedOut(branch, move.new, changed_tasks)
+
+
+def _hook_arguments(old: str | None, new: str) -> tuple[str, str, str]:
+    return old or "0" * len(new), new, "1"
 
 
 def _switch(index: LockedIndex, command: CheckoutBranch, attempts: Attempts[Move]) -> Move:

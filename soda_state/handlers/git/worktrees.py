@@ -1,7 +1,8 @@
 """Adding and listing worktrees.
 
 Git's own `worktree add` cannot be resumed, so it only registers the worktree. The branch before it
-and the files after it are steps of ours.
+and the files after it are steps of ours. A waiting caller writes the files beforehand, in a scratch
+folder, and the writer moves them into place.
 """
 
 import os
@@ -17,10 +18,12 @@ from soda_state.commands.git import AddWorktree, ListWorktrees, Worktree, Worktr
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Busy, Failed, Rejected
-from soda_state.git import update_checkout
-from soda_state.git.checkout import Checkout, shown
-from soda_state.git.index import locked_index
-from soda_state.git.resolve_paths import list_worktrees, path_from
+from soda_state.git import hooks, update_checkout
+from soda_state.git.branch_names import check_name
+from soda_state.git.checkout import Checkout, fields, shown
+from soda_state.git.index import LockedIndex, PrivateIndex, locked_index
+from soda_state.git.preparing import prepares_git, result_of, scratch_folder, wait_for_locks
+from soda_state.git.resolve_paths import find_worktree, list_worktrees, path_from
 from soda_state.git.runner import Attempts, GitRunner, open_runner
 from soda_state.git.status import changes_between
 from soda_state.handlers.git import branches
@@ -41,9 +44,33 @@ class _AddPlan(msgspec.Struct):
         return Path(os.fsdecode(self.folder))
 
 
+class _Written(msgspec.Struct):
+    commit: str
+    folder: bytes  # It holds `files/` and their `index`.
+
+
 @handles(ListWorktrees)
 def list_all(query: ListWorktrees, ctx: QueryContext) -> Worktrees:
     return Worktrees([worktree.as_result() for worktree in list_worktrees(Checkout(ctx))])
+
+
+@prepares_git(AddWorktree)
+def prepare_worktree(command: AddWorktree, runner: GitRunner) -> None:
+    ctx = runner.caller
+    check_name(runner, command.branch)
+    commit = runner.commit_of(command.base or "HEAD")
+    if command.path is not None:
+        _choose_path(runner, command.path, command.branch)  # To be refused before the slow part.
+    wait_for_locks(runner, command.branch, index=False)
+    with scratch_folder(runner) as scratch:
+        folder = scratch / "worktree"
+        (folder / "files").mkdir(parents=True)
+        _read_tree(runner, folder, commit)
+        faults.point("worktree.written")
+        result = result_of(command, ctx.apply(_Written(commit, os.fsencode(folder))))
+    if result and result.commit:
+        worktree = runner.at(find_worktree(runner, result.branch or result.path).path)
+        hooks.notify(worktree, "post-checkout", "0" * len(commit), result.commit, "1")
 
 
 @handles(AddWorktree, Effect.EXTERNAL)
@@ -69,7 +96,9 @@ def add_worktree(command: AddWorktree, ctx: CommandContext) -> Worktree:
     except (Failed, OSError):
         _roll_back(runner, plan)
         raise
-    runner.at(plan.path).notify("post-checkout", "0" * len(commit), commit, "1")
+    worktree = runner.at(plan.path)
+    hooks.warn_of_missing_hooks(worktree)
+    hooks.notify_unless_caller_will(worktree, "post-checkout", "0" * len(commit), commit, "1")
     return Worktree(shown(str(plan.path)), name, commit)
 
 
@@ -112,11 +141,44 @@ def _fill(worktree: GitRunner, commit: str, *, is_resumed: bool) -> None:
         if is_resumed:
             update_checkout.remove_written(index, changes_between(worktree, None, commit))
         if os.listdir(worktree.path) == [".git"]:
-            private.run("read-tree", "-m", "-u", commit)
+            if not _move_written(index, private, commit):
+                private.run("read-tree", "-m", "-u", commit)
         else:  # Somebody has started work here. This fails for their files, and keeps them.
             private.run("read-tree", commit)
             worktree.attempt("checkout-index", "--all", "-q", "-u", env=private.env)
+        paths = fields(private.read("ls-files", "-z"))
+        hooks.check_filters(worktree, paths, "smudge", private.env)
         index.install(private)
+
+
+def _read_tree(runner: GitRunner, folder: Path, *commits: str) -> None:
+    """Write a commit's files, or bring them from one commit to the next."""
+    env = {
+        "GIT_DIR": str(runner.own_folder),
+        "GIT_INDEX_FILE": str(folder / "index"),
+        "GIT_WORK_TREE": str(folder / "files"),
+    }
+    git = runner.attempt("-c", "core.splitIndex=false", "read-tree", "-m", "-u", *commits, env=env)
+    runner.output_of(git, "read-tree")
+
+
+def _move_written(index: LockedIndex, private: PrivateIndex, commit: str) -> bool:
+    """Take the files that the caller wrote. False if there are none, or no longer."""
+    worktree, folder = index.runner, index.empty().path
+    written = worktree.writer.prepared(_Written)
+    if written is None:
+        return False
+    try:
+        os.rename(written.folder, folder)
+    except FileNotFoundError:
+        return False
+    if written.commit != commit:
+        _read_tree(worktree, folder, written.commit, commit)
+    for entry in list((folder / "files").iterdir()):
+        shutil.move(entry, worktree.path / entry.name)
+        faults.point("worktree.moved")
+    (folder / "index").rename(private.path)
+    return True
 
 
 def _roll_back(runner: GitRunner, plan: _AddPlan) -> None:

@@ -1,0 +1,199 @@
+"""Making a commit as `git commit` would, hooks and signature included, but moving no ref."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import msgspec
+
+from soda_state.errors import CannotRunHere, Failed, Rejected
+from soda_state.git import hooks, turns
+from soda_state.git.checkout import Checkout, as_input, fields, refusal_over, shown
+from soda_state.git.index import IndexCopies, PrivateIndex
+from soda_state.git.runner import GitRunner
+from soda_state.git.status import Status, read_status
+from soda_state.git.tracker_files import TrackerPaths
+from soda_state.system import faults, files
+
+_CONFLICT_EDGES = (re.compile(rb"^<{7,} ", re.MULTILINE), re.compile(rb"^>{7,} ", re.MULTILINE))
+
+
+class CommitRequest(NamedTuple):
+    message: str
+    branch: str | None  # Where the checkout must be: empty for a detached HEAD, None for anywhere.
+    select: Callable[[Status], set[str]]
+    may_end_merge: bool = False
+    allows_markers: bool = False
+
+
+class Position(msgspec.Struct):
+    """What decides where a checkout's next commit goes, and what its parents are."""
+
+    branch: bytes | None
+    head: str | None
+    merging: list[str]
+    unfinished: str | None
+
+    @classmethod
+    def of(cls, checkout: Checkout, branch: str | None, head: str | None) -> "Position":
+        merging = (files.read(checkout.own_folder / "MERGE_HEAD") or b"").decode().split()
+        return cls(os.fsencode(branch) if branch else None, head, merging, checkout.unfinished())
+
+    @property
+    def branch_name(self) -> str | None:
+        return os.fsdecode(self.branch) if self.branch else None
+
+    def is_current(self, checkout: Checkout) -> bool:
+        return self == Position.of(checkout, checkout.branch(), checkout.find_commit("HEAD"))
+
+
+class Draft(msgspec.Struct):
+    position: Position
+    commit: str | None = None  # None if nothing has changed.
+    paths: list[bytes] = []
+
+
+def make_draft(runner: GitRunner, request: CommitRequest) -> Draft:
+    with turns.hold_files(runner), _index_copies(runner) as index:
+        status = read_status(runner)
+        _check(runner, status, request)
+        position = Position.of(runner, status.branch, status.head)
+        paths, ends_merge = request.select(status), bool(position.merging)
+        private = _stage(index, status, paths, ends_merge) if paths or ends_merge else None
+        if private is None:
+            return Draft(position)
+        if not request.allows_markers:
+            _refuse_markers(runner, private, status)
+        faults.point("commit.staged")
+        env = {**private.env, **runner.identity()}
+        if runner.is_main:
+            _hide(private, TrackerPaths(runner.ctx, with_generated=True))
+        message = _run_hooks(runner, request.message, env)
+        faults.point("commit.hooks_ran")
+        if not ends_merge and not private.staged(status.head or runner.empty_tree):
+            return Draft(position)  # A hook took the change back.
+        tree = private.run("write-tree").decode().strip()
+    parents = [status.head, *position.merging] if status.head else []
+    return Draft(position, commit_tree(runner, tree, parents, message), [*map(os.fsencode, paths)])
+
+
+def commit_tree(runner: GitRunner, tree: str, parents: list[str], message: bytes) -> str:
+    """A commit by the caller, signed if git is set up to sign."""
+    signing = ["-S"] if runner.find("config", "--type=bool", "commit.gpgSign") == "true" else []
+    options = [word for parent in parents for word in ("-p", parent)]
+    made = runner.run("commit-tree", *signing, *options, tree, stdin=message, env=runner.identity())
+    return made.decode().strip()
+
+
+def check_message(message: str) -> bytes:
+    if "\0" in message:
+        raise Rejected("invalid", "The message holds a NUL character, which git cannot store.")
+    return message.encode()
+
+
+@contextmanager
+def _index_copies(runner: GitRunner) -> Iterator[IndexCopies]:
+    """One folder serves all, as only the holder of the checkout's files uses it."""
+    scratch = runner.own_folder / "soda-state-draft"
+    shutil.rmtree(scratch, ignore_errors=True)
+    scratch.mkdir(exist_ok=True)
+    try:
+        yield IndexCopies(runner, scratch)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _check(checkout: Checkout, status: Status, request: CommitRequest) -> None:
+    check_message(request.message)
+    branch = shown(status.branch or "")
+    if request.branch not in (None, branch):
+        actual, expected = (repr(b) if b else "a detached HEAD" for b in (branch, request.branch))
+        raise Rejected(
+            "wrong_status",
+            f"{checkout.path} is on {actual}, not on {expected}, so nothing was committed. "
+            "Switch back, or name the branch that you mean.",
+        )
+    if checkout.unfinished() == "merge" and not request.may_end_merge:
+        raise Rejected(
+            "wrong_status",
+            f"A merge is under way in {checkout.path}, and is committed whole. Resolve it and use "
+            "git.commit with all, or run `git merge --abort`.",
+        )
+    checkout.require_finished(but="merge")
+
+
+def _stage(
+    index: IndexCopies, status: Status, paths: set[str], ends_merge: bool
+) -> PrivateIndex | None:
+    """An index of HEAD with just these paths changed, or None if that is no change at all."""
+    private, head = index.copy(), status.head or index.runner.empty_tree
+    if not ends_merge:
+        private.put(change.old for change in private.staged(head) if change.path not in paths)
+    private.put(entry for path, entry in status.missing.items() if path in paths)
+    on_disk = paths.intersection([*status.unstaged, *status.untracked]).difference(status.missing)
+    if not paths.isdisjoint(status.untracked):
+        _require_ignore_file(index.runner)
+    hooks.check_filters(index.runner, on_disk, "clean", private.env)
+    private.add(sorted(on_disk))
+    return private if ends_merge or private.staged(head) else None
+
+
+def _refuse_markers(checkout: Checkout, private: PrivateIndex, status: Status) -> None:
+    """Only markers that this commit adds count, so a file about conflicts can still be edited."""
+    candidates = private.read(
+        *("diff-index", "--cached", "-z", "--name-only", "--diff-filter=d", "-G^(<{7,}|>{7,}) "),
+        *(status.head or checkout.empty_tree, "--"),
+    )
+    marked = [
+        path
+        for path in fields(candidates)
+        for content in [private.read("cat-file", "blob", f":0:{path}")]
+        if any(edge.search(content) for edge in _CONFLICT_EDGES)
+    ]
+    if marked:
+        names, details = refusal_over(marked)
+        raise Rejected(
+            "conflict",
+            f"There are conflict markers in {names}. Resolve them, or if they are meant, give "
+            "allow_conflict_markers.",
+            details,
+        )
+
+
+def _require_ignore_file(checkout: Checkout) -> None:
+    if path := hooks.unseen_file(checkout, "ignore_file"):
+        raise CannotRunHere(
+            "io_error",
+            f"The writer cannot read {path}, so it cannot tell which new files to ignore. Wait for "
+            "the commit instead of submitting it, or mount that file in the writer's container.",
+        )
+
+
+def _hide(private: PrivateIndex, tracker_files: Container[str]) -> None:
+    """The writer changes them while hooks run, and pre-commit's stash would roll that back."""
+    tracked = fields(private.read("ls-files", "-z"))
+    if hidden := as_input(path for path in tracked if path in tracker_files):
+        private.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=hidden)
+
+
+def _run_hooks(runner: GitRunner, message: str, env: Mapping[str, str]) -> bytes:
+    """Gives the message as the hooks leave it."""
+
+    def run(hook: str, *args: str) -> None:
+        git = hooks.run(runner, hook, *args, env={**env, "GIT_EDITOR": ":"})
+        if git.status != 0:
+            reason = git.error_text or "(no reason)"
+            raise Failed("hook_refused", f"A git hook refused the commit: {reason}")
+
+    hooks.warn_of_missing_hooks(runner)
+    run("pre-commit")
+    file = runner.own_folder / "COMMIT_EDITMSG"
+    file.write_bytes(runner.read("stripspace", stdin=message.encode()))
+    run("prepare-commit-msg", str(file), "message")
+    run("commit-msg", str(file))
+    if final := runner.read("stripspace", stdin=file.read_bytes()):
+        return final
+    raise Failed("hook_refused", "A git hook left the commit message empty.")

@@ -1,0 +1,116 @@
+"""What the preparations of git commands share."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import wraps
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from soda_state.commands.base import Command, R, result_type
+from soda_state.commands.receipt import Receipt
+from soda_state.core.error_mapping import explain
+from soda_state.core.preparation import PreparationContext, wait_is_over
+from soda_state.core.registry import prepares
+from soda_state.errors import CannotRunHere, SodaError
+from soda_state.git import locks, turns
+from soda_state.git.checkout import HEADS, Checkout
+from soda_state.git.runner import GitRunner
+from soda_state.system import files, processes
+
+C = TypeVar("C")
+Prepare = Callable[[C, GitRunner], None]
+
+FOREIGN_LOCK_SECONDS = 9.0  # As long as the writer retries a command that nobody waits for.
+
+
+def prepares_git(command: type[Command[R]]) -> Callable[[Prepare[C]], Prepare[C]]:
+    """Register `function(command, runner)`, which is given the caller's checkout.
+
+    A caller that cannot run git or write the repository, as in a sandbox, prepares nothing. A
+    worker may yet be able to apply its command.
+    """
+
+    def register(function: Prepare[C]) -> Prepare[C]:
+        @prepares(command)
+        @wraps(function)
+        def prepare(request: C, ctx: PreparationContext) -> None:
+            try:
+                function(request, GitRunner(ctx))
+            except (SodaError, OSError) as error:
+                if ctx.receipt or not isinstance(explain(error, ctx.project), CannotRunHere):
+                    raise
+                ctx.warnings.clear()
+
+        return function
+
+    return register
+
+
+def wait_for_locks(
+    runner: GitRunner, *branches: str | None, index: bool = True, shared: tuple[str, ...] = ()
+) -> None:
+    """Wait for another program's git locks here, where that holds up no other caller.
+
+    They are the locks of these branches, the `shared` ones of the repository, and with `index`,
+    those of the checkout's index and HEAD.
+    """
+    ctx = runner.caller
+    paths = [runner.shared_folder / f"{HEADS}{branch}.lock" for branch in branches if branch]
+    paths += [runner.shared_folder / name for name in shared]
+    if index:
+        paths += [runner.own_folder / "index.lock", runner.own_folder / "HEAD.lock"]
+
+    def foreign() -> Path | None:
+        return next((path for path in paths if locks.is_foreign(path, ctx.project)), None)
+
+    if lock := foreign():
+        ctx.report(f"Waiting for another git process to release {lock}")
+        seconds = min(FOREIGN_LOCK_SECONDS, ctx.seconds_left)
+        if not processes.poll(lambda: foreign() is None, seconds):
+            raise locks.held(foreign() or lock) if ctx.seconds_left else wait_is_over()
+
+
+@contextmanager
+def in_turn(runner: GitRunner, branch: str | None = None) -> Iterator[None]:
+    """Foreign locks come first, or each caller in the line would wait for them in full."""
+    wait_for_locks(runner, branch)
+    with turns.take_turn(runner):
+        yield
+
+
+def result_of(command: Command[R], receipt: Receipt | None) -> R | None:
+    """None unless the command was applied."""
+    if receipt is None or receipt.status != "applied":
+        return None
+    result: R = msgspec.convert(receipt.result, result_type(type(command)), from_attributes=True)
+    return result
+
+
+@contextmanager
+def scratch_folder(checkout: Checkout) -> Iterator[Path]:
+    """A folder in the repository that lasts while this process holds it. Dead callers' go first."""
+    parent = checkout.shared_folder / "soda-state-prepared"
+    parent.mkdir(exist_ok=True)
+    folder = parent / os.urandom(8).hex()
+    with closing(files.FileLock(parent)) as creating, creating:
+        abandoned = [other for other in parent.iterdir() if not files.is_locked(other)]
+        folder.mkdir()
+        lock = files.FileLock(folder)
+        lock.acquire()
+    with closing(lock):
+        try:
+            for other in abandoned:
+                _remove(other)
+            yield folder
+        finally:
+            _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    """It is renamed first, so that the writer takes what was prepared whole or not at all."""
+    with suppress(FileNotFoundError):
+        shutil.rmtree(folder.rename(folder.with_name(os.urandom(8).hex())), ignore_errors=True)

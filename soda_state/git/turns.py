@@ -1,0 +1,86 @@
+"""Taking turns in a checkout, with two locks that are ours and mean nothing to git.
+
+| Lock      | Held by                | From and until                                            |
+|-----------|------------------------|-----------------------------------------------------------|
+| The turn  | Callers only           | Its preparation begins; it has its receipt and post hook. |
+| The files | A caller or the writer | Hooks begin, or the writer changes the checkout; they end. |
+
+The turn keeps one caller's commit from making another's stale. The other lock keeps hooks apart,
+and keeps the writer from changing files that a hook has stashed. Nobody holds it while waiting
+for the writer. A thread that holds either may take it again.
+"""
+
+import math
+import os
+import threading
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from soda_state.core.preparation import PreparationContext, wait_is_over
+from soda_state.git.checkout import Checkout
+from soda_state.system import files, processes
+
+_BRANCH_TURNS = 64  # Branches share so many lock files, which are never removed.
+_HELD: set[tuple[int, Path]] = set()
+
+
+@contextmanager
+def take_turn(checkout: Checkout) -> Iterator[None]:
+    """For a preparation whose command moves this checkout's HEAD or files."""
+    with _hold(checkout, checkout.own_folder / "soda-state-turn"):
+        yield
+
+
+@contextmanager
+def take_branch_turn(checkout: Checkout, branch: str) -> Iterator[None]:
+    """The same, for a branch that is checked out nowhere."""
+    name = f"turn-{zlib.crc32(os.fsencode(branch)) % _BRANCH_TURNS}"
+    with _hold(checkout, checkout.ctx.project.runtime / name):
+        yield
+
+
+@contextmanager
+def hold_files(checkout: Checkout) -> Iterator[None]:
+    """Wait until no hook of ours runs in the checkout, not even a dead caller's."""
+    with _hold(checkout, checkout.own_folder / "soda-state-files"):
+        if not processes.wait_for_orphan(hook_record(checkout), _seconds_left(checkout)):
+            raise wait_is_over()
+        yield
+
+
+def hook_record(checkout: Checkout) -> Path:
+    """It names the hook that a caller is running."""
+    return checkout.own_folder / "soda-state-hook"
+
+
+@contextmanager
+def _hold(checkout: Checkout, path: Path) -> Iterator[None]:
+    holder = (threading.get_ident(), path)
+    if holder in _HELD:
+        yield
+        return
+    with closing(files.FileLock(path)) as lock:
+        _wait(checkout, lambda: lock.acquire(wait=False))
+        _HELD.add(holder)
+        try:
+            yield
+        finally:
+            _HELD.remove(holder)
+            lock.release()  # A fork may share the descriptor.
+
+
+def _wait(checkout: Checkout, acquire: Callable[[], bool]) -> None:
+    if acquire():
+        return
+    if isinstance(checkout.ctx, PreparationContext):
+        checkout.ctx.report(f"Waiting for another command in {checkout.path}")
+    if not processes.poll(acquire, _seconds_left(checkout)):
+        raise wait_is_over()
+
+
+def _seconds_left(checkout: Checkout) -> float:
+    """The writer has no deadline, and needs none: each hook has its time limit."""
+    ctx = checkout.ctx
+    return ctx.seconds_left if isinstance(ctx, PreparationContext) else math.inf
