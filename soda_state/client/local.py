@@ -86,8 +86,9 @@ class LocalTransport:
         if _is_prepared(envelope) and (is_new or not self._is_queued(envelope.id)):
             from soda_state.client.preparing import prepare_and_call
 
-            self._notifier.wake_worker()  # It looks out for callers that die while they prepare.
-            return prepare_and_call(self, self._stamp(envelope), timeout_seconds)
+            # Once awake, it looks out for callers that die while they prepare.
+            has_worker = self._notifier.wake_worker()
+            return prepare_and_call(self, self._stamp(envelope), timeout_seconds, has_worker)
         return self._queue_and_wait(envelope, timeout_seconds)
 
     def wait(self, key: Key, timeout_seconds: float) -> Receipt:

@@ -50,7 +50,9 @@ class LocalSide(Protocol):
     def wait_until(self, answer: Callable[[], T | None], seconds: float) -> T | None: ...
 
 
-def prepare_and_call(transport: LocalSide, envelope: Envelope, timeout_seconds: float) -> Receipt:
+def prepare_and_call(
+    transport: LocalSide, envelope: Envelope, timeout_seconds: float, has_worker: bool
+) -> Receipt:
     deadline = time.monotonic() + timeout_seconds
     record = _acquire_or_join(transport, envelope, timeout_seconds)
     if isinstance(record, Receipt):
@@ -60,7 +62,7 @@ def prepare_and_call(transport: LocalSide, envelope: Envelope, timeout_seconds: 
             faults.point("preparation.recorded")
             transport.catch_up(deadline - time.monotonic())
             with transport.queries.connection() as db:
-                receipt = _Preparation(transport, db, envelope, deadline).to_receipt()
+                receipt = _Preparation(transport, db, envelope, deadline, has_worker).to_receipt()
         except BaseException as error:
             with suppress(StoreError):  # The record stays, and the next writer hands it over.
                 transport.hand_over(record)
@@ -93,10 +95,15 @@ def _acquire_or_join(transport: LocalSide, envelope: Envelope, seconds: float) -
 
 class _Preparation(PreparationContext):
     def __init__(
-        self, transport: LocalSide, db: Connection, envelope: Envelope, deadline: float
+        self,
+        transport: LocalSide,
+        db: Connection,
+        envelope: Envelope,
+        deadline: float,
+        has_worker: bool,
     ) -> None:
         super().__init__(transport.project, db, envelope)
-        self.deadline, self._transport = deadline, transport
+        self.deadline, self.has_worker, self._transport = deadline, has_worker, transport
 
     def to_receipt(self) -> Receipt:
         try:
@@ -121,7 +128,10 @@ class _Preparation(PreparationContext):
         faults.point("preparation.finished")
         warnings, self.warnings = [*map(valid_unicode, dict.fromkeys(self.warnings))], []
         encoded = msgspec.Raw(msgspec.msgpack.encode(result))
-        return self._send(Preparation(encoded, warnings), self.seconds_left)
+        receipt = self._send(Preparation(encoded, warnings), self.seconds_left)
+        if receipt is None and not self.seconds_left:
+            raise wait_is_over()
+        return receipt
 
     def call(self, command: Command[R]) -> R:
         envelope = seal(command, None, self.actor)

@@ -32,6 +32,7 @@ class PreparationContext(QueryContext, ABC):
 
     deadline: float  # By the monotonic clock.
     receipt: Receipt | None = None
+    has_worker: bool
 
     @property
     def seconds_left(self) -> float:
@@ -50,13 +51,15 @@ class PreparationContext(QueryContext, ABC):
         """Run a program in the caller's own environment.
 
         It is stopped at `timeout_seconds`, by default the setting `child_timeout_seconds`, which
-        raises `time_limit`. Until there is a receipt it is also stopped at the caller's deadline.
+        raises `time_limit`. Until there is a receipt it is also stopped at the caller's deadline,
+        unless it has the default limit and no worker is there to take the command over.
         With `record`, `processes.wait_for_orphan` can find it if the caller dies.
         """
         from soda_state.system import processes
 
         limit = timeout_seconds or self.project.settings().child_timeout_seconds
-        allowed = limit if self.receipt else min(limit, self.seconds_left)
+        may_overrun = self.receipt or not (self.has_worker or timeout_seconds)
+        allowed = limit if may_overrun else min(limit, self.seconds_left)
         if allowed <= 0:
             raise wait_is_over()
         env = {**(env or {}), "SODA_HOME": str(self.project.home)}

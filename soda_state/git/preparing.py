@@ -79,6 +79,7 @@ def in_turn(runner: GitRunner, branch: str | None = None) -> Iterator[None]:
     """Foreign locks come first, or each caller in the line would wait for them in full."""
     wait_for_locks(runner, branch)
     with turns.take_turn(runner):
+        wait_for_locks(runner, branch)  # One may have appeared while we waited.
         yield
 
 

@@ -227,7 +227,7 @@ def test_a_relative_home_is_warned_of(run, monkeypatch):
 
 def test_a_hook_cannot_wait_for_the_queue_that_waits_for_it(run, repo):
     hook = repo / ".git/hooks/pre-commit"
-    hook.write_text("#!/bin/sh\nsoda-state queue wait\n")
+    hook.write_text("#!/bin/sh\nsoda-state memory append --no-wait x\nsoda-state queue wait\n")
     hook.chmod(0o755)
     (repo / "new").touch()
     assert "cannot wait for the writer" in run("git", "commit", "-m", "x", "new", status=1).stderr

@@ -13,6 +13,7 @@ import pytest
 from soda_state.commands import (
     AddWorktree,
     AppendMemory,
+    ChangeSetting,
     CheckoutBranch,
     ClaimTask,
     CloseTask,
@@ -193,14 +194,21 @@ def test_a_worktree_starts_from_the_tip_that_it_finds_in_its_turn(client, repo, 
     assert os.listdir(repo / ".git" / "soda-state-prepared") == []
 
 
-def test_at_its_timeout_a_caller_leaves_the_commit_to_the_writer(client, repo, gate):
+def test_at_its_timeout_a_caller_leaves_the_commit_to_the_worker(client, repo, gate, worker):
     hook(repo, "pre-commit", gate.script)
     write(repo, {"a": "1"})
     with refused("still_queued"):
         client.call(CommitFiles("Late", ["a"]), timeout=0.5)
     gate.open()
-    drain(project_of(repo))
+    client.call(AppendMemory("Behind it"))
     assert git(repo, "log", "--format=%s").split() == ["Late", "Start"]
+
+
+def test_with_no_worker_a_caller_finishes_its_commit_past_its_timeout(client, repo):
+    hook(repo, "pre-commit", "sleep 0.3")
+    client.call(AppendMemory("Makes the database"))
+    write(repo, {"a": "1"})
+    assert client.call(CommitFiles("Late", ["a"]), timeout=0.1).commit == tip(repo)
 
 
 def test_tasks_changed_while_pre_commit_runs_are_kept(client, repo, threads, gate, pre_commit):
@@ -219,19 +227,21 @@ def test_tasks_changed_while_pre_commit_runs_are_kept(client, repo, threads, gat
     assert statuses == ["closed", "in_progress"]
 
 
-@pytest.mark.parametrize("stop", ["Ctrl-C", "timeout in a background job"])
-def test_a_stopped_pre_commit_restores_what_it_stashed(repo, gate, pre_commit, stop):
+@pytest.mark.parametrize("stop", ["Ctrl-C", "time limit in a background job"])
+def test_a_stopped_pre_commit_restores_what_it_stashed(client, repo, gate, pre_commit, stop):
     pre_commit()
     write(repo, {"README.md": "An hour of work", "a": "1"})
     argv = [*SODA, "git", "commit", "--message=A", "a"]
     if stop != "Ctrl-C":
-        argv = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *argv, "--timeout=5"]
+        argv = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *argv]
+        client.call(ChangeSetting("child_timeout_seconds", 5))
     with subprocess.Popen(argv, cwd=repo) as caller:
         gate.wait()
         assert files_in(repo)["README.md"] != "An hour of work"
         if stop == "Ctrl-C":
             caller.send_signal(signal.SIGINT)
-    assert (caller.returncode, files_in(repo)["README.md"]) == (3, "An hour of work")
+    assert caller.returncode == (3 if stop == "Ctrl-C" else 1)
+    assert files_in(repo)["README.md"] == "An hour of work"
 
 
 def test_an_unwaited_hook_gets_its_senders_places_and_nobodys_other_variables(
