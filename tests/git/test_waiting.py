@@ -15,6 +15,7 @@ from soda_state.commands import (
     CheckoutBranch,
     CommitFiles,
     CreateBranch,
+    CreateTask,
     DeleteBranch,
     MergeBranch,
 )
@@ -79,13 +80,25 @@ def sandboxed(repo):
     return run
 
 
-@pytest.mark.parametrize("command", [CommitFiles("A", ["a"]), CreateBranch("new")], ids=repr)
+@pytest.mark.parametrize(
+    "command",
+    [
+        CommitFiles("A", ["a"]),
+        CreateBranch("new"),
+        AddWorktree("new"),
+        MergeBranch("other"),
+        CreateTask("Theirs"),
+    ],
+    ids=repr,
+)
 def test_a_sandboxed_caller_leaves_anothers_command_queued(client, repo, sandboxed, command):
+    branch_with(repo, "other", {"b": "1"})
+    client.call(CreateTask("First"))
     write(repo, {"a": "1"})
     ticket = client.submit(command)
     error = sandboxed("memory", "append", "x")["error"]
     assert (error["code"], ticket.id in error["message"]) == ("still_queued", True)
-    assert ticket.result().commit == tip(repo)
+    assert ticket.receipt().status == "applied"
 
 
 def test_a_worker_commits_for_a_sandboxed_caller(repo, sandboxed, worker):
