@@ -5,6 +5,7 @@ from typing import Any, BinaryIO
 
 import click
 import msgspec
+from click.core import ParameterSource
 
 from soda_state.cli import session
 from soda_state.commands.base import MAX_COMMAND_BYTES, Command, Request
@@ -32,8 +33,10 @@ def command_for(request: type[Request[Any]], name: str) -> click.Command:
             values = {field.name: _value(field, given) for field in fields}
             args = {name: value for name, value in values.items() if value is not None}
             parsed = parse(request.kind, args)
-            with session.open_client(actor, timeout) as client:
-                receipt = client.send(parsed, id=id, wait=not no_wait)
+            source = click.get_current_context().get_parameter_source("timeout")
+            limit = None if source is ParameterSource.DEFAULT else timeout
+            with session.open_client(actor, timeout) as client, session.showing_progress():
+                receipt = client.send(parsed, id=id, timeout=limit, wait=not no_wait)
         except SodaError as error:
             receipt = Receipt.of_error(error, id, request.kind)
         session.report(receipt, as_json)

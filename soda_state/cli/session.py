@@ -2,6 +2,8 @@
 
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import click
 import msgspec
@@ -29,6 +31,22 @@ def open_client(actor: str | None = None, timeout: float = DEFAULT_TIMEOUT_SECON
     for warning in warnings:
         complain("warning", warning)
     return Client(transport, actor or os.environ.get("SODA_ACTOR") or None, timeout)
+
+
+@contextmanager
+def showing_progress() -> Iterator[None]:
+    """On a terminal, a line for each slow step of a preparation."""
+    if not sys.stderr.isatty():
+        yield
+        return
+    from soda_state.client.preparing import on_progress
+    from soda_state.system.terminal import harmless
+
+    token = on_progress.set(lambda step: click.secho(harmless(step), dim=True, err=True))
+    try:
+        yield
+    finally:
+        on_progress.reset(token)
 
 
 def complain(level: str, message: str) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Generic, Self
 
@@ -12,7 +13,9 @@ from soda_state.client.transport import Transport, open_transport
 from soda_state.commands.base import Command, Query, R, Request, result_type
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Rejected, SodaError, SodaWarning
+from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope, Key, seal
+from soda_state.settings import Settings
 
 DEFAULT_TIMEOUT_SECONDS = 300.0
 
@@ -21,7 +24,8 @@ class Client:
     """Sends commands to a project and asks it queries. Safe to share between threads and to fork.
 
     Wherever a method takes an `id`, sending the same command with it again is safe, and gives the
-    first receipt. A `timeout` is in seconds.
+    first receipt. A `timeout` is in seconds. A call that gives none waits for the client's, plus
+    the time that a command such as `task.land` allows for its check.
     """
 
     def __init__(
@@ -128,13 +132,23 @@ class Client:
     ) -> Receipt:
         if isinstance(request, Query):
             return self._transport.ask(envelope, self._seconds(timeout))
+        seconds = self._seconds(timeout)
+        if timeout is None and isinstance(request, Command) and request.prepared:
+            seconds += request.extra_seconds(self._check_timeout_seconds())
         try:
-            return self._transport.call(envelope, self._seconds(timeout), is_new=is_new)
+            return self._transport.call(envelope, seconds, is_new=is_new)
         except KeyboardInterrupt as interrupt:
             interrupt.add_note(
                 f"Command {envelope.id} may still be applied. Repeat it only with this id."
             )
             raise
+
+    def _check_timeout_seconds(self) -> float:
+        """The default stands in for a remote project's setting, and for one that cannot be read."""
+        project: Project | None = getattr(self._transport, "project", None)
+        with suppress(SodaError, OSError):
+            return (project.settings() if project else Settings()).check_timeout_seconds
+        return Settings().check_timeout_seconds
 
     def _seconds(self, timeout: float | None) -> float:
         seconds = self.timeout if timeout is None else timeout

@@ -131,6 +131,10 @@ class Command(Request[R]):
     prepared: ClassVar[bool] = False
     """A caller that waits does the slow part first, in the function that `@prepares` it."""
 
+    def extra_seconds(self, check_timeout_seconds: float) -> float:
+        """How much longer than its client's timeout a prepared command is waited for by default."""
+        return 0
+
 
 class Query(Request[R]):
     """A read. It is answered in the caller's process, with no writer."""

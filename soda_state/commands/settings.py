@@ -9,7 +9,7 @@ __all__ = ["ChangeSetting", "ListSettings", "Setting", "SettingList"]
 
 class Setting(Result):
     name: str
-    value: str | int | float | None
+    value: str | int | float | bool | None
     description: str
 
 
@@ -31,6 +31,6 @@ class ChangeSetting(Command[Setting]):
     local_only = True
 
     name: Annotated[Name, about("The setting.")]
-    value: Annotated[str | int | float | None, about("Its value; leave out for the default.")] = (
-        None
-    )
+    value: Annotated[
+        str | int | float | bool | None, about("Its value; leave out for the default.")
+    ] = None

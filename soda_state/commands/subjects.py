@@ -1,6 +1,7 @@
 """The one list of subjects: each module of definitions, and the nouns that its kinds begin with."""
 
 SUBJECTS: dict[str, dict[str, str]] = {
+    "attempts": {},
     "embedded": {},
     "git": {"git": "Branches, commits and merges.", "worktree": "A checkout for each agent."},
     "inputs": {"input": "What people tell the agents."},

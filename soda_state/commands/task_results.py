@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from soda_state.commands.attempt_results import Attempt
 from soda_state.commands.base import Result
 
 TrackerName = Literal["trace", "sudocode"]
@@ -72,6 +73,7 @@ class TaskDetails(Task):
     children: list[Task] = []
     links: list[TaskLink] = []
     comments: list[Comment] = []
+    attempts: list[Attempt] = []
 
     def as_text(self) -> str:
         facts = {name: getattr(self, name) for name in _FACTS} | {"tags": ", ".join(self.tags)}
@@ -81,6 +83,7 @@ class TaskDetails(Task):
             [self.description.rstrip()],
             _headed("Children", [_one_line(child) for child in self.children]),
             _headed("Links", [link.as_text() for link in self.links]),
+            _headed("Attempts", [attempt.as_text() for attempt in self.attempts]),
             _headed("Comments", [comment.as_text() for comment in self.comments]),
         ]
         return "\n\n".join(filter(None, map("\n".join, sections)))

@@ -71,10 +71,13 @@ LinkType = Literal["blocks", "depends_on", "related", "implements", "references"
 
 _Title = Annotated[str, Meta(pattern=r"\S")]
 _Lease = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
-_Root = Annotated[
+LeaseSeconds = Annotated[
+    _Lease | None, about(f"How long the claim lasts; by default {DEFAULT_LEASE_SECONDS}.")
+]
+Root = Annotated[
     Name | None, about("Only tasks under this one; by default the run's root task, else all.")
 ]
-_ClaimId = Annotated[Name | None, about("The claim that you hold; by default the actor's.")]
+ClaimId = Annotated[Name | None, about("The claim that you hold; by default the actor's.")]
 _Force = Annotated[bool, about("Proceed even if another holds, or held, the claim.")]
 _Reason = Annotated[Words | None, about("Why; it is posted as a comment.")]
 _IssueType = Annotated[TaskType | None, about("The sort of work. Embedded tracker only.")]
@@ -125,7 +128,7 @@ class UpdateTask(Command[Task]):
     issue_type: _IssueType = None
     estimated_minutes: _Estimate = None
     archived: Annotated[bool | None, about("Hide it from lists. Embedded tracker only.")] = None
-    claim_id: _ClaimId = None
+    claim_id: ClaimId = None
     force: _Force = False
 
 
@@ -149,7 +152,7 @@ class CloseTask(Command[Task]):
 
     task_id: TaskId
     message: Annotated[Text | None, about("What was done; it is posted as a comment.")] = None
-    claim_id: _ClaimId = None
+    claim_id: ClaimId = None
     force: _Force = False
 
 
@@ -170,10 +173,11 @@ class BlockTask(Command[Task]):
     kind = "task.block"
     positional = ("task_id", "reason")
     origin = ("tracker",)
+    prepared = True
 
     task_id: TaskId
     reason: Annotated[Words, about("What it waits for; it is posted as a comment.")]
-    claim_id: _ClaimId = None
+    claim_id: ClaimId = None
     force: _Force = False
 
 
@@ -224,10 +228,8 @@ class ClaimTask(Command[Claim]):
     origin = ("tracker",)
 
     task_id: Annotated[Name | None, about("The task; by default the most urgent ready one.")] = None
-    root: _Root = None
-    lease_seconds: Annotated[
-        _Lease | None, about(f"How long it lasts; by default {DEFAULT_LEASE_SECONDS}.")
-    ] = None
+    root: Root = None
+    lease_seconds: LeaseSeconds = None
     another: Annotated[bool, about("Claim a further task, though the actor holds one.")] = False
 
 
@@ -240,7 +242,7 @@ class RenewClaim(Command[Claim]):
 
     task_id: TaskId
     lease_seconds: Annotated[_Lease | None, about("How long; by default as before.")] = None
-    claim_id: _ClaimId = None
+    claim_id: ClaimId = None
     force: _Force = False
 
 
@@ -250,15 +252,16 @@ class ReleaseTask(Command[Task]):
     kind = "task.release"
     positional = ("task_id", "reason")
     origin = ("tracker",)
+    prepared = True
 
     task_id: TaskId
     reason: _Reason = None
-    claim_id: _ClaimId = None
+    claim_id: ClaimId = None
     force: _Force = False
 
 
 class ShowTask(Query[TaskDetails]):
-    """Show a task with its children, links and comments."""
+    """Show a task with its children, links, comments and attempts."""
 
     kind = "task.show"
     positional = ("task_id",)
@@ -307,7 +310,7 @@ class ReadWorkState(Query[WorkState]):
     positional = ("root",)
     origin = ("tracker",)
 
-    root: _Root = None
+    root: Root = None
     comment_limit: Annotated[
         Offset | None, about("Only so many of the newest comments; by default all.")
     ] = None

@@ -30,11 +30,12 @@ def change_setting(command: ChangeSetting, ctx: CommandContext) -> Setting:
 
 
 def _typed(command: ChangeSetting) -> object:
-    """The command line gives numbers as text."""
+    """The command line gives numbers, true and false as text."""
     for field in fields_of(Settings):
         if field.name == command.name and field.type is not str:
             with suppress(msgspec.ValidationError):
-                return msgspec.convert(command.value, int | float, strict=False)
+                shape = bool if field.type is bool else int | float
+                return msgspec.convert(command.value, shape, strict=False)
     return command.value
 
 

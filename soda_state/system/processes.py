@@ -61,6 +61,10 @@ class Finished(NamedTuple):
         return (self.stdout + self.stderr).decode(errors="replace").strip()[-4000:]
 
 
+def inheritable(variables: Mapping[str, str] = os.environ) -> dict[str, str]:
+    return {name: value for name, value in variables.items() if name not in _WITHHELD}
+
+
 def run(
     argv: Sequence[str],
     *,
@@ -76,8 +80,7 @@ def run(
     With `record`, `wait_for_orphan` can find it if we die first.
     """
     name = argv[0]
-    environment = {k: v for k, v in inherit.items() if k not in _WITHHELD}
-    environment.update(env or {})
+    environment = inheritable(inherit) | dict(env or {})
     if shutil.which(name, path=environment.get("PATH")) is None:
         raise ToolMissing("tool_missing", f"`{name}` is not on PATH. Install it and try again.")
     lock = _start_record(record, timeout_seconds) if record else None
@@ -149,7 +152,7 @@ def wait_for_orphan(record: Path, seconds: float = math.inf) -> bool:
                 return False
         # What is left is the child itself, past its limit, or the hooks of one that was killed.
         if not lock.acquire(wait=False) and (pid := group()):
-            _stop_group(pid)
+            stop_group(pid)
         record.unlink()
     finally:
         lock.close()
@@ -179,7 +182,7 @@ def _wait(child: "subprocess.Popen[bytes]", timeout_seconds: float) -> bool:
 
     def end() -> None:
         expired.set()
-        _stop_group(child.pid)
+        stop_group(child.pid)
 
     timer = threading.Timer(timeout_seconds, end)
     timer.daemon = True
@@ -188,7 +191,7 @@ def _wait(child: "subprocess.Popen[bytes]", timeout_seconds: float) -> bool:
         child.wait()
     except BaseException:
         # Ctrl-C reaches only us. The child must be dead before the caller cleans up.
-        _stop_group(child.pid, reap=child.poll)
+        stop_group(child.pid, reap=child.poll)
         child.poll()
         raise
     finally:
@@ -196,11 +199,11 @@ def _wait(child: "subprocess.Popen[bytes]", timeout_seconds: float) -> bool:
     if expired.is_set():
         timer.join()
     elif child.returncode < 0:
-        _stop_group(child.pid)  # Its hooks must not run on beside the next attempt.
+        stop_group(child.pid)  # Its hooks must not run on beside the next attempt.
     return not expired.is_set()
 
 
-def _stop_group(group: int, reap: Callable[[], object] = lambda: None) -> None:
+def stop_group(group: int, reap: Callable[[], object] = lambda: None) -> None:
     """Wait for every member: git ends at once on SIGINT, while its hook is still cleaning up."""
 
     def is_empty() -> bool:

@@ -121,6 +121,9 @@ class Backend(Protocol):
 
     def read_view(self, ctx: QueryContext) -> TaskView: ...
 
+    def require_writable(self, ctx: CommandContext) -> None:
+        """Raise if this process is bound to fail at changing a task."""
+
     def tracked_paths(self, root: Path) -> list[str]:
         """Its files that belong in git, relative to the main checkout `root`."""
 

@@ -9,6 +9,7 @@ import pytest
 from soda_state import Client
 from soda_state.db import receipts
 from tests.crashes import scenarios
+from tests.crashes.callers import Prepared
 from tests.crashes.world import World
 from tests.crashes.writers import (
     drain,
@@ -40,7 +41,10 @@ def queued(soda, repo, soda_home, tmp_path, tmp_path_factory, monkeypatch):
         assert name.partition(":")[0] in {command.kind for command in commands}
         soda.close()
         with Client.open(repo, actor=soda.actor) as client:
-            ids = [client.submit(command).id for command in commands]
+            ids = [
+                (c.submit(repo, soda.actor) if isinstance(c, Prepared) else client.submit(c)).id
+                for c in commands
+            ]
         return World([tmp_path, soda_home], tmp_path_factory.mktemp("spare")), ids
 
     return queued

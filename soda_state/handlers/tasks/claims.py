@@ -1,5 +1,6 @@
 """Claiming tasks, and renewing and releasing claims."""
 
+from soda_state.attempts import rows
 from soda_state.commands.tasks import (
     DEFAULT_LEASE_SECONDS,
     Claim,
@@ -11,7 +12,7 @@ from soda_state.commands.tasks import (
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Rejected
-from soda_state.handlers.tasks import leases
+from soda_state.handlers.tasks import leases, limits
 from soda_state.handlers.tasks.leases import WORKABLE, Caller, Lease
 from soda_state.handlers.tasks.queries import root_or_default
 from soda_state.handlers.tasks.session import TrackerSession, open_session
@@ -70,11 +71,16 @@ def release_task(command: ReleaseTask, ctx: CommandContext) -> Task:
         return task.status == "in_progress" and (lease is not None or command.force)
 
     with open_session(ctx) as session:
-        opens = session.decide(bool, must_open)
+        opens = session.decide(bool, must_open) and task_id not in rows.withheld(ctx.db)
+        is_exhausted = opens and limits.is_reached(ctx, task_id)
         session.note(task_id, command.reason)
-        if opens:
+        if is_exhausted:
+            limits.block(session, task_id)
+        elif opens:
             session.tracker.update(task_id, Changes(status="open"))
-        leases.end(ctx, task_id, caller)
+        leases.end(ctx, task_id, caller, "released", command.reason)
+        if is_exhausted:
+            limits.start_again(ctx, task_id)
         return session.task(task_id)
 
 
@@ -87,7 +93,8 @@ def _most_urgent(command: ClaimTask, ctx: CommandContext, view: TaskView) -> str
         held = (id for id in ids if id in own and find_task(view, id).status in WORKABLE)
         if task_id := next(held, None):
             return task_id
-    free = (find_task(view, id) for id in ids if id not in live)
+    taken = live.union(rows.withheld(ctx.db))
+    free = (find_task(view, id) for id in ids if id not in taken)
     ready = (task.id for task in free if leases.is_ready(task, by_task.get(task.id)))
     return next((id for id in ready if not unclosed_children(view, id)), "")
 
@@ -103,6 +110,8 @@ def _named(command: ClaimTask, ctx: CommandContext, view: TaskView) -> str:
         return task.id
     elif lease and lease.is_live:
         raise leases.held_by_another(lease, "Claim another task.")
+    elif withheld := rows.withheld(ctx.db).get(task.id):
+        obstacle = withheld
     elif task.blocked_by:
         obstacle = f"waits for {name_some(task.blocked_by)}"
     elif children := unclosed_children(view, task.id):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from soda_state.commands.attempt_results import Ending
 from soda_state.commands.tasks import (
     BlockTask,
     CloseTask,
@@ -19,11 +20,13 @@ from soda_state.commands.tasks import (
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Rejected
-from soda_state.handlers.tasks import leases
+from soda_state.handlers.tasks import leases, limits
 from soda_state.handlers.tasks.leases import Caller
 from soda_state.handlers.tasks.session import open_session
 from soda_state.trackers.base import Changes, Link, NewTask, TaskView
 from soda_state.trackers.graph import find_task, name_some, refuse_cycle, unclosed_children
+
+_ENDINGS: dict[str | None, Ending] = {"blocked": "blocked", "closed": "closed"}
 
 
 @handles(CreateTask, Effect.TRACKER)
@@ -61,7 +64,7 @@ def update_task(command: UpdateTask, ctx: CommandContext) -> Task:
         if task.status != "closed":
             leases.check_caller(ctx, task, caller)
             if changes.status == "closed":
-                _require_closed_children(view, task)
+                require_closed_children(view, task)
         is_held = leases.shown_on(task, leases.on_task(ctx, task.id)).claimed_by is not None
         return bool(changes.archived) or changes.status != "in_progress" or not is_held
 
@@ -69,7 +72,7 @@ def update_task(command: UpdateTask, ctx: CommandContext) -> Task:
         ends = session.decide(bool, ends_claim)
         session.tracker.update(command.task_id, changes)
         if ends:
-            leases.end(ctx, command.task_id, caller)
+            leases.end(ctx, command.task_id, caller, _ENDINGS.get(changes.status, "released"))
         return session.task(command.task_id)
 
 
@@ -87,7 +90,7 @@ def close_task(command: CloseTask, ctx: CommandContext) -> Task:
     def is_due(view: TaskView, task: Task) -> bool:
         leases.check_caller(ctx, task, caller)
         if task.status != "closed":
-            _require_closed_children(view, task)
+            require_closed_children(view, task)
         return task.status != "closed"
 
     return _move(ctx, command.task_id, "closed", command.message, caller, is_due)
@@ -177,11 +180,12 @@ def _move(
         if session.decide(bool, lambda view: is_due(view, find_task(view, task_id))):
             session.note(task_id, note)
             session.tracker.update(task_id, Changes(status=status))
-            leases.end(ctx, task_id, caller)
+            leases.end(ctx, task_id, caller, _ENDINGS.get(status, "released"), note)
+            limits.start_again(ctx, task_id)
         return session.task(task_id)
 
 
-def _require_closed_children(view: TaskView, task: Task) -> None:
+def require_closed_children(view: TaskView, task: Task) -> None:
     if children := unclosed_children(view, task.id):
         raise Rejected(
             "wrong_status",

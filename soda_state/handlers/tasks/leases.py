@@ -4,7 +4,8 @@ A claim that its holder ends is deleted. One that is taken away stays, marked `l
 holder is refused later. An expired one is the task's claim until somebody else acts on the task.
 
 Time in the queue counts against nobody. A lease runs from when it is granted or renewed, and each
-command finds it live or expired as of when that command was accepted.
+command finds it live or expired as of when that command was accepted. Nor does it run out
+while its holder is in the landing queue.
 """
 
 import os
@@ -13,6 +14,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from soda_state.attempts import rows
+from soda_state.commands.attempt_results import Ending
 from soda_state.commands.tasks import Task
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.errors import Rejected
@@ -111,9 +114,23 @@ def resume(ctx: CommandContext, lease: Lease, seconds: float | None) -> None:
         extend(ctx, lease.task_id, seconds or lease.seconds)
 
 
-def end(ctx: CommandContext, task_id: str, caller: Caller) -> None:
-    """End the task's claim, whoever holds it."""
+def end(
+    ctx: CommandContext,
+    task_id: str,
+    caller: Caller,
+    ending: Ending = "released",
+    note: str | None = None,
+) -> None:
+    """End the task's claim, whoever holds it, and with it the attempt that it was for."""
+    if ending == "closed":
+        rows.withdraw(ctx.db, task_id)
     for lease in _select(ctx, "task_id = ?", task_id):
+        if lease.is_live:
+            rows.end(ctx.db, task_id, ending, ctx.now, note)
+        elif not lease.is_lost:
+            rows.end(
+                ctx.db, task_id, "expired", lease.expires_at, note if caller.owns(lease) else None
+            )
         if caller.owns(lease):
             ctx.db.execute("DELETE FROM claims WHERE task_id = ? AND actor = ?", lease[:2])
         elif not lease.is_lost:
@@ -125,9 +142,15 @@ def _expiry(seconds: float) -> str:
 
 
 def _select(ctx: QueryContext, condition: str, *values: object) -> list[Lease]:
-    rows = ctx.db.execute(
+    found = ctx.db.execute(
         "SELECT task_id, actor, claim_id, lease_seconds, expires_at, "
         f"NOT lost AND expires_at > ?, lost FROM claims WHERE {condition} ORDER BY rowid",
         (ctx.now, *values),
     )
-    return [Lease(*row) for row in rows]
+    leases = [Lease(*row) for row in found]
+    if all(lease.is_live or lease.is_lost for lease in leases):
+        return leases
+    from soda_state.attempts import landing_queue
+
+    landing = {entry.claim_id for entry in landing_queue.entries(ctx.project)}
+    return [x._replace(is_live=not x.is_lost) if x.claim_id in landing else x for x in leases]

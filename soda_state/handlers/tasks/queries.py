@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import asdict
 
+from soda_state.attempts import rows
 from soda_state.commands.tasks import (
     Comment,
     ListTasks,
@@ -23,7 +24,7 @@ from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.db.runs import current_run
 from soda_state.errors import Rejected
-from soda_state.handlers.tasks import leases
+from soda_state.handlers.tasks import history, leases
 from soda_state.trackers.base import TaskView
 from soda_state.trackers.graph import find_task, under, walk
 from soda_state.trackers.select import read_view
@@ -42,13 +43,14 @@ def work_state(ctx: QueryContext, root: str | None, comment_limit: int | None = 
     root = root_or_default(ctx, view, root)
     tasks = [leases.shown_on(t, held.get(t.id)) for t in under(view, root) if not t.archived]
     unclosed = [task for task in tasks if task.status != "closed"]
+    withheld = rows.withheld(ctx.db)
     discussed = [*filter(None, [root]), *(task.id for task in tasks)]
     comments = [comment for task_id in discussed for comment in view.comments(task_id)]
     comments.sort(key=lambda comment: comment.created_at)
     return WorkState(
         root,
         open=unclosed,
-        ready=[task for task in unclosed if leases.is_ready(task, held.get(task.id))],
+        ready=[t for t in unclosed if t.id not in withheld and leases.is_ready(t, held.get(t.id))],
         blocked=[task for task in unclosed if _is_blocked(task)],
         closed=[task for task in tasks if task.status == "closed"],
         comments=comments[0 if comment_limit is None else max(len(comments) - comment_limit, 0) :],
@@ -67,6 +69,9 @@ def show_task(query: ShowTask, ctx: QueryContext) -> TaskDetails:
         children=children,
         links=[TaskLink(*link) for link in view.links(task.id)],
         comments=list(view.comments(task.id)),
+        attempts=history.describe(
+            ctx, rows.select(ctx.db, "task_id = ? AND base IS NOT NULL", task.id)
+        ),
     )
 
 

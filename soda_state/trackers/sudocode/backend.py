@@ -1,9 +1,11 @@
 """The embedded tracker as a `Backend`. Listing its files does not import the rest of it."""
 
+import os
 import re
 from pathlib import Path
 
 from soda_state.core.context import CommandContext, QueryContext
+from soda_state.errors import CannotRunHere
 from soda_state.trackers.base import TaskView, Tracker
 from soda_state.trackers.sudocode import folder
 
@@ -20,6 +22,10 @@ class SudocodeBackend:
         from soda_state.trackers.sudocode.tracker import read_view
 
         return read_view(ctx)
+
+    def require_writable(self, ctx: CommandContext) -> None:
+        if not os.access(path := ctx.root / folder.NAME, os.W_OK):
+            raise CannotRunHere("io_error", f"{path} cannot be written. Fix that, then try again.")
 
     def tracked_paths(self, root: Path) -> list[str]:
         return folder.tracked_paths(root)

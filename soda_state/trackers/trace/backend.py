@@ -21,6 +21,11 @@ class TraceBackend:
 
         return read_view(ctx, self._home)
 
+    def require_writable(self, ctx: CommandContext) -> None:
+        from soda_state.trackers.trace.sync import Sync
+
+        Sync(ctx, self._home).require_trc()
+
     def tracked_paths(self, root: Path) -> list[str]:
         return [FILE]
 

@@ -2,6 +2,7 @@
 
 A module's `SCENARIOS` maps "noun.verb", or "noun.verb:variant", to `function(soda, repo)`, which
 prepares the world and gives a command that will be applied, or a list of them to queue together.
+A command that cannot go on without its caller is wrapped in `callers.Prepared`.
 A name that ends in ":trace" runs with Trace as its tracker; all others with the embedded one.
 """
 

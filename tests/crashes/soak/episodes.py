@@ -6,6 +6,7 @@
 from pathlib import Path
 
 from soda_state import commands as c
+from soda_state.commands.attempts import OpenAttempt
 from soda_state.commands.threads import CopyThread, DeleteThreadRuns
 from soda_state.commands.upkeep import MigratePlugin
 from tests.upkeep.support import save_checkpoint
@@ -119,6 +120,27 @@ def a_worktree(e):
     e.submit(c.DeleteBranch(worktree.branch, into="main"))
 
 
+def a_landing(e):
+    name, author, reviewer = e.mark, f"author-{e.mark}", f"reviewer-{e.mark}"
+    task = e.call(c.CreateTask("To be landed"))
+    e.call(OpenAttempt(c.BeginTask(task.id), "main"), actor=author)
+    _write(Path(_begin(e, c.BeginTask(task.id), author).path, name))
+    e.see_through(c.RequestReview(message="Add a file"), author)
+    _begin(e, c.BeginTask(task.id, review=True), reviewer)
+    e.call(c.RequestChanges(task.id, e.mark), "tracker", actor=reviewer)
+    _begin(e, c.BeginTask(task.id), author)
+    e.see_through(c.LandTask(message="Land a file"), author)
+    e.see_through(c.RevertTask(task.id), reviewer)
+    e.see_through(c.PruneWorktrees(), reviewer)
+
+
+def _begin(e, command, actor):
+    """Other episodes pause and abort runs."""
+    while (begun := e.see_through(command, actor)).reason == "paused":
+        e.call(c.StartRun("For landing"))
+    return begun
+
+
 def threads(e):
     for _ in range(3):
         e.submit(save_checkpoint("shared", e.mark), "checkpoints")
@@ -150,4 +172,5 @@ EPISODES = [
     commits,
     a_worktree,
     threads,
+    a_landing,
 ]

@@ -29,28 +29,36 @@ class Episode:
         self._random = random.Random(f"{seed} {name}")
         self.mark = next(self._marks)
 
-    def call(self, command, store=None, *, expected=(), checkout=None):
+    def call(self, command, store=None, *, expected=(), checkout=None, actor=None):
         """`store` is where the command puts `mark`, which is also its id."""
-        receipt = self._send(command, store, expected, True, checkout)
+        receipt = self._send(command, store, expected, True, checkout, actor)
         if receipt.error and receipt.error.code not in expected:
             raise _Abandoned
         sent = self._ledger.entries[receipt.id].command  # By a predecessor, perhaps.
         return SimpleNamespace(**(receipt.result or {}), receipt=receipt, sent=sent)
 
+    def see_through(self, command, actor):
+        """For a command that fails if its caller is killed, and must then be sent anew."""
+        while (result := self.call(command, expected=["abandoned"], actor=actor)).receipt.error:
+            pass
+        return result
+
     def submit(self, command, store=None, *, expected=()):
         self._send(command, store, expected, self._random.random() < 0.3, None)
 
-    def _send(self, command, store, expected, wait, checkout):
+    def _send(self, command, store, expected, wait, checkout, actor=None):
         id, self.mark = self.mark, next(self._marks)
-        is_sent_twice = self._random.random() < SHARE_SENT_TWICE
+        is_sent_twice = self._random.random() < SHARE_SENT_TWICE and "abandoned" not in expected
         if id not in self._ledger.entries:
             self._ledger.begin(id, command, store, expected)
         entry = self._ledger.entries[id]
         if entry.receipt is None:
             client = Client.open(checkout, actor=self.client.actor) if checkout else self.client
             if is_sent_twice:
-                client.send(entry.command, id=id, wait=False)
-            receipt = client.send(entry.command, id=id, wait=wait, timeout=5 * TIMEOUT_SECONDS)
+                client.send(entry.command, id=id, actor=actor, wait=False)
+            receipt = client.send(
+                entry.command, id=id, actor=actor, wait=wait, timeout=5 * TIMEOUT_SECONDS
+            )
             assert receipt.seq or not receipt.error, receipt
             self._ledger.accept(id, receipt)
         return entry.receipt

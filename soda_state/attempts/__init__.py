@@ -1,0 +1,1 @@
+"""Attempts: their rows, their worktrees, the landing queue and checks."""

@@ -1,0 +1,127 @@
+"""Saving what an attempt left, and filling a worktree for the next one.
+
+A worktree's marker names the branch of the attempt whose files it holds. It is removed before the
+files change and set afterwards, so an unmarked worktree is one whose filling was cut short.
+"""
+
+import shutil
+
+from soda_state.attempts.candidate import merge_into_worktree
+from soda_state.attempts.rows import AttemptRow, saved_ref
+from soda_state.attempts.worktree import Worktree, scratch_index, work_path
+from soda_state.core.preparation import PreparationContext
+from soda_state.git.checkout import HEADS
+from soda_state.git.runner import GitRunner
+from soda_state.git.status import read_status
+from soda_state.system import faults
+
+_HOLDS = "attempt"
+# Saving must work for a caller that has no git identity.
+_SAVER = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "soda-state"), ("EMAIL", "soda-state@localhost"))
+}
+
+
+def held_branch(worktree: Worktree) -> str | None:
+    return worktree.marker(_HOLDS) if worktree.exists() else None
+
+
+def save(ctx: PreparationContext, attempt: AttemptRow) -> str | None:
+    """Save an attempt's commits and uncommitted work, and give the commit that holds them.
+
+    Its holder may still be running, so its folder, index and branch are only read.
+    """
+    repository, worktree = GitRunner(ctx, ctx.root), Worktree(ctx, work_path(ctx, attempt.actor))
+    if held_branch(worktree) == attempt.branch:
+        commit = _snapshot(worktree)
+        if held_branch(worktree) == attempt.branch:  # Or its holder has saved it, and moved on.
+            return save_commit(repository, attempt.saved_ref, commit)
+    if saved := repository.find_commit(attempt.saved_ref):
+        return saved
+    tip = repository.find_commit(HEADS + attempt.branch)
+    return tip and save_commit(repository, attempt.saved_ref, tip)
+
+
+def save_commit(repository: GitRunner, ref: str, commit: str) -> str:
+    """Point the ref at these files. What it held before stays in its history."""
+    while True:
+        new, old = commit, repository.find_commit(ref)
+        if old and not repository.is_ancestor(old, commit):
+            new = _commit(repository, f"{commit}^{{tree}}", commit, old)
+        git = repository.attempt("update-ref", "--create-reflog", ref, new, old or "")
+        if git.status == 0 or repository.find_commit(ref) == old:
+            repository.output_of(git, "update-ref")
+            return new
+
+
+def vacate(worktree: Worktree, fallback_ref: str) -> str | None:
+    """Leave the worktree clean, with a detached HEAD. Gives the ref that holds what was in it."""
+    worktree.wait_for_git()
+    branch = held_branch(worktree)
+    commit = _snapshot(worktree)
+    ref = saved_ref(branch) if branch else fallback_ref
+    is_on_a_branch = worktree.read("for-each-ref", "--count=1", f"--contains={commit}", HEADS)
+    needs_saving = not is_on_a_branch or worktree.find_commit(ref) is not None
+    if needs_saving:
+        save_commit(worktree, ref, commit)
+    faults.point("attempt.saved")
+    worktree.set_marker(_HOLDS, None)
+    if verb := worktree.unfinished():
+        worktree.attempt(verb, "--quit")
+    # Neither step touches a file. With the saved files tracked, the next checkout removes them.
+    worktree.run("update-ref", "--no-deref", "HEAD", commit)
+    worktree.run("reset", "--quiet")
+    faults.point("attempt.vacated")
+    return ref if needs_saving else None
+
+
+def fill(worktree: Worktree, branch: str, commit: str, inherited: AttemptRow | None) -> None:
+    """Put a vacated worktree on a new branch at `commit`, plus an earlier attempt's work."""
+    worktree.run("checkout", "--quiet", "--no-overwrite-ignore", "-B", branch, commit, "--")
+    faults.point("attempt.checked_out")
+    if inherited and (saved := save(worktree.ctx, inherited)):
+        _inherit(worktree, inherited, saved)
+    worktree.update_submodules()
+    worktree.set_marker(_HOLDS, branch)
+    faults.point("attempt.filled")
+
+
+def restore(worktree: Worktree, branch: str) -> None:
+    """Put a worktree that had to be made again back on its attempt's branch."""
+    worktree.run("checkout", "--quiet", "--ignore-other-worktrees", branch, "--")
+    worktree.update_submodules()
+    worktree.set_marker(_HOLDS, branch)
+
+
+def _inherit(worktree: Worktree, earlier: AttemptRow, saved: str) -> None:
+    """Commits stay commits, unless they conflict. The rest arrives as uncommitted changes."""
+    if commits := worktree.find_commit(HEADS + earlier.branch):
+        merge = ("merge", "--quiet", "--ff", "--no-edit", "--no-verify", "--no-overwrite-ignore")
+        if worktree.attempt(*merge, commits).status != 0:
+            worktree.attempt("merge", "--abort")
+    if merge_into_worktree(worktree, saved, squash=True):
+        worktree.ctx.warn(
+            "The last attempt's work conflicts with what has landed since. `git status` lists the "
+            "files, which have conflict markers."
+        )
+
+
+def _snapshot(worktree: Worktree) -> str:
+    """A commit of the files as they are, other than ignored ones. HEAD, if nothing has changed."""
+    status, merged = read_status(worktree), worktree.unfinished() == "merge"
+    paths = sorted(path for path in status.uncommitted if not path.endswith("/"))
+    if status.head and not (paths or merged):
+        return status.head
+    with scratch_index(worktree) as index:
+        shutil.copy2(worktree.own_folder / "index", index.path)
+        index.add(paths)
+        tree = index.run("write-tree").decode().strip()
+    return _commit(worktree, tree, status.head, "MERGE_HEAD" if merged else None)
+
+
+def _commit(repository: GitRunner, tree: str, *parents: str | None) -> str:
+    options = [word for parent in parents if parent for word in ("-p", parent)]
+    made = repository.run("commit-tree", *options, "-m", "Save unlanded work", tree, env=_SAVER)
+    return made.decode().strip()

@@ -1,0 +1,134 @@
+"""One caller's way through the landing queue.
+
+It builds its candidate on top of those ahead, and checks it while they check theirs. Whenever what
+is ahead changes, it builds again. Its verdict counts only once it rests on the target's real tip.
+"""
+
+import math
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+from soda_state.attempts.candidate import has_same_code
+from soda_state.attempts.checks import CheckRun
+from soda_state.attempts.landing_queue import Entry, Place, base_behind
+from soda_state.commands.attempt_results import Check, LandingState
+from soda_state.core.preparation import PreparationContext
+from soda_state.errors import Failed, Rejected, SodaError
+from soda_state.git.checkout import HEADS, Checkout
+from soda_state.system import faults
+
+_POLL_SECONDS = 0.02
+_TIP_SECONDS = 1.0  # How often to look for a move of the target from outside the queue.
+
+Build = Callable[[str], list[str] | Rejected]
+"""Gives the commits to put on top of a base, oldest first, or why there can be none."""
+
+
+class Verdict(NamedTuple):
+    base: str
+    commits: list[str]
+    check_command: str | None
+    check: Check | None
+    error: SodaError | None
+
+
+class Speculation:
+    def __init__(self, ctx: PreparationContext, entry: Entry, build: Build) -> None:
+        self._ctx, self._build, self._target = ctx, build, entry.target
+        self._repository = Checkout(ctx, ctx.root)
+        self._built: list[str] | Rejected = []
+        self._check: CheckRun | None = None
+        self._has_verdict = False
+        self._place = Place(ctx.project, entry)
+
+    def verdict(self) -> Verdict:
+        """Wait until all ahead have landed or left, and the check has ended."""
+        faults.point("landing.queued")
+        self._has_verdict, self._settings = False, self._ctx.project.settings()
+        line = self._settings.check_command or None
+        if self._check and self._check.line != line:
+            self._discard_check()
+        seen, tip, tip_read_at, waiting_for = None, "", -math.inf, 0
+        while self._ctx.seconds_left:
+            ahead, behind = self._place.others()
+            if ahead != seen or time.monotonic() > tip_read_at + _TIP_SECONDS:
+                seen, tip, tip_read_at = ahead, self._read_tip(), time.monotonic()
+            base = base_behind(ahead, self._target, tip)
+            if len(ahead) != waiting_for and (waiting_for := len(ahead)):
+                self._ctx.report(f"{waiting_for} ahead in the landing queue")
+            if base is not None:
+                if base != self._place.entry.base:
+                    self._rebuild(base)
+                state = self._advance(line, ahead, behind)
+                self._place.publish(state=state)
+                if base == tip and state in ("passed", "failed"):
+                    # The writer verifies the tip for a pass. For a failure, that is up to us.
+                    if state == "passed" or self._read_tip() == tip:
+                        return self._conclude(base, line)
+                    seen = None
+            time.sleep(_POLL_SECONDS)
+        raise Failed(
+            "time_limit",
+            "The wait ended in the landing queue, and nothing was landed. Try again with a longer "
+            "timeout.",
+        )
+
+    def close(self) -> None:
+        self._place.close()
+        if not self._has_verdict:
+            self._discard_check()
+
+    def _read_tip(self) -> str:
+        return tip_of_target(self._repository, self._target)
+
+    def _rebuild(self, base: str) -> None:
+        self._built = self._build(base)
+        candidate = self._built[-1] if isinstance(self._built, list) else None
+        state = "waiting" if candidate else "failed"
+        self._place.publish(state=state, base=base, candidate=candidate)
+        faults.point("landing.merged")
+        check = self._check
+        if check and not (candidate and has_same_code(self._repository, check.commit, candidate)):
+            self._discard_check()
+
+    def _advance(self, line: str | None, ahead: list[Entry], behind: list[Entry]) -> LandingState:
+        if isinstance(self._built, Rejected):
+            return "failed"
+        if line is None:
+            return "passed"
+        if self._check is None:
+            before_us = sum(entry.state in ("merging", "waiting", "checking") for entry in ahead)
+            running = sum(entry.state == "checking" for entry in behind)
+            if before_us + running >= self._settings.max_parallel_checks:
+                return "waiting"
+            self._place.publish(state="checking")
+            self._check = CheckRun(self._ctx, line, self._built[-1])
+            self._place.publish(output_path=str(self._check.output_path))
+            self._ctx.report(f"Checking {self._check.commit[:12]}: {self._check.output_path}")
+        if (result := self._check.result()) is None:
+            return "checking"
+        return "passed" if result.outcome == "passed" else "failed"
+
+    def _conclude(self, base: str, line: str | None) -> Verdict:
+        self._has_verdict = True
+        if isinstance(self._built, Rejected):
+            return Verdict(base, [], line, None, self._built)
+        if self._check is None:
+            return Verdict(base, self._built, line, None, None)
+        return Verdict(base, self._built, line, self._check.result(), self._check.error())
+
+    def _discard_check(self) -> None:
+        if self._check:
+            self._check.discard()
+            self._check = None
+
+
+def tip_of_target(repository: Checkout, target: str) -> str:
+    if tip := repository.find_commit(HEADS + target):
+        return tip
+    raise Rejected(
+        "not_found",
+        f"The target, branch {target!r}, does not exist or has no commits. Create it with "
+        "`soda-state git branch`, or give the run another with `soda-state run update`.",
+    )

@@ -1,0 +1,105 @@
+"""What is known of attempts, their checks and the landing queue."""
+
+from typing import Literal
+
+from soda_state.commands.base import Result
+
+Ending = Literal[
+    "approved",
+    "blocked",
+    "closed",
+    "expired",
+    "landed",
+    "released",
+    "reverted",
+    "review_requested",
+    "sent_back",
+]
+LandingState = Literal["merging", "waiting", "checking", "passed", "failed"]
+
+
+class Check(Result):
+    """One run of `check_command`. `output_path` holds all that it printed."""
+
+    commit: str
+    outcome: Literal["passed", "failed", "timed_out", "changed_files"]
+    seconds: float
+    finished_at: str
+    output_path: str
+
+    def as_text(self) -> str:
+        return f"check {self.outcome} in {self.seconds:.1f} s: {self.output_path}"
+
+
+class Attempt(Result):
+    """One actor's try at one task. A review has the number of the attempt that it reviews.
+
+    `ending` is null while it lasts. `commit` is what it landed, and `saved` is the ref that holds
+    what it left unlanded.
+    """
+
+    columns = ("task_id", "attempt", "actor", "ending", "commit", "note", "started_at")
+
+    task_id: str
+    attempt: int
+    actor: str
+    is_review: bool
+    ending: Ending | None
+    note: str | None
+    branch: str
+    into: str
+    run_id: str | None
+    started_at: str
+    ended_at: str | None
+    commit: str | None
+    revert_commit: str | None
+    saved: str | None
+    checks: list[Check]
+
+    def as_text(self) -> str:
+        name = f"review of {self.attempt}" if self.is_review else f"attempt {self.attempt}"
+        facts = [
+            self.commit and f"commit {self.commit[:12]} on {self.into}",
+            self.revert_commit and f"reverted by {self.revert_commit[:12]}",
+            self.saved and f"saved to {self.saved}",
+            *(check.as_text() for check in self.checks),
+            *(self.note or "").splitlines(),
+        ]
+        heading = f"{name} by {self.actor}: {self.ending or 'under way'}"
+        return "\n  ".join([heading, *filter(None, facts)])
+
+
+class Attempts(Result):
+    """Oldest first."""
+
+    attempts: list[Attempt]
+
+
+class QueuedLanding(Result):
+    """`commit` is what it would give `into`, and `output` is the end of its check's output."""
+
+    task_id: str
+    actor: str | None
+    kind: str
+    into: str
+    state: LandingState
+    queued_at: str
+    commit: str | None
+    output: str
+    output_path: str | None
+
+
+class LandingQueue(Result):
+    """The next to land comes first."""
+
+    landings: list[QueuedLanding]
+
+    def as_text(self) -> str:
+        lines = []
+        for landing in self.landings:
+            who = f" by {landing.actor}" if landing.actor else ""
+            lines.append(
+                f"{landing.kind} {landing.task_id}{who} on {landing.into}: {landing.state}"
+            )
+            lines += [f"  {line}" for line in landing.output.splitlines()[-5:]]
+        return "\n".join(lines) or "Nothing is landing."

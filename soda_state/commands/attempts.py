@@ -1,0 +1,248 @@
+"""From claim to landed: beginning a task, review, landing and reverting."""
+
+from typing import Annotated, Literal
+
+from soda_state.commands.attempt_results import (
+    Attempt,
+    Attempts,
+    Check,
+    LandingQueue,
+    QueuedLanding,
+)
+from soda_state.commands.base import Command, Name, Query, Result, Seconds, Words, about
+from soda_state.commands.task_results import Claim, Task
+from soda_state.commands.tasks import ClaimId, LeaseSeconds, Root, TaskId
+from soda_state.errors import Rejected
+
+__all__ = [
+    "Attempt",
+    "Attempts",
+    "BeginTask",
+    "Begun",
+    "Check",
+    "LandTask",
+    "Landed",
+    "LandingQueue",
+    "ListAttempts",
+    "PruneWorktrees",
+    "PrunedWorktrees",
+    "QueuedLanding",
+    "RequestChanges",
+    "RequestReview",
+    "RevertTask",
+    "Reverted",
+    "ShowLandingQueue",
+]
+
+NoTaskReason = Literal["done", "waiting", "stuck", "paused"]
+
+_NO_TASK = {
+    "done": "Nothing is open.",
+    "waiting": "An attempt or a review that is under way may free one.",
+    "stuck": "Only a person can free one.",
+    "paused": "The run is paused or aborted.",
+}
+_OwnTask = Annotated[Name | None, about("The task; by default the one that the actor has begun.")]
+_Message = Annotated[Words | None, about("The commit message; by default the task's title.")]
+
+
+class Begun(Result):
+    """Work in `path`. With no `task`, `reason` says why.
+
+    `previous` lists the task's earlier attempts. `saved` is the ref that now holds what the
+    worktree had in it before.
+    """
+
+    task: Task | None = None
+    claim_id: str | None = None
+    expires_at: str | None = None
+    path: str | None = None
+    branch: str | None = None
+    attempt: int | None = None
+    previous: list[Attempt] = []
+    reason: NoTaskReason | None = None
+    into: str | None = None
+    saved: str | None = None
+
+    def as_text(self) -> str:
+        if self.reason:
+            return f"No task: {self.reason}. {_NO_TASK[self.reason]}"
+        sections = [
+            Claim(self.task, self.claim_id, self.expires_at).as_text(),
+            *(attempt.as_text() for attempt in self.previous),
+            self.saved and f"What your worktree held is saved to {self.saved}",
+            f"Attempt {self.attempt}, for {self.into}. Work in {self.path}",
+        ]
+        return "\n\n".join(filter(None, sections))
+
+
+class Landed(Result):
+    """`commit` is the new tip of `into`. `check` is null if there is no `check_command`."""
+
+    task: Task
+    commit: str
+    into: str
+    check: Check | None = None
+
+    def as_text(self) -> str:
+        heading = f"Landed {self.task.id} on {self.into} as {self.commit[:12]}: {self.task.title}"
+        return f"{heading}\n{self.check.as_text()}" if self.check else heading
+
+
+class Reverted(Result):
+    """`commit` is the new tip of `into`. `tasks` has all that were reverted, from `task` on."""
+
+    task: Task
+    commit: str
+    into: str
+    tasks: list[Task]
+    check: Check | None = None
+
+    def as_text(self) -> str:
+        lines = [f"Reverted {task.id}: {task.title}" for task in self.tasks]
+        return "\n".join([*lines, f"{self.into} is now at {self.commit[:12]}"])
+
+
+class PrunedWorktrees(Result):
+    """`saved` lists the refs that hold what was removed; `expired`, those that were deleted."""
+
+    worktrees: list[str]
+    branches: list[str]
+    saved: list[str]
+    expired: list[str]
+
+
+class Opened(Result):
+    attempt_id: int | None
+    reason: NoTaskReason | None = None
+
+
+class BeginTask(Command[Begun]):
+    """Claim a task, by default the most urgent ready one, and get a worktree to do it in.
+
+    The worktree holds the target's tip, and whatever the last attempt left. Beginning again gives
+    the same attempt back, with its files untouched.
+    """
+
+    kind = "task.begin"
+    positional = ("task_id",)
+    origin = ("environment", "tracker")
+    prepared = True
+
+    task_id: Annotated[Name | None, about("The task; by default the most urgent ready one.")] = None
+    root: Root = None
+    tags: Annotated[list[Name], about("Only a task with all of these tags.")] = []
+    review: Annotated[bool, about("Take a task that awaits review, with its commit.")] = False
+    lease_seconds: LeaseSeconds = None
+    wait_seconds: Annotated[Seconds, about("How long to wait, if a task may become ready.")] = 0
+
+    def extra_seconds(self, check_timeout_seconds: float) -> float:
+        return self.wait_seconds + check_timeout_seconds
+
+
+class OpenAttempt(Command[Opened]):
+    """The first step of task.begin: choose a task and claim it."""
+
+    kind = "task.open_attempt"
+    origin = ("tracker",)
+    internal = True
+
+    request: BeginTask
+    target: Name
+
+
+class LandTask(Command[Landed]):
+    """Commit your worktree, merge it with the target, check that, land it and close the task.
+
+    After `conflict` or `check_failed`, edit the worktree and land again.
+    """
+
+    kind = "task.land"
+    positional = ("task_id",)
+    origin = ("environment", "tracker")
+    prepared = True
+
+    task_id: _OwnTask = None
+    claim_id: ClaimId = None
+    message: _Message = None
+    allow_empty: Annotated[bool, about("Land even if that changes no file.")] = False
+
+    def extra_seconds(self, check_timeout_seconds: float) -> float:
+        return check_timeout_seconds
+
+
+class RequestReview(Command[Task]):
+    """Commit your worktree and end your attempt, for somebody else to review and land."""
+
+    kind = "task.request_review"
+    positional = ("task_id",)
+    origin = ("environment", "tracker")
+    prepared = True
+
+    task_id: _OwnTask = None
+    claim_id: ClaimId = None
+    message: _Message = None
+
+
+class RequestChanges(Command[Task]):
+    """Send back a task that awaits review. It goes to its author first."""
+
+    kind = "task.request_changes"
+    positional = ("task_id", "reason")
+    origin = ("tracker",)
+
+    task_id: TaskId
+    reason: Annotated[Words, about("What must change; it is posted as a comment.")]
+
+
+class RevertTask(Command[Reverted]):
+    """Undo what a task landed, check the result, and open the task again."""
+
+    kind = "task.revert"
+    positional = ("task_id", "reason")
+    origin = ("environment", "tracker")
+    destructive = True
+    prepared = True
+
+    task_id: Annotated[Name | None, about("The task.")] = None
+    reason: Annotated[Words | None, about("Why; it is posted as a comment.")] = None
+    by_actor: Annotated[
+        Name | None, about("Instead, all of this actor's landings, newest first. All or nothing.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if (self.task_id is None) == (self.by_actor is None):
+            raise Rejected("invalid", "task.revert needs either task_id or by_actor, and not both.")
+
+    def extra_seconds(self, check_timeout_seconds: float) -> float:
+        return check_timeout_seconds
+
+
+class ListAttempts(Query[Attempts]):
+    """List attempts and reviews, with how they ended, their commits and their checks."""
+
+    kind = "task.attempts"
+    positional = ("task_id",)
+    origin = ("tracker",)
+
+    task_id: Annotated[Name | None, about("Only this task's.")] = None
+    by_actor: Annotated[Name | None, about("Only this actor's.")] = None
+
+
+class ShowLandingQueue(Query[LandingQueue]):
+    """Show the landings and reverts that are under way, with each check's state and output."""
+
+    kind = "task.landing_queue"
+
+
+class PruneWorktrees(Command[PrunedWorktrees]):
+    """Remove the worktrees and branches of finished attempts, ignored files included.
+
+    Unlanded work is saved to a ref first, and kept for the retention period.
+    """
+
+    kind = "worktree.prune"
+    origin = ("tracker",)
+    destructive = True
+    local_only = True
+    prepared = True

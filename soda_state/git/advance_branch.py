@@ -1,0 +1,75 @@
+"""Moving a branch to a later commit, once, together with the checkout that is on it."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from soda_state.core.context import CommandContext
+from soda_state.errors import Busy, Failed, StalePreparation
+from soda_state.git import update_checkout
+from soda_state.git.checkout import HEADS
+from soda_state.git.index import locked_index
+from soda_state.git.resolve_paths import holder_of
+from soda_state.git.runner import Attempts, GitRunner
+from soda_state.git.update_checkout import Move
+
+
+class Advance(msgspec.Struct):
+    into: str
+    old: str
+    new: str
+    checkout: bytes | None = None  # Where `into` is checked out, if anywhere.
+    move: Move | None = None
+
+
+def advance(runner: GitRunner, plan: Advance, attempts: Attempts[Advance], reason: str) -> None:
+    holder = holder_of(runner, plan.into)
+    if holder is None:
+        _move_branch(runner, attempts.intend(plan), reason)
+        return
+    target = runner.at(holder.present_path())
+    with locked_index(target) as index:
+        move, private = update_checkout.prepare(index, plan.new, "combine")
+        if (move.old, target.branch()) != (plan.old, plan.into):
+            raise moved_meanwhile(runner.writer, plan.into)
+        plan.checkout, plan.move = os.fsencode(target.path), move
+        attempts.intend(plan)
+        update_checkout.apply(
+            index,
+            move,
+            private,
+            move_ref=lambda: _move_branch(target, plan, reason),
+            has_landed=lambda: _has_taken_effect(target, plan),
+        )
+
+
+def recover(runner: GitRunner, plan: Advance) -> bool:
+    """Finish or undo an earlier attempt. Returns whether it took effect."""
+    has_landed = _has_taken_effect(runner, plan)
+    if plan.checkout and not os.path.isdir(plan.checkout):
+        plan.checkout = None
+    if plan.checkout and plan.move:
+        with locked_index(runner.at(Path(os.fsdecode(plan.checkout)))) as index:
+            (update_checkout.finish if has_landed else update_checkout.undo)(index, plan.move)
+    return has_landed
+
+
+def moved_meanwhile(ctx: CommandContext, into: str) -> Busy:
+    kind = Busy if ctx.prepared(object) is None else StalePreparation
+    return kind("locked", f"Another program keeps moving the branch {into!r}. Try again.")
+
+
+def _move_branch(runner: GitRunner, plan: Advance, reason: str) -> None:
+    try:
+        runner.move_branch(plan.into, plan.old, plan.new, reason)
+    except Failed as error:
+        if _has_taken_effect(runner, plan):
+            return
+        if runner.find_commit(HEADS + plan.into) != plan.old:
+            raise moved_meanwhile(runner.writer, plan.into) from error
+        raise
+
+
+def _has_taken_effect(runner: GitRunner, plan: Advance) -> bool:
+    return runner.is_ancestor(plan.new, HEADS + plan.into)

@@ -1,0 +1,1 @@
+"""From claim to landed. Each slow step is a preparation; the writer only verifies and records."""

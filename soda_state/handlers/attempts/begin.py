@@ -1,0 +1,210 @@
+"""Beginning: the writer claims a task, the caller fills the worktree, and the writer confirms."""
+
+import time
+from contextlib import suppress
+
+import msgspec
+
+from soda_state.attempts import handover, rows, shell
+from soda_state.attempts.rows import AttemptRow
+from soda_state.attempts.speculation import tip_of_target
+from soda_state.attempts.worktree import Worktree, actor_lock, work_path
+from soda_state.commands.attempts import BeginTask, Begun, NoTaskReason, OpenAttempt, Opened
+from soda_state.commands.tasks import DEFAULT_LEASE_SECONDS, ReleaseTask
+from soda_state.core.context import CommandContext
+from soda_state.core.preparation import PreparationContext
+from soda_state.core.registry import Effect, handles, prepares
+from soda_state.db.runs import current_run, run_id_or_current
+from soda_state.errors import Failed, Rejected, SodaError, StalePreparation
+from soda_state.git.checkout import HEADS, Checkout, shown
+from soda_state.handlers.attempts import holder, settling
+from soda_state.handlers.attempts.choice import Choice, choose
+from soda_state.handlers.tasks import history, leases, limits
+from soda_state.handlers.tasks.session import open_session
+from soda_state.system import faults
+from soda_state.trackers.base import Changes
+from soda_state.trackers.select import read_view
+
+
+class _Prepared(msgspec.Struct):
+    reason: NoTaskReason | None = None
+    attempt_id: int | None = None
+    base: str | None = None
+    saved: str | None = None
+
+
+@prepares(BeginTask)
+def prepare_worktree(command: BeginTask, ctx: PreparationContext) -> None:
+    holder.require_permitted(ctx)
+    actor, wait_ends = holder.require_actor(ctx), time.monotonic() + command.wait_seconds
+    while ctx.receipt is None:
+        with actor_lock(ctx, actor):
+            opened = ctx.call(OpenAttempt(command, _target(ctx)))
+            faults.point("attempt.opened")
+            if opened.attempt_id is not None:
+                ctx.apply(_fill_or_release(ctx, rows.by_id(ctx.db, opened.attempt_id)))
+                continue
+        seconds = min(wait_ends - time.monotonic(), ctx.seconds_left - 1)
+        if not (opened.reason == "waiting" and seconds > 0 and _wait(ctx, command, seconds)):
+            ctx.apply(_Prepared(opened.reason))
+
+
+@handles(OpenAttempt, Effect.TRACKER)
+def open_attempt(command: OpenAttempt, ctx: CommandContext) -> Opened:
+    holder.require_permitted(ctx)
+    actor = holder.require_actor(ctx)
+    with open_session(ctx) as session:
+        settling.settle_all(session)
+        choice = session.decide(Choice, lambda view: choose(ctx, command.request, view))
+        for task_id in choice.exhausted:
+            limits.block(session, task_id)
+        if choice.task_id:
+            session.tracker.update(choice.task_id, Changes(status="in_progress"))
+    for task_id in choice.exhausted:
+        leases.end(ctx, task_id, leases.Caller(None))
+        limits.start_again(ctx, task_id)
+    if choice.task_id is None:
+        return Opened(None, choice.reason)
+    return Opened(_claim(ctx, command, actor, choice.task_id))
+
+
+@handles(BeginTask, Effect.TRACKER)
+def begin_task(command: BeginTask, ctx: CommandContext) -> Begun:
+    prepared = holder.require_prepared(ctx, _Prepared)
+    if prepared.attempt_id is None:
+        return Begun(reason=prepared.reason)
+    attempt = rows.by_id(ctx.db, prepared.attempt_id)
+    lease = leases.on_task(ctx, attempt.task_id)
+    if attempt.ending or lease is None:
+        raise StalePreparation("lease_expired", "The attempt ended as its worktree was filled.")
+    if attempt.base is None:
+        rows.update(ctx.db, attempt.id, base=prepared.base)
+    # The time that it took to fill the worktree does not count against a new attempt.
+    leases.resume(ctx, lease, None if attempt.base else lease.seconds)
+    with open_session(ctx) as session:
+        task = session.task(attempt.task_id)
+    lease = leases.on_task(ctx, task.id) or lease
+    earlier = [other for other in rows.tries_at(ctx.db, task.id) if other.id < attempt.id]
+    return Begun(
+        task=task,
+        claim_id=lease.claim_id,
+        expires_at=lease.expires_at,
+        path=shown(str(work_path(ctx, attempt.actor))),
+        branch=attempt.branch,
+        attempt=attempt.number,
+        previous=history.describe(ctx, earlier),
+        into=attempt.target,
+        saved=prepared.saved,
+    )
+
+
+def _claim(ctx: CommandContext, command: OpenAttempt, actor: str, task_id: str) -> int:
+    """Give the actor its attempt back, or a new one. A claim that it holds is kept."""
+    lease, seconds = leases.on_task(ctx, task_id), command.request.lease_seconds
+    if lease and lease.is_live and lease.actor == actor:
+        leases.resume(ctx, lease, seconds)
+    else:
+        leases.grant(ctx, task_id, actor, seconds or DEFAULT_LEASE_SECONDS)
+    for unended in rows.select(ctx.db, "actor = ? AND ending IS NULL", actor):
+        if unended.task_id == task_id:
+            return unended.id
+        rows.end(ctx.db, unended.task_id, "expired", ctx.now)
+    lease, work = leases.on_task(ctx, task_id), rows.awaiting_review(ctx.db, task_id)
+    assert lease is not None
+    number = work.number if work else len(rows.tries_at(ctx.db, task_id)) + 1
+    name = f"{'review-' if work else ''}{number}-{lease.claim_id}"
+    return rows.insert(
+        ctx.db,
+        task_id=task_id,
+        number=number,
+        actor=actor,
+        claim_id=lease.claim_id,
+        run_id=run_id_or_current(ctx.db, None),
+        target=work.target if work else command.target,
+        branch=f"{rows.BRANCHES}{rows.safe_name(task_id)}/{name}",
+        review_of=work and work.id,
+        started_at=ctx.now,
+        lease_seconds=lease.seconds,
+    )
+
+
+def _target(ctx: PreparationContext) -> str:
+    repository, run = Checkout(ctx, ctx.root), current_run(ctx.db)
+    if target := (run and run.branch) or repository.branch():
+        return target
+    if own := rows.newest(ctx.db, "actor = ? AND ending IS NULL", ctx.actor):
+        return own.target
+    raise Rejected(
+        "invalid",
+        f"No run names a branch, and {ctx.root} has a detached HEAD, so work has nowhere to land. "
+        "Check out a branch there, or start a run with one.",
+    )
+
+
+def _wait(ctx: PreparationContext, command: BeginTask, seconds: float) -> bool:
+    """Whether to ask the writer again. Looking needs no command, so waiting fills no journal."""
+
+    def has_changed() -> bool | None:
+        now = holder.as_of_now(ctx)
+        choice = choose(now, command, read_view(now))
+        return choice.reason != "waiting" or bool(choice.exhausted) or None
+
+    ctx.report("Waiting for a task")
+    return bool(ctx.wait_until(has_changed, seconds))
+
+
+def _fill_or_release(ctx: PreparationContext, attempt: AttemptRow) -> _Prepared:
+    try:
+        return _fill(Worktree(ctx, work_path(ctx, attempt.actor)), attempt)
+    except (Failed, Rejected, OSError):
+        if attempt.base is None:
+            with suppress(SodaError):
+                ctx.call(ReleaseTask(attempt.task_id, claim_id=attempt.claim_id))
+        raise
+
+
+def _fill(worktree: Worktree, attempt: AttemptRow) -> _Prepared:
+    prepared = _Prepared(attempt_id=attempt.id, base=attempt.base)
+    if attempt.base is None:
+        prepared.base, prepared.saved = _fill_anew(worktree, attempt)
+    elif handover.held_branch(worktree) != attempt.branch:
+        _make_again(worktree, attempt)
+    shell.set_up(worktree)
+    return prepared
+
+
+def _fill_anew(worktree: Worktree, attempt: AttemptRow) -> tuple[str, str | None]:
+    """Gives the attempt's base, and the ref to which the worktree's old content was saved."""
+    ctx, inherited, saved = worktree.ctx, None, None
+    if attempt.review_of:
+        work = rows.by_id(ctx.db, attempt.review_of)
+        assert work.base and work.head
+        base, start = work.base, work.head
+    else:
+        base = start = tip_of_target(Checkout(ctx, ctx.root), attempt.target)
+        earlier = rows.tries_at(ctx.db, attempt.task_id)
+        if earlier and earlier[-1].ending not in ("landed", "reverted", "closed"):
+            inherited = earlier[-1]
+    if worktree.exists():
+        saved = handover.vacate(worktree, attempt.saved_ref + "-before")
+    else:
+        worktree.create(start)
+    handover.fill(worktree, attempt.branch, start, inherited)
+    return base, saved
+
+
+def _make_again(worktree: Worktree, attempt: AttemptRow) -> None:
+    repository = Checkout(worktree.ctx, worktree.ctx.root)
+    if repository.find_commit(HEADS + attempt.branch) is None:
+        raise Failed(
+            "bad_checkout",
+            f"The worktree {worktree.path} and its branch are gone. Bring them back, or run "
+            f"`soda-state task release {attempt.task_id}` and begin again.",
+        )
+    if not worktree.exists():
+        worktree.create(HEADS + attempt.branch)
+    handover.restore(worktree, attempt.branch)
+    worktree.ctx.warn(
+        f"The worktree {worktree.path} was gone, and has been made again from its branch. If you "
+        "moved it, copy your uncommitted files over."
+    )

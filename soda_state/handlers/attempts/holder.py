@@ -1,0 +1,86 @@
+"""Which attempt a command speaks for, and the fence that keeps an ended one from landing."""
+
+import time
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from soda_state.attempts import rows
+from soda_state.attempts.rows import AttemptRow
+from soda_state.core.context import CommandContext, QueryContext
+from soda_state.errors import Failed, Rejected
+from soda_state.handlers.tasks import leases
+
+T = TypeVar("T")
+
+
+def own_attempt(ctx: QueryContext, task_id: str | None, claim_id: str | None) -> AttemptRow:
+    """The caller's latest attempt, which must be live."""
+    column, value = ("claim_id", claim_id) if claim_id else ("actor", require_actor(ctx))
+    attempt = rows.newest(
+        ctx.db, f"{column} = ? AND base IS NOT NULL AND coalesce(task_id = ?, true)", value, task_id
+    )
+    if attempt is None:
+        what = f"{task_id!r:.100}" if task_id else "a task"
+        who = f"The claim {claim_id!r:.100}" if claim_id else ctx.actor
+        raise Rejected("not_found", f"{who} has not begun {what}. Run `soda-state task begin`.")
+    return require_live(ctx, attempt)
+
+
+def is_live(ctx: QueryContext, attempt: AttemptRow) -> bool:
+    lease = None if attempt.ending else leases.on_task(ctx, attempt.task_id)
+    return lease is not None and lease.is_live and lease.claim_id == attempt.claim_id
+
+
+def require_live(ctx: QueryContext, attempt: AttemptRow) -> AttemptRow:
+    if is_live(ctx, attempt):
+        return attempt
+    ending = attempt.ending or "expired"
+    is_done = ending in ("landed", "approved", "review_requested")
+    raise Rejected(
+        "wrong_status" if is_done else "lease_expired",
+        f"Your attempt at {attempt.task_id} has ended ({ending}), so its branch cannot be landed "
+        "or merged. Run `soda-state task begin`, which saves whatever your worktree holds.",
+        {"ending": ending},
+    )
+
+
+def fence_branch(ctx: QueryContext, branch: str) -> None:
+    """Reject a caller that would merge the branch of its own ended attempt."""
+    if attempt := rows.newest(ctx.db, "actor = ? AND branch = ?", ctx.actor, branch):
+        require_live(ctx, attempt)
+
+
+def require_actor(ctx: QueryContext) -> str:
+    if ctx.actor is None:
+        raise Rejected(
+            "invalid", f"{ctx.envelope.kind} needs an actor. Give --actor, or set SODA_ACTOR."
+        )
+    return ctx.actor
+
+
+def require_permitted(ctx: QueryContext) -> None:
+    if ctx.envelope.remote and not ctx.project.settings().remote_landing:
+        raise Rejected(
+            "local_only",
+            f"{ctx.envelope.kind} runs programs on the writer's machine, so a remote caller needs "
+            "the setting remote_landing.",
+        )
+
+
+def require_prepared(ctx: CommandContext, shape: type[T]) -> T:
+    """These commands cannot go on without their caller, which does their slow part."""
+    require_permitted(ctx)
+    if (prepared := ctx.prepared(shape)) is not None:
+        return prepared
+    kind = ctx.envelope.kind
+    if ctx.envelope.preparation:
+        raise Failed("abandoned", f"The caller of {kind} died or stopped waiting. Run it again.")
+    raise Rejected(
+        "invalid", f"{kind} needs a caller that waits for it. Use call, or leave out --no-wait."
+    )
+
+
+def as_of_now(ctx: QueryContext) -> QueryContext:
+    """A context judges leases as of when its command was accepted, which may be long ago."""
+    return QueryContext(ctx.project, ctx.db, replace(ctx.envelope, accepted_at=time.time()))

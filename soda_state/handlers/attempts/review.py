@@ -1,0 +1,78 @@
+"""Asking for a review, and sending work back. A task that awaits review stays in progress."""
+
+import msgspec
+
+from soda_state.attempts import rows
+from soda_state.attempts.worktree import actor_lock
+from soda_state.commands.attempts import RequestChanges, RequestReview
+from soda_state.commands.tasks import Task
+from soda_state.core.context import CommandContext
+from soda_state.core.preparation import PreparationContext
+from soda_state.core.registry import Effect, handles, prepares
+from soda_state.errors import Rejected
+from soda_state.handlers.attempts import holder
+from soda_state.handlers.attempts.commits import commit_message, commit_worktree
+from soda_state.handlers.tasks import leases, limits
+from soda_state.handlers.tasks.leases import Caller
+from soda_state.handlers.tasks.session import open_session
+from soda_state.trackers.base import Changes, TaskView
+from soda_state.trackers.graph import find_task
+from soda_state.trackers.select import read_view
+
+
+class _Committed(msgspec.Struct):
+    attempt_id: int
+    head: str
+
+
+@prepares(RequestReview)
+def commit_for_review(command: RequestReview, ctx: PreparationContext) -> None:
+    holder.require_permitted(ctx)
+    with actor_lock(ctx, ctx.actor):
+        attempt = holder.own_attempt(holder.as_of_now(ctx), command.task_id, command.claim_id)
+        if attempt.review_of:
+            raise Rejected(
+                "wrong_status",
+                f"You are reviewing {attempt.task_id}. Use task.land or task.request_changes.",
+            )
+        task = find_task(read_view(ctx), attempt.task_id)
+        head = commit_worktree(ctx, attempt, commit_message(command.message, task, attempt.actor))
+        ctx.apply(_Committed(attempt.id, head.id))
+
+
+@handles(RequestReview, Effect.TRACKER)
+def request_review(command: RequestReview, ctx: CommandContext) -> Task:
+    committed = holder.require_prepared(ctx, _Committed)
+    attempt = holder.require_live(ctx, rows.by_id(ctx.db, committed.attempt_id))
+    rows.update(ctx.db, attempt.id, head=committed.head)
+    caller = Caller(attempt.actor)
+    leases.end(ctx, attempt.task_id, caller, "review_requested", command.message)
+    with open_session(ctx) as session:
+        return session.task(attempt.task_id)
+
+
+@handles(RequestChanges, Effect.TRACKER)
+def request_changes(command: RequestChanges, ctx: CommandContext) -> Task:
+    task_id, caller = command.task_id, Caller(ctx.actor)
+    work = rows.awaiting_review(ctx.db, task_id)
+
+    def is_last_attempt(view: TaskView) -> bool:
+        task = find_task(view, task_id)
+        if work is None or task.status == "closed":
+            raise Rejected("wrong_status", f"{task.id} does not await review.")
+        leases.check_caller(ctx, task, caller)
+        return limits.is_reached(ctx, task.id)
+
+    with open_session(ctx) as session:
+        is_last = session.decide(bool, is_last_attempt)
+        assert work is not None
+        session.note(task_id, command.reason)
+        if is_last:
+            limits.block(session, task_id)
+        else:
+            session.tracker.update(task_id, Changes(status="open"))
+        rows.update(ctx.db, work.id, ending="sent_back", ended_at=ctx.now, note=command.reason)
+        leases.end(ctx, task_id, caller, "sent_back", command.reason)
+        if is_last:
+            limits.start_again(ctx, task_id)
+        return session.task(task_id)

@@ -1,0 +1,77 @@
+"""Making a task follow its target: closed once its commit has landed, open once that is reverted.
+
+An attempt is marked as settling in the transaction that records the intent to move the target.
+While it is, its task is not handed out. The command that moves the target settles it at once. If
+that fails, every later `task.begin` tries again.
+"""
+
+from soda_state.attempts import rows
+from soda_state.attempts.rows import AttemptRow
+from soda_state.core.context import CommandContext
+from soda_state.errors import Busy, Failed, Rejected, StoreError
+from soda_state.git.checkout import HEADS, Checkout
+from soda_state.handlers.tasks import leases, limits
+from soda_state.handlers.tasks.session import TrackerSession
+from soda_state.trackers.base import Changes
+
+
+def settle_all(session: TrackerSession) -> None:
+    for attempt in rows.select(session.ctx.db, "is_settling"):
+        if reconcile(session.ctx, attempt):
+            update_task(session, attempt)
+
+
+def expect_landing(ctx: CommandContext, attempt_id: int, commit: str, head: str | None) -> None:
+    order = ctx.db.execute("SELECT coalesce(max(landed_order), 0) + 1 FROM attempts").fetchone()[0]
+    rows.update(
+        ctx.db, attempt_id, head=head, landed_commit=commit, landed_order=order, is_settling=True
+    )
+
+
+def expect_revert(ctx: CommandContext, attempt_id: int, commit: str, why: str | None) -> None:
+    rows.update(ctx.db, attempt_id, revert_commit=commit, note=why, is_settling=True)
+
+
+def reconcile(ctx: CommandContext, attempt: AttemptRow) -> bool:
+    """Ask git whether the target did move for a settling attempt, and record the answer."""
+    commit = attempt.revert_commit or attempt.landed_commit
+    assert commit is not None
+    is_recorded = attempt.ending == ("reverted" if attempt.revert_commit else "landed")
+    if is_recorded or Checkout(ctx, ctx.root).is_ancestor(commit, HEADS + attempt.target):
+        record(ctx, attempt)
+        return True
+    undone = (
+        ("revert_commit", "note") if attempt.revert_commit else ("landed_commit", "landed_order")
+    )
+    rows.update(ctx.db, attempt.id, is_settling=False, **dict.fromkeys(undone))
+    return False
+
+
+def record(ctx: CommandContext, attempt: AttemptRow) -> None:
+    """The target has moved, so the attempt and its claim are over."""
+    if attempt.revert_commit:
+        rows.update(ctx.db, attempt.id, ending="reverted")
+    elif attempt.ending != "landed":
+        lease = leases.on_task(ctx, attempt.task_id)
+        rows.update(ctx.db, attempt.id, ending="landed", ended_at=ctx.now)
+        rows.end(ctx.db, attempt.task_id, "approved", ctx.now)
+        leases.end(ctx, attempt.task_id, leases.Caller(lease and lease.actor))
+        limits.start_again(ctx, attempt.task_id)
+
+
+def update_task(session: TrackerSession, attempt: AttemptRow) -> None:
+    ctx = session.ctx
+    try:
+        task = session.tracker.view().task(attempt.task_id)
+        if task and (task.status == "closed") == bool(attempt.revert_commit):
+            status = "open" if attempt.revert_commit else "closed"
+            session.tracker.update(task.id, Changes(status=status))
+    except (Busy, StoreError):
+        raise
+    except (Failed, Rejected) as error:
+        ctx.warn(
+            f"{attempt.target} has moved, but the tracker could not update {attempt.task_id}. "
+            f"Each later task.begin tries again, and until then the task is not handed out. {error}"
+        )
+    else:
+        rows.update(ctx.db, attempt.id, is_settling=False)

@@ -1,0 +1,109 @@
+"""What landing and reverting share: the caller gets a verdict, and the writer moves the target."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+
+import msgspec
+
+from soda_state.attempts import rows
+from soda_state.attempts.landing_queue import Entry
+from soda_state.attempts.speculation import Build, Speculation, Verdict
+from soda_state.commands.attempt_results import Check
+from soda_state.commands.receipt import Receipt
+from soda_state.core.context import CommandContext
+from soda_state.core.preparation import PreparationContext
+from soda_state.errors import Busy, Failed, Rejected, StalePreparation, StoreError
+from soda_state.git import hooks
+from soda_state.git.advance_branch import Advance, advance, recover
+from soda_state.git.checkout import HEADS
+from soda_state.git.resolve_paths import holder_of
+from soda_state.git.runner import Attempts, GitRunner, open_runner
+from soda_state.handlers.attempts import settling
+from soda_state.handlers.tasks.session import TrackerSession
+from soda_state.system import faults
+from soda_state.trackers.select import backend
+
+
+class Proposal(msgspec.Struct):
+    """A caller's verdict, for the writer. One that failed comes too, so that it is recorded."""
+
+    attempt_ids: list[int]  # Those that it lands or reverts.
+    target: str
+    head: str | None = None  # The tip of the branch that it lands.
+    base: str = ""
+    commits: list[str] = []
+    check_command: str | None = None
+    check: Check | None = None
+    failure: Receipt | None = None
+
+
+def propose(
+    ctx: PreparationContext,
+    entry: Entry,
+    proposal: Proposal,
+    build: Build,
+    on_failure: Callable[[Verdict], None] = lambda verdict: None,
+) -> None:
+    """Go through the landing queue until the command has its receipt."""
+    with closing(Speculation(ctx, entry, build)) as speculation:
+        while ctx.receipt is None:
+            verdict = speculation.verdict()
+            proposal.base, proposal.commits = verdict.base, verdict.commits
+            proposal.check_command, proposal.check = verdict.check_command, verdict.check
+            if verdict.error:
+                proposal.failure = Receipt.of_error(verdict.error, None, None)
+                on_failure(verdict)
+            ctx.apply(proposal)
+    repository = GitRunner(ctx, ctx.root)
+    if ctx.receipt.error is None and (holder := holder_of(repository, entry.target)):
+        hooks.notify(repository.at(holder.path), "post-merge", "0")
+
+
+def move(
+    ctx: CommandContext, proposal: Proposal, verify: Callable[[], None], expect: Callable[[], None]
+) -> None:
+    """Move the target, once, unless `verify` rejects that. `expect` marks what is to be settled."""
+    runner, plans = open_runner(ctx).at(ctx.root), Attempts(ctx, Advance)
+    if not (plans.last and recover(runner, plans.last)):
+        with _keeping_the_record(ctx, proposal):
+            _accept(ctx, runner, proposal, verify)
+            expect()
+            plan = Advance(proposal.target, proposal.base, proposal.commits[-1])
+            advance(runner, plan, plans, ctx.envelope.kind)
+    faults.point("landing.target_moved")
+    for attempt_id in proposal.attempt_ids:
+        settling.record(ctx, rows.by_id(ctx.db, attempt_id))
+
+
+def settle(session: TrackerSession, proposal: Proposal) -> None:
+    for attempt_id in proposal.attempt_ids:
+        settling.update_task(session, rows.by_id(session.ctx.db, attempt_id))
+
+
+def _accept(
+    ctx: CommandContext, runner: GitRunner, proposal: Proposal, verify: Callable[[], None]
+) -> None:
+    if proposal.check:
+        rows.add_check(ctx.db, proposal.attempt_ids[0], proposal.check)
+    verify()
+    if proposal.failure:
+        proposal.failure.raise_for_error()
+    backend(ctx).require_writable(ctx)
+    has_moved = runner.find_commit(HEADS + proposal.target) != proposal.base
+    if has_moved or proposal.check_command != (ctx.project.settings().check_command or None):
+        raise StalePreparation("conflict", "The target or the check has changed.")
+
+
+@contextmanager
+def _keeping_the_record(ctx: CommandContext, proposal: Proposal) -> Iterator[None]:
+    """The check's result and the renewed lease outlast an error that ends the command."""
+    try:
+        yield
+    except (Busy, StoreError):
+        raise
+    except (Failed, Rejected):
+        for attempt_id in proposal.attempt_ids:
+            if (attempt := rows.by_id(ctx.db, attempt_id)).is_settling:
+                settling.reconcile(ctx, attempt)
+        ctx.commit()
+        raise

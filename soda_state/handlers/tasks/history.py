@@ -1,0 +1,47 @@
+"""Attempts as callers see them."""
+
+from contextlib import suppress
+
+from soda_state.attempts import rows
+from soda_state.attempts.rows import AttemptRow
+from soda_state.commands.attempt_results import Attempt
+from soda_state.core.context import QueryContext
+from soda_state.errors import SodaError
+from soda_state.handlers.tasks import leases
+
+
+def describe(ctx: QueryContext, attempts: list[AttemptRow]) -> list[Attempt]:
+    saved = _saved_refs(ctx) if any(attempt.ending for attempt in attempts) else []
+    return [_describe(ctx, attempt, attempt.saved_ref in saved) for attempt in attempts]
+
+
+def _describe(ctx: QueryContext, attempt: AttemptRow, is_saved: bool) -> Attempt:
+    ending, ended_at = attempt.ending, attempt.ended_at
+    if ending is None and (lease := leases.on_task(ctx, attempt.task_id)) and not lease.is_live:
+        ending, ended_at = "expired", lease.expires_at
+    return Attempt(
+        task_id=attempt.task_id,
+        attempt=attempt.number,
+        actor=attempt.actor,
+        is_review=attempt.review_of is not None,
+        ending=ending,
+        note=attempt.note,
+        branch=attempt.branch,
+        into=attempt.target,
+        run_id=attempt.run_id,
+        started_at=attempt.started_at,
+        ended_at=ended_at,
+        commit=attempt.landed_commit if ending in ("landed", "reverted") else None,
+        revert_commit=attempt.revert_commit if ending == "reverted" else None,
+        saved=attempt.saved_ref if is_saved else None,
+        checks=rows.checks_of(ctx.db, attempt.id),
+    )
+
+
+def _saved_refs(ctx: QueryContext) -> list[str]:
+    from soda_state.git.checkout import Checkout
+
+    with suppress(SodaError):  # The rest is worth showing even if the repository has gone.
+        repository = Checkout(ctx, ctx.root)
+        return repository.line("for-each-ref", "--format=%(refname)", rows.SAVED).split()
+    return []
