@@ -1,4 +1,7 @@
-"""Run the named suites, or all of them, and print Markdown tables."""
+"""Run the named suites, or all of them, and print Markdown tables.
+
+`fleet:mixed,cli` runs some of that suite's rows, and `fleet:quick` a small trial of them all.
+"""
 
 import compileall
 import os
@@ -10,7 +13,7 @@ from importlib import import_module
 import soda_state
 from benchmarks.harness import Row
 
-SUITES = ("writer", "footprint", "tracker", "snapshot", "checkpoints", "relay")
+SUITES = ("fleet", "writer", "footprint", "tracker", "snapshot", "checkpoints", "relay")
 
 
 def main() -> None:
@@ -19,10 +22,14 @@ def main() -> None:
         f"{platform.system()} {platform.machine()}, {os.cpu_count()} cores, "
         f"Python {platform.python_version()}, SQLite {sqlite3.sqlite_version}"
     )
-    for suite in sys.argv[1:] or SUITES:
+    for choice in sys.argv[1:] or SUITES:
+        suite, _, names = choice.partition(":")
+        if suite not in SUITES or (names and suite != "fleet"):
+            sys.exit(f"There is no suite {choice!r}. Choose from: {', '.join(SUITES)}.")
+        run = import_module(f"benchmarks.{suite}").run
         print(f"\n## {suite}\n\n| Measure | soda-state | Peer | Ratio | Target | Met |")
         print("|---" * len(Row._fields) + "|")
-        for row in import_module(f"benchmarks.{suite}").run():
+        for row in run(names.split(",")) if names else run():
             met = {True: "yes", False: "**no**", None: ""}[row.met]
             print(f"| {' | '.join([*row[:-1], met])} |", flush=True)
 
