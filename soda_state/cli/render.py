@@ -1,5 +1,6 @@
 """Results for people: a line for each field, and a table for each list of results."""
 
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -35,24 +36,57 @@ def show(result: Result) -> None:
 
 
 def show_table(rows: Sequence[Result]) -> None:
+    """Rich takes a millisecond for each row, so it draws only a table that must be wrapped."""
+    names = rows[0].columns or rows[0].__struct_fields__
+    cells = {name: [_cell(name, getattr(row, name)) for row in rows] for name in names}
+    cells = {name: column for name, column in cells.items() if any(column)}
+    head, *body = _aligned(cells)
+    width = _width(head)
+    rule = "─" if sys.stdout.encoding.lower().startswith("utf") else "-"
+    lines = [head, rule * width, *body]
+    if sys.stdout.isatty():
+        import shutil
+
+        if width > shutil.get_terminal_size().columns:
+            lines = _wrapped(cells)
+        elif os.environ.get("TERM") != "dumb":
+            lines[0] = click.style(head.rstrip(), bold=True)
+    click.echo("\n".join(line.rstrip() for line in lines))
+
+
+def _aligned(cells: dict[str, list[str]]) -> list[str]:
+    columns = []
+    for name, column in cells.items():
+        measured = [(cell, _width(cell)) for cell in (name, *column)]
+        widest = max(width for _, width in measured)
+        columns.append([cell + " " * (widest - width) for cell, width in measured])
+    return ["   ".join(line) for line in zip(*columns, strict=True)] or [""]
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _wrapped(cells: dict[str, list[str]]) -> list[str]:
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    columns = rows[0].columns or rows[0].__struct_fields__
-    cells = {name: [_cell(name, getattr(row, name)) for row in rows] for name in columns}
-    cells = {name: column for name, column in cells.items() if any(column)}
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for name, column in cells.items():
         is_prose = any(" " in cell for cell in column) and not name.endswith("_at")
         table.add_column(name, overflow="fold", no_wrap=not is_prose)
     for line in zip(*cells.values(), strict=True):
         table.add_row(*map(Text, line))
-    console = Console(width=None if sys.stdout.isatty() else 10_000, highlight=False)
+    console = Console(highlight=False)
     with console.capture() as drawn:
         console.print(table)
-    click.echo("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+    return drawn.get().splitlines()
 
 
 def _is_table(value: object) -> bool:

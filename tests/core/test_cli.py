@@ -2,11 +2,13 @@ import json
 import signal
 import subprocess
 
+import click
 import pytest
 from click.testing import CliRunner
 
 from soda_state import cli as interface
 from soda_state import commands as c
+from soda_state.cli import render
 from soda_state.commands.base import KINDS
 from soda_state.version import __version__
 from tests.core.locks import writer_lock_held
@@ -231,3 +233,30 @@ def test_a_hook_cannot_wait_for_the_queue_that_waits_for_it(run, repo):
     hook.chmod(0o755)
     (repo / "new").touch()
     assert "cannot wait for the writer" in run("git", "commit", "-m", "x", "new", status=1).stderr
+
+
+def test_a_table_that_fits_looks_as_rich_would_draw_it(client, monkeypatch, capsys):
+    for summary in ("plain", "日本語 and é", "[bold]\x1b[31m\u202e", "tab\tand\nline", "x" * 300):
+        client.call(c.RecordOutput("a", summary))
+    rows, wrapped = client.call(c.ListOutputs()).outputs, []
+    aligned = render._aligned
+    monkeypatch.setenv("COLUMNS", "1000")
+    monkeypatch.setattr(
+        render, "_aligned", lambda cells: wrapped.extend(render._wrapped(cells)) or aligned(cells)
+    )
+    render.show_table(rows)
+    printed = capsys.readouterr().out
+    assert printed.splitlines() == [line.rstrip() for line in wrapped]
+    assert "[bold]\\x1b[31m\\u202e" in printed
+
+
+@pytest.mark.parametrize("columns", [70, 200])
+def test_a_table_fits_its_terminal(client, monkeypatch, capsys, columns):
+    client.call(c.RecordOutput("a", "word " * 20))
+    monkeypatch.setenv("COLUMNS", str(columns))
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    render.show_table(client.call(c.ListOutputs()).outputs)
+    printed = capsys.readouterr().out
+    assert printed.startswith("\x1b[1m") and printed.count("word") == 20
+    assert max(map(len, click.unstyle(printed).splitlines())) <= columns
