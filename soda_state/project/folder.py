@@ -1,6 +1,7 @@
 """A project's state folder, and what it remembers of the project's checkouts."""
 
 import os
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
@@ -95,9 +96,9 @@ class Project:
         return checkout in known.former and not self.is_rooted_at(checkout)
 
 
-def projects_in(home: Path) -> list[Project]:
+def projects_in(home: Path, leave_out: Container[str] = ()) -> list[Project]:
     try:
         names = sorted(os.listdir(home / "projects"))
     except FileNotFoundError:
         return []
-    return [Project(home, name) for name in names if as_id(name) == name]
+    return [Project(home, name) for name in names if name not in leave_out and as_id(name) == name]

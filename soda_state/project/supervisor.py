@@ -32,10 +32,10 @@ class Supervisor(Generic[T]):
 
     def scan(self, wait_seconds: float) -> None:
         """Start a thread for each project that has no live one, then wait for a notification."""
-        for project in projects_in(self._home):
-            if project.id not in self.threads or not self.threads[project.id].is_alive():
-                self.threads[project.id] = self._new_thread(project, self.stopping)
-                self.threads[project.id].start()
+        live = {id for id, thread in self.threads.items() if thread.is_alive()}
+        for project in projects_in(self._home, leave_out=live):
+            self.threads[project.id] = self._new_thread(project, self.stopping)
+            self.threads[project.id].start()
         self._listener.wait(wait_seconds)
 
     def close(self) -> None:

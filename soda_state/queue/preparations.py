@@ -24,7 +24,7 @@ class Record:
     @classmethod
     def acquire(cls, project: Project, envelope: Envelope) -> "Record | None":
         """None if another process is preparing a command with this id."""
-        _folder(project).mkdir(mode=0o700, exist_ok=True)
+        folder_of(project).mkdir(mode=0o700, exist_ok=True)
         record = cls(_path(project, envelope.id))
         if not record._try_lock():
             record.close()
@@ -66,8 +66,8 @@ def hand_over_abandoned(project: Project, queue: QueueFile) -> int:
     """Queue the commands of callers that died. Gives how many are still being prepared."""
     live = 0
     with suppress(FileNotFoundError):
-        for name in os.listdir(_folder(project)):
-            with closing(Record(_folder(project) / name)) as record:
+        for name in os.listdir(folder_of(project)):
+            with closing(Record(folder_of(project) / name)) as record:
                 if record._try_lock():
                     record.hand_over(queue)
                 else:
@@ -75,12 +75,12 @@ def hand_over_abandoned(project: Project, queue: QueueFile) -> int:
     return live
 
 
-def _folder(project: Project) -> Path:
+def folder_of(project: Project) -> Path:
     return project.runtime / "preparing"
 
 
 def _path(project: Project, command_id: str) -> Path:
-    return _folder(project) / blake2b(command_id.encode(), digest_size=16).hexdigest()
+    return folder_of(project) / blake2b(command_id.encode(), digest_size=16).hexdigest()
 
 
 def _read(path: Path) -> Envelope | None:

@@ -1,5 +1,6 @@
 """Wake-ups over Unix datagram sockets. Any of them may be lost: every wait has a poll behind it."""
 
+import errno
 import os
 import select
 import socket
@@ -11,6 +12,7 @@ from soda_state.system import files
 
 MAX_DATAGRAM_BYTES = 2048  # The most that macOS carries in one datagram.
 _MAX_FOLDER_BYTES = 75  # A socket's whole path may have 103, and our names have up to 24.
+_FULL = (errno.EAGAIN, errno.ENOBUFS)  # A listener has not read its datagrams: Linux, macOS.
 
 
 class Listener:
@@ -43,6 +45,9 @@ class Listener:
             is_notified = True
         return is_notified
 
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
     def is_stale(self) -> bool:
         return self._owner != os.getpid() or files.inode(self._path) != self._inode
 
@@ -67,12 +72,12 @@ class Sender:
         """Whether somebody listens there."""
         try:
             self._send(name, datagram)
-        except BlockingIOError:
+        except OSError as error:
+            if error.errno not in _FULL:
+                return False
             # Unread datagrams count against their sender, so a stalled listener could block us.
             if not self._has_one_listener:
                 self._socket = None
-        except OSError:
-            return False
         return True
 
     def send_to_all(self) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from soda_state.log import Log
 from soda_state.project.supervisor import Supervisor
 from soda_state.worker.project_thread import POLL_SECONDS, ProjectThread
+from soda_state.worker.tracker_watcher import TrackerWatcher
 
 
 def run_worker(home: Path, log: Log) -> None:
@@ -16,13 +17,16 @@ def run_worker(home: Path, log: Log) -> None:
     _allow_many_files()
     gc.freeze()  # A batch makes thousands of objects, which would trigger many collections.
     gc.set_threshold(20_000)
+    watcher = TrackerWatcher(log)
     supervisor = Supervisor(
-        home, "workers", lambda project, stop: ProjectThread(project, log, stop)
+        home, "workers", lambda project, stop: ProjectThread(project, log, stop, watcher=watcher)
     )
-    with closing(supervisor):
+    with closing(watcher), closing(supervisor):
         log.info("worker.started", pid=os.getpid(), home=str(home))
         while not supervisor.stopping.is_set():
             supervisor.scan(POLL_SECONDS)
+            for thread in supervisor.threads.values():
+                thread.idle.check()
     serving = [thread for thread in supervisor.threads.values() if thread.is_serving]
     for thread in serving:
         thread.wake()

@@ -4,7 +4,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 from soda_state.commands.status import WorkerInfo
 from soda_state.core.error_mapping import explain
@@ -15,7 +15,8 @@ from soda_state.queue.huey_app import SodaHuey
 from soda_state.queue.notifier import Notifier
 from soda_state.system.files import FileLock
 from soda_state.system.sockets import Listener
-from soda_state.worker.tracker_watcher import watch_tracker_files
+from soda_state.worker.idle import IdleWait
+from soda_state.worker.tracker_watcher import TrackerWatcher
 from soda_state.writer.writer import Writer
 
 POLL_SECONDS = 2.0
@@ -24,14 +25,25 @@ GATHER_SECONDS = 0.003  # A wait for more work, so that a stream of it shares fe
 
 
 class ProjectThread(threading.Thread):
-    """Waits for the project's lock, then serves until it is stopped or its folder is deleted."""
+    """Waits for the project's lock, then serves until it is stopped or its folder is deleted.
+
+    Whoever gives it a shared `watcher` must also call `idle.check` every few seconds. Without one
+    it polls for itself.
+    """
 
     def __init__(
-        self, project: Project, log: Log, stop: threading.Event, huey: SodaHuey | None = None
+        self,
+        project: Project,
+        log: Log,
+        stop: threading.Event,
+        huey: SodaHuey | None = None,
+        watcher: TrackerWatcher | None = None,
     ) -> None:
         # A daemon, because nothing can interrupt a standby's wait for the lock.
         super().__init__(name=f"project-{project.id}", daemon=True)
         self.is_serving = False
+        self.idle = IdleWait(project)
+        self._watcher = watcher
         self._project, self._log, self._stopping = project, log, stop
         self._huey = huey or SodaHuey(project)
         self._notifier = Notifier(project)
@@ -39,6 +51,7 @@ class ProjectThread(threading.Thread):
 
     def wake(self) -> None:
         self._notifier.wake_worker()
+        self.idle.interrupt()
 
     def run(self) -> None:
         try:
@@ -62,7 +75,10 @@ class ProjectThread(threading.Thread):
         self._notifier.announce(WorkerInfo(os.getpid()))
         with (
             closing(self._notifier.project_listener()) as listener,
-            watch_tracker_files(self._project, self._log),
+            nullcontext(self._watcher)
+            if self._watcher
+            else closing(TrackerWatcher(self._log)) as watcher,
+            watcher.watching(self._project),
         ):
             self._log.info("lane.started", project=self._project.id)
             while should_run() and not listener.is_stale():
@@ -77,16 +93,26 @@ class ProjectThread(threading.Thread):
             writer.is_stopping = self._stopping.is_set
             writer.recover()
             self._notifier.notify_watchers()  # Readers may be waiting for a first migration.
+            is_idle = False
             while should_run() and not writer.is_stale():
-                if self._step(writer, listener) or listener.wait(
-                    min(POLL_SECONDS, writer.retention.seconds_until_check())
-                ):
+                if self._step(writer, listener) or self._wait(writer, listener, is_idle):
+                    is_idle = False
+                    self.idle.reset()
                     continue
                 if listener.is_stale():
                     break
                 writer.stores.queue.shrink()
+                is_idle = self._watcher is not None and self.idle.is_unchanged()
             if not writer.is_stale():
                 writer.acknowledge()
+
+    def _wait(self, writer: Writer, listener: Listener, is_idle: bool) -> bool:
+        """Whether a notification came. A caller that dies while preparing changes no file."""
+        seconds = writer.retention.seconds_until_check()
+        if is_idle and not writer.preparing:
+            self.idle.wait(listener, seconds, self._stopping.is_set)
+            seconds = 0
+        return listener.wait(min(POLL_SECONDS, seconds))
 
     def _step(self, writer: Writer, listener: Listener) -> bool:
         """Whether there may be more to do at once."""

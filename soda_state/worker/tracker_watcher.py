@@ -1,113 +1,129 @@
-"""Turning edits in `.sudocode/` into queued commands, for as long as a worker serves a project."""
+"""One thread, and one of the system's file watchers, for the tracker files of every project."""
 
+import os
 import threading
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from pathlib import Path
+import time
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
+from typing import Any
 
-from soda_state.client.client import Client
-from soda_state.client.local import LocalTransport
-from soda_state.commands.embedded import SyncTracker
-from soda_state.core.error_mapping import explain
-from soda_state.db.connection import Reader, Unprepared
 from soda_state.log import Log
-from soda_state.project.checkouts import locate
 from soda_state.project.folder import Project
-from soda_state.system import files
+from soda_state.worker.tracker_check import TrackerCheck
 
-ACTOR = "watcher"
 POLL_SECONDS = 2.0
 QUIET_MS = 250  # A burst of edits is one sync. An idle watcher also wakes this often.
 
-# While one of these exists, git is partway through changing the files.
-_GIT_IN_PROGRESS = ("index.lock", "MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
+_Events = set[tuple[Any, str]]
 
 
-@contextmanager
-def watch_tracker_files(project: Project, log: Log) -> Iterator[None]:
-    watcher = _Watcher(project, log)
-    watcher.start()
-    try:
-        yield
-    finally:
-        watcher.stopping.set()
-        watcher.join()
+class TrackerWatcher:
+    """Its thread runs from construction until `close`."""
 
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._stopping, self._has_changed = threading.Event(), threading.Event()
+        self._checks: set[TrackerCheck] = set()
+        self._watched: dict[str, list[TrackerCheck]] = {}
+        self._stream: Generator[_Events, None, None] | None = None
+        self._is_outdated, self._next_look = False, 0.0
+        self._thread = threading.Thread(target=self._run, name="watcher", daemon=True)
+        self._thread.start()
 
-class _Watcher(threading.Thread):
-    def __init__(self, project: Project, log: Log) -> None:
-        super().__init__(name=f"watcher-{project.id}", daemon=True)
-        self.stopping = threading.Event()
-        self._project, self._log = project, log
-
-    def run(self) -> None:
-        logged = None
-        while not self.stopping.is_set():
-            try:
-                folder = self._folder()
-                if folder and self._is_in_use(folder):
-                    self._watch(folder)
-                    continue
-            except Exception as error:
-                reason = explain(error, self._project).message
-                if reason != logged:
-                    self._log.warning("watcher.paused", project=self._project.id, reason=reason)
-                logged = reason
-            self.stopping.wait(POLL_SECONDS)
-
-    def _folder(self) -> Path | None:
-        roots = self._project.roots()
-        return Path(roots.root, ".sudocode") if roots else None
-
-    def _is_in_use(self, folder: Path) -> bool:
-        """The folder may be Sudocode's alone, until a task command chooses it."""
-        if not folder.is_dir():
-            return False
+    @contextmanager
+    def watching(self, project: Project) -> Iterator[None]:
+        check = TrackerCheck(project, self._log)
+        self._checks.add(check)
+        self._has_changed.set()
         try:
-            with closing(Reader(self._project.database)) as reader:
-                chosen = reader.db.execute("SELECT name FROM tracker").fetchone()
-        except Unprepared:
-            return False
-        return bool(chosen and chosen[0] == "sudocode")
+            yield
+        finally:
+            self._checks.remove(check)
+            self._has_changed.set()
+            check.join()
 
-    def _watch(self, folder: Path) -> None:
-        """Until we are stopped, or a folder comes, goes or moves."""
+    def close(self) -> None:
+        self._stopping.set()
+        self._has_changed.set()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                self._step()
+            except Exception as error:
+                for check in self._checks.copy():
+                    if check.places:
+                        check.pause(error)
+                    check.forget_places()  # Edits may be missed, so every page is checked again.
+                self._stream, self._is_outdated = None, True
+                self._stopping.wait(POLL_SECONDS)
+        self._stream = None
+
+    def _step(self) -> None:
+        if self._has_changed.is_set() or time.monotonic() >= self._next_look:
+            self._look()
+        if self._is_outdated:
+            self._watch_afresh()
+        for check in self._checks.copy():
+            if check.is_due:
+                check.start()
+        if self._stream:
+            self._note(next(self._stream, set()))
+        else:
+            self._has_changed.wait(POLL_SECONDS)
+
+    def _look(self) -> None:
+        self._has_changed.clear()
+        self._next_look = time.monotonic() + POLL_SECONDS
+        checks = self._checks.copy()
+        for check in checks:
+            self._is_outdated |= check.look()
+        self._is_outdated |= not all(map(checks.issuperset, self._watched.values()))
+
+    def _watch_afresh(self) -> None:
+        """A watch cannot be changed. The new one starts before the old ends, so no edit is lost."""
+        watched: dict[str, list[TrackerCheck]] = {}
+        for check in self._checks.copy():
+            for place in check.places:
+                watched.setdefault(place, []).append(check)
+        stream = self._open(list(watched)) if watched else None
+        try:
+            events = next(stream, set()) if stream else set()
+        except OSError as error:
+            # A folder has just gone, or the system's limit is reached. The old watch carries on.
+            for place in watched.keys() - self._watched.keys():
+                for check in watched[place]:
+                    check.pause(error)
+                    check.forget_places()
+            self._is_outdated = not self._stream
+            if self._is_outdated:
+                raise
+            return
+        if self._stream:
+            events |= next(self._stream, set())
+            self._stream.close()
+        self._stream, self._watched, self._is_outdated = stream, watched, False
+        self._note(events)
+
+    def _open(self, places: list[str]) -> Generator[_Events, None, None]:
         import watchfiles
 
-        from soda_state.trackers.sudocode.change_detection import ChangeDetector
-
-        # Not recursively: Sudocode keeps whole worktrees in there.
-        places = (folder, folder / "issues", folder / "specs")
-        inodes = [files.inode(place) for place in places]
-        changes, has_started = ChangeDetector(folder.parent), False
-        for events in watchfiles.watch(
-            *filter(Path.is_dir, places),
+        return watchfiles.watch(
+            *places,
             recursive=False,
             watch_filter=None,
             step=QUIET_MS,
-            stop_event=self.stopping,
-            rust_timeout=int(POLL_SECONDS * 1000),
+            stop_event=self._stopping,
+            rust_timeout=2 * QUIET_MS,
             yield_on_timeout=True,
-        ):
-            if [files.inode(place) for place in places] != inodes or self._folder() != folder:
-                return
-            changes.note(Path(path) for _, path in events)
-            if changes.are_pending and not _is_git_in_progress(folder.parent):
-                if not self._is_in_use(folder):
-                    return
-                with closing(Reader(self._project.database)) as reader:
-                    needs_sync = changes.need_sync(reader.db)
-                if needs_sync:
-                    self._queue_sync()
-            if not has_started:
-                self._log.info("watcher.started", project=self._project.id)
-                has_started = True
+        )
 
-    def _queue_sync(self) -> None:
-        with Client(LocalTransport(self._project, None), ACTOR) as client:
-            client.send(SyncTracker(quick=True), wait=False).raise_for_error()
-
-
-def _is_git_in_progress(root: Path) -> bool:
-    git_folder = locate(root).git_folder
-    return git_folder is not None and any((git_folder / name).exists() for name in _GIT_IN_PROGRESS)
+    def _note(self, events: _Events) -> None:
+        for change, path in events:
+            if change.name == "deleted":
+                for check in self._watched.get(path, ()):
+                    check.forget_places()
+                    self._next_look = 0.0
+            for check in self._watched.get(os.path.dirname(path), ()):
+                check.note(path)

@@ -1,7 +1,10 @@
+import errno
 import os
 import pty
 import signal
 import subprocess
+from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 
@@ -16,6 +19,7 @@ from soda_state.commands import (
     ShowStatus,
 )
 from soda_state.queue.notifier import Notifier
+from soda_state.system.sockets import Sender
 from tests.core.rigging import at, rigged
 from tests.support import SODA, make_repo, wait_until
 
@@ -136,3 +140,41 @@ def test_a_worker_serves_more_projects_than_its_file_limit_would_allow(start, tm
     worker = start("worker", argv=rigged(limited))
     wait_until(lambda: len(worker.logged("command.applied")) == 12)
     assert not worker.logged("lane.paused")
+
+
+# Quick polls, and a mark in the log whenever a project's thread stops polling.
+SOON_IDLE = """
+from soda_state.worker import idle, main, project_thread
+main.POLL_SECONDS = project_thread.POLL_SECONDS = 0.05
+from soda_state.writer.retention import Retention
+Retention.seconds_until_check = lambda self: 1000
+def wait(self, writer, listener, is_idle, wait=project_thread.ProjectThread._wait):
+    if is_idle:
+        self._log.info("test.idle")
+    return wait(self, writer, listener, is_idle)
+project_thread.ProjectThread._wait = wait
+"""
+
+
+@pytest.mark.parametrize("deleted", [None, "run/lane", "run/writer", "queue.db*"])
+def test_an_idle_project_notices_a_row_with_no_wake_up(client, repo, start, monkeypatch, deleted):
+    state = Path(client.call(ShowStatus()).state_folder)
+    client.close()
+    worker = start("worker", argv=rigged(SOON_IDLE))
+    worker.wait_for("test.idle")
+    monkeypatch.setattr(Notifier, "wake_worker", lambda self: True)
+    if deleted:
+        assert [path.unlink() for path in list(state.glob(deleted))]
+        wait_until(lambda: len(worker.logged("test.idle")) > 1)
+    with Client.open(repo) as other:
+        other.submit(RecordOutput("a", "s"), id="unannounced")
+    worker.wait_for("command.applied", id="unannounced")
+    assert worker.stop() == 0
+
+
+@pytest.mark.parametrize(
+    ("number", "listens"), [(errno.EAGAIN, True), (errno.ENOBUFS, True), (errno.ENOENT, False)]
+)
+def test_a_full_socket_has_a_listener(tmp_path, monkeypatch, number, listens):
+    monkeypatch.setattr(Sender, "_send", Mock(side_effect=OSError(number, "")))
+    assert Sender(tmp_path).send("name") is listens
