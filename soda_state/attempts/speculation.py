@@ -37,7 +37,7 @@ class Speculation:
     def __init__(self, ctx: PreparationContext, entry: Entry, build: Build) -> None:
         self._ctx, self._build, self._target = ctx, build, entry.target
         self._repository = Checkout(ctx, ctx.root)
-        self._built: list[str] | Rejected = []
+        self._built: list[str] | SodaError = []
         self._check: CheckRun | None = None
         self._has_verdict = False
         self._place = Place(ctx.project, entry)
@@ -93,7 +93,7 @@ class Speculation:
             self._discard_check()
 
     def _advance(self, line: str | None, ahead: list[Entry], behind: list[Entry]) -> LandingState:
-        if isinstance(self._built, Rejected):
+        if isinstance(self._built, SodaError):
             return "failed"
         if line is None:
             return "passed"
@@ -103,7 +103,11 @@ class Speculation:
             if before_us + running >= self._settings.max_parallel_checks:
                 return "waiting"
             self._place.publish(state="checking")
-            self._check = CheckRun(self._ctx, line, self._built[-1])
+            try:
+                self._check = CheckRun(self._ctx, line, self._built[-1])
+            except Failed as error:  # The fault may lie in a change that is ahead of ours.
+                self._built = error
+                return "failed"
             self._place.publish(output_path=str(self._check.output_path))
             self._ctx.report(f"Checking {self._check.commit[:12]}: {self._check.output_path}")
         if (result := self._check.result()) is None:
@@ -112,7 +116,7 @@ class Speculation:
 
     def _conclude(self, base: str, line: str | None) -> Verdict:
         self._has_verdict = True
-        if isinstance(self._built, Rejected):
+        if isinstance(self._built, SodaError):
             return Verdict(base, [], line, None, self._built)
         if self._check is None:
             return Verdict(base, self._built, line, None, None)
@@ -130,5 +134,5 @@ def tip_of_target(repository: Checkout, target: str) -> str:
     raise Rejected(
         "not_found",
         f"The target, branch {target!r}, does not exist or has no commits. Create it with "
-        "`soda-state git branch`, or give the run another with `soda-state run update`.",
+        "`soda-state git branch`. For new attempts, `soda-state run update` can name another.",
     )

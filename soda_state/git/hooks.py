@@ -26,6 +26,13 @@ def run(runner: GitRunner, hook: str, *args: str, env: Mapping[str, str] | None 
         return runner.ctx.run(argv, cwd=runner.path, env=env, record=record)
 
 
+def may_have_any(checkout: Checkout) -> bool:
+    """False only if no checkout of the repository is set up to run a hook."""
+    if checkout.find("config", "--get-regexp", r"^(core\.hookspath|hook\..*)$") is not None:
+        return True
+    return any(hook.suffix != ".sample" for hook in checkout.shared_folder.glob("hooks/*"))
+
+
 def notify(runner: GitRunner, hook: str, *args: str) -> None:
     """Run a `post-` hook, which cannot undo the change."""
     if not os.access(

@@ -25,7 +25,7 @@ from soda_state.git.status import (
     read_status,
 )
 from soda_state.git.tracker_files import Policy, TaskEffects
-from soda_state.system import faults
+from soda_state.system import faults, processes
 
 
 class Move(msgspec.Struct):
@@ -77,6 +77,7 @@ def apply(
         faults.point("git.files_moved")
         move_ref()
     except BaseException:
+        processes.wait_for_orphan(index.runner.ctx.project.child_record)  # It may yet move the ref.
         if has_landed():
             index.install(private)
         else:

@@ -11,6 +11,7 @@ import pytest
 from soda_state import Client, SodaWarning
 from soda_state import commands as c
 from soda_state.client.local import LocalTransport
+from soda_state.client.preparing import on_progress
 from soda_state.errors import Failed
 from tests.git.helpers import changes, commit, hook, tip, write
 from tests.support import SODA, cli, git, project_of, refused
@@ -157,6 +158,17 @@ def test_a_persons_edits_in_the_target_are_kept(team, repo):
     assert team.endings(second.task.id) == [("bob", None)]
     git(repo, "restore", "README.md")
     team.land("bob")
+
+
+def test_the_caller_waits_for_a_persons_git(team, repo):
+    team.work("ann", {"a.txt": "A\n"})
+    lock = repo / ".git" / "index.lock"
+    lock.touch()
+    token = on_progress.set(lambda step: "another git process" in step and lock.unlink())
+    try:
+        assert team.land("ann").commit == tip(repo)
+    finally:
+        on_progress.reset(token)
 
 
 def test_a_deleted_target_is_named(team, repo):

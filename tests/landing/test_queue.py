@@ -47,6 +47,16 @@ def test_a_conflict_counts_only_against_landed_work(team, gate):
     assert (outcome(first), outcome(second)) == ("check_failed", "applied")
 
 
+def test_a_failed_setup_counts_only_against_landed_work(team, gate, repo):
+    team.work("ann", {"bad": ""})
+    team.work("bob", {"b": ""})
+    team.set(worktree_setup_command="test ! -e bad -o ! -e b")
+    landings = [team.start_landing(actor) for actor in ("ann", "bob")]
+    team.wait_for(ann="checking", bob="failed")
+    gate.open()
+    assert [*map(outcome, landings)] == ["check_failed", "applied"]
+
+
 def test_a_dead_caller_is_evicted_and_its_check_is_stopped(team, gate, tmp_path):
     team.set(check_command=f"[ ! -e a ] || exec 9>{tmp_path}/lock; flock -s 9; {gate.command}")
     team.work("ann", {"a": ""})

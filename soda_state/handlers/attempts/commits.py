@@ -1,6 +1,7 @@
 """Committing an attempt's worktree, with trailers that say whose work it is."""
 
 import re
+from pathlib import Path
 
 from soda_state.attempts import candidate, handover
 from soda_state.attempts.candidate import Commit
@@ -10,7 +11,10 @@ from soda_state.commands.git import CommitFiles
 from soda_state.commands.tasks import Task
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed, Rejected
-from soda_state.git.checkout import HEADS
+from soda_state.git import commit_paths, hooks
+from soda_state.git.checkout import HEADS, as_input
+from soda_state.git.status import read_status
+from soda_state.git.tracker_files import TrackerPaths
 from soda_state.system import faults
 
 _ENDS_IN_TRAILERS = re.compile(r"\n\n([\w-]+: .*\n)+\Z")
@@ -40,6 +44,40 @@ def commit_worktree(ctx: PreparationContext, attempt: AttemptRow, message: str) 
             "to make it again from what was committed.",
         )
     ctx.report("Committing")
-    ctx.call(CommitFiles(message, all=True, branch=attempt.branch, worktree=str(worktree.path)))
+    worktree.wait_for_git()
+    if not _commit_directly(worktree, attempt.branch, message):
+        ctx.call(CommitFiles(message, all=True, branch=attempt.branch, worktree=str(worktree.path)))
     faults.point("attempt.committed")
     return candidate.read_commit(worktree, HEADS + attempt.branch)
+
+
+def _commit_directly(worktree: Worktree, branch: str, message: str) -> bool:
+    """Nobody else commits here, so the plain case needs no writer, and far fewer runs of git.
+
+    False leaves it to `git.commit`, which knows what to do about hooks, merges and the rest.
+    """
+    if worktree.unfinished() or hooks.may_have_any(worktree):
+        return False
+    status = read_status(worktree)
+    paths = commit_paths.select_all(
+        worktree, status, TrackerPaths(worktree.ctx, with_generated=True)
+    )
+    if status.branch != branch or paths != status.uncommitted or status.conflicted:
+        return False
+    if any(_has_marker(worktree.path / path) for path in paths):
+        return False
+    if not paths:
+        return True
+    changed = paths.intersection([*status.unstaged, *status.untracked])
+    hooks.check_filters(worktree, changed, "clean", {})
+    update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
+    worktree.run(*update, stdin=as_input(sorted(changed)))
+    commit = ("commit", "--quiet", "--cleanup=whitespace", "--file=-")
+    return worktree.attempt(*commit, stdin=message.encode()).status == 0
+
+
+def _has_marker(path: Path) -> bool:
+    if path.is_symlink() or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return any(line.startswith((b"<<<<<<<", b">>>>>>>")) for line in file)

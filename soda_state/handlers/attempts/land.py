@@ -149,4 +149,6 @@ def _conflict(attempt: AttemptRow, paths: list[str]) -> Rejected:
 
 def _leave_markers(ctx: PreparationContext, attempt: AttemptRow, verdict: Verdict) -> None:
     if verdict.error and verdict.error.code == "conflict" and not attempt.review_of:
-        candidate.merge_into_worktree(Worktree(ctx, work_path(ctx, attempt.actor)), verdict.base)
+        worktree = Worktree(ctx, work_path(ctx, attempt.actor))
+        candidate.merge_into_worktree(worktree, verdict.base)
+        worktree.update_submodules()  # Or the next commit would move them back.

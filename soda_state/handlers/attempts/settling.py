@@ -22,7 +22,9 @@ def settle_all(session: TrackerSession) -> None:
 
 
 def expect_landing(ctx: CommandContext, attempt_id: int, commit: str, head: str | None) -> None:
-    order = ctx.db.execute("SELECT coalesce(max(landed_order), 0) + 1 FROM attempts").fetchone()[0]
+    order = ctx.db.execute(
+        "SELECT coalesce(max(landed_order), 0) + 1 FROM attempts WHERE id != ?", (attempt_id,)
+    ).fetchone()[0]
     rows.update(
         ctx.db, attempt_id, head=head, landed_commit=commit, landed_order=order, is_settling=True
     )
@@ -62,9 +64,10 @@ def record(ctx: CommandContext, attempt: AttemptRow) -> None:
 def update_task(session: TrackerSession, attempt: AttemptRow) -> None:
     ctx = session.ctx
     try:
-        task = session.tracker.view().task(attempt.task_id)
-        if task and (task.status == "closed") == bool(attempt.revert_commit):
-            status = "open" if attempt.revert_commit else "closed"
+        if task := session.tracker.view().task(attempt.task_id):
+            reopened = "open" if task.status == "closed" else task.status
+            status = reopened if attempt.revert_commit else "closed"
+            # Even if it has that status: Trace must finish a write that a crash cut short.
             session.tracker.update(task.id, Changes(status=status))
     except (Busy, StoreError):
         raise

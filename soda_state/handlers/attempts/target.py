@@ -13,9 +13,10 @@ from soda_state.commands.receipt import Receipt
 from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Busy, Failed, Rejected, StalePreparation, StoreError
-from soda_state.git import hooks
+from soda_state.git import hooks, turns
 from soda_state.git.advance_branch import Advance, advance, recover
 from soda_state.git.checkout import HEADS
+from soda_state.git.preparing import wait_for_locks
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import Attempts, GitRunner, open_runner
 from soda_state.handlers.attempts import settling
@@ -45,6 +46,7 @@ def propose(
     on_failure: Callable[[Verdict], None] = lambda verdict: None,
 ) -> None:
     """Go through the landing queue until the command has its receipt."""
+    repository = GitRunner(ctx, ctx.root)
     with closing(Speculation(ctx, entry, build)) as speculation:
         while ctx.receipt is None:
             verdict = speculation.verdict()
@@ -53,9 +55,11 @@ def propose(
             if verdict.error:
                 proposal.failure = Receipt.of_error(verdict.error, None, None)
                 on_failure(verdict)
+            else:
+                _wait_for_others(repository, entry.target)
             ctx.apply(proposal)
-    repository = GitRunner(ctx, ctx.root)
-    if ctx.receipt.error is None and (holder := holder_of(repository, entry.target)):
+    notifies = ctx.receipt.error is None and hooks.may_have_any(repository)
+    if notifies and (holder := holder_of(repository, entry.target)):
         hooks.notify(repository.at(holder.path), "post-merge", "0")
 
 
@@ -78,6 +82,16 @@ def move(
 def settle(session: TrackerSession, proposal: Proposal) -> None:
     for attempt_id in proposal.attempt_ids:
         settling.update_task(session, rows.by_id(session.ctx.db, attempt_id))
+
+
+def _wait_for_others(main: GitRunner, target: str) -> None:
+    """Wait here for a hook or a git in the main checkout, so that the writer need not."""
+    signs = (turns.hook_record(main), main.own_folder / "index.lock")
+    is_in_the_way = any(sign.exists() for sign in signs) and main.branch() == target
+    if is_in_the_way:
+        with turns.hold_files(main):
+            pass
+    wait_for_locks(main, target, index=is_in_the_way)
 
 
 def _accept(
