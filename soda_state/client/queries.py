@@ -2,13 +2,16 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 from soda_state.commands.base import Query
 from soda_state.commands.receipt import Receipt
 from soda_state.db import pending_files, plugin_versions
 from soda_state.db.connection import Reader, Unprepared
+from soda_state.db.read_snapshot import ReadSnapshot
 from soda_state.db.receipts import find_receipt
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope, Key
@@ -69,10 +72,12 @@ class Queries:
         from soda_state.core.registry import handler_of
 
         try:
-            with self._readers.borrow() as reader, reader.db:
-                reader.db.execute("BEGIN")
-                pending_files.publish(reader.db)
-                ctx = QueryContext(self._project, reader.db, envelope)
+            with (
+                self._readers.borrow() as reader,
+                closing(ReadSnapshot(reader.db, self._replaced_files())) as snapshot,
+            ):
+                snapshot.begin()
+                ctx = QueryContext(self._project, reader.db, envelope, snapshot)
                 result = handler_of(type(query)).function(query, ctx)
         except Exception as error:
             raise explain(error, self._project) from None
@@ -80,3 +85,14 @@ class Queries:
 
     def close(self) -> None:
         self._readers.close()
+
+    def _replaced_files(self) -> list[Path]:
+        roots = self._project.roots()
+        return [self._project.memory, *(_task_files(roots.root) if roots else ())]
+
+
+@lru_cache(maxsize=64)
+def _task_files(root: str) -> list[Path]:
+    from soda_state.trackers.sudocode.folder import jsonl_paths
+
+    return jsonl_paths(Path(root))

@@ -20,11 +20,13 @@ import msgspec
 
 from soda_state.core.staged_files import StagedChanges
 from soda_state.db import intents
+from soda_state.db.read_snapshot import ReadSnapshot
 from soda_state.project.checkouts import Location
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope
 from soda_state.queue.storage import QueueFile
-from soda_state.system import clock
+from soda_state.system import clock, file_content
+from soda_state.system.file_content import Content
 from soda_state.system.pool import Resource
 
 if TYPE_CHECKING:
@@ -41,7 +43,14 @@ S = TypeVar("S", bound=Resource)
 class QueryContext:
     """A query's view. `db` is one read-only snapshot."""
 
-    def __init__(self, project: Project, db: sqlite3.Connection, envelope: Envelope) -> None:
+    def __init__(
+        self,
+        project: Project,
+        db: sqlite3.Connection,
+        envelope: Envelope,
+        snapshot: ReadSnapshot | None = None,
+    ) -> None:
+        self._snapshot = snapshot
         self.project = project
         self.db = db
         self.envelope = envelope
@@ -65,6 +74,15 @@ class QueryContext:
         if self._location is None and checkout is not None and not os.path.isdir(checkout):
             return self.project.locate(None).root
         return self.location.root
+
+    def read(self, path: Path, known: Content | None = None) -> Content:
+        """A file. For a query, the memory and the tracker's JSONL are of the moment of `db`."""
+        return (self._snapshot or file_content).read(path, known)
+
+    def renew_snapshot(self) -> None:
+        """Let a query that has waited for something see the present."""
+        if self._snapshot:
+            self._snapshot.begin()
 
     def warn(self, message: str) -> None:
         """Tell the caller and the log, which must not be given users' text."""

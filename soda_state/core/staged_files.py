@@ -1,11 +1,13 @@
 """Changes to files, gathered in memory so that the commands of a batch share one rewrite."""
 
 from collections.abc import Sequence
+from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
 from soda_state.db.pending_files import Edit
-from soda_state.system import files
+from soda_state.system import file_content
+from soda_state.system.file_content import Content
 
 
 class Rewrite(NamedTuple):
@@ -16,9 +18,12 @@ class Rewrite(NamedTuple):
     """
 
     path: Path
-    before: bytes | None
-    after: bytes | None
+    before: Content | bytes | None
+    after: Content | bytes | None
     edits: Sequence[Edit] = ()
+
+    def makes_file(self) -> bool:
+        return Content.of(self.before).pieces is None and self.after is not None
 
 
 class StagedChanges:
@@ -44,30 +49,43 @@ class StagedChanges:
 
 
 class StagedFile(StagedChanges):
-    """One file, which commands read, append to and replace."""
+    """One file, which commands read, append to and replace. An append costs only what it adds."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.content = self._found = files.read(path)
+        self._found = file_content.read(path)
+        self.buffer = bytearray(self._found.whole() or b"")  # To look at, without a copy.
+        self._hash = sha256(self.buffer)
         self._edits: list[Edit] = []
-        self._kept = (self.content, 0)
+        self.keep()
+
+    @property
+    def content(self) -> bytes | None:
+        return bytes(self.buffer) if self._edits else self._found.whole()
+
+    def digest(self) -> str:
+        """The content's SHA-256, in hex."""
+        return self._hash.hexdigest()
 
     def append(self, addition: bytes) -> None:
         self._edits.append(Edit(b"", addition))
-        self.content = (self.content or b"") + addition
+        self.buffer += addition
+        self._hash.update(addition)
 
     def replace(self, content: bytes) -> None:
-        self._edits.append(Edit(self.content or b"", content))
-        self.content = content
+        self._edits.append(Edit(bytes(self.buffer), content))
+        self.buffer, self._hash = bytearray(content), sha256(content)
 
     def keep(self) -> None:
-        self._kept = (self.content, len(self._edits))
+        self._kept = (self.buffer, len(self.buffer), self._hash.copy(), len(self._edits))
 
     def undo(self) -> None:
-        self.content, count = self._kept
-        del self._edits[count:]
+        self.buffer, size, kept_hash, count = self._kept
+        self._hash = kept_hash.copy()
+        del self.buffer[size:], self._edits[count:]
 
     def save(self) -> list[Rewrite]:
-        if self.content == self._found:
+        content = self.content
+        if content == self._found.whole():
             return []
-        return [Rewrite(self.path, self._found, self.content, self._edits)]
+        return [Rewrite(self.path, self._found, content, self._edits)]

@@ -78,7 +78,11 @@ def store(db: sqlite3.Connection, pending: list[PendingFile]) -> None:
 
 def publish(db: sqlite3.Connection) -> bool:
     """Whether all that has committed is now in place. It needs no lock, and no writable `db`."""
+    return publish_all(load(db))
+
+
+def publish_all(pending: list[PendingFile]) -> bool:
     try:
-        return all([file.publish() for file in load(db)])  # noqa: C419 (each must be tried)
+        return all([file.publish() for file in pending])  # noqa: C419 (each must be tried)
     except OSError:
         return False

@@ -20,20 +20,21 @@ from soda_state.errors import Rejected
 from soda_state.system import files
 
 CURATE_ABOVE_BYTES = 50 * 1024
+_VERSION_DIGITS = 16
 
 
 @handles(AppendMemory, Effect.FILES)
 def append_memory(command: AppendMemory, ctx: CommandContext) -> MemoryVersion:
     staged = _staged(ctx)
-    content = staged.content or b""
-    encoding = files.encoding_of(content)
+    content = staged.buffer
+    encoding = files.encoding_of(bytes(content[:2]))
     line_break = "\r\n" if content.endswith("\r\n".encode(encoding)) else "\n"
     text = command.text if command.text.endswith("\n") else command.text + line_break
     is_empty = content in (b"", "\ufeff".encode(encoding))
     if not is_empty and not content.endswith("\n".encode(encoding)):
         text = line_break + text
     staged.append(text.encode(encoding))
-    return _describe(staged.content or b"", ctx)
+    return _describe(staged, ctx)
 
 
 @handles(ReplaceMemory, Effect.FILES)
@@ -48,7 +49,7 @@ def restore_memory(command: RestoreMemory, ctx: CommandContext) -> MemoryVersion
 
 @handles(ReadMemory)
 def read_memory(query: ReadMemory, ctx: QueryContext) -> Memory:
-    content = files.read(ctx.project.memory) or b""
+    content = ctx.read(ctx.project.memory).whole() or b""
     if query.version not in (None, _version(content)):
         content = _replaced(ctx, query.version)
     try:
@@ -88,7 +89,7 @@ def _replace(ctx: CommandContext, content: bytes, if_version: str | None) -> Mem
             (_version(old), ctx.now, ctx.actor, old),
         )
     staged.replace(content)
-    return _describe(content, ctx)
+    return _describe(staged, ctx)
 
 
 def _replaced(ctx: QueryContext, version: str | None) -> bytes:
@@ -100,14 +101,14 @@ def _replaced(ctx: QueryContext, version: str | None) -> bytes:
     )
 
 
-def _describe(content: bytes, ctx: CommandContext) -> MemoryVersion:
-    if len(content) > CURATE_ABOVE_BYTES:
+def _describe(staged: StagedFile, ctx: CommandContext) -> MemoryVersion:
+    if len(staged.buffer) > CURATE_ABOVE_BYTES:
         ctx.warn(
             f"{ctx.project.memory} is over {CURATE_ABOVE_BYTES // 1024} KB and may need curation. "
             "Shorten it with memory.replace."
         )
-    return MemoryVersion(_version(content), len(content))
+    return MemoryVersion(staged.digest()[:_VERSION_DIGITS], len(staged.buffer))
 
 
 def _version(content: bytes) -> str:
-    return sha256(content).hexdigest()[:16]
+    return sha256(content).hexdigest()[:_VERSION_DIGITS]

@@ -23,7 +23,7 @@ _AMONG = "id IN (SELECT value FROM json_each(?))"
 
 
 def refresh(index: Index, ctx: QueryContext) -> None:
-    """`ctx.db` must not have been read yet: its snapshot may not be older than the index."""
+    ctx.renew_snapshot()  # It may not be older than the index, which others also update.
     with index.db:
         index.db.execute("BEGIN")
         _follow_edits(index, ctx)
@@ -60,7 +60,7 @@ def _replace(index: Index, ctx: QueryContext, source: str, edited: list[int]) ->
 
 
 def _follow_memory(index: Index, ctx: QueryContext) -> None:
-    content = files.read(ctx.project.memory) or b""
+    content = ctx.read(ctx.project.memory).whole() or b""
     version = sha256(content).hexdigest()
     if index.position("memory") != version:
         index.remove("source = 'memory'")

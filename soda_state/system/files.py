@@ -5,6 +5,8 @@ import fcntl
 import os
 import stat
 import sys
+import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +19,8 @@ if sys.platform == "darwin":
 
 else:
     sync = os.fdatasync
+
+_MAX_PIECES_PER_WRITE = 1024  # IOV_MAX on Linux and macOS.
 
 
 def sync_folder(folder: Path) -> None:
@@ -47,19 +51,38 @@ def decode(data: bytes, errors: str = "strict") -> str:
     return data.decode(encoding_of(data), errors).removeprefix("\ufeff")
 
 
-def write_synced(path: Path, content: bytes, *, mode_from: Path) -> None:
-    """Write a file meant to replace `mode_from`, with the same permissions."""
+def write_synced(
+    path: Path, content: bytes | Sequence[bytes], *, mode_from: Path
+) -> "Version | None":
+    """Write a file meant to replace `mode_from`, with the same permissions.
+
+    It is stamped with the exact time, which no later write gets again, as it might the kernel's
+    coarser one. Gives its version, unless the file system cannot keep so exact a time.
+    """
     try:
-        with path.open("wb") as file:
+        with path.open("wb", buffering=0) as file:
+            fd = file.fileno()
             with suppress(FileNotFoundError):
-                os.fchmod(file.fileno(), stat.S_IMODE(mode_from.stat().st_mode))
-            file.write(content)
-            file.flush()
-            sync(file.fileno())
+                os.fchmod(fd, stat.S_IMODE(mode_from.stat().st_mode))
+            _write_all(fd, [content] if isinstance(content, bytes) else content)
+            now = time.time_ns() | 1
+            with suppress(PermissionError):
+                os.utime(fd, ns=(now, now))
+            sync(fd)
+            written = version_of(os.fstat(fd))
     except OSError as error:
         path.unlink(missing_ok=True)
         error.filename = str(mode_from)
         raise
+    return written if written.modified_ns == now else None
+
+
+def _write_all(fd: int, pieces: Sequence[bytes]) -> None:
+    for start in range(0, len(pieces), _MAX_PIECES_PER_WRITE):
+        some = pieces[start : start + _MAX_PIECES_PER_WRITE]
+        written, size = os.writev(fd, some), sum(map(len, some))
+        while written < size:
+            written += os.write(fd, b"".join(some)[written:])
 
 
 def replace(path: Path, content: bytes) -> None:
@@ -81,9 +104,12 @@ class Version(NamedTuple):
 
 def version(path: str | bytes | Path) -> Version | None:
     try:
-        found = os.stat(path)
+        return version_of(os.stat(path))
     except FileNotFoundError:
         return None
+
+
+def version_of(found: os.stat_result) -> Version:
     return Version(found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
 
 

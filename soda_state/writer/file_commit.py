@@ -7,6 +7,7 @@ to delete, and a crash after it leaves renames to finish.
 
 import os
 import sqlite3
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from soda_state.db import pending_files
 from soda_state.db.pending_files import Edit, PendingFile
 from soda_state.errors import Busy
 from soda_state.system import faults, files
+from soda_state.system.file_content import Content
 
 _STAGED, _UNAPPLIED = ".soda-new", ".soda-unapplied"
 _MAX_MERGES = 20
@@ -26,6 +28,7 @@ class FileCommit:
     def __init__(self, db: sqlite3.Connection, runtime: Path) -> None:
         self._db = db
         self._pending: list[PendingFile] = []
+        self._written: dict[bytes | None, tuple[Content, files.Version]] = {}  # By staged name.
         self._staging_list = runtime / "staging"  # Names what is staged, committed or not.
 
     def stage(self, rewrites: list[Rewrite]) -> list[PendingFile]:
@@ -35,7 +38,9 @@ class FileCommit:
         for file, rewrite in zip(pending, rewrites, strict=True):
             if file.staged and rewrite.after is not None:
                 file.path.parent.mkdir(parents=True, exist_ok=True)
-                _write(file, rewrite.after)
+                after = Content.of(rewrite.after)
+                if version := _write(file, after.pieces or []):
+                    self._written[file.staged] = (after, version)
         # The last batch's renames too, since the record of them is about to be replaced.
         for folder in {file.path.parent for file in (*pending, *pending_files.load(self._db))}:
             with suppress(FileNotFoundError, NotADirectoryError):
@@ -43,7 +48,7 @@ class FileCommit:
         faults.point("rewrite.staged")
         for file, rewrite in zip(pending, rewrites, strict=True):
             file.before = files.version(file.name)
-            if files.read(file.path) != rewrite.before:
+            if not Content.of(rewrite.before).is_in(file.path):
                 raise Busy(
                     "file_changed", f"{file.path} keeps changing while we write it. Try again."
                 )
@@ -56,6 +61,7 @@ class FileCommit:
         try:
             for _ in range(_MAX_MERGES):
                 if file.publish():
+                    self._note_version(file)
                     return warning
                 if not self._merge(file, copy):
                     warning = f"{file.path} was edited while we wrote it. Our version is {copy}."
@@ -67,6 +73,7 @@ class FileCommit:
 
     def recover(self) -> list[PendingFile]:
         """Delete the staged files that never committed, and give those that did and still wait."""
+        self._written.clear()
         self._pending = pending_files.load(self._db)
         committed = {file.staged for file in self._pending}
         for staged in (files.read(self._staging_list) or b"").split(b"\0"):
@@ -83,7 +90,15 @@ class FileCommit:
         return waiting
 
     def finish(self) -> None:
+        self._written.clear()
         self._staging_list.unlink(missing_ok=True)
+
+    def _note_version(self, file: PendingFile) -> None:
+        """Spare the next batch a read of what this one wrote. A rename changes only the ctime."""
+        if file.staged in self._written and (found := files.version(file.name)):
+            content, staged = self._written[file.staged]
+            if found == staged._replace(changed_ns=found.changed_ns):
+                content.version = found
 
     def _merge(self, file: PendingFile, copy: str | None) -> bool:
         """Stage our edits anew, on top of the file as it is now.
@@ -101,7 +116,7 @@ class FileCommit:
             again = PendingFile(file.name, _staged_name(file.path), before, file.edits)
             with self._staging_list.open("ab") as listed:
                 listed.write(b"\0".join([b"", earlier, again.staged or b""]))
-            _write(again, merged)
+            _write(again, [merged])
             files.sync_folder(file.path.parent)
             pending_files.store(self._db, [again if f is file else f for f in self._pending])
             file.staged, file.before = again.staged, again.before
@@ -125,8 +140,8 @@ def _staged_name(path: Path) -> bytes:
     return os.fsencode(path.with_name(f".{os.urandom(6).hex()}{_STAGED}"))
 
 
-def _write(file: PendingFile, content: bytes) -> None:
-    files.write_synced(Path(os.fsdecode(file.staged or b"")), content, mode_from=file.path)
+def _write(file: PendingFile, pieces: Sequence[bytes]) -> files.Version | None:
+    return files.write_synced(Path(os.fsdecode(file.staged or b"")), pieces, mode_from=file.path)
 
 
 def _with_edits(path: Path, content: bytes, edits: list[Edit]) -> tuple[bytes, bool]:

@@ -1,5 +1,6 @@
 """The audit trail. It is in `soda.db`, where it commits with the change and outlives any cache."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -51,10 +52,17 @@ def _changed_values(old: Entity, new: Entity) -> tuple[Values, Values]:
         was, now = getattr(old, attribute), getattr(new, attribute)
         if field in ("relationships", "feedback"):
             # Only removed and added items, or a long list of comments would be stored repeatedly.
-            was, now = [i for i in was if i not in now], [i for i in now if i not in was]
+            was, now = _without_shared(was, now)
         name = public_name(new.kind, field)
         before[name], after[name] = was, now
     return before, after
+
+
+def _without_shared(was: Sequence[Any], now: Sequence[Any]) -> tuple[list[Any], list[Any]]:
+    """Items cannot all be hashed, but most of those in both are the very same objects."""
+    same = set(map(id, was)).intersection(map(id, now))
+    was, now = ([item for item in items if id(item) not in same] for items in (was, now))
+    return [item for item in was if item not in now], [item for item in now if item not in was]
 
 
 def _json(values: Values) -> str:

@@ -21,7 +21,7 @@ def refreshed(cache: bytes | None, contents: Contents) -> bytes:
     """The same bytes, if they are an intact copy of these contents, or else a new copy."""
     digest = sha256()
     for file in contents.jsonl_files.values():
-        digest.update(file.content or b"")
+        digest.update(file.content.whole() or b"")
     if cache and _source_of(cache) == digest.hexdigest():
         return cache
     from sqlite_utils import Database  # Slow to import, and only a full sync gets this far.

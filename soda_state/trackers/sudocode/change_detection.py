@@ -31,7 +31,8 @@ class ChangeDetector:
 
     def need_sync(self, db: sqlite3.Connection) -> bool:
         """Whether the noted changes need a sync. It also clears them."""
-        folder, known = Folder(self._root), sync_state.digests(db)
+        folder = Folder(self._root)
+        known = sync_state.digests(db) if self._pages or self._all_pages else {}
         names = {*folder.page_names(), *known} if self._all_pages else self._pages
         are_ours = jsonl_cache.were_written_here(folder) if self._has_jsonl_change else True
         self._pages, self._all_pages, self._has_jsonl_change = set(), False, are_ours is None

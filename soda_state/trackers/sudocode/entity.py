@@ -1,5 +1,6 @@
 """An issue or a spec, the same whichever dialect or file it came from."""
 
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -98,6 +99,7 @@ _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 _RANKS = str.maketrans(_PUNCTUATION, "".join(map(chr, range(len(_PUNCTUATION)))))
 
 
+@lru_cache(maxsize=1 << 14)  # Each new comment sorts all those of its task.
 def collated(text: str) -> tuple[str, str]:
     """Sorts ASCII as Sudocode's locale does, so that its next export moves nothing."""
     return text.lower().translate(_RANKS), text.swapcase()

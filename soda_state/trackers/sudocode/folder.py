@@ -55,9 +55,17 @@ def is_page(file_name: str) -> bool:
     return lower.endswith(".md") and not lower.startswith(".") and lower != "readme.md"
 
 
+def jsonl_paths(root: Path) -> list[Path]:
+    """Wherever either dialect may keep entities."""
+    return [root / NAME / name for kind in KINDS for name in _possible_jsonl_names(kind)]
+
+
+def _possible_jsonl_names(kind: Kind) -> tuple[str, str]:
+    return f"{kind}s.jsonl", f"{kind}s/{kind}s.jsonl"
+
+
 def _existing_jsonl_names(folder: Path, kind: Kind) -> list[str]:
-    names = (f"{kind}s.jsonl", f"{kind}s/{kind}s.jsonl")
-    return [name for name in names if os.path.exists(f"{folder}/{name}")]
+    return [name for name in _possible_jsonl_names(kind) if os.path.exists(f"{folder}/{name}")]
 
 
 def load_settings(path: Path | str, content: bytes | None) -> dict[str, Any]:

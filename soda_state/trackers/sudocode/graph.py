@@ -118,6 +118,11 @@ class Graph:
             found.sort(key=lambda pair: standard(pair[1].created_at))
         return found
 
+    def last_feedback_at(self, entity_id: str) -> str | None:
+        givers = self._sources(self._givers, entity_id)
+        times = [f.created_at for giver in givers for f in giver.feedback if f.to_id == entity_id]
+        return max(map(standard, times), default=None)
+
     def _sources(self, index: _Index, entity_id: str) -> list[Entity]:
         return [self.entities[id] for id in index.sources.get(entity_id, ())]
 

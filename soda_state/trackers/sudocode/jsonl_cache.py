@@ -1,9 +1,10 @@
-"""A cache of the parsed JSONL files. They are read on every use, and parsed only if changed."""
+"""A cache of the parsed JSONL files. They are checked on every use, and read only if changed."""
 
 from pathlib import Path
 from typing import Literal
 
-from soda_state.system import files
+from soda_state.core.context import QueryContext
+from soda_state.system import file_content
 from soda_state.trackers.sudocode import jsonl_file
 from soda_state.trackers.sudocode.entity import KINDS
 from soda_state.trackers.sudocode.folder import Folder
@@ -32,24 +33,29 @@ class Contents:
 _cache: dict[Path, Contents] = {}
 
 
-def read(folder: Folder) -> Contents:
+def read(folder: Folder, ctx: QueryContext | None = None) -> Contents:
     known = _cache.get(folder.path)
     before = known.jsonl_files if known else {}
     jsonl_files = {}
     for kind in KINDS:
         for name in folder.jsonl_names(kind):
-            content = files.read(folder.path / name)
-            is_known = name in before and before[name].content == content
-            jsonl_files[name] = (
-                before[name] if is_known else jsonl_file.parse(folder.path / name, kind, content)
-            )
+            path, earlier = folder.path / name, before.get(name)
+            content = (ctx or file_content).read(path, earlier.content if earlier else None)
+            if earlier and content is earlier.content:
+                jsonl_files[name] = earlier
+            else:
+                # In the early dialect, what a line means depends on the other lines.
+                rows = earlier.rows if earlier and not folder.is_early else []
+                jsonl_files[name] = jsonl_file.parse(path, kind, content, rows)
     if (
         known
         and jsonl_files.keys() == before.keys()
         and all(jsonl_files[n] is before[n] for n in jsonl_files)
     ):
         return known
-    return remember(folder, _index(_relinked(jsonl_files) if folder.is_early else jsonl_files))
+    contents = _index(_relinked(jsonl_files) if folder.is_early else jsonl_files)
+    is_outdated = known and known.origin == "being written"
+    return contents if is_outdated else remember(folder, contents)
 
 
 def remember(folder: Folder, contents: Contents) -> Contents:
@@ -67,7 +73,7 @@ def were_written_here(folder: Folder) -> bool | None:
         return False
     if known.origin == "being written":
         return None
-    are_ours = all(files.read(each.path) == each.content for each in known.jsonl_files.values())
+    are_ours = all(each.content.is_in(each.path) for each in known.jsonl_files.values())
     return are_ours if _cache.get(folder.path) is known else None
 
 

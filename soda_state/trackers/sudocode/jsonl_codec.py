@@ -34,6 +34,8 @@ _KEYS = {
 _LAST_KEYS = ("relationships", "tags", "feedback")
 
 _decode_object = msgspec.json.Decoder(dict).decode
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 def load(line: bytes) -> Record:
@@ -118,7 +120,7 @@ class Encoder:
         return self._apply(record, blank, entity)
 
     def update(self, line: bytes, old: Entity, new: Entity) -> bytes:
-        return self._apply(load(line), old, new)
+        return _with_feedback(line, old, new) or self._apply(load(line), old, new)
 
     def _apply(self, record: Record, old: Entity, new: Entity) -> bytes:
         for name in differences(old, new):
@@ -189,24 +191,52 @@ class Encoder:
     def _set_feedback(self, record: Record, entity: Entity) -> Record:
         metadata = _our_metadata(_links(record))
         stored = metadata.get("comments") or record.get("comments") or []
-        known = [
-            (msgspec.convert(_with_target(item, entity.id), Feedback, strict=False), item)
-            for item in (*(record.get("feedback") or ()), *stored)
-        ]
+        known: dict[str, list[tuple[Feedback, Record]]] = {}
+        for raw in (*(record.get("feedback") or ()), *stored):
+            seen = msgspec.convert(_with_target(raw, entity.id), Feedback, strict=False)
+            known.setdefault(seen.id, []).append((seen, raw))
         given: list[Record] = []
         in_metadata: list[Record] = []
         for item in entity.feedback:
-            written = next((raw for seen, raw in known if seen == item), None)
-            is_importable = entity.kind == "issue" and item.to_id.startswith(_FEEDBACK_TARGETS)
-            (given if is_importable else in_metadata).append(
-                written or {"id": item.id, "from_id": entity.id, **msgspec.to_builtins(item)}
-            )
+            written = next((raw for seen, raw in known.get(item.id, ()) if seen == item), None)
+            place = given if _is_importable(entity, item) else in_metadata
+            place.append(written or _feedback_record(entity, item))
         record["feedback"] = given
         if not given:
             del record["feedback"]
         return (
             self._set_dropped(record, "comments", in_metadata) if in_metadata != stored else record
         )
+
+
+def _with_feedback(line: bytes, old: Entity, new: Entity) -> bytes | None:
+    """The line with more comments, made without decoding those that it has.
+
+    None if anything else has changed, or if any comment is kept outside `feedback`.
+    """
+    if not old.feedback or differences(old, new) != ["updated_at", "feedback"]:
+        return None
+    try:
+        record: dict[str, Any] = _split_object(line)
+        written = dict(zip(map(id, old.feedback), _split_array(record["feedback"]), strict=True))
+    except (KeyError, ValueError, msgspec.DecodeError):
+        return None
+    for item in [item for item in new.feedback if id(item) not in written]:
+        if not _is_importable(new, item):
+            return None
+        written[id(item)] = msgspec.Raw(dump(_feedback_record(new, item)))
+    if len(written) != len(new.feedback):
+        return None
+    record.update(updated_at=new.updated_at, feedback=[written[id(i)] for i in new.feedback])
+    return msgspec.json.encode(record)
+
+
+def _is_importable(giver: Entity, item: Feedback) -> bool:
+    return giver.kind == "issue" and item.to_id.startswith(_FEEDBACK_TARGETS)
+
+
+def _feedback_record(giver: Entity, item: Feedback) -> Record:
+    return {"id": item.id, "from_id": giver.id, **msgspec.to_builtins(item)}
 
 
 def _links(record: Record) -> list[Record]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+from soda_state.system.file_content import Content
 from soda_state.trackers.sudocode import jsonl_codec
 from soda_state.trackers.sudocode.entity import Entity, Kind
 
@@ -20,13 +21,12 @@ class Row(NamedTuple):
 class JsonlFile(NamedTuple):
     path: Path
     kind: Kind
-    content: bytes | None
+    content: Content
     rows: list[Row]
     damage: str | None = None  # What is wrong with its first broken line.
 
     def edited(self, changed: Mapping[int, Row | None], added: Iterable[Row]) -> "JsonlFile":
         """`changed` maps the `id()` of an entity to the row that replaces its own, if anything."""
-        found = self.content or b""
         ending = b"\r" if self.rows and self.rows[0].line.endswith(b"\r") else b""
         rows = list(self.rows) if any(row.entity for row in self.rows) else []
         if changed:
@@ -36,20 +36,26 @@ class JsonlFile(NamedTuple):
             rows = [kept for row in rows if (kept := fresh.get(id(row.entity), row))]
         for row in added:
             insort(rows, Row(row.line + ending, row.entity), key=_created_at)
-        mark = codecs.BOM_UTF8 if found.startswith(codecs.BOM_UTF8) else b""
-        content = b"\n".join([*(row.line for row in rows), b""])
-        return JsonlFile(self.path, self.kind, mark + content if mark else content, rows)
+        pieces = [b"\n"] * (2 * len(rows) + 1)
+        has_mark = self.content.pieces and self.content.pieces[0].startswith(codecs.BOM_UTF8)
+        pieces[0] = codecs.BOM_UTF8 if has_mark else b""
+        pieces[1::2] = [row.line for row in rows]
+        return JsonlFile(self.path, self.kind, Content(pieces), rows)
 
 
 def _created_at(row: Row) -> str:
     return (row.entity.created_at or "") if row.entity else ""
 
 
-def parse(path: Path, kind: Kind, content: bytes | None) -> JsonlFile:
-    rows, damage = [], None
+def parse(path: Path, kind: Kind, content: Content, known: Iterable[Row] = ()) -> JsonlFile:
+    """Lines that are among the `known` rows are not decoded again."""
+    rows, damage, decoded = [], None, {row.line: row for row in known if row.entity}
     # Not `splitlines`: only a line feed ends a line.
-    lines = (content or b"").removeprefix(codecs.BOM_UTF8).split(b"\n")
+    lines = (content.whole() or b"").removeprefix(codecs.BOM_UTF8).split(b"\n")
     for number, line in enumerate(lines if lines[-1] else lines[:-1], 1):
+        if decoded and (row := decoded.pop(line, None)):
+            rows.append(row)
+            continue
         entity = None
         try:
             entity = jsonl_codec.parse(line, kind) if line and not line.isspace() else None

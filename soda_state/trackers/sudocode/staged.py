@@ -54,7 +54,7 @@ class StagedTracker(StagedChanges):
             before = files.read(self.folder.path / CACHE)
             rewrites.append(Rewrite(self.folder.path / CACHE, before, refreshed(before, written)))
         if is_in_use:
-            makes_files = any(r.before is None and r.after is not None for r in rewrites)
+            makes_files = any(rewrite.makes_file() for rewrite in rewrites)
             rewrites += self._settings(checks_ignoring=makes_files)
         return [rewrite for rewrite in rewrites if rewrite.before != rewrite.after]
 

@@ -25,7 +25,7 @@ _MAX_TITLE_CHARACTERS = 500
 
 def read_view(ctx: QueryContext) -> SudocodeView:
     folder = Folder(ctx.root)
-    found = jsonl_cache.read(folder)
+    found = jsonl_cache.read(folder, ctx)
     for problem in found.damage or found.repeats:
         ctx.warn(problem)
     if not folder.is_markdown_first:
@@ -104,8 +104,7 @@ class EmbeddedTracker:
         self.edit(task_id, changes.description, **msgspec.structs.asdict(changes))
 
     def comment(self, task_id: str, text: str, giver_id: str | None = None) -> Comment:
-        earlier = self.graph.feedback_on(task_id)
-        now = times.following(earlier[-1][1].created_at if earlier else None, self._editor.now)
+        now = times.following(self.graph.last_feedback_at(task_id), self._editor.now)
         item = Feedback(
             self._new_uuid(), task_id, "comment", text, self._ctx.actor, None, False, now, now
         )

@@ -105,6 +105,8 @@ def _name(space: Workspace, entity: Entity, placement: Placement, taken: set[str
 
 def _content(space: Workspace, entity: Entity, placement: Placement, *, is_changed: bool) -> bytes:
     is_early = space.folder.is_early
+    if is_changed and not placement.is_hand_made:  # There is nobody's formatting to keep.
+        return pages.render(entity, space.graph, None, is_early=is_early)
     try:
         page = Page(placement.content, entity.kind) if placement.content is not None else None
         if page and page.id and not is_changed and page.applied_to(entity) == entity:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from soda_state.errors import Failed
+from soda_state.system.file_content import Content
 from soda_state.trackers.merge_jsonl import merge_by_key
 from soda_state.trackers.sudocode import ids, jsonl_codec, jsonl_file, times
 from soda_state.trackers.sudocode.entity import Feedback, Kind
@@ -59,7 +60,7 @@ def _merge_counters(base: Record, ours: Record, theirs: Record) -> MergedFile:
 
 
 def _read(path: Path, kind: Kind, content: bytes, base: _Side) -> _Side:
-    found = jsonl_file.parse(path, kind, content)
+    found = jsonl_file.parse(path, kind, Content.of(content))
     if found.damage:
         raise Failed("bad_file", found.damage)
     side: _Side = {}
