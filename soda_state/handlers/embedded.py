@@ -22,7 +22,8 @@ from soda_state.git.runner import open_runner
 from soda_state.system import faults, files
 from soda_state.trackers.select import require_embedded
 from soda_state.trackers.sudocode.folder import ATTRIBUTES, NAME
-from soda_state.trackers.sudocode.tracker import EmbeddedTracker, no_such_entity, read_view
+from soda_state.trackers.sudocode.reading import read_view
+from soda_state.trackers.sudocode.tracker import EmbeddedTracker, no_such_entity
 
 _DRIVER = "soda-state"
 _MERGED_BY_FIELD = ("*.jsonl", "meta.json", "issues/*.md", "specs/*.md")

@@ -20,8 +20,9 @@ from soda_state.trackers.graph import find_task
 from soda_state.trackers.select import require_embedded
 from soda_state.trackers.sudocode.entity import Entity
 from soda_state.trackers.sudocode.graph import Graph, oldest_first
+from soda_state.trackers.sudocode.reading import read_view
 from soda_state.trackers.sudocode.times import standard
-from soda_state.trackers.sudocode.tracker import open_tracker, read_view
+from soda_state.trackers.sudocode.tracker import open_tracker
 
 
 @handles(CreateSpec, Effect.TRACKER)

@@ -1,7 +1,6 @@
 """Which tracker a project uses. Each is imported only when it is used."""
 
 import os
-import shutil
 from pathlib import Path
 
 from soda_state.commands.task_results import TrackerName
@@ -76,6 +75,8 @@ def caller_environment(ctx: QueryContext) -> dict[str, str]:
     """The caller's, from the envelope. For a remote caller, this process's own."""
     if "trace_home" in ctx.envelope.origin and not ctx.envelope.remote:
         return {"tracker": "", "trc": "", **ctx.envelope.origin}
+    import shutil  # Slow to import, and a query seldom needs it.
+
     return {
         "tracker": os.environ.get("SODA_TRACKER", ""),
         "trace_home": str(Path(os.environ.get("TRACE_HOME") or "~/.trace").expanduser().absolute()),

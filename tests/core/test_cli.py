@@ -1,6 +1,7 @@
 import json
 import signal
 import subprocess
+import sys
 
 import click
 import pytest
@@ -260,3 +261,17 @@ def test_a_table_fits_its_terminal(client, monkeypatch, capsys, columns):
     printed = capsys.readouterr().out
     assert printed.startswith("\x1b[1m") and printed.count("word") == 20
     assert max(map(len, click.unstyle(printed).splitlines())) <= columns
+
+
+def test_reading_tasks_imports_nothing_that_writes_or_draws(client, repo):
+    client.send(c.UseTracker("sudocode"))
+    client.send(c.CreateTask("Listed"))
+    script = """
+import sys
+from soda_state.cli import cli
+cli(["task", "list"], standalone_mode=False)
+print(*sys.modules)
+"""
+    words = subprocess.check_output([sys.executable, "-c", script], cwd=repo, text=True).split()
+    assert "Listed" in words
+    assert not {"rich", "subprocess", "soda_state.trackers.sudocode.markdown"} & {*words}

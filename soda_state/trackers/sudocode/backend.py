@@ -19,7 +19,7 @@ class SudocodeBackend:
         return open_tracker(ctx)
 
     def read_view(self, ctx: QueryContext) -> TaskView:
-        from soda_state.trackers.sudocode.tracker import read_view
+        from soda_state.trackers.sudocode.reading import read_view
 
         return read_view(ctx)
 

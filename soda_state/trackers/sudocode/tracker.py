@@ -1,4 +1,4 @@
-"""The embedded tracker's entry points: writes for a command, and a view for a query."""
+"""The embedded tracker's writes, for one command."""
 
 from typing import Any
 
@@ -6,33 +6,19 @@ import msgspec
 
 from soda_state.commands.embedded import SyncReport, TrackerMode
 from soda_state.commands.tasks import Comment
-from soda_state.core.context import CommandContext, QueryContext
+from soda_state.core.context import CommandContext
 from soda_state.errors import Failed, Rejected
 from soda_state.trackers.base import Changes, Link, NewTask
-from soda_state.trackers.sudocode import audit, ids, jsonl_cache, times
+from soda_state.trackers.sudocode import audit, ids, times
 from soda_state.trackers.sudocode.editor import Editor
 from soda_state.trackers.sudocode.entity import Edge, Entity, Feedback, Kind
-from soda_state.trackers.sudocode.folder import Folder
 from soda_state.trackers.sudocode.markdown.importer import Importer
 from soda_state.trackers.sudocode.markdown.pages import name_for
+from soda_state.trackers.sudocode.reading import import_pages
 from soda_state.trackers.sudocode.staged import StagedTracker
 from soda_state.trackers.sudocode.view import SudocodeView, as_comment, as_edge
-from soda_state.trackers.sudocode.workspace import Workspace
 
-_MAX_WARNINGS = 20
 _MAX_TITLE_CHARACTERS = 500
-
-
-def read_view(ctx: QueryContext) -> SudocodeView:
-    folder = Folder(ctx.root)
-    found = jsonl_cache.read(folder, ctx)
-    for problem in found.damage or found.repeats:
-        ctx.warn(problem)
-    if not folder.is_markdown_first:
-        return SudocodeView(found.graph)
-    space = Workspace(folder, found)
-    _import_markdown(ctx, space)
-    return SudocodeView(space.graph)
 
 
 def open_tracker(ctx: CommandContext) -> "EmbeddedTracker":
@@ -40,14 +26,6 @@ def open_tracker(ctx: CommandContext) -> "EmbeddedTracker":
     if tracker.staged.folder.is_markdown_first and not tracker.staged.space.placements:
         tracker.import_markdown()
     return tracker
-
-
-def _import_markdown(ctx: QueryContext, space: Workspace) -> Importer:
-    importer = Importer(space, ctx.db, times.from_seconds(ctx.envelope.accepted_at))
-    importer.run()
-    for problem in list(importer.problems.values())[:_MAX_WARNINGS]:
-        ctx.warn(problem)
-    return importer
 
 
 class EmbeddedTracker:
@@ -60,7 +38,7 @@ class EmbeddedTracker:
 
     def import_markdown(self) -> Importer:
         """Make edits to the Markdown files part of this command."""
-        importer = _import_markdown(self._ctx, self.staged.space)
+        importer = import_pages(self._ctx, self.staged.space)
         for old, new in importer.changes:
             audit.record_change(self._ctx, old, new)
         for conflict in importer.conflicts:
