@@ -25,7 +25,7 @@ def web(host: str, port: int, allowed_hosts: tuple[str, ...]) -> None:
     """Serve the live page and the HTTP API for every project in SODA_HOME, until stopped.
 
     The token is SODA_WEB_TOKEN, or else one that is made once and kept in SODA_HOME/web-token.
-    SODA_WEB_INPUT_TOKEN sets a second one, which can only add input.
+    SODA_WEB_INPUT_TOKEN sets a second one, which can only add input and answer questions.
     """
     from soda_state.log import process_log
     from soda_state.project.folder import default_home

@@ -8,6 +8,7 @@ from soda_state.commands.base import Name, Query, Result, about
 from soda_state.commands.git import CodeState, InWorktree
 from soda_state.commands.inputs import Inputs
 from soda_state.commands.memory import Memory
+from soda_state.commands.messages import Message
 from soda_state.commands.outputs import Output
 from soda_state.commands.receipt import Problem
 from soda_state.commands.runs import Iteration, Run
@@ -17,6 +18,7 @@ __all__ = [
     "CodeSection",
     "InputsSection",
     "MemorySection",
+    "MessagesSection",
     "ReadSnapshot",
     "RunSection",
     "Snapshot",
@@ -51,10 +53,17 @@ class MemorySection(Memory):
     error: Problem | None = None
 
 
+class MessagesSection(Result):
+    """The actor's unread messages and everybody's open questions: the oldest 50 of each."""
+
+    unread: list[Message]
+    questions: list[Message]
+
+
 class Snapshot(Result, omit_defaults=True):
     """A section that could not be read is empty, and has an `error`.
 
-    `markdown` is there only if `max_bytes` was given.
+    `markdown` is there only if `max_bytes` was given, and `messages` only if there are any.
     """
 
     code: CodeSection
@@ -63,6 +72,7 @@ class Snapshot(Result, omit_defaults=True):
     inputs: InputsSection
     memory: MemorySection
     markdown: str | None = None
+    messages: MessagesSection | None = None
 
     def as_text(self) -> str:
         from soda_state.commands.snapshot_markdown import render

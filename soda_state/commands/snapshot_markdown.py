@@ -88,6 +88,11 @@ def _parts(snapshot: Snapshot, long: int) -> Iterator[_Part]:
     spec = snapshot.run.current.spec_content if snapshot.run.current else ""
     yield _Part("Could not be read", _URGENT, "snapshot --json", errors)
     yield _Part("Pending input", _URGENT, "input pending", inputs)
+    if messages := snapshot.messages:
+        unread = [_item(f"{m.heading()}: {m.text}", long) for m in messages.unread]
+        questions = [_item(f"{m.heading()}: {m.text}") for m in messages.questions]
+        yield _Part("Unread messages", _URGENT, "message inbox", unread)
+        yield _Part("Open questions", _MAIN, "message list --open", questions)
     yield _Part("Overview", _URGENT, "snapshot --json", list(map(_item, _overview(snapshot))))
     yield _Part("Specification", _MAIN, "run show", _quoted(spec, long), is_prose=True)
     yield _Part("Memory", _MAIN, "memory read", _quoted(snapshot.memory.text, long), is_prose=True)

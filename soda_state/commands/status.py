@@ -26,6 +26,7 @@ class ProjectStatus(Result):
     iteration_number: int | None
     pending_inputs: int
     memory_bytes: int
+    open_questions: int = 0
 
     def as_text(self) -> str:
         worker = "none; a command that waits applies the queue itself"
@@ -34,6 +35,7 @@ class ProjectStatus(Result):
             worker = f"pid {self.worker.pid}{paused}"
         since = f", the oldest since {self.oldest_queued_at}" if self.oldest_queued_at else ""
         iteration = f", iteration {self.iteration_number}" if self.iteration_number else ""
+        how = "; `soda-state message list --open` shows them" if self.open_questions else ""
         lines = {
             "project": self.project_id,
             "root": self.root,
@@ -43,6 +45,7 @@ class ProjectStatus(Result):
             "journal": f"{self.last_seq} ended, {self.failed} rejected or failed and not retried",
             "run": f"{self.run_id}, {self.run_status}{iteration}" if self.run_id else "none",
             "input": f"{self.pending_inputs} pending",
+            "asked": f"{self.open_questions} open questions{how}",
             "memory": f"{self.memory_bytes} bytes",
         }
         return "\n".join(f"{name:8} {value}" for name, value in lines.items())

@@ -10,6 +10,7 @@ SUBJECTS: dict[str, dict[str, str]] = {
         "queue": "Commands that wait, and those that failed.",
     },
     "memory": {"memory": "The project's long-term memory."},
+    "messages": {"message": "Messages between actors, and questions for a person."},
     "outputs": {"output": "What agents produced."},
     "runs": {
         "iteration": "The iterations of a run.",

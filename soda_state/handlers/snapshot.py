@@ -11,6 +11,7 @@ from soda_state.commands.snapshot import (
     CodeSection,
     InputsSection,
     MemorySection,
+    MessagesSection,
     ReadSnapshot,
     RunSection,
     Snapshot,
@@ -20,6 +21,7 @@ from soda_state.commands.snapshot_markdown import render
 from soda_state.core.context import QueryContext
 from soda_state.core.error_mapping import explain
 from soda_state.core.registry import handles
+from soda_state.db import messages
 from soda_state.db.runs import current_run, select_iterations
 from soda_state.handlers import inputs
 from soda_state.handlers.git.code import code_state
@@ -30,6 +32,7 @@ from soda_state.handlers.tasks.queries import work_state
 S = TypeVar("S", CodeSection, WorkSection, RunSection, InputsSection, MemorySection)
 
 LAST_COMMENTS, LAST_ITERATIONS, LAST_OUTPUTS = 20, 5, 20
+FIRST_MESSAGES = 50
 
 
 @handles(ReadSnapshot)
@@ -62,10 +65,19 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
             lambda: MemorySection(*astuple(read_memory(ReadMemory(), ctx))),
             MemorySection("", 0, ""),
         ),
+        messages=_messages(ctx),
     )
     if query.max_bytes is not None:
         snapshot.markdown = render(snapshot, query.max_bytes)
     return snapshot
+
+
+def _messages(ctx: QueryContext) -> MessagesSection | None:
+    unread = (
+        messages.inbox(ctx.db, ctx.actor, ctx.now, FIRST_MESSAGES).messages if ctx.actor else []
+    )
+    questions = messages.select(ctx.db, "WHERE is_open ORDER BY id LIMIT ?", FIRST_MESSAGES)
+    return MessagesSection(unread, questions) if unread or questions else None
 
 
 def _run(ctx: QueryContext) -> RunSection:

@@ -3,6 +3,7 @@
 from soda_state.commands.status import ProjectStatus, ShowStatus
 from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
+from soda_state.db import messages
 from soda_state.db.runs import CURRENT_ITERATION_ID, current_run
 from soda_state.handlers import inputs, journal
 from soda_state.queue.notifier import Notifier
@@ -33,4 +34,5 @@ def show_status(query: ShowStatus, ctx: QueryContext) -> ProjectStatus:
         iteration_number=iteration,
         pending_inputs=len(inputs.pending(ctx.db, None)),
         memory_bytes=project.memory.stat().st_size if project.memory.exists() else 0,
+        open_questions=messages.count_open(ctx.db),
     )

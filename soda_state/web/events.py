@@ -11,6 +11,7 @@ from starlette.responses import StreamingResponse
 
 from soda_state.commands.base import Offset, about
 from soda_state.commands.journal import Entry, FollowJournal, ListJournal
+from soda_state.commands.messages import ListedMessage, ListMessages
 from soda_state.commands.receipt import Problem
 from soda_state.errors import Rejected, SodaError
 from soda_state.web.gateway import Gateway
@@ -61,7 +62,8 @@ async def _events(gateway: Gateway, after: int) -> AsyncIterator[bytes]:
                     entries = (await gateway.ask(FollowJournal(after, _PAGE, 0))).entries
                     is_behind = len(entries) == _PAGE
                     if entries:
-                        yield b"".join(map(_event, entries))
+                        questions = (await gateway.ask(ListMessages(True, limit=_PAGE))).messages
+                        yield b"".join(_event(entry, questions) for entry in entries)
                         after, sent_at = entries[-1].seq, time.monotonic()
                 if time.monotonic() - sent_at > _KEEP_ALIVE_SECONDS:
                     yield b": still here\n\n"
@@ -70,5 +72,8 @@ async def _events(gateway: Gateway, after: int) -> AsyncIterator[bytes]:
         yield b"event: error\ndata: %s\n\n" % msgspec.json.encode(Problem.of(error))
 
 
-def _event(entry: Entry) -> bytes:
-    return b"id: %d\ndata: %s\n\n" % (entry.seq, msgspec.json.encode(entry))
+def _event(entry: Entry, open_questions: list[ListedMessage]) -> bytes:
+    data = msgspec.structs.asdict(entry)
+    if asked := [question for question in open_questions if question.command_id == entry.id]:
+        data["questions"] = asked
+    return b"id: %d\ndata: %s\n\n" % (entry.seq, msgspec.json.encode(data))

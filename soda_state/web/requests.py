@@ -8,6 +8,7 @@ from starlette.requests import Request as HttpRequest
 from soda_state.client.json_lines import MAX_LINE_BYTES
 from soda_state.commands.base import Request, Seconds, about
 from soda_state.commands.inputs import AddInput
+from soda_state.commands.messages import SendMessage
 from soda_state.commands.parsing import Label, Line, convert, parse, request_type, suggest, too_deep
 from soda_state.errors import Rejected
 from soda_state.system import files
@@ -44,7 +45,7 @@ async def read_envelope(http: HttpRequest, access: Access, *, wait: bool) -> Sub
     key = _idempotency_key(http)
     if key and line.id and key != line.id:
         raise Rejected("invalid", "Idempotency-Key and the envelope's id differ. Give only one.")
-    request = parse(line.kind, line.args)
+    request = _within(access, parse(line.kind, line.args))
     return Submission(request, line.id or key, line.actor or options.actor, wait, options.timeout)
 
 
@@ -56,7 +57,8 @@ async def read_arguments(http: HttpRequest, access: Access, kind: str) -> Submis
     if not isinstance(args, dict):
         raise Rejected("invalid", f"The body must be a JSON object: the arguments of {kind}.")
     key = _idempotency_key(http)
-    return Submission(parse(kind, args), key, options.actor, options.wait, options.timeout)
+    request = _within(access, parse(kind, args))
+    return Submission(request, key, options.actor, options.wait, options.timeout)
 
 
 def read_options(http: HttpRequest, options: type[S]) -> S:
@@ -73,10 +75,19 @@ def read_options(http: HttpRequest, options: type[S]) -> S:
 
 def _check_allowed(kind: str, access: Access) -> None:
     request = request_type(kind)
-    if access is Access.INPUT_ONLY and request is not AddInput:
+    if access is Access.INPUT_ONLY and request not in (AddInput, SendMessage):
         raise input_only()
     if not is_offered(request):
         raise Rejected("local_only", f"{request.kind} can be run only on the writer's machine.")
+
+
+def _within(access: Access, request: Request[Any]) -> Request[Any]:
+    """Only the writer can know that a question is still open, so it is told to check."""
+    if access is Access.FULL or not isinstance(request, SendMessage):
+        return request
+    if request.reply_to is None:
+        raise input_only()
+    return msgspec.structs.replace(request, answer_only=True)
 
 
 def _idempotency_key(http: HttpRequest) -> str | None:

@@ -46,7 +46,9 @@ class Tokens:
 
 
 def input_only() -> Rejected:
-    return Rejected("forbidden", "This token can only add input. Use the full token.")
+    return Rejected(
+        "forbidden", "This token can only add input and answer questions. Use the full token."
+    )
 
 
 def _take_from_environment(name: str) -> str | None:

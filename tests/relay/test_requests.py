@@ -12,9 +12,11 @@ from soda_state.commands import (
     AppendMemory,
     FollowJournal,
     ListJournal,
+    ReadInbox,
     ReadMemory,
     RecordOutput,
     ReplaceMemory,
+    SendMessage,
     ShowOutput,
     ShowStatus,
     WaitForInput,
@@ -94,6 +96,13 @@ def test_waiting_queries_wake_and_hold_up_nobody(relay, remote, broker, project,
     assert not any(wait.done() for wait in waiting)
     remote.call(AddInput("hello"))
     assert {wait.result().inputs[0].content for wait in waiting} == {"hello"}
+
+
+def test_a_remote_actor_waits_for_its_own_messages(relay, remote, in_background):
+    waiting = in_background(lambda: remote.call(ReadInbox(wait_seconds=60), actor="bob"))
+    remote.call(SendMessage("For Cy", "cy"))
+    remote.call(SendMessage("For Bob", "bob"))
+    assert [message.text for message in waiting.result().messages] == ["For Bob"]
 
 
 def test_waits_outlast_the_relays_interim_replies(

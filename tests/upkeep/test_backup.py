@@ -12,9 +12,11 @@ from soda_state.admin.backup import back_up
 from soda_state.commands import (
     AppendMemory,
     ChangeSetting,
+    ListMessages,
     ListSettings,
     ListThreads,
     RecordOutput,
+    SendMessage,
     WaitForQueue,
 )
 from soda_state.system import faults
@@ -47,6 +49,7 @@ def test_a_backup_holds_every_store_and_outlives_the_state_folder(client, repo):
     client.call(AppendMemory("remembered"))
     client.call(ChangeSetting("retention_days", 7))
     client.call(save_checkpoint("chat"))
+    client.call(SendMessage("asked", "human"))
     client.submit(RecordOutput("executor", "queued"))
     outputs = project_of(repo).folder / "outputs"
     odd = outputs / "run 1" / "é.jsonl"
@@ -57,11 +60,12 @@ def test_a_backup_holds_every_store_and_outlives_the_state_folder(client, repo):
 
     backup = as_json(repo, "backup")
 
-    assert backup["last_seq"] == 4
+    assert backup["last_seq"] == 5
     assert Path(backup["path"]).stat().st_mode & 0o077 == 0
     with restored_afresh(repo, backup["path"]) as restored:
         assert summaries(restored) == ["applied", "queued"]
         assert notes(restored) == ["remembered"]
+        assert [one.text for one in restored.call(ListMessages(open=True)).messages] == ["asked"]
         assert restored.call(ListSettings()).settings[0].value == 7
         assert [one.thread_id for one in restored.call(ListThreads()).threads] == ["chat"]
     assert (outputs / "latest" / odd.name).read_text() == "raw"

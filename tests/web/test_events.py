@@ -8,7 +8,7 @@ from itertools import islice
 import msgspec
 import pytest
 
-from soda_state.commands import AddInput, ListJournal
+from soda_state.commands import AddInput, ListJournal, SendMessage
 from soda_state.web.change_notifier import ChangeNotifier
 from tests.support import TIMEOUT_SECONDS, project_of
 from tests.web.support import refusal, stream
@@ -25,6 +25,15 @@ def test_it_begins_now_and_carries_the_journals_entries(http, client):
         client.call(AddInput("Later"))
         entry = client.call(ListJournal()).entries[-1]
         assert next(blocks) == {"id": "2", "data": msgspec.to_builtins(entry)}
+
+
+def test_the_event_of_a_question_carries_it(http, client):
+    client.call(SendMessage("Hello", "bob"))
+    client.call(SendMessage("Which port?", "human"))
+    with stream(http, "?after=0") as blocks:
+        _, plain, asking = islice(blocks, 3)
+    assert "questions" not in plain["data"]
+    assert [question["text"] for question in asking["data"]["questions"]] == ["Which port?"]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from soda_state.commands import ListInputs
+from soda_state.commands import ListInputs, ListMessages, SendMessage
 from soda_state.web.routes import HEALTH, routes
 from tests.web.support import INPUT_TOKEN, TOKEN, bearer, refusal
 
@@ -38,11 +38,27 @@ def test_the_input_token_adds_input_and_does_nothing_else(http, client):
         for route in routes()
         if send(http, route, json={"kind": "memory.read"}).status_code != 403
     }
+    allowed.remove("/projects/{project}/message.send")  # The next test has its limits.
     assert allowed == {"/health", "/openapi.json", "/projects/{project}/input.add"}
     assert http.post(ADD, json={"content": "One"}).status_code == 200
     envelope = {"kind": "input.add", "args": {"content": "Two"}}
     assert http.post("/projects/demo/call", json=envelope).status_code == 200
     assert [one.content for one in client.call(ListInputs()).inputs] == ["One", "Two"]
+
+
+def test_the_input_token_answers_an_open_question_and_sends_no_other_message(http, client):
+    question, other = (client.call(SendMessage("Why?", to)).id for to in ("human", "bob"))
+    http.headers.update(bearer(INPUT_TOKEN))
+
+    def status(**fields):
+        return http.post("/projects/demo/message.send", json={"text": "So", **fields}).status_code
+
+    assert status(to="agent") == status(reply_to=other, answer_only=False) == 403
+    assert status(reply_to=question, to="all") == status(reply_to=question, task_id="i-1") == 403
+    assert [status(reply_to=question) for _ in range(2)] == [200, 403]
+    envelope = {"kind": "message.send", "args": {"text": "So", "reply_to": other}}
+    assert http.post("/projects/demo/call", json=envelope).status_code == 403
+    assert [one.to for one in client.call(ListMessages()).messages] == ["agent", "bob", "human"]
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def open_attempt(command: OpenAttempt, ctx: CommandContext) -> Opened:
             session.tracker.update(choice.task_id, Changes(status="in_progress"))
     for task_id in choice.exhausted:
         leases.end(ctx, task_id, leases.Caller(None))
-        limits.start_again(ctx, task_id)
+        limits.ask_a_person(ctx, task_id)
     if choice.task_id is None:
         return Opened(None, choice.reason)
     return Opened(_claim(ctx, command, actor, choice.task_id))

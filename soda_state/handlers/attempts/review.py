@@ -74,5 +74,5 @@ def request_changes(command: RequestChanges, ctx: CommandContext) -> Task:
         rows.update(ctx.db, work.id, ending="sent_back", ended_at=ctx.now, note=command.reason)
         leases.end(ctx, task_id, caller, "sent_back", command.reason)
         if is_last:
-            limits.start_again(ctx, task_id)
+            limits.ask_a_person(ctx, task_id)
         return session.task(task_id)

@@ -8,6 +8,7 @@ that fails, every later `task.begin` tries again.
 from soda_state.attempts import rows
 from soda_state.attempts.rows import AttemptRow
 from soda_state.core.context import CommandContext
+from soda_state.db import messages
 from soda_state.errors import Busy, Failed, Rejected, StoreError
 from soda_state.git.checkout import HEADS, Checkout
 from soda_state.handlers.tasks import leases, limits
@@ -59,6 +60,7 @@ def record(ctx: CommandContext, attempt: AttemptRow) -> None:
         rows.end(ctx.db, attempt.task_id, "approved", ctx.now)
         leases.end(ctx, attempt.task_id, leases.Caller(lease and lease.actor))
         limits.start_again(ctx, attempt.task_id)
+        messages.follow_status(ctx.db, attempt.task_id, "closed")
 
 
 def update_task(session: TrackerSession, attempt: AttemptRow) -> None:

@@ -80,7 +80,7 @@ def release_task(command: ReleaseTask, ctx: CommandContext) -> Task:
             session.tracker.update(task_id, Changes(status="open"))
         leases.end(ctx, task_id, caller, "released", command.reason)
         if is_exhausted:
-            limits.start_again(ctx, task_id)
+            limits.ask_a_person(ctx, task_id)
         return session.task(task_id)
 
 

@@ -19,6 +19,7 @@ from soda_state.commands.tasks import (
 )
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
+from soda_state.db import messages
 from soda_state.errors import Rejected
 from soda_state.handlers.tasks import leases, limits
 from soda_state.handlers.tasks.leases import Caller
@@ -73,6 +74,8 @@ def update_task(command: UpdateTask, ctx: CommandContext) -> Task:
         session.tracker.update(command.task_id, changes)
         if ends:
             leases.end(ctx, command.task_id, caller, _ENDINGS.get(changes.status, "released"))
+        if changes.status:
+            messages.follow_status(ctx.db, command.task_id, changes.status)
         return session.task(command.task_id)
 
 
@@ -182,6 +185,7 @@ def _move(
             session.tracker.update(task_id, Changes(status=status))
             leases.end(ctx, task_id, caller, _ENDINGS.get(status, "released"), note)
             limits.start_again(ctx, task_id)
+            messages.follow_status(ctx.db, task_id, status)
         return session.task(task_id)
 
 

@@ -103,6 +103,7 @@ def _marks_by_store(site):
     log = ("log", "--reverse", "--format=%s", "--no-merges", "main")
     texts = {
         "outputs": column("summary", "agent_outputs"),
+        "messages": column("text", "messages"),
         "inputs": column("content", "human_inputs"),
         "runs": column("spec_content", "runs"),
         "iterations": column("intent", "iterations"),

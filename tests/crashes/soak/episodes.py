@@ -26,6 +26,12 @@ def inputs(e):
     e.call(c.TakeInputs(e.site.run, limit=1))
 
 
+def messages(e):
+    question = e.call(c.SendMessage(e.mark, "human"), "messages", actor="asker")
+    reply = e.call(c.SendMessage(e.mark, reply_to=question.id), "messages")
+    e.call(c.AckMessages([reply.id]), actor="asker")
+
+
 def memory(e):
     for _ in range(4):
         e.submit(c.AppendMemory(e.mark), "memory")
@@ -161,6 +167,7 @@ def _write(path):
 EPISODES = [
     outputs,
     inputs,
+    messages,
     memory,
     a_run,
     an_aborted_run,

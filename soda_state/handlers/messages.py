@@ -1,0 +1,160 @@
+"""Sending, reading and acknowledging messages."""
+
+from contextlib import suppress
+from typing import Any
+
+from msgspec.structs import astuple
+
+from soda_state.commands.messages import (
+    ALL,
+    HUMAN,
+    AckMessages,
+    Acknowledged,
+    Inbox,
+    ListedMessage,
+    ListMessages,
+    Message,
+    Messages,
+    ReadInbox,
+    SendMessage,
+)
+from soda_state.core.context import CommandContext, QueryContext
+from soda_state.core.registry import Effect, handles
+from soda_state.db import messages
+from soda_state.db.connection import page
+from soda_state.errors import Failed, Rejected
+
+
+@handles(SendMessage, Effect.DATABASE)
+def send_message(command: SendMessage, ctx: CommandContext) -> Message:
+    to, task_id, is_for_holder = _addressee(command.to), command.task_id, False
+    if command.answer_only:
+        _require_answer(ctx, command)
+    if command.reply_to is not None:
+        original = _find(ctx, command.reply_to)
+        to, task_id = to or original.sender or HUMAN, task_id or original.task_id
+        if (to, task_id) == (original.sender, original.task_id):
+            is_for_holder = bool(_stored(ctx, "is_from_holder", original.id))
+        ctx.db.execute(
+            "UPDATE messages SET is_open = 0, is_delivered = 1 WHERE id = ? AND is_open",
+            (original.id,),
+        )
+    assert to is not None
+    is_persons_reply = command.reply_to is not None and ctx.actor in (None, HUMAN)
+    is_open = to == HUMAN and not is_persons_reply and not command.answer_only
+    is_closed = task_id is not None and _is_closed(ctx, task_id, must_exist=bool(command.task_id))
+    return messages.insert(
+        ctx.db,
+        Message(0, ctx.actor, to, command.text, task_id, command.reply_to, ctx.now, is_open),
+        ctx.envelope.id,
+        is_from_holder=not is_closed and _has_held(ctx, task_id),
+        is_for_holder=not is_closed and is_for_holder,
+    )
+
+
+@handles(ReadInbox)
+def read_inbox(query: ReadInbox, ctx: QueryContext) -> Inbox:
+    return messages.inbox(ctx.db, _reader(ctx), ctx.now, query.limit)
+
+
+@handles(AckMessages, Effect.DATABASE)
+def ack_messages(command: AckMessages, ctx: CommandContext) -> Acknowledged:
+    actor, message_ids = _reader(ctx), list(dict.fromkeys(command.message_ids))
+    for message in (_find(ctx, message_id) for message_id in message_ids):
+        is_for_holder = _stored(ctx, "is_for_holder", message.id)
+        is_addressee = message.to in (actor, ALL) or actor in _readers(ctx, message.id)
+        if not is_addressee and not (is_for_holder and _has_held(ctx, message.task_id)):
+            raise Rejected(
+                "invalid",
+                f"Message {message.id} is for {message.to}, not {actor}. Acknowledge only those "
+                "that message.inbox gives you.",
+            )
+        ctx.db.execute(
+            "INSERT OR IGNORE INTO message_acks VALUES (?, ?, ?)", (message.id, actor, ctx.now)
+        )
+        # A past holder's late acknowledgement must not take a reply from the next holder.
+        if message.to != ALL and (not is_for_holder or _holds(ctx, message.task_id)):
+            ctx.db.execute("UPDATE messages SET is_delivered = 1 WHERE id = ?", (message.id,))
+    return Acknowledged(message_ids)
+
+
+@handles(ListMessages)
+def list_messages(query: ListMessages, ctx: QueryContext) -> Messages:
+    values = [] if query.task_id is None else [query.task_id]
+    where = f"WHERE {'is_open' if query.open else 'true'}{' AND task_id = ?' * len(values)}"
+    newest = f"{where} ORDER BY id DESC {page(query.limit, query.offset)}"
+    (total,) = ctx.db.execute(f"SELECT count(*) FROM messages {where}", values).fetchone()
+    return Messages([_listed(ctx, one) for one in messages.select(ctx.db, newest, *values)], total)
+
+
+def _listed(ctx: QueryContext, message: Message) -> ListedMessage:
+    command_id = _stored(ctx, "command_id", message.id)
+    replies = messages.select(ctx.db, "WHERE reply_to = ? ORDER BY id", message.id)
+    fields = (*astuple(message), command_id, _readers(ctx, message.id), replies)
+    return ListedMessage(*fields)
+
+
+def _addressee(to: str | None) -> str | None:
+    return to.lower() if to and to.lower() in (ALL, HUMAN) else to
+
+
+def _require_answer(ctx: QueryContext, command: SendMessage) -> None:
+    for question in messages.select(ctx.db, "WHERE id = ? AND is_open", command.reply_to):
+        if command.to in (None, question.sender) and command.task_id in (None, question.task_id):
+            return
+    raise Rejected(
+        "forbidden",
+        "Only a reply to an open question, for its asker, may be sent this way. The question may "
+        "have been answered already.",
+    )
+
+
+def _is_closed(ctx: QueryContext, task_id: str, *, must_exist: bool) -> bool:
+    from soda_state.trackers import graph, select
+
+    with suppress(Failed):  # A broken tracker is a good reason to ask a person.
+        view = select.read_view(ctx)
+        task = graph.find_task(view, task_id) if must_exist else view.task(task_id)
+        return task is None or task.status == "closed"
+    return False
+
+
+def _holds(ctx: QueryContext, task_id: str | None) -> bool:
+    select = "SELECT 1 FROM claims WHERE task_id = ? AND actor = ? AND NOT lost AND expires_at > ?"
+    return bool(ctx.db.execute(select, (task_id, ctx.actor, ctx.now)).fetchall())
+
+
+def _has_held(ctx: QueryContext, task_id: str | None) -> bool:
+    select = (
+        "SELECT 1 FROM claims WHERE task_id = :task AND actor = :actor "
+        "UNION SELECT 1 FROM attempts WHERE task_id = :task AND actor = :actor"
+    )
+    return bool(ctx.db.execute(select, {"task": task_id, "actor": ctx.actor}).fetchall())
+
+
+def _reader(ctx: QueryContext) -> str:
+    if ctx.actor is None:
+        raise Rejected(
+            "invalid",
+            "An inbox needs an actor. Give --actor, or set SODA_ACTOR. "
+            "`soda-state message list` shows everybody's messages.",
+        )
+    return ctx.actor
+
+
+def _readers(ctx: QueryContext, message_id: int) -> list[str]:
+    select = "SELECT actor FROM message_acks WHERE message_id = ? ORDER BY rowid"
+    return [actor for (actor,) in ctx.db.execute(select, (message_id,))]
+
+
+def _stored(ctx: QueryContext, column: str, message_id: int) -> Any:
+    select = f"SELECT {column} FROM messages WHERE id = ?"
+    return ctx.db.execute(select, (message_id,)).fetchone()[0]
+
+
+def _find(ctx: QueryContext, message_id: int) -> Message:
+    if found := messages.select(ctx.db, "WHERE id = ?", message_id):
+        return found[0]
+    raise Rejected(
+        "not_found", f"There is no message {message_id}. `soda-state message list` shows them."
+    )
