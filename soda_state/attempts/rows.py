@@ -31,7 +31,7 @@ class AttemptRow(msgspec.Struct):
     landed_commit: str | None
     landed_order: int | None
     revert_commit: str | None
-    is_settling: bool  # The target may have moved for it, and the task has yet to follow.
+    needs_task_update: bool  # The target may have moved for it, while the task is unchanged.
     is_counted: bool  # Towards `max_attempts`.
 
     @property
@@ -79,7 +79,7 @@ def withheld(db: Connection) -> dict[str, str]:
     return dict(
         db.execute(
             "SELECT task_id, 'awaits review' FROM attempts WHERE ending = 'review_requested' "
-            "UNION ALL SELECT task_id, 'is landing' FROM attempts WHERE is_settling"
+            "UNION ALL SELECT task_id, 'is landing' FROM attempts WHERE needs_task_update"
         ).fetchall()
     )
 

@@ -2,6 +2,8 @@
 
 from typing import Annotated
 
+from msgspec import Meta
+
 from soda_state.commands.base import (
     Command,
     IterationId,
@@ -28,8 +30,14 @@ __all__ = [
 OutputId = Annotated[RowId, about("The output.")]
 
 
-class Output(Result):
-    columns = ("id", "iteration_id", "agent_type", "actor", "summary")
+class _Usage(Result, kw_only=True):
+    task_id: str | None = None
+    tokens: int | None = None
+    cost: float | None = None
+
+
+class Output(_Usage):
+    columns = ("id", "iteration_id", "agent_type", "actor", "task_id", "tokens", "cost", "summary")
 
     id: int
     iteration_id: int | None
@@ -38,6 +46,12 @@ class Output(Result):
     output_path: str | None
     actor: str | None
     created_at: str | None
+
+    def one_line(self) -> str:
+        tokens = None if self.tokens is None else f"{self.tokens} tokens"
+        cost = None if self.cost is None else f"cost {self.cost:g}"
+        facts = ", ".join(filter(None, (self.agent_type, self.actor, tokens, cost)))
+        return " ".join(f"output {self.id} ({facts}): {self.summary}".split())
 
 
 class FullOutput(Output):
@@ -59,6 +73,15 @@ class RecordOutput(Command[Output]):
     output_path: Annotated[str | None, about("Where its full output is. Never opened.")] = None
     content: Annotated[Text | None, about("Its full output, to keep in soda.db.")] = None
     iteration_id: IterationId = None
+    task_id: Annotated[
+        Name | None, about("The task that it was for; by default the one that the actor holds.")
+    ] = None
+    tokens: Annotated[
+        Annotated[int, Meta(ge=0, le=10**12)] | None, about("How many tokens it took.")
+    ] = None
+    cost: Annotated[
+        Annotated[float, Meta(ge=0, le=10**12)] | None, about("What it cost, in your currency.")
+    ] = None
 
 
 class UpdateOutput(Command[Output]):
@@ -92,3 +115,4 @@ class ListOutputs(Query[Outputs]):
     agent_type: Annotated[Name | None, about("Only those of this kind of agent.")] = None
     limit: PageSize = None
     offset: PageStart = 0
+    task_id: Annotated[Name | None, about("Only those of this task.")] = None

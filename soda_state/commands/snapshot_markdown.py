@@ -138,7 +138,7 @@ def _run_parts(run: RunSection) -> Iterator[_Part]:
     iterations = (
         f"iteration {i.number} ({i.outcome or 'unfinished'}): {i.intent}" for i in run.iterations
     )
-    outputs = (f"output {o.id} ({_facts(o.agent_type, o.actor)}): {o.summary}" for o in run.outputs)
+    outputs = (output.one_line() for output in run.outputs)
     yield _Part("Last iterations", _MAIN, "iteration list", list(map(_item, iterations))[::-1])
     yield _Part("Last outputs", _MAIN, "output list", list(map(_item, outputs))[::-1])
 

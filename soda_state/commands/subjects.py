@@ -12,6 +12,7 @@ SUBJECTS: dict[str, dict[str, str]] = {
     "memory": {"memory": "The project's long-term memory."},
     "messages": {"message": "Messages between actors, and questions for a person."},
     "outputs": {"output": "What agents produced."},
+    "report": {},
     "runs": {
         "iteration": "The iterations of a run.",
         "run": "Runs, each an attempt at one specification.",

@@ -4,6 +4,7 @@ from typing import Literal
 
 from soda_state.commands.attempt_results import Attempt
 from soda_state.commands.base import Result
+from soda_state.commands.outputs import Output
 
 TrackerName = Literal["trace", "sudocode"]
 
@@ -70,10 +71,13 @@ class TaskLink(Result):
 
 
 class TaskDetails(Task):
+    """`outputs` holds the last 50, and `output.list` has them all."""
+
     children: list[Task] = []
     links: list[TaskLink] = []
     comments: list[Comment] = []
     attempts: list[Attempt] = []
+    outputs: list[Output] = []
 
     def as_text(self) -> str:
         facts = {name: getattr(self, name) for name in _FACTS} | {"tags": ", ".join(self.tags)}
@@ -84,6 +88,7 @@ class TaskDetails(Task):
             _headed("Children", [_one_line(child) for child in self.children]),
             _headed("Links", [link.as_text() for link in self.links]),
             _headed("Attempts", [attempt.as_text() for attempt in self.attempts]),
+            _headed("Outputs", [output.one_line() for output in self.outputs]),
             _headed("Comments", [comment.as_text() for comment in self.comments]),
         ]
         return "\n\n".join(filter(None, map("\n".join, sections)))

@@ -67,7 +67,11 @@ class Forwarder:
         for tag in self._responder.not_in_flight(self._consumer.pending()):
             if delivery := self._consumer.read_pending(tag):
                 last = self._responder.queries.waiting().stop - 1
-                self._responder.add([PendingReply.of(tag, read_message(delivery.data), last)])
+                request, _ = incoming = read_message(delivery.data)
+                if isinstance(request, Call) and self._responder.callers.takes(request.kind):
+                    self._responder.add([self._call_in_child(tag, request, incoming, last)])
+                else:
+                    self._responder.add([PendingReply.of(tag, incoming, last)])
 
     def _move(
         self, deliveries: list[Delivery], queue: QueueFile
@@ -109,6 +113,8 @@ class Forwarder:
         with suppress(StoreError):  # Only a short cut: the writer, too, detects a duplicate.
             if wants_reply and (earlier := self._responder.queries.receipt(envelope.key())):
                 return PendingReply(tag, earlier, result_for=incoming.result_for)
+        if isinstance(request, Call) and self._responder.callers.takes(request.kind):
+            return self._call_in_child(tag, request, incoming, queue.span().stop - 1)
         was_empty = not queue.span()
         try:
             position = self._put(envelope, queue)
@@ -121,6 +127,17 @@ class Forwarder:
             return PendingReply(tag, receipt, result_for=incoming.result_for)
         self._positions[request.client if isinstance(request, Submit) else request.id] = position
         return PendingReply.of(tag, incoming, position) if wants_reply else None
+
+    def _call_in_child(
+        self, tag: bytes, call: Call, incoming: Incoming, after: int
+    ) -> PendingReply:
+        try:
+            self._responder.callers.start(envelope_of(call), after)
+        except SodaError as error:
+            receipt = Receipt.of_error(error, call.id, call.kind)
+            self._log_refusal(call.id, receipt)
+            return PendingReply(tag, receipt, result_for=incoming.result_for)
+        return PendingReply.of(tag, incoming)
 
     def _put(self, envelope: Envelope, queue: QueueFile) -> int:
         self._has_put = True

@@ -9,6 +9,7 @@ import msgspec
 
 from soda_state.client.local import LocalTransport
 from soda_state.client.queries import Queries
+from soda_state.client.remote_callers import RemoteCallers
 from soda_state.client.waiting import GaveUp, Waiter, has_work, receipt_unless_lost, worker_problem
 from soda_state.commands.base import WaitingQuery
 from soda_state.commands.receipt import Receipt
@@ -16,6 +17,7 @@ from soda_state.core.error_mapping import explain
 from soda_state.core.registry import open_envelope
 from soda_state.errors import SodaError, StillQueued
 from soda_state.project.folder import Project
+from soda_state.queue import preparations
 from soda_state.queue.message import Envelope, Key
 from soda_state.queue.notifier import Notifier
 from soda_state.queue.storage import QueueFile
@@ -38,6 +40,7 @@ class Responder:
     def __init__(self, project: Project, consumer: QueueConsumer) -> None:
         self.queues = Pool(lambda: QueueFile(project))
         self.queries = Queries(project, self.queues)
+        self.callers = RemoteCallers(project)
         self._project, self._consumer = project, consumer
         self._notifier = Notifier(project)
         self._local = LocalTransport(project, None, remote=True)
@@ -100,13 +103,18 @@ class Responder:
         if isinstance(subject, Receipt):
             return Reply(subject)
         if isinstance(subject, Key):
-            if receipt := receipt_unless_lost(self.queries, subject, pending.position in queued):
+            may_be_queued = pending.position in queued or self._is_in_a_child(subject)
+            if receipt := receipt_unless_lost(self.queries, subject, may_be_queued):
                 return Reply(receipt, following=list(self._read_ahead(pending.following)))
         elif self.queries.is_prepared() and pending.position not in queued:
             return self._delegate(pending, subject)
         if not pending.is_due(pending.wait_seconds):
             return None
         return pending.reply(pending.receipt_of(self._why_queued(pending)), pending.wait_seconds)
+
+    def _is_in_a_child(self, key: Key) -> bool:
+        """One of ours, or of a relay that has since ended."""
+        return self.callers.is_running(key) or preparations.find(self._project, key.id) is not None
 
     def _read_ahead(self, keys: list[Key]) -> Iterator[Receipt]:
         size = 0

@@ -1,5 +1,6 @@
 """The server's clients for one project."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import aclosing
 from typing import Any
@@ -9,9 +10,12 @@ import msgspec
 from soda_state.client.async_client import AsyncClient
 from soda_state.client.client import Client
 from soda_state.client.local import LocalTransport
+from soda_state.client.remote_callers import RemoteCallers
+from soda_state.client.transport import still_queued
 from soda_state.commands.base import Query, R, WaitingQuery, result_type
 from soda_state.commands.receipt import Receipt
 from soda_state.project.folder import Project
+from soda_state.queue.message import seal
 from soda_state.web.change_notifier import ChangeNotifier
 from soda_state.web.requests import Submission
 
@@ -26,6 +30,8 @@ class Gateway:
     def __init__(self, project: Project) -> None:
         self.project_id = project.id
         self.notifier = ChangeNotifier(project)
+        self._callers = RemoteCallers(project)
+        self._closed = asyncio.Event()
         self._queries, self._submits, self._calls = (
             AsyncClient(Client(LocalTransport(project, None, remote=True))) for _ in range(3)
         )
@@ -34,6 +40,8 @@ class Gateway:
         self, submission: Submission, caller_left: Callable[[], Awaitable[bool]]
     ) -> Receipt:
         request = submission.request
+        if submission.wait and self._callers.takes(request.kind):
+            return await self._call_in_child(submission)
         if not isinstance(request, WaitingQuery):
             return await self._send(submission)
         # Polled with no wait of its own, so that waiting holds no thread.
@@ -53,9 +61,26 @@ class Gateway:
 
     async def close(self) -> None:
         """Ends every wait. Commands that were accepted stay queued."""
+        self._closed.set()
         for client in (self._queries, self._submits, self._calls):
             await client.close()
         self.notifier.stop()
+
+    async def _call_in_child(self, submission: Submission) -> Receipt:
+        envelope = seal(submission.request, submission.id, submission.actor)
+        result = asyncio.wrap_future(self._callers.start(envelope))
+        closed = asyncio.create_task(self._closed.wait())
+        waits: list[asyncio.Future[Any]] = [result, closed]
+        try:
+            await asyncio.wait(
+                waits, timeout=submission.timeout_seconds, return_when=asyncio.FIRST_COMPLETED
+            )
+        finally:
+            closed.cancel()
+        if result.cancel():  # Only this wait: the child goes on.
+            error = still_queued(envelope.id, "The server is running it.")
+            return Receipt.of_error(error, envelope.id, envelope.kind)
+        return result.result()
 
     async def _send(self, submission: Submission) -> Receipt:
         request, id, actor, wait, timeout_seconds = submission

@@ -1,4 +1,4 @@
-"""Attempts at tasks, and the checks of their landings."""
+"""Attempts at tasks, the checks of their landings, what outputs cost, and commands' arguments."""
 
 from sqlite_utils import Database
 
@@ -26,13 +26,13 @@ def migrate(db: Database) -> None:
             landed_commit TEXT,
             landed_order INTEGER,
             revert_commit TEXT,
-            is_settling INTEGER NOT NULL DEFAULT 0,
+            needs_task_update INTEGER NOT NULL DEFAULT 0,
             is_counted INTEGER NOT NULL DEFAULT 1
         );
         CREATE INDEX attempts_by_task ON attempts (task_id);
         CREATE INDEX attempts_by_actor ON attempts (actor);
         CREATE INDEX attempts_by_ending ON attempts (ending);
-        CREATE INDEX attempts_settling ON attempts (is_settling) WHERE is_settling;
+        CREATE INDEX attempts_to_update ON attempts (needs_task_update) WHERE needs_task_update;
         CREATE TABLE checks (
             id INTEGER PRIMARY KEY,
             attempt_id INTEGER NOT NULL,
@@ -43,5 +43,17 @@ def migrate(db: Database) -> None:
             output_path TEXT NOT NULL,
             UNIQUE (attempt_id, output_path)
         );
+        CREATE TABLE output_usage (
+            output_id INTEGER PRIMARY KEY,
+            run_id TEXT,
+            task_id TEXT,
+            tokens INTEGER,
+            cost REAL
+        );
+        CREATE INDEX usage_by_task ON output_usage (task_id);
+        CREATE TRIGGER usage_goes_with_output AFTER DELETE ON agent_outputs BEGIN
+            DELETE FROM output_usage WHERE output_id = old.id;
+        END;
+        ALTER TABLE receipts ADD COLUMN args BLOB;
         """
     )

@@ -17,7 +17,7 @@ from soda_state.core.registry import Effect, handles, prepares
 from soda_state.db.runs import current_run, run_id_or_current
 from soda_state.errors import Failed, Rejected, SodaError, StalePreparation
 from soda_state.git.checkout import HEADS, Checkout, shown
-from soda_state.handlers.attempts import holder, settling
+from soda_state.handlers.attempts import holder, task_updates
 from soda_state.handlers.attempts.choice import Choice, choose
 from soda_state.handlers.tasks import history, leases, limits
 from soda_state.handlers.tasks.session import open_session
@@ -54,7 +54,7 @@ def open_attempt(command: OpenAttempt, ctx: CommandContext) -> Opened:
     holder.require_permitted(ctx)
     actor = holder.require_actor(ctx)
     with open_session(ctx) as session:
-        settling.settle_all(session)
+        task_updates.finish_pending(session)
         choice = session.decide(Choice, lambda view: choose(ctx, command.request, view))
         for task_id in choice.exhausted:
             limits.block(session, task_id)

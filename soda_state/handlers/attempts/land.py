@@ -17,7 +17,7 @@ from soda_state.errors import Rejected
 from soda_state.git.checkout import refusal_over
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import read_status
-from soda_state.handlers.attempts import holder, settling, target
+from soda_state.handlers.attempts import holder, target, task_updates
 from soda_state.handlers.attempts.commits import commit_message, commit_worktree
 from soda_state.handlers.attempts.target import Proposal
 from soda_state.handlers.tasks import leases
@@ -63,11 +63,11 @@ def land_task(command: LandTask, ctx: CommandContext) -> Landed:
         _landable_task(ctx, attempt)
 
     def expect() -> None:
-        settling.expect_landing(ctx, work.id, proposal.commits[-1], proposal.head)
+        task_updates.expect_landing(ctx, work.id, proposal.commits[-1], proposal.head)
 
     target.move(ctx, proposal, verify, expect)
     with open_session(ctx) as session:
-        target.settle(session, proposal)
+        target.update_tasks(session, proposal)
         task = session.task(work.task_id)
     return Landed(task, proposal.commits[-1], proposal.target, proposal.check)
 

@@ -44,7 +44,7 @@ def _clear(ctx: PreparationContext) -> PrunedWorktrees:
             _remove_worktree(ctx, registered, pruned)
     in_use = {registered.branch for registered in list_worktrees(repository)}
     branches = repository.branches()
-    for attempt in rows.select(ctx.db, "ending != 'review_requested' AND NOT is_settling"):
+    for attempt in rows.select(ctx.db, "ending != 'review_requested' AND NOT needs_task_update"):
         if attempt.branch in branches and attempt.branch not in in_use:
             if _has_unlanded_commits(repository, attempt, branches[attempt.branch]):
                 handover.save_commit(repository, attempt.saved_ref, branches[attempt.branch])

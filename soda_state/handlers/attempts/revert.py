@@ -13,7 +13,7 @@ from soda_state.core.registry import Effect, handles, prepares
 from soda_state.errors import Rejected
 from soda_state.git.checkout import refusal_over
 from soda_state.git.runner import GitRunner
-from soda_state.handlers.attempts import holder, settling, target
+from soda_state.handlers.attempts import holder, target, task_updates
 from soda_state.handlers.attempts.commits import with_trailers
 from soda_state.handlers.attempts.target import Proposal
 from soda_state.handlers.tasks.session import open_session
@@ -48,11 +48,11 @@ def revert_task(command: RevertTask, ctx: CommandContext) -> Reverted:
 
     def expect() -> None:
         for landing, commit in zip(landings, proposal.commits, strict=True):
-            settling.expect_revert(ctx, landing.id, commit, command.reason)
+            task_updates.expect_revert(ctx, landing.id, commit, command.reason)
 
     target.move(ctx, proposal, verify, expect)
     with open_session(ctx) as session:
-        target.settle(session, proposal)
+        target.update_tasks(session, proposal)
         for task_id in task_ids:
             session.note(task_id, command.reason)
         tasks = [session.task(task_id) for task_id in task_ids]

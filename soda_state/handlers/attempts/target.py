@@ -19,7 +19,7 @@ from soda_state.git.checkout import HEADS
 from soda_state.git.preparing import wait_for_locks
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import Attempts, GitRunner, open_runner
-from soda_state.handlers.attempts import settling
+from soda_state.handlers.attempts import task_updates
 from soda_state.handlers.tasks.session import TrackerSession
 from soda_state.system import faults
 from soda_state.trackers.select import backend
@@ -66,7 +66,7 @@ def propose(
 def move(
     ctx: CommandContext, proposal: Proposal, verify: Callable[[], None], expect: Callable[[], None]
 ) -> None:
-    """Move the target, once, unless `verify` rejects that. `expect` marks what is to be settled."""
+    """Move the target, once, unless `verify` rejects that. `expect` marks the attempts."""
     runner, plans = open_runner(ctx).at(ctx.root), Attempts(ctx, Advance)
     if not (plans.last and recover(runner, plans.last)):
         with _keeping_the_record(ctx, proposal):
@@ -76,12 +76,12 @@ def move(
             advance(runner, plan, plans, ctx.envelope.kind)
     faults.point("landing.target_moved")
     for attempt_id in proposal.attempt_ids:
-        settling.record(ctx, rows.by_id(ctx.db, attempt_id))
+        task_updates.record(ctx, rows.by_id(ctx.db, attempt_id))
 
 
-def settle(session: TrackerSession, proposal: Proposal) -> None:
+def update_tasks(session: TrackerSession, proposal: Proposal) -> None:
     for attempt_id in proposal.attempt_ids:
-        settling.update_task(session, rows.by_id(session.ctx.db, attempt_id))
+        task_updates.update_task(session, rows.by_id(session.ctx.db, attempt_id))
 
 
 def _wait_for_others(main: GitRunner, target: str) -> None:
@@ -117,7 +117,7 @@ def _keeping_the_record(ctx: CommandContext, proposal: Proposal) -> Iterator[Non
         raise
     except (Failed, Rejected):
         for attempt_id in proposal.attempt_ids:
-            if (attempt := rows.by_id(ctx.db, attempt_id)).is_settling:
-                settling.reconcile(ctx, attempt)
+            if (attempt := rows.by_id(ctx.db, attempt_id)).needs_task_update:
+                task_updates.reconcile(ctx, attempt)
         ctx.commit()
         raise

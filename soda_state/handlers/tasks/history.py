@@ -12,10 +12,10 @@ from soda_state.handlers.tasks import leases
 
 def describe(ctx: QueryContext, attempts: list[AttemptRow]) -> list[Attempt]:
     saved = _saved_refs(ctx) if any(attempt.ending for attempt in attempts) else []
-    return [_describe(ctx, attempt, attempt.saved_ref in saved) for attempt in attempts]
+    return [describe_one(ctx, attempt, attempt.saved_ref in saved) for attempt in attempts]
 
 
-def _describe(ctx: QueryContext, attempt: AttemptRow, is_saved: bool) -> Attempt:
+def describe_one(ctx: QueryContext, attempt: AttemptRow, is_saved: bool = False) -> Attempt:
     ending, ended_at = attempt.ending, attempt.ended_at
     if ending is None and (lease := leases.on_task(ctx, attempt.task_id)) and not lease.is_live:
         ending, ended_at = "expired", lease.expires_at

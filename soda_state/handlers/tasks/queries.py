@@ -24,11 +24,13 @@ from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.db.runs import current_run
 from soda_state.errors import Rejected
+from soda_state.handlers.outputs import select_outputs
 from soda_state.handlers.tasks import history, leases
 from soda_state.trackers.base import TaskView
 from soda_state.trackers.graph import find_task, under, walk
 from soda_state.trackers.select import read_view
 
+_LAST_OUTPUTS = "WHERE task_id = ? ORDER BY output_id DESC LIMIT 50"
 _EXACT_FILTERS = ("parent", "priority", "claimed_by", "assignee", "issue_type", "archived")
 
 
@@ -72,6 +74,7 @@ def show_task(query: ShowTask, ctx: QueryContext) -> TaskDetails:
         attempts=history.describe(
             ctx, rows.select(ctx.db, "task_id = ? AND base IS NOT NULL", task.id)
         ),
+        outputs=select_outputs(ctx.db, _LAST_OUTPUTS, task.id)[::-1],
     )
 
 

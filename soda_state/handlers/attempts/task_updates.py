@@ -1,8 +1,8 @@
 """Making a task follow its target: closed once its commit has landed, open once that is reverted.
 
-An attempt is marked as settling in the transaction that records the intent to move the target.
-While it is, its task is not handed out. The command that moves the target settles it at once. If
-that fails, every later `task.begin` tries again.
+An attempt gets the mark `needs_task_update` in the transaction that records the intent to move the
+target. While it has that, its task is not handed out. The command that moves the target updates the
+task at once. If that fails, every later `task.begin` tries again.
 """
 
 from soda_state.attempts import rows
@@ -16,8 +16,8 @@ from soda_state.handlers.tasks.session import TrackerSession
 from soda_state.trackers.base import Changes
 
 
-def settle_all(session: TrackerSession) -> None:
-    for attempt in rows.select(session.ctx.db, "is_settling"):
+def finish_pending(session: TrackerSession) -> None:
+    for attempt in rows.select(session.ctx.db, "needs_task_update"):
         if reconcile(session.ctx, attempt):
             update_task(session, attempt)
 
@@ -27,16 +27,21 @@ def expect_landing(ctx: CommandContext, attempt_id: int, commit: str, head: str 
         "SELECT coalesce(max(landed_order), 0) + 1 FROM attempts WHERE id != ?", (attempt_id,)
     ).fetchone()[0]
     rows.update(
-        ctx.db, attempt_id, head=head, landed_commit=commit, landed_order=order, is_settling=True
+        ctx.db,
+        attempt_id,
+        head=head,
+        landed_commit=commit,
+        landed_order=order,
+        needs_task_update=True,
     )
 
 
 def expect_revert(ctx: CommandContext, attempt_id: int, commit: str, why: str | None) -> None:
-    rows.update(ctx.db, attempt_id, revert_commit=commit, note=why, is_settling=True)
+    rows.update(ctx.db, attempt_id, revert_commit=commit, note=why, needs_task_update=True)
 
 
 def reconcile(ctx: CommandContext, attempt: AttemptRow) -> bool:
-    """Ask git whether the target did move for a settling attempt, and record the answer."""
+    """Ask git whether the target did move for a marked attempt, and record the answer."""
     commit = attempt.revert_commit or attempt.landed_commit
     assert commit is not None
     is_recorded = attempt.ending == ("reverted" if attempt.revert_commit else "landed")
@@ -46,7 +51,7 @@ def reconcile(ctx: CommandContext, attempt: AttemptRow) -> bool:
     undone = (
         ("revert_commit", "note") if attempt.revert_commit else ("landed_commit", "landed_order")
     )
-    rows.update(ctx.db, attempt.id, is_settling=False, **dict.fromkeys(undone))
+    rows.update(ctx.db, attempt.id, needs_task_update=False, **dict.fromkeys(undone))
     return False
 
 
@@ -79,4 +84,4 @@ def update_task(session: TrackerSession, attempt: AttemptRow) -> None:
             f"Each later task.begin tries again, and until then the task is not handed out. {error}"
         )
     else:
-        rows.update(ctx.db, attempt.id, is_settling=False)
+        rows.update(ctx.db, attempt.id, needs_task_update=False)

@@ -1,0 +1,68 @@
+"""What a run's work produced and cost."""
+
+from typing import Annotated
+
+from soda_state.commands.base import Name, Query, Result, about
+
+__all__ = ["ActorTotals", "Landing", "ReportRun", "RunReport", "TaskTotals", "Totals"]
+
+
+class Totals(Result, kw_only=True):
+    """`commits` counts landings, reverted or not. `seconds` is time in attempts and reviews."""
+
+    attempts: int = 0
+    reviews: int = 0
+    commits: int = 0
+    reverts: int = 0
+    failed_checks: int = 0
+    seconds: float = 0
+    tokens: int = 0
+    cost: float = 0
+
+
+class TaskTotals(Totals):
+    """`title` and `status` are null if the tracker does not have the task."""
+
+    columns = ("task_id", "title", "status", "attempts", "commits", "seconds", "tokens", "cost")
+
+    task_id: str
+    title: str | None = None
+    status: str | None = None
+
+
+class ActorTotals(Totals):
+    columns = ("actor", "attempts", "reviews", "commits", "reverts", "seconds", "tokens", "cost")
+
+    actor: str
+
+
+class Landing(Result):
+    columns = ("landed_at", "task_id", "actor", "commit", "is_reverted")
+
+    task_id: str
+    actor: str
+    commit: str
+    landed_at: str
+    is_reverted: bool
+
+
+class RunReport(Result):
+    """`total` also counts outputs that have no task or no actor. `landings` is oldest first."""
+
+    run_id: str | None
+    total: Totals
+    by_task: list[TaskTotals]
+    by_actor: list[ActorTotals]
+    landings: list[Landing]
+
+
+class ReportRun(Query[RunReport]):
+    """Total a run's attempts, commits, time, tokens and cost, by task and by actor."""
+
+    kind = "run.report"
+    positional = ("run_id",)
+    origin = ("tracker",)
+
+    run_id: Annotated[
+        Name | None, about("The run; by default the current one, else the whole project.")
+    ] = None
