@@ -90,7 +90,7 @@ def list_messages(query: ListMessages, ctx: QueryContext) -> Messages:
 def _listed(ctx: QueryContext, message: Message) -> ListedMessage:
     command_id = _stored(ctx, "command_id", message.id)
     replies = messages.select(ctx.db, "WHERE reply_to = ? ORDER BY id", message.id)
-    fields = (*astuple(message), command_id, _readers(ctx, message.id), replies)
+    fields: tuple[Any, ...] = (*astuple(message), command_id, _readers(ctx, message.id), replies)
     return ListedMessage(*fields)
 
 
