@@ -37,14 +37,21 @@ Pick a name that no other agent has, and give it as `--actor NAME` to every comm
     "--actor", metavar="NAME", help="Who is asking; by default SODA_ACTOR, or a new name."
 )
 @session.timeout_option
-def mcp(everything: bool, actor: str | None, timeout: float) -> None:
+@click.option(
+    "--answer-within",
+    type=click.FloatRange(min=0, min_open=True),
+    default=45.0,
+    metavar="SECONDS",
+    help="Answer before the agent times out, and let a slow command go on; by default 45.",
+)
+def mcp(everything: bool, actor: str | None, timeout: float, answer_within: float) -> None:
     """Serve a coding agent over MCP, on standard input and output."""
     import asyncio
 
     with needs_extra("mcp"):
         from soda_state.mcp.server import Session
 
-    asyncio.run(Session(actor, timeout, everything).serve())
+    asyncio.run(Session(actor, timeout, everything, answer_within).serve())
 
 
 @click.command()

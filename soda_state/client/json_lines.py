@@ -2,26 +2,47 @@
 
 import codecs
 from collections.abc import Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from soda_state.client.client import Client
 from soda_state.commands.base import MAX_COMMAND_BYTES, Request
-from soda_state.commands.parsing import Line, parse, read_line, too_large
+from soda_state.commands.lenient import parse_leniently, read_envelope
+from soda_state.commands.parsing import Line, decode_json, too_large
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Rejected
 from soda_state.system import files
 
 MAX_LINE_BYTES = 2 * MAX_COMMAND_BYTES  # JSON's escapes make text longer.
+_CHUNK_BYTES = 1 << 20
+
+
+class Overlong(NamedTuple):
+    """The two ends of a line that was too long, and was passed over without being kept."""
+
+    start: bytes
+    end: bytes
+
+
+def read_bounded_line(stream: BinaryIO) -> bytes | Overlong:
+    """Empty at the end of the stream."""
+    line = stream.readline(MAX_LINE_BYTES)
+    if len(line) < MAX_LINE_BYTES or line.endswith(b"\n"):
+        return line
+    start, end = line[:_CHUNK_BYTES], line[-_CHUNK_BYTES:]
+    while not end.endswith(b"\n") and (more := stream.readline(_CHUNK_BYTES)):
+        end = end[-_CHUNK_BYTES:] + more
+    return Overlong(start, end)
 
 
 def read_request(data: bytes) -> tuple[Request[Any], Line] | Receipt:
     """The request in an envelope, or the receipt that rejects it."""
+    fields = None
     try:
-        line = read_line(data.removeprefix(codecs.BOM_UTF8))
+        line = read_envelope(fields := _decode(data.removeprefix(codecs.BOM_UTF8)))
     except Rejected as error:
-        return Receipt.of_error(error, *_id_and_kind(data))
+        return Receipt.of_error(error, *_id_and_kind(fields))
     try:
-        return parse(line.kind, line.args), line
+        return parse_leniently(line.kind, line.args), line
     except Rejected as error:
         return Receipt.of_error(error, line.id, line.kind[:200])
 
@@ -36,7 +57,7 @@ def send_line(client: Client, data: bytes, *, wait: bool) -> Receipt:
 def send_lines(client: Client, stream: BinaryIO, *, wait: bool) -> Iterator[Receipt]:
     """A receipt for each line that is not blank, as soon as it is ready."""
     for number, line in enumerate(_lines(stream), 1):
-        if line is None:
+        if isinstance(line, Overlong):
             receipt = Receipt.of_error(too_large(), None, None)
         elif number == 1 and line.removeprefix(codecs.BOM_UTF8).strip() == b"[":
             # Going on would apply just the last item, which alone has no comma after it.
@@ -52,35 +73,36 @@ def send_lines(client: Client, stream: BinaryIO, *, wait: bool) -> Iterator[Rece
         yield receipt
 
 
-def _lines(stream: BinaryIO) -> Iterator[bytes | None]:
-    """None stands for a line that is too long, which is passed over without being kept."""
-    line = stream.readline(MAX_LINE_BYTES)
-    if files.encoding_of(line) != "utf-8":  # As Windows PowerShell writes.
+def _lines(stream: BinaryIO) -> Iterator[bytes | Overlong]:
+    line = read_bounded_line(stream)
+    if isinstance(line, bytes) and files.encoding_of(line) != "utf-8":  # As PowerShell writes.
         whole = line + stream.read(MAX_LINE_BYTES)
         if stream.read(1):
-            yield None
+            yield Overlong(line, b"")
             return
         # Damage becomes bytes that are not UTF-8, so that its line is refused rather than altered.
         text = files.decode(whole[: len(whole) // 2 * 2], "surrogatepass")
         yield from text.encode(errors="surrogatepass").split(b"\n")
         return
     while line:
-        if len(line) == MAX_LINE_BYTES and not line.endswith(b"\n"):
-            while line and not line.endswith(b"\n"):
-                line = stream.readline(1 << 20)
-            yield None
-        else:
-            yield line
-        line = stream.readline(MAX_LINE_BYTES)
+        yield line
+        line = read_bounded_line(stream)
 
 
-def _id_and_kind(data: bytes) -> tuple[str | None, str | None]:
-    """The id and kind of a faulty envelope, so that its sender can tell which one it was."""
-    import msgspec
-
+def _decode(line: bytes) -> object:
     try:
-        fields = msgspec.json.decode(data, type=dict)
-    except (ValueError, RecursionError):
+        return decode_json(line)
+    except ValueError as error:
+        raise Rejected(
+            "bad_json",
+            f"This is not JSON in UTF-8 ({error}). Send one object a line, such as "
+            '{"kind": "memory.append", "args": {"text": "..."}}.',
+        ) from None
+
+
+def _id_and_kind(fields: object) -> tuple[str | None, str | None]:
+    """The id and kind of a faulty envelope, so that its sender can tell which one it was."""
+    if not isinstance(fields, dict):
         return None, None
     id, kind = (v[:200] if isinstance(v := fields.get(k), str) else None for k in ("id", "kind"))
     return id, kind

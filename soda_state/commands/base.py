@@ -13,6 +13,7 @@ from soda_state.commands.subjects import SUBJECTS
 
 MAX_COMMAND_BYTES = 32 * 1024 * 1024
 MAX_NESTING = 64
+MAX_VALUES = 1_000_000
 MAX_SECONDS = 7 * 86400
 MAX_INTEGER = 2**63 - 1  # SQLite's.
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 
 from soda_state.commands import plugins
-from soda_state.commands.base import KINDS, MAX_COMMAND_BYTES, MAX_NESTING, Request
+from soda_state.commands.base import KINDS, MAX_COMMAND_BYTES, MAX_NESTING, MAX_VALUES, Request
 from soda_state.errors import Rejected
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -34,18 +34,28 @@ class Line(msgspec.Struct, forbid_unknown_fields=True):
     actor: Label | None = None
 
 
-def read_line(data: bytes | str) -> Line:
+def decode_json(data: bytes) -> Any:
+    """JSON from outside. Raises `Rejected` if it is too much, and `ValueError` if it is not JSON."""
+    check_value_count(data)
     try:
-        fields = msgspec.json.decode(data)
+        return msgspec.json.decode(data)
     except RecursionError:
         raise too_deep() from None
-    except (msgspec.DecodeError, UnicodeError) as error:
+
+
+def check_value_count(data: bytes) -> None:
+    """Before JSON is decoded, since the three bytes of `[],` take seventy as an object."""
+    if _count_values(data) <= MAX_VALUES:
+        return
+    pieces = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 2 * MAX_VALUES)
+    if _count_values(b"".join(pieces[::2])) > MAX_VALUES:  # Those outside strings.
         raise Rejected(
-            "bad_json",
-            f"This is not JSON in UTF-8 ({error}). Send one object a line, such as "
-            '{"kind": "memory.append", "args": {"text": "..."}}.',
-        ) from None
-    return convert(fields, Line, "envelope field")
+            "too_large", f"A command may hold {MAX_VALUES:,} values at most. Send it in parts."
+        )
+
+
+def _count_values(data: bytes) -> int:
+    return sum(map(data.count, b",[{"))
 
 
 def request_type(kind: str) -> type[Request[Any]]:

@@ -1,41 +1,58 @@
 """Serving the tools over standard input and output."""
 
+import asyncio
 import os
+import threading
 from typing import Any
 
-import msgspec
 from mcp import types
 from mcp.server import Server
-from mcp.server.stdio import stdio_server
+from msgspec.structs import replace
 
-from soda_state.client.async_client import AsyncClient
 from soda_state.client.client import Client
 from soda_state.client.transport import open_transport
 from soda_state.commands.base import Request
-from soda_state.commands.parsing import check_label, parse, suggest
+from soda_state.commands.lenient import as_meant
+from soda_state.commands.parsing import check_label, convert, suggest
 from soda_state.commands.receipt import Receipt
-from soda_state.commands.snapshot import ReadSnapshot, Snapshot
+from soda_state.commands.snapshot import ReadSnapshot
 from soda_state.errors import Rejected, SodaError
-from soda_state.mcp.tools import extra_arguments, offered, tool_for
+from soda_state.mcp.ambiguity import refuse_ambiguous_commit
+from soda_state.mcp.answers import Answers, ReadMore
+from soda_state.mcp.arguments import read_arguments, without_clients_own
+from soda_state.mcp.calls import Call, Calls
+from soda_state.mcp.stdio import bounded_stdio
+from soda_state.mcp.tools import READ_MORE, offered, tool_for
 from soda_state.version import __version__
 
+# Codex shows a model only the first 250 characters or so, which must therefore be enough.
 _INSTRUCTIONS = """\
-State that you share with other agents on this repository. You are {actor}. Begin with \
-project_snapshot. Claim a task before you work on it, renew the claim before it expires, and \
-commit, merge and close when you are done. Act on pending input, then consume it. If you work in a \
-worktree, name it in `worktree`. Subagents that share this server must each give an `actor` of \
-their own in every call that takes one, or they are handed the same task."""
+Tasks and memory shared with other agents. Read project_snapshot, call task_begin, edit only in the \
+`path` that it gives, then call task_land, which commits, checks, merges and closes. After \
+`conflict` or `check_failed`, fix the files and land again. You are {actor}. Later, give \
+project_snapshot `changes`. Use task_renew before the claim expires, task_request_review if a review \
+is required, and task_release or task_block if you cannot finish. Act on pending input, then consume \
+it. Subagents that share this server must each give an `actor` of their own in every call that takes \
+one, or they are handed the same task."""
+
+_WAITING_SHARE = 0.8  # Of the time for an answer. The rest is for what follows the wait.
 
 
 class Session:
     """One agent's connection. With no actor given, it gets a unique one."""
 
-    def __init__(self, actor: str | None, timeout: float, everything: bool) -> None:
+    def __init__(
+        self, actor: str | None, timeout: float, everything: bool, answer_seconds: float = 45
+    ) -> None:
         self._actor = actor or os.environ.get("SODA_ACTOR") or f"mcp-{os.urandom(4).hex()}"
         check_label("actor", self._actor)
         self._timeout = timeout
+        self._longest_wait = answer_seconds * _WAITING_SHARE
         self._requests = offered(everything)
-        self._client: AsyncClient | None = None
+        self._calls = Calls(self._send, answer_seconds)
+        self._answers = Answers()
+        self._client: Client | None = None
+        self._opening = threading.Lock()
 
     async def serve(self) -> None:
         server: Server[Any] = Server(
@@ -46,30 +63,35 @@ class Session:
             on_call_tool=self._call_tool,
         )
         try:
-            async with stdio_server() as (incoming, outgoing):
+            async with bounded_stdio() as (incoming, outgoing):
                 await server.run(incoming, outgoing, server.create_initialization_options())
         finally:
+            self._calls.close()
             if self._client is not None:
-                await self._client.close()
+                await asyncio.to_thread(self._client.close)
 
     async def _list_tools(self, ctx: object, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[tool_for(*named) for named in self._requests.items()])
+        tools = [tool_for(*named) for named in self._requests.items()]
+        return types.ListToolsResult(tools=[*tools, tool_for(READ_MORE, ReadMore)])
 
     async def _call_tool(
         self, ctx: object, params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        args = dict(params.arguments or {})
+        args = without_clients_own(params.arguments or {})
         try:
-            request = self._request_of(params.name)
-            extra = {name: args.pop(name, None) for name in extra_arguments(request)}
-            if not isinstance(extra.get("json"), bool | None):
-                raise Rejected("invalid", "The argument 'json' must be true or false.")
-            receipt = await self._send(
-                parse(request.kind, args), extra.get("id"), extra.get("actor")
-            )
+            if params.name == READ_MORE:
+                args.pop("actor", None)
+                wanted = convert(as_meant(args, ReadMore), ReadMore, "argument")
+                return self._answers.read_more(wanted)
+            request, options = read_arguments(self._request_of(params.name), args)
+            request, warnings = self._with_shorter_wait(request)
+            actor = options.actor or self._actor
+            receipt = await self._calls.receipt(Call(request, options.id, actor))
         except SodaError as error:
-            return _answer(Receipt.of_error(error, None, None), as_markdown=False)
-        return _answer(receipt, as_markdown=request is ReadSnapshot and not extra["json"])
+            return self._answers.of_receipt(Receipt.of_error(error, None, None))
+        receipt.warnings = receipt.warnings + warnings
+        as_markdown = isinstance(request, ReadSnapshot) and not options.json
+        return self._answers.of_receipt(receipt, as_markdown=as_markdown)
 
     def _request_of(self, tool: str) -> type[Request[Any]]:
         if tool in self._requests:
@@ -78,33 +100,24 @@ class Session:
         hint = " `soda-state mcp --all` offers it." if is_hidden else suggest(tool, self._requests)
         raise Rejected("unknown_kind", f"There is no tool {tool[:80]!r}.{hint}")
 
-    async def _send(self, request: Request[Any], id: str | None, actor: str | None) -> Receipt:
+    def _with_shorter_wait(self, request: Request[Any]) -> tuple[Request[Any], list[str]]:
+        """A wait must not outlast its answer: `task_begin` would claim a task with nobody told."""
+        if (getattr(request, "wait_seconds", None) or 0) <= self._longest_wait:
+            return request, []
+        warning = f"One call waits {self._longest_wait:g} s at most. To wait longer, call again."
+        return replace(request, wait_seconds=self._longest_wait), [warning]
+
+    def _send(self, call: Call) -> Receipt:
         warnings: list[str] = []
-        # Not before: a server that is set up for every folder must not make a project of each.
-        if self._client is None:
-            transport, warnings = open_transport(".", None)
-            self._client = AsyncClient(Client(transport, self._actor, self._timeout))
-        receipt = await self._client.send(request, id=id, actor=actor)
+        try:
+            # Not before: a server that is set up for every folder must not make a project of each.
+            with self._opening:
+                if self._client is None:
+                    transport, warnings = open_transport(".", None)
+                    self._client = Client(transport, self._actor, self._timeout)
+            refuse_ambiguous_commit(self._client, call.request, call.actor)
+        except SodaError as error:
+            return Receipt.of_error(error, call.id, call.request.kind)
+        receipt = self._client.send(call.request, id=call.id, actor=call.actor)
         receipt.warnings = warnings + receipt.warnings
         return receipt
-
-
-def _answer(receipt: Receipt, *, as_markdown: bool) -> types.CallToolResult:
-    structured = None
-    if error := receipt.error:
-        text = f"{receipt.status} ({error.code}): {error.message}"
-        text += f"\n{_json(error.details)}" if error.details else ""
-    elif as_markdown:  # With nothing structured, which some agents would be shown instead.
-        text = msgspec.convert(receipt.result, Snapshot).as_text()
-    else:
-        text, structured = _json(receipt.result), receipt.result
-    texts = [text, *(f"warning: {warning}" for warning in receipt.warnings)]
-    return types.CallToolResult(
-        content=[types.TextContent(type="text", text=text) for text in texts],
-        structured_content=structured,
-        is_error=error is not None,
-    )
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from mcp.types import Tool, ToolAnnotations
 
-from soda_state.commands.base import KINDS, Query, Request
+from soda_state.commands.base import KINDS, Command, Request
 from soda_state.commands.plugins import plugin_of
 from soda_state.commands.snapshot import ReadSnapshot
 
@@ -14,6 +14,10 @@ from soda_state.commands.snapshot import ReadSnapshot
 DEFAULT_KINDS = (
     "project.snapshot",
     "project.search",
+    "task.begin",
+    "task.land",
+    "task.request_review",
+    "task.request_changes",
     "task.claim",
     "task.renew",
     "task.release",
@@ -31,6 +35,7 @@ DEFAULT_KINDS = (
     "input.pending",
     "input.consume",
 )
+READ_MORE = "read_more"
 # Left out of schemas to save context. They are still enforced, and an error names the limit.
 _OMITTED_KEYWORDS = {"long", "pattern", "minLength", "maxLength"}
 _UNREACHABLE = 10**9
@@ -43,36 +48,35 @@ def offered(everything: bool) -> dict[str, type[Request[Any]]]:
     return {kind.replace(".", "_"): KINDS[kind] for kind in kinds if not KINDS[kind].internal}
 
 
-def tool_for(name: str, request: type[Request[Any]]) -> Tool:
+def tool_for(name: str, request: type[msgspec.Struct]) -> Tool:
     (reference,), definitions = msgspec.json.schema_components([request], ref_template="{name}")
     own = definitions[reference["$ref"]]
     fields = {name: _compact(field, definitions) for name, field in own["properties"].items()}
-    is_query = issubclass(request, Query)
     return Tool(
         name=name,
         description=" ".join((inspect.getdoc(request) or "").split()),
         input_schema={
             "type": "object",
-            "properties": fields | extra_arguments(request),
+            "properties": fields | _options(request),
             **({"required": own["required"]} if own.get("required") else {}),
             "additionalProperties": False,
         },
         annotations=ToolAnnotations(
-            read_only_hint=is_query, destructive_hint=request.destructive, open_world_hint=False
+            read_only_hint=not issubclass(request, Command),
+            destructive_hint=issubclass(request, Command) and request.destructive,
+            open_world_hint=False,
         ),
     )
 
 
-def extra_arguments(request: type[Request[Any]]) -> dict[str, dict[str, str]]:
-    """The tool's arguments that are not fields of the request."""
+def _options(request: type[msgspec.Struct]) -> dict[str, dict[str, str]]:
+    """The arguments that are not the request's. Any tool takes them; these are of use to it."""
+    actor = {"type": "string", "description": "Your name, if a subagent."}
     if request is ReadSnapshot:
-        return {"json": {"type": "boolean", "description": "All of it as JSON, however large."}}
-    if issubclass(request, Query):
-        return {}
-    return {
-        "id": {"type": "string", "description": "A unique id that makes a retry safe."},
-        "actor": {"type": "string", "description": "Your own name, if you are a subagent."},
-    }
+        return {"json": {"type": "boolean", "description": "All of it as JSON."}, "actor": actor}
+    if issubclass(request, Command):
+        return {"id": {"type": "string", "description": "Makes a retry safe."}, "actor": actor}
+    return {}
 
 
 def _compact(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any]:

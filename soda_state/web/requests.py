@@ -6,10 +6,11 @@ import msgspec
 from starlette.requests import Request as HttpRequest
 
 from soda_state.client.json_lines import MAX_LINE_BYTES
+from soda_state.commands import lenient
 from soda_state.commands.base import Request, Seconds, about
 from soda_state.commands.inputs import AddInput
 from soda_state.commands.messages import SendMessage
-from soda_state.commands.parsing import Label, Line, convert, parse, request_type, suggest, too_deep
+from soda_state.commands.parsing import Label, decode_json, request_type, suggest
 from soda_state.errors import Rejected
 from soda_state.system import files
 from soda_state.web.routes import is_offered
@@ -40,12 +41,12 @@ class Submission(NamedTuple):
 async def read_envelope(http: HttpRequest, access: Access, *, wait: bool) -> Submission:
     """The body is an envelope, as `soda-state call` and `soda-state submit` take."""
     options = read_options(http, EnvelopeOptions)
-    line = convert(await _read_json(http, access), Line, "envelope field")
+    line = lenient.read_envelope(await _read_json(http, access))
     _check_allowed(line.kind, access)
     key = _idempotency_key(http)
     if key and line.id and key != line.id:
         raise Rejected("invalid", "Idempotency-Key and the envelope's id differ. Give only one.")
-    request = _within(access, parse(line.kind, line.args))
+    request = _within(access, lenient.parse_leniently(line.kind, line.args))
     return Submission(request, line.id or key, line.actor or options.actor, wait, options.timeout)
 
 
@@ -57,7 +58,7 @@ async def read_arguments(http: HttpRequest, access: Access, kind: str) -> Submis
     if not isinstance(args, dict):
         raise Rejected("invalid", f"The body must be a JSON object: the arguments of {kind}.")
     key = _idempotency_key(http)
-    request = _within(access, parse(kind, args))
+    request = _within(access, lenient.parse_leniently(kind, args))
     return Submission(request, key, options.actor, options.wait, options.timeout)
 
 
@@ -105,10 +106,8 @@ async def _read_json(http: HttpRequest, access: Access) -> Any:
     """Whatever its `Content-Type` says, so that a bare `curl -d` works."""
     body = await _read_body(http, MAX_BODY_BYTES[access])
     try:
-        return msgspec.json.decode(files.decode(body).strip() or "{}")
-    except RecursionError:
-        raise too_deep() from None
-    except (msgspec.DecodeError, UnicodeError) as error:
+        return decode_json(files.decode(body).strip().encode() or b"{}")
+    except ValueError as error:
         raise Rejected(
             "bad_json", f"The body is not JSON in UTF-8 ({error}). Send one JSON object."
         ) from None
