@@ -83,9 +83,7 @@ def _fields(values: dict[str, object], struct: inspect.StructType) -> dict[str, 
         name = names.pop(_letters(given), given)
         if name == "priority" and isinstance(value, str) and (found := _PRIORITY.fullmatch(value)):
             value = found[1]
-        if name not in types:
-            meant[name] = value
-        elif (value := _value(value, types[name])) is not None:
+        if name not in types or (value := _value(value, types[name])) is not None:
             meant[name] = value
     return meant
 

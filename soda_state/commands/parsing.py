@@ -35,7 +35,7 @@ class Line(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def decode_json(data: bytes) -> Any:
-    """JSON from outside. Raises `Rejected` if it is too much, and `ValueError` if it is not JSON."""
+    """Raises `Rejected` if it holds too much, and `ValueError` if it is not JSON."""
     check_value_count(data)
     try:
         return msgspec.json.decode(data)
