@@ -63,7 +63,7 @@ class MessagesSection(Result):
 class Snapshot(Result, omit_defaults=True):
     """A section that could not be read is empty, and has an `error`.
 
-    `markdown` is there only if `max_bytes` was given, and `messages` only if there are any.
+    `markdown` is there only with `max_bytes` or `changes`, and `messages` only if there are any.
     """
 
     code: CodeSection
@@ -97,3 +97,6 @@ class ReadSnapshot(Query[Snapshot]):
         Annotated[int, Meta(ge=1500)] | None,
         about(f"The size that the Markdown form keeps within; by default {DEFAULT_MAX_BYTES}."),
     ] = None
+    changes: Annotated[
+        bool, about("In the Markdown form, only what changed since the actor's last snapshot.")
+    ] = False

@@ -5,7 +5,7 @@ Agents' and people's text is quoted or kept to one line, so that it cannot pass 
 
 import heapq
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from soda_state.commands.snapshot import CodeSection, RunSection, Snapshot, WorkSection
@@ -21,7 +21,7 @@ _CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]
 
 
 @dataclass
-class _Part:
+class Part:
     title: str
     share: int
     command: str  # Reads it in full.
@@ -50,19 +50,25 @@ class _Part:
 
 
 def render(snapshot: Snapshot, max_bytes: int) -> str:
-    parts = [part for part in _parts(snapshot, min(max_bytes // 6, _LONG_ITEM_BYTES)) if part.lines]
-    if not _fill(parts, max_bytes - _size(_TITLE + _LEFT_OUT + _WAS_CUT)):
+    return render_parts(_TITLE, parts_of(snapshot), max_bytes)
+
+
+def render_parts(title: str, whole: Iterable[Part], max_bytes: int) -> str:
+    parts = [part for part in whole if part.lines]
+    for part in parts:
+        part.lines = [_line(line, max_bytes // 6) for line in part.lines]
+    if not _fill(parts, max_bytes - _size(title + _LEFT_OUT + _WAS_CUT)):
         for part in parts:
             part.kept = 0
         omission_notes = "".join(part.omission_note() for part in parts)
-        _fill(parts, max_bytes - _size(_TITLE + _LEFT_OUT + _WAS_CUT + omission_notes))
+        _fill(parts, max_bytes - _size(title + _LEFT_OUT + _WAS_CUT + omission_notes))
     body = "".join(part.text() for part in parts)
     was_cut = any(line.endswith(_CUT) and line != _GAP for line in body.split("\n"))
     left_out = "".join(part.omission_note() for part in parts) + _WAS_CUT * was_cut
-    return _TITLE + body + (left_out and _LEFT_OUT + left_out)
+    return title + body + (left_out and _LEFT_OUT + left_out)
 
 
-def _fill(parts: list[_Part], room: int) -> bool:
+def _fill(parts: list[Part], room: int) -> bool:
     """Add lines, each to the part that has used least of its share. True if all fitted."""
     turns = sorted((part.next_cost() / part.share, number) for number, part in enumerate(parts))
     while turns:
@@ -76,7 +82,7 @@ def _fill(parts: list[_Part], room: int) -> bool:
     return all(part.kept == len(part.lines) for part in parts)
 
 
-def _parts(snapshot: Snapshot, long: int) -> Iterator[_Part]:
+def parts_of(snapshot: Snapshot, long: int = _LONG_ITEM_BYTES) -> Iterator[Part]:
     sections = {
         name: getattr(snapshot, name) for name in ("code", "work", "run", "inputs", "memory")
     }
@@ -86,16 +92,16 @@ def _parts(snapshot: Snapshot, long: int) -> Iterator[_Part]:
         for i in snapshot.inputs.inputs
     ]
     spec = snapshot.run.current.spec_content if snapshot.run.current else ""
-    yield _Part("Could not be read", _URGENT, "snapshot --json", errors)
-    yield _Part("Pending input", _URGENT, "input pending", inputs)
+    yield Part("Could not be read", _URGENT, "snapshot --json", errors)
+    yield Part("Pending input", _URGENT, "input pending", inputs)
     if messages := snapshot.messages:
         unread = [_item(f"{m.heading()}: {m.text}", long) for m in messages.unread]
         questions = [_item(f"{m.heading()}: {m.text}") for m in messages.questions]
-        yield _Part("Unread messages", _URGENT, "message inbox", unread)
-        yield _Part("Open questions", _MAIN, "message list --open", questions)
-    yield _Part("Overview", _URGENT, "snapshot --json", list(map(_item, _overview(snapshot))))
-    yield _Part("Specification", _MAIN, "run show", _quoted(spec, long), is_prose=True)
-    yield _Part("Memory", _MAIN, "memory read", _quoted(snapshot.memory.text, long), is_prose=True)
+        yield Part("Unread messages", _URGENT, "message inbox", unread)
+        yield Part("Open questions", _MAIN, "message list --open", questions)
+    yield Part("Overview", _URGENT, "snapshot --json", list(map(_item, _overview(snapshot))))
+    yield Part("Specification", _MAIN, "run show", _quoted(spec, long), is_prose=True)
+    yield Part("Memory", _MAIN, "memory read", _quoted(snapshot.memory.text, long), is_prose=True)
     yield from _work_parts(snapshot.work)
     yield from _run_parts(snapshot.run)
     yield from _code_parts(snapshot.code)
@@ -122,35 +128,35 @@ def _overview(snapshot: Snapshot) -> Iterator[str]:
         )
 
 
-def _work_parts(work: WorkSection) -> Iterator[_Part]:
+def _work_parts(work: WorkSection) -> Iterator[Part]:
     waiting = {task.id for task in (*work.ready, *work.blocked)}
     active = [task for task in work.open if task.id not in waiting]
     closed = sorted(work.closed, key=lambda task: task.closed_at or "", reverse=True)
     comments = [f"{_facts(c.task_id, c.author)}: {c.text}" for c in reversed(work.comments)]
-    yield _Part("Active tasks", _MAIN, "task state", list(map(_task, active)))
-    yield _Part("Ready tasks", _MAIN, "task state", list(map(_task, work.ready)))
-    yield _Part("Blocked tasks", _DETAIL, "task state", list(map(_task, work.blocked)))
-    yield _Part("Last comments", _MAIN, "task state", list(map(_item, comments)))
-    yield _Part("Closed tasks", _DETAIL, "task state", list(map(_task, closed)))
+    yield Part("Active tasks", _MAIN, "task state", list(map(_task, active)))
+    yield Part("Ready tasks", _MAIN, "task state", list(map(_task, work.ready)))
+    yield Part("Blocked tasks", _DETAIL, "task state", list(map(_task, work.blocked)))
+    yield Part("Last comments", _MAIN, "task state", list(map(_item, comments)))
+    yield Part("Closed tasks", _DETAIL, "task state", list(map(_task, closed)))
 
 
-def _run_parts(run: RunSection) -> Iterator[_Part]:
+def _run_parts(run: RunSection) -> Iterator[Part]:
     iterations = (
         f"iteration {i.number} ({i.outcome or 'unfinished'}): {i.intent}" for i in run.iterations
     )
     outputs = (output.one_line() for output in run.outputs)
-    yield _Part("Last iterations", _MAIN, "iteration list", list(map(_item, iterations))[::-1])
-    yield _Part("Last outputs", _MAIN, "output list", list(map(_item, outputs))[::-1])
+    yield Part("Last iterations", _MAIN, "iteration list", list(map(_item, iterations))[::-1])
+    yield Part("Last outputs", _MAIN, "output list", list(map(_item, outputs))[::-1])
 
 
-def _code_parts(code: CodeSection) -> Iterator[_Part]:
+def _code_parts(code: CodeSection) -> Iterator[Part]:
     kinds = ("conflicted", "staged", "unstaged", "untracked")
     paths = [_item(f"{kind}: {path}") for kind in kinds for path in getattr(code, kind)]
     commits = [_item(f"{commit.id[:10]} {commit.subject}") for commit in code.commits]
     files = [_item(file.as_text()) for file in code.diff.files] if code.diff else []
-    yield _Part("Uncommitted", _MAIN, "git state", paths)
-    yield _Part("Commits", _DETAIL, "git state", commits)
-    yield _Part("Changed files", _DETAIL, "git state", files)
+    yield Part("Uncommitted", _MAIN, "git state", paths)
+    yield Part("Commits", _DETAIL, "git state", commits)
+    yield Part("Changed files", _DETAIL, "git state", files)
 
 
 def _task(task: Task) -> str:

@@ -5,9 +5,10 @@ from collections.abc import Container
 from pathlib import Path
 
 from soda_state.errors import Rejected
-from soda_state.git.checkout import Checkout, fields
+from soda_state.git.checkout import Checkout, fields, shown
 from soda_state.git.resolve_paths import current_folder, path_from
 from soda_state.git.status import Status, with_ancestors
+from soda_state.trackers.graph import name_some
 
 _WRITER_TEMP_FILE = (".soda-new", ".soda-unapplied")  # Left beside a file that the writer rewrites.
 
@@ -85,7 +86,8 @@ def _warn_of_ambiguous_paths(checkout: Checkout, wanted: dict[str, str]) -> None
 def _committable(checkout: Checkout, paths: set[str], tracker_files: Container[str]) -> set[str]:
     nested = {path for path in paths if path.endswith("/")}
     if nested:
-        checkout.ctx.warn("A folder that is a repository or worktree of its own was left out.")
+        names = name_some(sorted(map(shown, nested)))
+        checkout.ctx.warn(f"A repository or worktree of its own was left out: {names}")
     return {
         p for p in paths - nested if p not in tracker_files and not p.endswith(_WRITER_TEMP_FILE)
     }

@@ -8,6 +8,7 @@ from msgspec.structs import astuple
 from soda_state.commands.memory import ReadMemory
 from soda_state.commands.receipt import Problem
 from soda_state.commands.snapshot import (
+    DEFAULT_MAX_BYTES,
     CodeSection,
     InputsSection,
     MemorySection,
@@ -17,6 +18,7 @@ from soda_state.commands.snapshot import (
     Snapshot,
     WorkSection,
 )
+from soda_state.commands.snapshot_changes import render_changes
 from soda_state.commands.snapshot_markdown import render
 from soda_state.core.context import QueryContext
 from soda_state.core.error_mapping import explain
@@ -27,6 +29,7 @@ from soda_state.handlers import inputs
 from soda_state.handlers.git.code import code_state
 from soda_state.handlers.memory import read_memory
 from soda_state.handlers.outputs import select_outputs
+from soda_state.handlers.snapshot_looks import swap_look
 from soda_state.handlers.tasks.queries import work_state
 
 S = TypeVar("S", CodeSection, WorkSection, RunSection, InputsSection, MemorySection)
@@ -67,8 +70,11 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
         ),
         messages=_messages(ctx),
     )
-    if query.max_bytes is not None:
-        snapshot.markdown = render(snapshot, query.max_bytes)
+    before, max_bytes = swap_look(query, snapshot, ctx), query.max_bytes or DEFAULT_MAX_BYTES
+    if query.changes and before is not None:
+        snapshot.markdown = render_changes(snapshot, before, max_bytes)
+    elif query.changes or query.max_bytes is not None:
+        snapshot.markdown = render(snapshot, max_bytes)
     return snapshot
 
 

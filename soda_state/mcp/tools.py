@@ -7,6 +7,7 @@ import msgspec
 from mcp.types import Tool, ToolAnnotations
 
 from soda_state.commands.base import KINDS, Command, Request
+from soda_state.commands.messages import ReadInbox
 from soda_state.commands.plugins import plugin_of
 from soda_state.commands.snapshot import ReadSnapshot
 
@@ -34,6 +35,9 @@ DEFAULT_KINDS = (
     "memory.append",
     "input.pending",
     "input.consume",
+    "message.send",
+    "message.inbox",
+    "message.ack",
 )
 READ_MORE = "read_more"
 # Left out of schemas to save context. They are still enforced, and an error names the limit.
@@ -74,6 +78,8 @@ def _options(request: type[msgspec.Struct]) -> dict[str, dict[str, str]]:
     actor = {"type": "string", "description": "Your name, if a subagent."}
     if request is ReadSnapshot:
         return {"json": {"type": "boolean", "description": "All of it as JSON."}, "actor": actor}
+    if request is ReadInbox:
+        return {"actor": actor}
     if issubclass(request, Command):
         return {"id": {"type": "string", "description": "Makes a retry safe."}, "actor": actor}
     return {}

@@ -37,7 +37,7 @@ def serve(folder, work, *flags):
 async def use(agent, tool, **args):
     answer = await agent.call_tool(tool, args)
     assert not answer.is_error, answer.content
-    assert json.loads(answer.content[0].text) == answer.structured_content
+    assert json.loads(answer.content[0].text).items() <= answer.structured_content.items()
     return answer.structured_content
 
 
@@ -47,10 +47,10 @@ async def error_of(agent, tool, **args):
     return answer.content[0].text
 
 
-def test_an_agent_does_a_task_with_the_few_default_tools(repo, embedded):  # noqa: F811
+def test_an_agent_does_a_task_the_low_level_way(repo, embedded):  # noqa: F811
     async def work(agent):
         tools = (await agent.list_tools()).tools
-        assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in tools) < 16_000
+        assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in tools) < 22_000
         assert not (repo / ".soda-id").exists()
 
         task = await use(agent, "task_create", title="Add a greeting")
@@ -72,7 +72,7 @@ def test_an_agent_does_a_task_with_the_few_default_tools(repo, embedded):  # noq
 
 def test_all_offers_every_public_request_marked_and_self_contained(repo):
     tools = {t.name: t for t in serve(repo, lambda agent: agent.list_tools(), "--all").tools}
-    assert len(tools) == sum(not request.internal for request in KINDS.values())
+    assert len(tools) == sum(not request.internal for request in KINDS.values()) + 1  # read_more
     for name, tool in tools.items():
         assert re.fullmatch("[a-z_]+", name) and tool.description
         jsonschema.Draft202012Validator.check_schema(tool.input_schema)
@@ -92,8 +92,8 @@ def test_errors_warnings_and_retries(repo, client):
     async def work(agent):
         assert "Did you mean 'text'?" in await error_of(agent, "memory_append", text="a", txt="b")
         assert "'text' is required" in await error_of(agent, "memory_append")
-        assert "id must be" in await error_of(agent, "memory_append", text="a", id=7)
-        assert "true or false" in await error_of(agent, "project_snapshot", json="no")
+        assert "id must be" in await error_of(agent, "memory_append", text="a", id="\n")
+        assert "expected `bool`" in await error_of(agent, "project_snapshot", json="no")
         assert "--all" in await error_of(agent, "run_delete", run_id="x")
         assert "Did you mean 'memory_read'?" in await error_of(agent, "memory_red")
         assert "rejected (not_found): " in await error_of(agent, "input_consume", input_ids=[9])
@@ -107,6 +107,7 @@ def test_errors_warnings_and_retries(repo, client):
 
         large = await agent.call_tool("memory_append", {"text": "x" * 60_000})
         assert re.match("warning: .* may need curation", large.content[1].text)
+        assert "may need curation" in large.structured_content["warnings"][0]
 
     client.call(ReadMemory())
     client.close()

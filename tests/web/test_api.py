@@ -203,3 +203,9 @@ def test_projects_are_found_as_they_appear_by_id_or_by_a_name_of_their_own(http,
     assert refusal(http.post("/projects/my app/project.status")) == (409, "conflict")
     status = http.post(f"/projects/{second.id}/project.status").json()["result"]
     assert status["project_id"] == second.id
+
+
+def test_values_sent_as_text_are_understood(http, client):
+    added = client.call(AddInput("Hello"))
+    response = http.post("/projects/demo/input.consume", json={"inputIds": f"[{added.id}]"})
+    assert response.json()["status"] == "applied"
