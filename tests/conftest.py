@@ -12,7 +12,7 @@ import pytest
 from soda_state import Client
 from soda_state.db import migrations
 from soda_state.system.processes import GIT_LOCAL_VARIABLES
-from tests import templates
+from tests import layouts, templates
 from tests.support import Server, make_repo
 
 # A shell's background job ignores SIGINT, and so would the processes that we send Ctrl-C to.
@@ -63,6 +63,8 @@ def isolated_environment(soda_home, tmp_path_factory, monkeypatch):
 @pytest.fixture
 def repo(tmp_path):
     """A repository with one commit, on main."""
+    if layout := os.environ.get("SODA_TEST_LAYOUT"):
+        return layouts.make(layout, tmp_path / "demo")
     return make_repo(tmp_path / "demo")
 
 

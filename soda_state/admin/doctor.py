@@ -20,9 +20,12 @@ from soda_state.client.queries import Queries
 from soda_state.commands import plugins
 from soda_state.commands.base import Query, R, Result
 from soda_state.commands.tasks import ListTasks, ShowTracker
+from soda_state.core.context import QueryContext
 from soda_state.db.receipts import has_receipt
 from soda_state.errors import SodaError
+from soda_state.git import lost_tasks
 from soda_state.handlers.journal import UNRESOLVED
+from soda_state.project import index_lock
 from soda_state.project.checkouts import locate, read_id
 from soda_state.project.folder import Project, projects_in
 from soda_state.queue.message import seal
@@ -318,6 +321,28 @@ def _tracker(target: _Target) -> Notes:
         _, warnings = ask(ListTasks(limit=1))
         yield "ok", f"{choice.name} is {'in use' if choice.stored else 'what would be chosen'}."
         yield from (("warning", warning) for warning in warnings)
+        with queries.connection() as db:
+            envelope = seal(ShowTracker())
+            envelope.checkout = str(target.checkout)
+            if choice.stored and (
+                lost := lost_tasks.warning(QueryContext(target.project, db, envelope))
+            ):
+                yield "problem", lost
+
+
+def _git(target: _Target) -> Notes:
+    """Locks that outlive whoever took them stop plain git, and changes to tasks."""
+    project, location = target.project, locate(target.checkout)
+    if (shared := location.git_folder) is None:
+        return
+    for lock in (shared / "index.lock", *shared.glob("worktrees/*/index.lock")):
+        if index_lock.is_signed(lock, project):
+            if _is_lock_free(project) and lock.exists():
+                yield "problem", f"A writer died holding {lock}. Run `soda-state queue wait`."
+        elif (
+            found := files.version(lock)
+        ) and time.time() - found.changed_ns / 1e9 > STALLED_SECONDS:
+            yield "warning", index_lock.held(lock).message
 
 
 def _how_to_restore(project: Project) -> str:
@@ -336,4 +361,5 @@ _CHECKS: dict[str, Callable[[_Target], Notes]] = {
     "worker": _worker,
     "progress": _progress,
     "tracker": _tracker,
+    "git": _git,
 }

@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from soda_state.attempts.worktree import scratch_index
-from soda_state.git import drafts
+from soda_state.git import drafts, merging
 from soda_state.git.checkout import Checkout, as_input, fields
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import changes_between, read_status
@@ -35,9 +35,9 @@ def read_commit(checkout: Checkout, name: str) -> Commit:
     return Commit(id, parents, os.fsdecode(message))
 
 
-def merge(runner: GitRunner, base: str, theirs: str) -> Merge:
+def merge(runner: GitRunner, into: str, base: str, theirs: str) -> Merge:
     """The tracker's files come from `base`, so they never conflict."""
-    git = runner.attempt("merge-tree", "--write-tree", "-z", "--name-only", base, theirs)
+    git = merging.merge_tree(runner, into, base, theirs)
     has_conflicts = git.status == 1 and bool(git.stdout)
     tree, *rest = fields(git.stdout if has_conflicts else runner.output_of(git, "merge-tree"))
     if has_conflicts:
@@ -59,13 +59,13 @@ def on_top_of(runner: GitRunner, base: str, tree: str) -> Merge:
     return Merge(tree, [], is_empty=len(kept) == len(changes), is_rewritten=bool(kept))
 
 
-def revert(runner: GitRunner, base: str, landed: str) -> Merge:
+def revert(runner: GitRunner, into: str, base: str, landed: str) -> Merge:
     """`merge-tree` takes no merge base before git 2.40, so both sides get `landed` as a parent."""
     ours, theirs = (
         runner.line("commit-tree", "-p", landed, "-m", "Revert", f"{side}^{{tree}}")
         for side in (base, f"{landed}^")
     )
-    return merge(runner, ours, theirs)
+    return merge(runner, into, ours, theirs)
 
 
 def commit(runner: GitRunner, tree: str, parents: list[str], message: str) -> str:

@@ -49,8 +49,9 @@ def _branch(checkout: Path | None) -> dict[str, str]:
     except OSError:
         return {}
     branch = head.removeprefix("ref: refs/heads/") if head.startswith("ref: ") else ""
-    # A repository that keeps its refs in a reftable has only this placeholder in the file.
-    return {} if branch == ".invalid" else {"branch": _text(branch)}
+    if branch == ".invalid":  # A repository that keeps its refs in a reftable has only this there.
+        branch = _ask_git(checkout, "branch", "--show-current")
+    return {"branch": _text(branch)}
 
 
 def _environment(checkout: Path | None) -> dict[str, str]:

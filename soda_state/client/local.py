@@ -16,7 +16,8 @@ from soda_state.commands.receipt import Receipt
 from soda_state.core.context import HOOK_RECORD_VARIABLE, WRITER_CHILD_VARIABLE
 from soda_state.core.registry import open_envelope
 from soda_state.errors import Rejected, SodaError, StillQueued, StoreError
-from soda_state.project.folder import Project
+from soda_state.project import index_lock
+from soda_state.project.folder import Project, Roots
 from soda_state.queue import preparations
 from soda_state.queue.message import Envelope, Key, pack, seal
 from soda_state.queue.notifier import Notifier, read_reply_datagram
@@ -61,6 +62,7 @@ class LocalTransport:
         self._waiter = Waiter(self._inline, self.queries, self._notifier)
         self._submitted: dict[int, int] = {}  # Each thread's last position in the queue.
         self._has_looked = False
+        self._root: Roots | None = None
 
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
         if not is_new and (earlier := self.queries.receipt(envelope.key())):
@@ -83,7 +85,8 @@ class LocalTransport:
         if not (is_new and self._has_looked) and (earlier := self.queries.receipt(envelope.key())):
             return earlier
         self._has_looked = True
-        if _is_prepared(envelope) and (is_new or not self._is_queued(envelope.id)):
+        is_slow = _is_prepared(envelope) or self._must_wait_for_git(envelope)
+        if is_slow and (is_new or not self._is_queued(envelope.id)):
             from soda_state.client.preparing import prepare_and_call
 
             # Once awake, it looks out for callers that die while they prepare.
@@ -160,6 +163,13 @@ class LocalTransport:
                 with self._queues.borrow() as queue:
                     _sync(queue, envelope)
                 raise
+
+    def _must_wait_for_git(self, envelope: Envelope) -> bool:
+        """Whether it would keep the writer retrying, while plain git is at the tracker's files."""
+        if "tracker" not in envelope.origin or envelope.kind == "task.renew":  # It writes no file.
+            return False
+        self._root = self._root or self.project.roots()
+        return bool(self._root and index_lock.tracker_obstacle(self.project, Path(self._root.root)))
 
     def _is_queued(self, command_id: str) -> bool:
         with self._queues.borrow() as queue:

@@ -19,6 +19,7 @@ from soda_state.core.preparation import PreparationContext, wait_is_over
 from soda_state.core.registry import open_envelope, preparation_of
 from soda_state.db.receipts import id_conflict
 from soda_state.errors import StillQueued, StoreError
+from soda_state.project import index_lock
 from soda_state.project.folder import Project
 from soda_state.queue import preparations
 from soda_state.queue.message import Envelope, Preparation, seal
@@ -108,7 +109,7 @@ class _Preparation(PreparationContext):
     def to_receipt(self) -> Receipt:
         try:
             command = open_envelope(self.envelope)
-            preparation_of(type(command))(command, self)
+            (preparation_of(type(command)) or _wait_for_git)(command, self)
         except Exception as raised:
             error = explain(raised, self.project)
             if self.receipt is not None:
@@ -162,3 +163,15 @@ class _Preparation(PreparationContext):
         prepared = replace(self.envelope, preparation=preparation, accepted_at=time.time())
         self.receipt = self._transport.call_prepared(prepared, seconds)
         return self.receipt
+
+
+def _wait_for_git(command: object, ctx: PreparationContext) -> None:
+    """For a change to the tasks, which has nothing else to prepare."""
+
+    def is_free() -> bool | None:
+        return index_lock.tracker_obstacle(ctx.project, ctx.root) is None or None
+
+    ctx.report(f"Waiting for git to finish in {ctx.root}")
+    ctx.wait_until(is_free, index_lock.FOREIGN_LOCK_SECONDS)
+    if obstacle := index_lock.tracker_obstacle(ctx.project, ctx.root):
+        raise obstacle

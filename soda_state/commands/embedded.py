@@ -8,6 +8,8 @@ __all__ = [
     "InstallMergeDriver",
     "MergeDriver",
     "ReadTaskHistory",
+    "RecoverTasks",
+    "Recovered",
     "SetTrackerMode",
     "SyncClash",
     "SyncReport",
@@ -106,3 +108,18 @@ class InstallMergeDriver(Command[MergeDriver]):
     kind = "tracker.install_driver"
     origin = ("tracker",)
     local_only = True
+
+
+class Recovered(Result):
+    """The tasks and specs whose changes were brought back, or forgotten."""
+
+    ids: list[str]
+
+
+class RecoverTasks(Command[Recovered]):
+    """Bring back uncommitted changes to tasks that git took away, as a reset or a stash does."""
+
+    kind = "tracker.recover"
+    origin = ("tracker",)
+
+    discard: Annotated[bool, about("Forget them instead, so that nothing warns of them.")] = False

@@ -194,9 +194,10 @@ class CommitFiles(Command[Committed]):
     allow_conflict_markers: Annotated[
         bool, about("Commit files even if they seem to hold an unresolved conflict.")
     ] = False
+    allow_empty: Annotated[bool, about("Make a commit even if nothing has changed.")] = False
 
     def __post_init__(self) -> None:
-        if bool(self.paths) == self.all:
+        if bool(self.paths) == self.all and (self.all or not self.allow_empty):
             raise Rejected("invalid", "git.commit needs either paths or all, and not both.")
 
 

@@ -110,6 +110,7 @@ class StartRun(Command[Run]):
     root_task: Annotated[Name | None, about("The task under which its work lies.")] = None
     branch: Annotated[Name | None, about("Its branch. Recorded, not created.")] = None
     base: Annotated[Name | None, about("The commit that it starts from; by default HEAD.")] = None
+    run_id: Annotated[Name | None, about("Your own id for it; by default a random one.")] = None
 
     def __post_init__(self) -> None:
         _check_config(self.config)

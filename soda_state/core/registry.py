@@ -103,9 +103,9 @@ def prepares(command: type[Command[Any]]) -> Callable[[F], F]:
     return register
 
 
-def preparation_of(request: type[Request[Any]]) -> Function:
+def preparation_of(request: type[Request[Any]]) -> Function | None:
     _load(request.__module__)
-    return _PREPARATIONS[request]
+    return _PREPARATIONS.get(request)
 
 
 def handler_of(request: type[Request[Any]]) -> Handler:

@@ -29,6 +29,9 @@ class Rewrite(NamedTuple):
 class StagedChanges:
     """Lives for one batch. After each command that used it, the writer calls `keep` or `undo`."""
 
+    checkout: Path | None = None
+    """Set where git tracks the files. Its index is then locked from the commit to the rename."""
+
     def keep(self) -> None:
         raise NotImplementedError
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from soda_state.core.context import CommandContext
-from soda_state.errors import Busy, Failed, StalePreparation
+from soda_state.errors import Busy, Failed, Rejected, StalePreparation
 from soda_state.git import update_checkout
 from soda_state.git.checkout import HEADS
 from soda_state.git.index import locked_index
@@ -29,12 +29,17 @@ def advance(runner: GitRunner, plan: Advance, attempts: Attempts[Advance], reaso
         _move_branch(runner, attempts.intend(plan), reason)
         return
     target = runner.at(holder.present_path())
+    if holder.branch is None:
+        target.require_finished()
+        message = f"{plan.into!r} is being bisected in {target.path}. Run `git bisect reset` there."
+        raise Rejected("wrong_status", message)
     with locked_index(target) as index:
         move, private = update_checkout.prepare(index, plan.new, "combine")
         if (move.old, target.branch()) != (plan.old, plan.into):
             raise moved_meanwhile(runner.writer, plan.into)
         plan.checkout, plan.move = os.fsencode(target.path), move
         attempts.intend(plan)
+        _set_orig_head(target, plan.old)
         update_checkout.apply(
             index,
             move,
@@ -58,6 +63,11 @@ def recover(runner: GitRunner, plan: Advance) -> bool:
 def moved_meanwhile(ctx: CommandContext, into: str) -> Busy:
     kind = Busy if ctx.prepared(object) is None else StalePreparation
     return kind("locked", f"Another program keeps moving the branch {into!r}. Try again.")
+
+
+def _set_orig_head(target: GitRunner, commit: str) -> None:
+    lock = target.ref_lock(None) if target.uses_reftable else target.own_folder / "ORIG_HEAD.lock"
+    target.run("update-ref", "ORIG_HEAD", commit, takes={lock: None})
 
 
 def _move_branch(runner: GitRunner, plan: Advance, reason: str) -> None:

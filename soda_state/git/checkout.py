@@ -10,7 +10,7 @@ from soda_state.commands.parsing import suggest
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.errors import CannotRunHere, Failed, Rejected
 from soda_state.system import environment, processes
-from soda_state.system.git_folders import own_git_folder
+from soda_state.system.git_folders import own_git_folder, rebase_or_merge
 from soda_state.system.processes import Finished
 
 HEADS = "refs/heads/"
@@ -25,13 +25,7 @@ _LIMITS_OF_PROCESS = (
     b"Read-only file system",
 )
 
-_UNFINISHED = {
-    "rebase-merge": "rebase",
-    "rebase-apply": "rebase",
-    "MERGE_HEAD": "merge",
-    "CHERRY_PICK_HEAD": "cherry-pick",
-    "REVERT_HEAD": "revert",
-}
+_UNFINISHED_REFS = {"CHERRY_PICK_HEAD": "cherry-pick", "REVERT_HEAD": "revert"}
 
 
 class Checkout:
@@ -63,7 +57,26 @@ class Checkout:
 
     @cached_property
     def own_folder(self) -> Path:
-        return self.shared_folder if self.is_main else own_git_folder(self.path)
+        return own_git_folder(self.path)
+
+    @cached_property
+    def uses_reftable(self) -> bool:
+        return (self.shared_folder / "reftable").is_dir()
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        has_patterns = (self.own_folder / "info" / "sparse-checkout").exists()
+        return has_patterns and self.is_set("core.sparseCheckout")
+
+    def is_set(self, setting: str) -> bool:
+        return self.find("config", "--type=bool", setting) == "true"
+
+    def ref_lock(self, branch: str | None) -> Path:
+        """What git locks to change a branch, or for None, this checkout's HEAD."""
+        folder = self.shared_folder if branch else self.own_folder
+        if self.uses_reftable:
+            return folder / "reftable" / "tables.list.lock"
+        return folder / (f"{HEADS}{branch}.lock" if branch else "HEAD.lock")
 
     @cached_property
     def empty_tree(self) -> str:
@@ -146,8 +159,12 @@ class Checkout:
 
     def unfinished(self) -> str | None:
         """The git operation that somebody is in the middle of here, such as a rebase."""
-        found = (verb for name, verb in _UNFINISHED.items() if (self.own_folder / name).exists())
-        return next(found, None)
+        if verb := rebase_or_merge(self.own_folder):
+            return verb
+        for name, verb in _UNFINISHED_REFS.items():
+            if self.find_commit(name) if self.uses_reftable else (self.own_folder / name).exists():
+                return verb
+        return None
 
     def require_finished(self, *, but: str | None = None) -> None:
         if (verb := self.unfinished()) not in (None, but):

@@ -27,6 +27,7 @@ class CommitRequest(NamedTuple):
     select: Callable[[Status], set[str]]
     may_end_merge: bool = False
     allows_markers: bool = False
+    allows_empty: bool = False
 
 
 class Position(msgspec.Struct):
@@ -62,8 +63,9 @@ def make_draft(runner: GitRunner, request: CommitRequest) -> Draft:
         _check(runner, status, request)
         position = Position.of(runner, status.branch, status.head)
         paths, ends_merge = request.select(status), bool(position.merging)
-        private = _stage(index, status, paths, ends_merge) if paths or ends_merge else None
-        if private is None:
+        may_be_empty, head = ends_merge or request.allows_empty, status.head or runner.empty_tree
+        private = _stage(index, status, paths, ends_merge) if paths or may_be_empty else None
+        if private is None or not (may_be_empty or private.staged(head)):
             return Draft(position)
         if not request.allows_markers:
             _refuse_markers(runner, private, status)
@@ -73,7 +75,7 @@ def make_draft(runner: GitRunner, request: CommitRequest) -> Draft:
             _hide(private, TrackerPaths(runner.ctx, with_generated=True))
         message = _run_hooks(runner, request.message, env)
         faults.point("commit.hooks_ran")
-        if not ends_merge and not private.staged(status.head or runner.empty_tree):
+        if not may_be_empty and not private.staged(head):
             return Draft(position)  # A hook took the change back.
         tree = private.run("write-tree").decode().strip()
     parents = [status.head, *position.merging] if status.head else []
@@ -82,7 +84,7 @@ def make_draft(runner: GitRunner, request: CommitRequest) -> Draft:
 
 def commit_tree(runner: GitRunner, tree: str, parents: list[str], message: bytes) -> str:
     """A commit by the caller, signed if git is set up to sign."""
-    signing = ["-S"] if runner.find("config", "--type=bool", "commit.gpgSign") == "true" else []
+    signing = ["-S"] if runner.is_set("commit.gpgSign") else []
     options = [word for parent in parents for word in ("-p", parent)]
     made = runner.run("commit-tree", *signing, *options, tree, stdin=message, env=runner.identity())
     return made.decode().strip()
@@ -125,10 +127,8 @@ def _check(checkout: Checkout, status: Status, request: CommitRequest) -> None:
     checkout.require_finished(but="merge")
 
 
-def _stage(
-    index: IndexCopies, status: Status, paths: set[str], ends_merge: bool
-) -> PrivateIndex | None:
-    """An index of HEAD with just these paths changed, or None if that is no change at all."""
+def _stage(index: IndexCopies, status: Status, paths: set[str], ends_merge: bool) -> PrivateIndex:
+    """An index of HEAD with just these paths changed."""
     private, head = index.copy(), status.head or index.runner.empty_tree
     if not ends_merge:
         private.put(change.old for change in private.staged(head) if change.path not in paths)
@@ -138,7 +138,7 @@ def _stage(
         _require_ignore_file(index.runner)
     hooks.check_filters(index.runner, on_disk, "clean", private.env)
     private.add(sorted(on_disk))
-    return private if ends_merge or private.staged(head) else None
+    return private
 
 
 def _refuse_markers(checkout: Checkout, private: PrivateIndex, status: Status) -> None:

@@ -4,12 +4,14 @@ import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
+from os.path import lexists
 from pathlib import Path
 
-from soda_state.git import locks, turns
+from soda_state.git import turns
 from soda_state.git.checkout import as_input, fields
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import Change, TreeEntry, parse_changes
+from soda_state.project import index_lock
 from soda_state.system import faults, files
 
 
@@ -40,6 +42,14 @@ class PrivateIndex:
         if lines := as_input(paths):
             self.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=lines)
 
+    def skip_absent(self, entries: Iterable[TreeEntry]) -> None:
+        """In a sparse checkout, or those that `put` added outside it would count as deleted."""
+        runner = self._runner
+        if runner.is_sparse:
+            absent = (e.path for e in entries if e.is_file and not lexists(runner.path / e.path))
+            if lines := as_input(absent):
+                self.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=lines)
+
     def refresh(self) -> None:
         self.run("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
 
@@ -64,7 +74,9 @@ class IndexCopies:
     def caught_up(self, paths: Collection[str], commit: str) -> PrivateIndex:
         """A copy in which these paths match the commit. Other staged changes stay staged."""
         private = self.copy()
-        private.put(change.old for change in private.staged(commit) if change.path in paths)
+        entries = [change.old for change in private.staged(commit) if change.path in paths]
+        private.put(entries)
+        private.skip_absent(entries)
         private.refresh()
         return private
 
@@ -96,6 +108,10 @@ class LockedIndex(IndexCopies):
 def locked_index(runner: GitRunner) -> Iterator[LockedIndex]:
     with turns.hold_files(runner):
         try:
-            yield LockedIndex(runner, locks.take_index(runner.writer.project, runner.own_folder))
+            index_lock.take(runner.writer.project, runner.own_folder)
+            scratch = index_lock.scratch(runner.ctx.project, runner.own_folder)
+            shutil.rmtree(scratch, ignore_errors=True)
+            scratch.mkdir()
+            yield LockedIndex(runner, scratch)
         finally:
-            locks.release_index(runner.ctx.project)
+            index_lock.release(runner.ctx.project)

@@ -1,33 +1,31 @@
 """Git's lock files: waiting for other processes' locks, and removing only our own stale ones.
 
-We create `index.lock` ourselves with a signature in it, so its owner is certain. Git creates the
-locks on refs, which name no owner. One counts as ours only if all of this holds: our git was
+Unlike `index.lock`, which we create and sign ourselves, the locks on refs are created by git and
+name no owner. One counts as ours only if all of this holds: our git was
 killed; it needed that lock, which was free when it started; the lock dates from before its deadline
 and holds what it would have written; and the lock stays unchanged for a while, whereas a running
 git holds one only briefly.
 """
 
-import errno
 import os
-import shutil
 import time
-import zlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
-from soda_state.errors import Busy
+from soda_state.project import index_lock
 from soda_state.project.folder import Project
-from soda_state.system import faults, files
+from soda_state.project.index_lock import held as held
+from soda_state.system import files
 
 Locks = Mapping[Path, str | None]
 """Lock files, each with the line that git will write to it, or None if that cannot be known."""
 
 SETTLE_SECONDS = 0.5
 _OVERRUN_SECONDS = 10  # How long a git that is being stopped may outlast its deadline.
-_REF_LOCK_RECORD, _INDEX_NOTE = "git-ref-locks", "git-index-lock"
+_REF_LOCK_RECORD = "git-ref-locks"
 
 # Empties the note if git ends by itself, even when the writer is no longer there to see it. If git
 # is killed (129 is its own status for bad usage), so is the shell, and the note stays.
@@ -41,17 +39,9 @@ class _RefLockRecord(msgspec.Struct):
     locks: dict[bytes, bytes | None]
 
 
-def held(lock: Path) -> Busy:
-    return Busy(
-        "locked",
-        f"Another git process holds {lock}. Wait for it, or delete the file if none is running; "
-        "then try again.",
-    )
-
-
 def is_foreign(lock: Path, project: Project) -> bool:
     """Whether it exists, and is not one that our writer holds or would clear."""
-    if not os.path.lexists(lock) or _is_signed(lock, project):
+    if not os.path.lexists(lock) or index_lock.is_signed(lock, project):
         return False
     content = files.read(project.runtime / _REF_LOCK_RECORD)
     noted = msgspec.msgpack.decode(content, type=_RefLockRecord).locks if content else {}
@@ -62,38 +52,7 @@ def clear_left_behind(project: Project) -> None:
     """Free a dead writer's locks, whose command may be dropped or dead-lettered, and never run."""
     with suppress(OSError):  # This writer may not be allowed to. A later one will try.
         clear_ref_locks(project)
-        release_index(project)
-
-
-def take_index(project: Project, git_folder: Path) -> Path:
-    """Lock a checkout's index. Returns a scratch folder beside it, removed with the lock."""
-    lock, scratch = git_folder / "index.lock", _scratch(project, git_folder)
-    if _is_signed(lock, project):  # A power cut can keep the lock and lose the note.
-        lock.unlink()
-    if os.path.lexists(lock):
-        raise held(lock)
-    (project.runtime / _INDEX_NOTE).write_bytes(os.fsencode(git_folder))
-    shutil.rmtree(scratch, ignore_errors=True)
-    scratch.mkdir()
-    signed = scratch / "signature"
-    files.write_synced(signed, _signature(project), mode_from=signed)
-    try:
-        _create_whole(lock, signed)
-    except FileExistsError:
-        raise held(lock) from None
-    faults.point("git.index_locked")
-    return scratch
-
-
-def release_index(project: Project) -> None:
-    note = project.runtime / _INDEX_NOTE
-    if noted := files.read(note):
-        git_folder = Path(os.fsdecode(noted))
-        shutil.rmtree(_scratch(project, git_folder), ignore_errors=True)
-        if _is_signed(git_folder / "index.lock", project):
-            (git_folder / "index.lock").unlink()
-        note.unlink()
-        faults.point("git.index_released")
+        index_lock.release(project)
 
 
 def watch(argv: Sequence[str], locks: Locks, project: Project, timeout_seconds: float) -> list[str]:
@@ -134,29 +93,3 @@ def _stale_candidates(note: _RefLockRecord) -> set[tuple[Path, int, int]]:
             if stat.st_mtime <= note.deadline and (line is None or line.startswith(content)):
                 found.add((lock, stat.st_ino, stat.st_mtime_ns))
     return found
-
-
-def _scratch(project: Project, git_folder: Path) -> Path:
-    """Specific to the home: two may serve one repository, and neither may clear the other's."""
-    return git_folder / f"soda-state-{zlib.crc32(_signature(project)):08x}"
-
-
-def _signature(project: Project) -> bytes:
-    return b"Held by the soda-state writer of " + os.fsencode(project.folder) + b"\n"
-
-
-def _is_signed(lock: Path, project: Project) -> bool:
-    with suppress(OSError):
-        return lock.read_bytes() == _signature(project)
-    return False
-
-
-def _create_whole(lock: Path, signed: Path) -> None:
-    """Create it by a hard link, which is atomic, so that no crash leaves the lock unsigned."""
-    try:
-        os.link(signed, lock)
-    except OSError as error:
-        if error.errno not in (errno.EPERM, errno.ENOTSUP):  # This disk has no hard links.
-            raise
-        with lock.open("xb") as file:
-            file.write(signed.read_bytes())

@@ -17,14 +17,13 @@ from soda_state.core.preparation import PreparationContext, wait_is_over
 from soda_state.core.registry import prepares
 from soda_state.errors import CannotRunHere, SodaError
 from soda_state.git import locks, turns
-from soda_state.git.checkout import HEADS, Checkout
+from soda_state.git.checkout import Checkout
 from soda_state.git.runner import GitRunner
+from soda_state.project import index_lock
 from soda_state.system import files, processes
 
 C = TypeVar("C")
 Prepare = Callable[[C, GitRunner], None]
-
-FOREIGN_LOCK_SECONDS = 9.0  # As long as the writer retries a command that nobody waits for.
 
 
 def prepares_git(command: type[Command[R]]) -> Callable[[Prepare[C]], Prepare[C]]:
@@ -59,17 +58,17 @@ def wait_for_locks(
     those of the checkout's index and HEAD.
     """
     ctx = runner.caller
-    paths = [runner.shared_folder / f"{HEADS}{branch}.lock" for branch in branches if branch]
+    paths = [runner.ref_lock(branch) for branch in branches if branch]
     paths += [runner.shared_folder / name for name in shared]
     if index:
-        paths += [runner.own_folder / "index.lock", runner.own_folder / "HEAD.lock"]
+        paths += [runner.own_folder / "index.lock", runner.ref_lock(None)]
 
     def foreign() -> Path | None:
         return next((path for path in paths if locks.is_foreign(path, ctx.project)), None)
 
     if lock := foreign():
         ctx.report(f"Waiting for another git process to release {lock}")
-        seconds = min(FOREIGN_LOCK_SECONDS, ctx.seconds_left)
+        seconds = min(index_lock.FOREIGN_LOCK_SECONDS, ctx.seconds_left)
         if not processes.poll(lambda: foreign() is None, seconds):
             raise locks.held(foreign() or lock) if ctx.seconds_left else wait_is_over()
 

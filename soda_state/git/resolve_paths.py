@@ -41,17 +41,21 @@ def list_worktrees(checkout: Checkout) -> list[Registered]:
         if name == "worktree":
             listed.append({})
         listed[-1][name] = value
-    return [
+    root, paths = checkout.ctx.root, [Path(found["worktree"]) for found in listed]
+    if root not in paths:  # For a submodule or a separate git folder, git gives that folder.
+        paths[0] = root
+    worktrees = [
         Registered(
-            # For a submodule, git gives its git folder as the main worktree.
-            path=Path(found["worktree"]) if number else checkout.ctx.root,
+            path=path,
             branch=found.get("branch", "").removeprefix(HEADS) or None,
             commit=found["HEAD"] if found.get("HEAD", "").strip("0") else None,
-            is_main=number == 0,
+            is_main=path == root,
             is_locked="locked" in found,
         )
-        for number, found in enumerate(listed)
+        for path, found in zip(paths, listed, strict=True)
+        if "bare" not in found
     ]
+    return sorted(worktrees, key=lambda worktree: not worktree.is_main)
 
 
 def find_worktree(checkout: Checkout, name: str) -> Registered:
@@ -72,13 +76,14 @@ def in_worktree(own: C, worktree: str | None) -> C:
 
 
 def holder_of(checkout: Checkout, branch: str) -> Registered | None:
-    """The worktree that is on a branch, or has left it only to rebase it."""
+    """The worktree that is on a branch, or has left it only to rebase or bisect it."""
     for worktree in list_worktrees(checkout):
         if worktree.branch == branch:
             return worktree
         if worktree.branch is None:
-            rebases = checkout.at(worktree.path).own_folder.glob("rebase-*/head-name")
-            if any(os.fsdecode(file.read_bytes()).strip() == HEADS + branch for file in rebases):
+            folder = checkout.at(worktree.path).own_folder
+            left = [*folder.glob("rebase-*/head-name"), *folder.glob("BISECT_START")]
+            if branch in (os.fsdecode(f.read_bytes()).strip().removeprefix(HEADS) for f in left):
                 return worktree
     return None
 

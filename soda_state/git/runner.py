@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Generic, TypeVar
 
 from soda_state.core.context import CommandContext
@@ -10,13 +11,14 @@ from soda_state.errors import Failed
 from soda_state.git import locks
 from soda_state.git.checkout import HEADS, Checkout, is_limit_of_process
 from soda_state.git.locks import Locks
-from soda_state.system import faults
+from soda_state.project import index_lock
+from soda_state.system import faults, files
 from soda_state.system.processes import Finished
 
 T = TypeVar("T")
 
 _SETTINGS = (
-    "core.fsync=added",  # What a receipt reports must outlive a power cut.
+    "core.fsync=added,reference",  # What a receipt reports must outlive a power cut.
     "core.fsyncMethod=batch",
     "core.logAllRefUpdates=true",  # The reflog is how a change is recognised after a crash.
     "i18n.commitEncoding=UTF-8",
@@ -69,8 +71,12 @@ class GitRunner(Checkout):
             locks.clear_ref_locks(self.ctx.project)
         faults.point("git.changed")
         for lock in takes if git.status != 0 and not is_limit_of_process(git) else ():
-            if os.fsencode(lock) in git.stderr and b"Unable to create" in git.stderr:
+            is_named = os.fsencode(lock) in git.stderr and b"Unable to create" in git.stderr
+            if is_named or b"cannot lock references" in git.stderr:  # The latter is reftable's.
                 raise locks.held(lock)
+        for folder in {lock.parent for lock in takes}:  # Git syncs a ref, but not its new name.
+            with suppress(FileNotFoundError, NotADirectoryError):
+                files.sync_folder(folder)
         return git
 
     def run(
@@ -89,11 +95,10 @@ class GitRunner(Checkout):
 
     def ref_locks(self, branch: str | None, content: str | None) -> Locks:
         """What git locks to move a branch, or a detached HEAD. None stands for any content."""
-        head = self.own_folder / "HEAD.lock"
-        if branch is None:
-            return {head: content}
-        lock = self.shared_folder / f"{HEADS}{branch}.lock"
-        return {lock: content, head: ""} if branch == self.branch() else {lock: content}
+        lock, head = self.ref_lock(branch), self.ref_lock(None)
+        if self.uses_reftable:
+            return {lock: None, head: None}
+        return {lock: content, head: ""} if branch and branch == self.branch() else {lock: content}
 
     def move_branch(self, branch: str, old: str | None, new: str, reason: str) -> None:
         """It fails unless the branch is at `old`, or for None, does not exist."""
@@ -129,7 +134,7 @@ class GitRunner(Checkout):
 def open_runner(ctx: CommandContext) -> GitRunner:
     """The caller's checkout, after removing stale locks that a crashed writer left."""
     locks.clear_ref_locks(ctx.project)
-    locks.release_index(ctx.project)
+    index_lock.release(ctx.project)
     return GitRunner(ctx)
 
 

@@ -92,7 +92,9 @@ class StagedBranches(StagedChanges):
         runner.run(
             *("update-ref", "-m", f"branch: Created ({self._mark})", "-z", "--stdin"),
             stdin=os.fsencode(lines),
-            takes={runner.shared_folder / f"{HEADS}{p.name}.lock": p.commit for p in plans},
+            takes={
+                runner.ref_lock(p.name): None if runner.uses_reftable else p.commit for p in plans
+            },
         )
 
     def _recover_from(self, error: Failed) -> None:

@@ -16,7 +16,7 @@ from soda_state.git.index import locked_index
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import LINK, Change, Status
 from soda_state.system import faults, files
-from soda_state.trackers import select
+from soda_state.trackers import select, sparse
 from soda_state.trackers.merge_jsonl import merge_jsonl
 
 Policy = Literal["carry", "follow", "combine"]
@@ -55,7 +55,7 @@ class TrackerPaths:
 
 def live_changes(runner: GitRunner, changes: list[Change], policy: Policy) -> list[Change]:
     """The changes to live tracker files, which we apply in place of git."""
-    if not runner.is_main or not changes:
+    if not runner.is_main or not changes or sparse.left_out(runner.path):
         return []  # A worktree's copy is never read, so there it is a file like any other.
     paths = TrackerPaths(runner.ctx)
     live = [c for c in changes if c.path in paths and LINK not in (c.old.mode, c.new.mode)]

@@ -15,6 +15,7 @@ from soda_state.errors import Busy, Failed, Rejected
 from soda_state.git import tracker_files
 from soda_state.git.checkout import Checkout, as_input, is_limit_of_process, refusal_over
 from soda_state.git.index import LockedIndex, PrivateIndex
+from soda_state.git.runner import GitRunner
 from soda_state.git.status import (
     NO_FILE,
     SUBMODULE,
@@ -25,7 +26,10 @@ from soda_state.git.status import (
     read_status,
 )
 from soda_state.git.tracker_files import Policy, TaskEffects
-from soda_state.system import faults, processes
+from soda_state.system import faults, files, processes
+from soda_state.system.processes import Finished
+
+FILES_PER_STEP, _MAX_STEPS = 100, 50
 
 
 class Move(msgspec.Struct):
@@ -33,6 +37,8 @@ class Move(msgspec.Struct):
     new: str
     source: str  # The tree of `old`, but like `new` in each file that is to be left alone.
     tasks: TaskEffects
+    size: int = 0  # How many files change.
+    submodules: list[bytes] = []  # Those whose commit changes.
 
 
 def prepare(index: LockedIndex, new: str, policy: Policy) -> tuple[Move, PrivateIndex]:
@@ -52,17 +58,14 @@ def prepare(index: LockedIndex, new: str, policy: Policy) -> tuple[Move, Private
         tree.put(alone)
         source = tree.run("write-tree").decode().strip()
         private.put(alone)
+        private.skip_absent(alone)
     private.refresh()
     # Git knows of more, such as edits to a file that it was told to assume unchanged.
     dry_run = runner.attempt("read-tree", "-m", "-u", "--dry-run", source, new, env=private.env)
-    if dry_run.status != 0 and is_limit_of_process(dry_run):
-        runner.output_of(dry_run, "read-tree")
     if dry_run.status != 0:
-        raise Rejected(
-            "uncommitted_work",
-            f"Work in {runner.path} is in the way. Commit it. {dry_run.error_text}",
-        )
-    return Move(status.head, new, source, tasks), private
+        raise _in_the_way(runner, dry_run)
+    submodules = [os.fsencode(c.path) for c in changes if c.new.mode == SUBMODULE]
+    return Move(status.head, new, source, tasks, len(changes), submodules), private
 
 
 def apply(
@@ -73,7 +76,7 @@ def apply(
     has_landed: Callable[[], bool],
 ) -> None:
     try:
-        private.run("read-tree", "-m", "-u", move.source, move.new)
+        _write_files(index, move, private)
         faults.point("git.files_moved")
         move_ref()
     except BaseException:
@@ -84,11 +87,13 @@ def apply(
             undo(index, move)
         raise
     index.install(private)
+    _update_submodules(index.runner, move)
 
 
 def finish(index: LockedIndex, move: Move) -> None:
     """After a crash, complete a move whose ref was updated."""
     index.catch_up({change.path for change in changes_between(index.runner, move.old, move.new)})
+    _update_submodules(index.runner, move)
 
 
 def undo(index: LockedIndex, move: Move) -> None:
@@ -125,7 +130,9 @@ def remove_written(index: LockedIndex, changes: list[Change]) -> None:
     untouched = index.matching(change.old for change in present)
     written = index.matching(change.new for change in present)
     for change in present:
-        if change.path not in untouched and (change.path in written or _is_torn(runner, *change)):
+        if change.path in untouched:
+            continue
+        if change.path in written or _save_if_torn(runner, *change):
             (runner.path / change.path).unlink()
             with suppress(OSError):
                 for folder in Path(change.path).parents[:-1]:
@@ -133,15 +140,67 @@ def remove_written(index: LockedIndex, changes: list[Change]) -> None:
     faults.point("git.files_removed")
 
 
-def _is_torn(checkout: Checkout, *versions: TreeEntry) -> bool:
-    """Whether the file is a partial write of one of these versions, so holds no user's work."""
+def _write_files(index: LockedIndex, move: Move, private: PrivateIndex) -> None:
+    """Git checks every file for edits before it writes any. Small steps keep that window short."""
+    runner, current = index.runner, move.source
+    for tree in (*_steps(index, move), move.new):
+        git = runner.attempt("read-tree", "-m", "-u", current, tree, env=private.env)
+        if b"not uptodate" in git.stderr or b"would be overwritten" in git.stderr:
+            raise _in_the_way(runner, git)
+        runner.output_of(git, "read-tree")
+        current = tree
+
+
+def _steps(index: LockedIndex, move: Move) -> Iterator[str]:
+    """Trees on the way to the new commit. Attributes change first, and then deletions make room."""
+    if move.size <= 2 * FILES_PER_STEP:
+        return
+    entries = [change.new for change in changes_between(index.runner, move.source, move.new)]
+    entries.sort(key=lambda e: (not e.path.endswith(".gitattributes"), e.mode != NO_FILE))
+    size, tree = max(FILES_PER_STEP, len(entries) // _MAX_STEPS), index.empty()
+    tree.run("read-tree", move.source)
+    for start in range(0, len(entries) - size, size):
+        tree.put(entries[start : start + size])
+        yield tree.run("write-tree").decode().strip()
+
+
+def _in_the_way(checkout: Checkout, git: Finished) -> Rejected:
+    if is_limit_of_process(git):
+        checkout.output_of(git, "read-tree")
+    message = f"Work in {checkout.path} is in the way. Commit it. {git.error_text}"
+    return Rejected("uncommitted_work", message)
+
+
+def _update_submodules(runner: GitRunner, move: Move) -> None:
+    """Where `submodule.recurse` asks for it. The move stands, whatever becomes of this."""
+    if not move.submodules or not runner.is_set("submodule.recurse"):
+        return
+    paths = [f":(literal){os.fsdecode(path)}" for path in move.submodules]
+    git = runner.attempt("submodule", "update", "--checkout", "--recursive", "--no-fetch", *paths)
+    if git.status != 0:
+        runner.ctx.warn(
+            f"A submodule in {runner.path} is still at its old commit. Run `git submodule update` "
+            "there before you commit with all."
+        )
+
+
+def _save_if_torn(checkout: Checkout, *versions: TreeEntry) -> bool:
+    """Whether the file looks like git's partial write of one of these versions.
+
+    One that ends with a whole line is more likely a person's, and stays. Of any other, a copy
+    is kept, since it may be a person's too.
+    """
     file = checkout.path / versions[0].path
-    if file.is_symlink():
+    if file.is_symlink() or (content := file.read_bytes()).endswith(b"\n"):
         return False
-    content = file.read_bytes()
-    return not content or any(
-        checkout.content_of(v.path, v.object).startswith(content) for v in versions if v.is_file
-    )
+    wholes = (checkout.content_of(v.path, v.object) for v in versions if v.is_file)
+    if not any(whole.startswith(content) for whole in wholes):
+        return False
+    copy = checkout.shared_folder / "soda-state-saved" / os.urandom(4).hex() / file.name
+    copy.parent.mkdir(parents=True)
+    files.replace(copy, content)
+    checkout.ctx.warn(f"{file} seemed half written by git, and was replaced. Its copy is {copy}.")
+    return True
 
 
 def _is_file(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections import defaultdict
 
 import msgspec
 
@@ -9,6 +10,8 @@ from soda_state.commands.embedded import (
     InstallMergeDriver,
     MergeDriver,
     ReadTaskHistory,
+    Recovered,
+    RecoverTasks,
     SetTrackerMode,
     SyncReport,
     SyncTracker,
@@ -18,12 +21,17 @@ from soda_state.commands.embedded import (
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Rejected
+from soda_state.git import lost_tasks
 from soda_state.git.runner import open_runner
 from soda_state.system import faults, files
 from soda_state.trackers.select import require_embedded
+from soda_state.trackers.sudocode import audit, ids, lost_changes
+from soda_state.trackers.sudocode.entity import Entity
 from soda_state.trackers.sudocode.folder import ATTRIBUTES, NAME
+from soda_state.trackers.sudocode.lost_changes import RecordedChange
+from soda_state.trackers.sudocode.markdown import sync_state
 from soda_state.trackers.sudocode.reading import read_view
-from soda_state.trackers.sudocode.tracker import EmbeddedTracker, no_such_entity
+from soda_state.trackers.sudocode.tracker import EmbeddedTracker, no_such_entity, open_tracker
 
 _DRIVER = "soda-state"
 _MERGED_BY_FIELD = ("*.jsonl", "meta.json", "issues/*.md", "specs/*.md")
@@ -70,6 +78,29 @@ def set_tracker_mode(command: SetTrackerMode, ctx: CommandContext) -> SyncReport
     return report
 
 
+@handles(RecoverTasks, Effect.TRACKER, alone=True)
+def recover_tasks(command: RecoverTasks, ctx: CommandContext) -> Recovered:
+    require_embedded(ctx)
+    tracker, by_entity = open_tracker(ctx), defaultdict(list)
+    for change in lost_tasks.find(ctx):
+        by_entity[change.entity_id].append(change)
+    for entity_id, changes in by_entity.items():
+        entity = tracker.graph.entities.get(entity_id) or _as_last_written(ctx, entity_id, changes)
+        if command.discard:
+            audit.record(ctx, entity_id, lost_changes.DISCARDED, {}, {})
+        else:
+            tracker.put_back(lost_changes.with_changes(entity, changes))
+    return Recovered(sorted(by_entity))
+
+
+def _as_last_written(ctx: CommandContext, entity_id: str, changes: list[RecordedChange]) -> Entity:
+    """Its Markdown file's record has what the audit trail leaves out, such as the UUID."""
+    if entry := sync_state.entry(ctx.db, entity_id):
+        return entry.entity
+    is_spec = entity_id.lower().startswith("s") or any(c.field == "content" for c in changes)
+    return Entity(entity_id, "spec" if is_spec else "issue", ids.uuid_from(entity_id))
+
+
 @handles(InstallMergeDriver, Effect.EXTERNAL)
 def install_merge_driver(command: InstallMergeDriver, ctx: CommandContext) -> MergeDriver:
     """Each step changes nothing the second time, so none needs an intent."""
@@ -77,13 +108,18 @@ def install_merge_driver(command: InstallMergeDriver, ctx: CommandContext) -> Me
     root = ctx.root
     if ctx.location.git_folder is None:
         raise Rejected("bad_checkout", f"{root} is not in a git repository. Run `git init` first.")
-    # By its whole path, as git may be run where PATH has no soda-state. With -P, a folder of the
-    # repository cannot shadow our package.
-    program = shlex.quote(sys.executable).replace("%", "%%")
-    driver = f"{program} -P -m soda_state tracker merge-driver %O %A %B %P"
-    editor = open_runner(ctx)
-    config_lock = editor.shared_folder / "config.lock"
-    editor.run("config", "--local", f"merge.{_DRIVER}.driver", driver, takes={config_lock: None})
+    # The soda-state on PATH, else this one (with -P, no folder of the repository can shadow it),
+    # else git's own merge, which leaves markers where a driver that is missing would leave none.
+    python = shlex.quote(sys.executable).replace("%", "%%")
+    arguments = "tracker merge-driver %O %A %B %P"
+    driver = (
+        f"if command -v soda-state >/dev/null; then soda-state {arguments}; "
+        f"elif test -x {python}; then {python} -P -m soda_state {arguments}; "
+        "else git merge-file %A %O %B; fi"
+    )
+    runner = open_runner(ctx)
+    config_lock = runner.shared_folder / "config.lock"
+    runner.run("config", "--local", f"merge.{_DRIVER}.driver", driver, takes={config_lock: None})
     path = root / NAME / ATTRIBUTES
     lines = (files.read(path) or b"").splitlines()
     wanted = [f"{pattern} merge={_DRIVER}".encode() for pattern in _MERGED_BY_FIELD]

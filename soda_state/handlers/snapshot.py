@@ -25,6 +25,7 @@ from soda_state.core.error_mapping import explain
 from soda_state.core.registry import handles
 from soda_state.db import messages
 from soda_state.db.runs import current_run, select_iterations
+from soda_state.git import lost_tasks
 from soda_state.handlers import inputs
 from soda_state.handlers.git.code import code_state
 from soda_state.handlers.memory import read_memory
@@ -36,6 +37,7 @@ S = TypeVar("S", CodeSection, WorkSection, RunSection, InputsSection, MemorySect
 
 LAST_COMMENTS, LAST_ITERATIONS, LAST_OUTPUTS = 20, 5, 20
 FIRST_MESSAGES = 50
+LAST_TASK_EVENTS = 300  # So many are checked against the files. `doctor` checks them all.
 
 
 @handles(ReadSnapshot)
@@ -70,6 +72,8 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
         ),
         messages=_messages(ctx),
     )
+    if not snapshot.work.error and (lost := lost_tasks.warning(ctx, LAST_TASK_EVENTS)):
+        ctx.warn(lost)
     before, max_bytes = swap_look(query, snapshot, ctx), query.max_bytes or DEFAULT_MAX_BYTES
     if query.changes and before is not None:
         snapshot.markdown = render_changes(snapshot, before, max_bytes)

@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from soda_state.errors import Failed
+from soda_state.project import main_checkout
+from soda_state.project.main_checkout import may_be_bare
 from soda_state.system import files
 from soda_state.system.git_folders import own_git_folder
 
@@ -18,7 +20,7 @@ _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 class Location(NamedTuple):
     checkout: Path  # The top of this working tree.
-    root: Path  # The main checkout, which holds `.soda-id`.
+    root: Path  # The main checkout, which holds the live tracker files.
     git_folder: Path | None  # The git folder that all worktrees share.
 
 
@@ -27,9 +29,15 @@ def locate(path: Path) -> Location:
     for folder in folders:
         marker = folder / ".git"
         if (marker / "HEAD").exists():
-            return Location(folder, folder, marker)
+            return _from_bare(marker) if may_be_bare(marker) else Location(folder, folder, marker)
         if marker.is_file():
             return _follow_link(folder)
+        if (
+            (folder / "HEAD").is_file()
+            and (folder / "worktrees").is_dir()
+            and folder.name != ".git"
+        ):
+            return _from_bare(folder)
     root = next((folder for folder in folders if (folder / ID_FILE).exists()), path)
     return Location(root, root, None)
 
@@ -39,8 +47,17 @@ def as_id(text: str) -> str | None:
     return text if _UUID.fullmatch(text) else None
 
 
+def id_file(root: Path) -> Path:
+    """In the main checkout, unless that is a worktree that may go: then in the git folder."""
+    if (root / ID_FILE).exists() or not (root / ".git").is_file():
+        return root / ID_FILE
+    own = own_git_folder(root)
+    shared = _shared_folder(own)
+    return shared / ID_FILE if shared != own or (shared / ID_FILE).exists() else root / ID_FILE
+
+
 def read_id(root: Path) -> str | None:
-    path = root / ID_FILE
+    path = id_file(root)
     content = files.read(path)
     if content is None:
         return None
@@ -64,13 +81,23 @@ def _follow_link(checkout: Path) -> Location:
             f"{checkout / '.git'} points to {own}, which is gone. If the repository has moved, "
             "run `git worktree repair` in it.",
         )
+    shared = _shared_folder(own)
+    if shared != own:
+        is_usual = shared.name == ".git" and not may_be_bare(shared)
+        root = shared.parent if is_usual else main_checkout.find(shared, checkout)
+        return Location(checkout, root, shared)
+    if may_be_bare(shared):
+        return _from_bare(shared)
+    main_checkout.note(shared, checkout)
+    return Location(checkout, checkout, shared)
+
+
+def _from_bare(shared: Path) -> Location:
+    """A caller that stands in or above a git folder is in no checkout, and gets the main one."""
+    root = main_checkout.find(shared, None)
+    return Location(root, root, shared)
+
+
+def _shared_folder(own: Path) -> Path:
     common = files.read(own / "commondir")
-    if common is None:
-        return Location(checkout, checkout, own)
-    shared = (own / os.fsdecode(common).strip()).resolve()
-    if shared.name == ".git":
-        return Location(checkout, shared.parent, shared)
-    # A submodule's git folder names its checkout. For a bare repository, use the folder itself.
-    config = os.fsdecode(files.read(shared / "config") or b"")
-    named = re.search(r"^\s*worktree = (.+)$", config, re.MULTILINE)
-    return Location(checkout, (shared / named[1]).resolve() if named else shared, shared)
+    return own if common is None else (own / os.fsdecode(common).strip()).resolve()

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from soda_state.errors import Failed, Rejected
-from soda_state.project.checkouts import ID_FILE, Location, as_id, locate, read_id
+from soda_state.project.checkouts import ID_FILE, Location, as_id, id_file, locate, read_id
 from soda_state.project.folder import Project, projects_in
 from soda_state.system import files
 from soda_state.system.git_folders import exclude
@@ -28,10 +28,11 @@ def open_project(path: str | os.PathLike[str], home: Path) -> Opened:
         project.create_folder()
         known = project.roots()
         if known is None or known.root != str(location.root):
-            if known and project.is_rooted_at(known.root):
+            is_git_folder = known and known.root == str(location.git_folder)  # As 0.1 had it.
+            if known and not is_git_folder and project.is_rooted_at(known.root):
                 warnings.append(
                     f"{location.root} has the same project id as {known.root}, so they share "
-                    f"their state. If it is a copy, delete {location.root / ID_FILE} to "
+                    f"their state. If it is a copy, delete {id_file(location.root)} to "
                     "separate them."
                 )
             else:
@@ -76,7 +77,7 @@ def _create_id(location: Location, home: Path, warnings: list[str]) -> str:
         if made_meanwhile := read_id(location.root):
             return made_meanwhile
         warnings.extend(
-            f"{location.root / ID_FILE} was gone, so this is a new, empty project. To bring back "
+            f"{id_file(location.root)} was gone, so this is a new, empty project. To bring back "
             f"the one that was here, run: soda-state project adopt {earlier.id}"
             for earlier in projects_in(home)
             if (known := earlier.roots()) and known.root == str(location.root)
@@ -88,7 +89,7 @@ def _create_id(location: Location, home: Path, warnings: list[str]) -> str:
 
 def _write_id(location: Location, project_id: str) -> None:
     _keep_out_of_git(location)
-    files.replace(location.root / ID_FILE, f"{project_id}\n".encode())
+    files.replace(id_file(location.root), f"{project_id}\n".encode())
 
 
 def _keep_out_of_git(location: Location) -> None:

@@ -1,10 +1,11 @@
 """The variables that go with a command, for the git that a writer runs on its sender's behalf.
 
-They are stored in the queue, so each is named here and none may hold a secret. That rules out
-`GIT_CONFIG_COUNT` and its kin, in which CI systems pass tokens.
+They are stored in the queue, so each is named here and none may hold a secret. Of the settings
+in `GIT_CONFIG_COUNT`, where CI systems pass tokens too, only those for local work are sent.
 """
 
 import os
+import re
 import shutil
 from collections.abc import Mapping
 
@@ -35,6 +36,11 @@ _COMMITTER = ("EMAIL", "GIT_COMMITTER_EMAIL", "GIT_COMMITTER_NAME")
 # These turn hooks and filters off, so they count only when they are the sender's own.
 _SWITCHES = ("GIT_LFS_SKIP_SMUDGE", "HUSKY", "LEFTHOOK", "SKIP")
 _SENT = (*_PLACES, *_COMMITTER, *_SWITCHES)
+_LOCAL_SETTING = re.compile(
+    r"(author|commit|committer|filter|gpg|merge|safe|submodule|user)\.(?!.*\.url$).*"
+    r"|core\.(?!askpass|gitproxy|sshcommand).*",
+    re.IGNORECASE,
+)
 # These say how programs run on the writer's machine, or in its container.
 _WRITERS_OWN = ("DEVELOPER_DIR", "GIT_EXEC_PATH", "LD_LIBRARY_PATH", "TMPDIR")
 
@@ -43,16 +49,16 @@ def to_origin() -> dict[str, str]:
     """This process's variables. Latin-1 turns any bytes into text that can be stored."""
     return {
         _ORIGIN_PREFIX + name: os.fsencode(value).decode("latin-1")
-        for name, value in _own(_SENT).items()
+        for name, value in {**_own(_SENT), **_git_settings()}.items()
     }
 
 
 def from_origin(origin: Mapping[str, str]) -> dict[str, str]:
     """The sender's variables. If it sent none, the writer's own home and `PATH` stand in."""
     sent = {
-        name: os.fsdecode(origin[_ORIGIN_PREFIX + name].encode("latin-1"))
-        for name in _SENT
-        if _ORIGIN_PREFIX + name in origin
+        name.removeprefix(_ORIGIN_PREFIX): os.fsdecode(value.encode("latin-1"))
+        for name, value in origin.items()
+        if name.startswith(_ORIGIN_PREFIX)
     }
     if not sent:
         return _own((*_PLACES, *_COMMITTER, *_WRITERS_OWN))
@@ -60,6 +66,18 @@ def from_origin(origin: Mapping[str, str]) -> dict[str, str]:
     if not shutil.which("git", path=path):  # A container may keep it elsewhere.
         sent["PATH"] = os.pathsep.join([path, *os.get_exec_path()])
     return {**_own(_WRITERS_OWN), **sent}
+
+
+def _git_settings() -> dict[str, str]:
+    count = os.environ.get("GIT_CONFIG_COUNT", "")
+    sent: dict[str, str] = {}
+    for given in range(min(int(count), 1000) if count.isdecimal() else 0):
+        key = os.environ.get(f"GIT_CONFIG_KEY_{given}", "")
+        if _LOCAL_SETTING.fullmatch(key):
+            number = len(sent) // 2
+            sent[f"GIT_CONFIG_KEY_{number}"] = key
+            sent[f"GIT_CONFIG_VALUE_{number}"] = os.environ.get(f"GIT_CONFIG_VALUE_{given}", "")
+    return {**sent, "GIT_CONFIG_COUNT": str(len(sent) // 2)} if sent else {}
 
 
 def _own(names: tuple[str, ...]) -> dict[str, str]:

@@ -5,6 +5,8 @@ from pathlib import Path
 
 from soda_state.system import files
 
+_UNDER_WAY = {"rebase-merge": "rebase", "rebase-apply": "rebase", "MERGE_HEAD": "merge"}
+
 
 def own_git_folder(checkout: Path) -> Path:
     """Where this checkout's HEAD and index are. Each linked worktree has its own."""
@@ -13,6 +15,14 @@ def own_git_folder(checkout: Path) -> Path:
         return marker
     link = os.fsdecode(marker.read_bytes()).removeprefix("gitdir:").strip()
     return (checkout / link).resolve()
+
+
+def rebase_or_merge(own_folder: Path) -> str | None:
+    """Which of the two is under way. Git keeps these as files, however it stores refs."""
+    for name, verb in _UNDER_WAY.items():
+        if os.access(f"{own_folder}/{name}", os.F_OK):
+            return verb
+    return None
 
 
 def exclude(shared_folder: Path, pattern: str) -> None:

@@ -7,6 +7,7 @@ from soda_state.commands.task_results import TrackerName
 from soda_state.commands.tasks import TrackerChoice
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.errors import Rejected
+from soda_state.trackers import sparse
 from soda_state.trackers.base import Backend, TaskView, Tracker
 
 
@@ -20,6 +21,7 @@ def backend(ctx: QueryContext) -> Backend:
 
 
 def read_view(ctx: QueryContext) -> TaskView:
+    sparse.require_present(ctx.root)
     return backend(ctx).read_view(ctx)
 
 
@@ -86,6 +88,9 @@ def caller_environment(ctx: QueryContext) -> dict[str, str]:
 
 def _ensure_stored(ctx: CommandContext) -> TrackerChoice:
     """The command that stores the choice warns of it, also when it is rerun after a crash."""
+    if not ctx.memo.get("tracker is present"):
+        sparse.require_present(ctx.root)
+        ctx.memo["tracker is present"] = True
     choice = current_choice(ctx)
     if not choice.stored:
         choice = store_choice(ctx, TrackerChoice(choice.name, True, choice.trace_home))

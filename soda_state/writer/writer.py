@@ -14,6 +14,7 @@ from soda_state.db.receipts import Outcome
 from soda_state.errors import CannotRunHere, SodaError, StoreError
 from soda_state.git import locks
 from soda_state.log import Log
+from soda_state.project import index_lock
 from soda_state.project.folder import Project
 from soda_state.queue import preparations
 from soda_state.queue.message import Envelope
@@ -191,6 +192,7 @@ class Writer:
                 faults.point("rewrite.renamed")
         with self._after_commit("publish"):
             self.stores.files.finish()
+            index_lock.release(self._project)
 
     def _notify(self, outcomes: list[Outcome]) -> None:
         """A caller whose reply cannot be sent finds its receipt in the journal."""

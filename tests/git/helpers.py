@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tests.layouts import git_path
 from tests.support import git
 
 
@@ -52,11 +53,11 @@ def files_in(folder):
 
 
 def locks_in(repo):
-    return sorted(path.name for path in (repo / ".git").rglob("*.lock"))
+    return sorted(path.name for path in git_path(repo, "objects").parent.rglob("*.lock"))
 
 
 def hook(repo, name, script):
-    path = repo / ".git" / "hooks" / name
+    path = git_path(repo, f"hooks/{name}")
     path.parent.mkdir(exist_ok=True)
     path.write_text(f"#!/bin/sh\n{script}\n")
     path.chmod(0o755)

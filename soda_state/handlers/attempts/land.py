@@ -117,7 +117,10 @@ def _build(
     trailers = f"\nTask: {attempt.task_id}\nActor: {attempt.actor}\n"
     is_single = head.parents == [attempt.base] and trailers in head.message
     is_on_base = is_single and base == attempt.base
-    merged = (candidate.on_top_of if is_on_base else candidate.merge)(repository, base, head.id)
+    if is_on_base:
+        merged = candidate.on_top_of(repository, base, head.id)
+    else:
+        merged = candidate.merge(repository, attempt.target, base, head.id)
     if merged.conflicts:
         return _conflict(attempt, merged.conflicts)
     if merged.is_empty and not allow_empty:

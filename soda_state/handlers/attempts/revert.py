@@ -92,7 +92,7 @@ def _build(
                 f"{landing.target} no longer holds {landed[:12]}, which landed {task_id}. To open "
                 "the task again, use task.reopen.",
             )
-        merged = candidate.revert(repository, commits[-1], landed)
+        merged = candidate.revert(repository, landing.target, commits[-1], landed)
         if merged.conflicts:
             names, details = refusal_over(merged.conflicts)
             return Rejected(

@@ -7,6 +7,7 @@ from soda_state.db.runs import current_run
 from soda_state.errors import Busy, Failed, Rejected
 from soda_state.git.branch_names import BranchNames, check_name
 from soda_state.git.checkout import HEADS, Checkout
+from soda_state.git.merging import is_squashed_into
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import Attempts, GitRunner, new_mark, open_runner
 from soda_state.git.staged_branches import NewBranch as NewBranch
@@ -82,13 +83,14 @@ def _deletable_tip(checkout: Checkout, name: str, into: str | None) -> str:
     if holder := holder_of(checkout, name):
         raise Rejected(
             "wrong_status",
-            f"The branch {name!r} is checked out in {holder.path}. Switch that to another "
-            "branch, or remove the worktree.",
+            f"The branch {name!r} is checked out, or being rebased or bisected, in {holder.path}. "
+            "Switch that to another branch, or remove the worktree.",
         )
     into = into or milestone_branch(checkout)
     if into == name:
         raise Rejected("invalid", f"Give into: a branch other than {name!r} that has its commits.")
-    if not checkout.is_ancestor(commit, checkout.tip_of(into)):
+    target = checkout.tip_of(into)
+    if not checkout.is_ancestor(commit, target) and not is_squashed_into(checkout, commit, target):
         raise Rejected(
             "wrong_status",
             f"The branch {name!r} has commits that {into!r} lacks. Merge it first, or give into.",

@@ -86,7 +86,12 @@ def _files_request(command: CommitFiles, runner: GitRunner) -> CommitRequest:
     origin = runner.ctx.envelope.origin
     branch = command.branch or (None if command.worktree else origin.get("branch"))
     return CommitRequest(
-        command.message, branch, choose, command.all, command.allow_conflict_markers
+        command.message,
+        branch,
+        choose,
+        command.all,
+        command.allow_conflict_markers,
+        command.allow_empty,
     )
 
 

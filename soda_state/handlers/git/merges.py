@@ -1,6 +1,7 @@
 """Merging. The commit is made outside any checkout, so a conflict leaves nothing behind."""
 
 import os
+import shlex
 from itertools import takewhile
 from pathlib import Path
 
@@ -9,8 +10,9 @@ import msgspec
 from soda_state.commands.git import MergeBranch, Merged
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
+from soda_state.db.runs import current_run
 from soda_state.errors import Rejected
-from soda_state.git import hooks, tracker_files, turns
+from soda_state.git import hooks, merging, tracker_files, turns
 from soda_state.git.advance_branch import Advance, advance, moved_meanwhile, recover
 from soda_state.git.checkout import fields, refusal_over
 from soda_state.git.drafts import check_message, commit_tree
@@ -90,17 +92,34 @@ def _join(runner: GitRunner, command: MergeBranch, into: str, ours: str, theirs:
     message = check_message(command.message or f"Merge branch '{command.branch}' into {into}\n")
     merge_base = runner.find("merge-base", ours, theirs)
     if merge_base is None:
-        raise Rejected("invalid", f"{command.branch!r} shares no history with {into!r}.")
+        raise merging.no_common_history(runner, command.branch, into)
+    merging.require_signature(runner, command.branch, theirs)
     if merge_base == ours:
         return theirs
-    git = runner.attempt("merge-tree", "--write-tree", "-z", "--name-only", ours, theirs)
+    git = merging.merge_tree(runner, into, ours, theirs)
     if git.status == 1 and git.stdout:
         names, details = refusal_over(takewhile(bool, fields(git.stdout)[1:]))
         raise Rejected(
             "conflict",
             f"{command.branch!r} conflicts with {into!r} in {names or 'renamed folders'}, so "
-            f"nothing was merged. Merge {into!r} into it with git, resolve that, and try again.",
+            f"nothing was merged. {_way_to_resolve(runner, command.branch, into)}",
             details,
         )
     tree = fields(runner.output_of(git, "merge-tree"))[0]
     return commit_tree(runner, tree, [ours, theirs], message)
+
+
+def _way_to_resolve(runner: GitRunner, branch: str, into: str) -> str:
+    """It is done on whichever of the two is an agent's own, never on the shared one."""
+    holder = holder_of(runner, into)
+    is_into_own = holder is not None and not holder.is_main and into != _run_branch(runner)
+    own, other = (into, branch) if is_into_own else (branch, into)
+    holder = holder if is_into_own else holder_of(runner, own)
+    where = f"In {holder.path}" if holder else f"Check out {own!r} somewhere, and there"
+    then = "" if is_into_own else " Then try again."
+    return f"{where}, run `git merge {shlex.quote(other)}`, resolve that and commit.{then}"
+
+
+def _run_branch(runner: GitRunner) -> str | None:
+    run = current_run(runner.ctx.db)
+    return run.branch if run else None

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from soda_state.commands.parsing import check_label
 from soda_state.commands.runs import (
     AbortRun,
     DeletedRun,
@@ -34,8 +35,11 @@ _NEXT_STATUSES = {
 
 @handles(StartRun, Effect.DATABASE)
 def start_run(command: StartRun, ctx: CommandContext) -> Run:
-    run_id = os.urandom(4).hex()
+    run_id = command.run_id or os.urandom(4).hex()
+    check_label("run_id", run_id)
     while select_runs(ctx.db, "WHERE id = ?", run_id):
+        if command.run_id:
+            raise Rejected("conflict", f"There is a run {run_id!r} already. Choose another id.")
         run_id = os.urandom(4).hex()
     ctx.db.execute(
         """

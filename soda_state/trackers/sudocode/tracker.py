@@ -8,6 +8,7 @@ from soda_state.commands.embedded import SyncReport, TrackerMode
 from soda_state.commands.tasks import Comment
 from soda_state.core.context import CommandContext
 from soda_state.errors import Failed, Rejected
+from soda_state.project import index_lock
 from soda_state.trackers.base import Changes, Link, NewTask
 from soda_state.trackers.sudocode import audit, ids, times
 from soda_state.trackers.sudocode.editor import Editor
@@ -40,6 +41,7 @@ class EmbeddedTracker:
         """Make edits to the Markdown files part of this command."""
         importer = import_pages(self._ctx, self.staged.space)
         for old, new in importer.changes:
+            self._require_git_idle()
             audit.record_change(self._ctx, old, new)
         for conflict in importer.conflicts:
             id, field = conflict.entity_id, conflict.field
@@ -109,6 +111,12 @@ class EmbeddedTracker:
             )
         return self._editor.add(entity)
 
+    def put_back(self, entity: Entity) -> None:
+        """Store an entity as the audit trail has it."""
+        self._observe(self.graph.entities.get(entity.id), entity)
+        updated_at = times.following(entity.updated_at, self._editor.now)
+        self.staged.space.put(entity.id, entity.replace(updated_at=updated_at))
+
     def edit(self, entity_id: str, text: str | None, **given: Any) -> Entity:
         """None leaves a field as it is, and an empty string clears one."""
         entity = self._entity(entity_id)
@@ -133,7 +141,14 @@ class EmbeddedTracker:
             )
         if new and (problem := self.staged.space.unreadable.get(new.id)):
             raise Failed("bad_file", f"Nothing was written. {problem}")
+        self._require_git_idle()
         audit.record_change(self._ctx, old, new)
+
+    def _require_git_idle(self) -> None:
+        if self.staged.checkout is None:
+            if obstacle := index_lock.tracker_obstacle(self._ctx.project, self._ctx.root):
+                raise obstacle
+            self.staged.checkout = self._ctx.root
 
     def _text_fields(self, entity: Entity, text: str) -> dict[str, str]:
         if self.staged.folder.is_early and entity.kind == "issue" and not entity.content:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from soda_state.core.context import CommandContext
 from soda_state.errors import Failed, ToolMissing
+from soda_state.project import index_lock
 from soda_state.system import faults, files
 from soda_state.trackers.trace import database, records, write_checks
 from soda_state.trackers.trace.paths import TracePaths
@@ -85,7 +86,10 @@ class Sync:
     def drop_link(self, holder: str, other: str) -> None:
         """No verb of `trc` removes a link. But the file wins on import, so it is edited."""
         path = self.paths.file.resolve()
-        with self.paths.locked(exclusive=True):
+        with (
+            index_lock.held_for_tracker(self._ctx.project, self.paths.root),
+            self.paths.locked(exclusive=True),
+        ):
             content = path.read_bytes()
             for _, line, record in records.numbered(content, path):
                 if record.id == holder:
@@ -111,16 +115,17 @@ class Sync:
         self.require_trc()
         self.paths.home.mkdir(parents=True, exist_ok=True)
         faults.point(f"trace.before_{verb}")
-        done = self._ctx.run(
-            ["trc", verb, *(os.fsdecode(arg.encode()) for arg in args)],
-            cwd=self.paths.root,
-            env={
-                "TRACE_HOME": str(self.paths.home),
-                "PYTHONUTF8": "1",
-                "PYTHONIOENCODING": "utf-8",
-                "TYPER_USE_RICH": "0",
-            },
-        )
+        with index_lock.held_for_tracker(self._ctx.project, self.paths.root):
+            done = self._ctx.run(
+                ["trc", verb, *(os.fsdecode(arg.encode()) for arg in args)],
+                cwd=self.paths.root,
+                env={
+                    "TRACE_HOME": str(self.paths.home),
+                    "PYTHONUTF8": "1",
+                    "PYTHONIOENCODING": "utf-8",
+                    "TYPER_USE_RICH": "0",
+                },
+            )
         faults.point(f"trace.after_{verb}")
         if done.status == 0:
             return

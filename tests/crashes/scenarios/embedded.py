@@ -1,4 +1,12 @@
-from soda_state.commands import CreateTask, InstallMergeDriver, SetTrackerMode, SyncTracker
+from soda_state.commands import (
+    CommitTasks,
+    CreateTask,
+    InstallMergeDriver,
+    RecoverTasks,
+    SetTrackerMode,
+    SyncTracker,
+)
+from tests.support import git
 
 
 def sync(soda, repo):
@@ -18,4 +26,17 @@ def install_driver(soda, repo):
     return InstallMergeDriver()
 
 
-SCENARIOS = {"tracker.sync": sync, "tracker.mode": mode, "tracker.install_driver": install_driver}
+def recover(soda, repo):
+    soda.call(CreateTask("Committed"))
+    soda.call(CommitTasks())
+    soda.call(CreateTask("Taken away"))
+    git(repo, "reset", "--hard")
+    return RecoverTasks()
+
+
+SCENARIOS = {
+    "tracker.recover": recover,
+    "tracker.sync": sync,
+    "tracker.mode": mode,
+    "tracker.install_driver": install_driver,
+}

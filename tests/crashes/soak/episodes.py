@@ -103,6 +103,7 @@ def a_spec(e):
     e.submit(c.SetTrackerMode("markdown"))
     e.submit(c.UpdateSpec(spec.id, tags=[e.mark]), "tracker")
     e.submit(c.SyncTracker())
+    e.submit(c.RecoverTasks())
     e.submit(c.SetTrackerMode("jsonl"))
     e.submit(c.InstallMergeDriver())
 
