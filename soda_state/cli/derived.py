@@ -1,5 +1,6 @@
 """A subcommand made from a request's definition: kind `noun.verb` is `soda-state noun verb`."""
 
+import re
 import sys
 from typing import Any, BinaryIO
 
@@ -16,6 +17,25 @@ from soda_state.errors import Rejected, SodaError
 from soda_state.system import files
 
 _TYPES = {int: click.INT, float: click.FLOAT}
+_NOT_AN_OPTION = re.compile(r"-+[^A-Za-z-]|--[^=\s]+\s")
+_ESCAPE = "\0"  # No real argument can hold it.
+
+
+class _TextCommand(click.Command):
+    """Takes text such as "- a bullet" as an argument, where click would see an unknown option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        options = (param for param in self.params if isinstance(param, click.Option))
+        takes_value = {flag for option in options if not option.is_flag for flag in option.opts}
+        escaped = [
+            _ESCAPE + arg if _NOT_AN_OPTION.match(arg) and before not in takes_value else arg
+            for before, arg in zip(["", *args], args, strict=False)
+        ]
+        return super().parse_args(ctx, escaped)
+
+
+def _unescaped(arg: str) -> str:
+    return arg.removeprefix(_ESCAPE)
 
 
 def command_for(request: type[Request[Any]], name: str) -> click.Command:
@@ -42,7 +62,8 @@ def command_for(request: type[Request[Any]], name: str) -> click.Command:
         session.report(receipt, as_json)
 
     by_name = {field.name: field for field in fields}
-    command = click.Command(
+    takes_text = any(by_name[name].type is str for name in request.positional)
+    command = (_TextCommand if takes_text else click.Command)(
         name,
         callback=run,
         params=[
@@ -71,7 +92,7 @@ def _argument(field: Field) -> click.Argument:
         [f"{field.name}_argument"],
         required=False,
         nargs=-1 if field.many else 1,
-        type=_TYPES.get(field.type),
+        type=_TYPES.get(field.type, _unescaped),
         metavar=metavar if field.required else f"[{metavar}]",
     )
 

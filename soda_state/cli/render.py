@@ -18,6 +18,8 @@ _CELL_CHARACTERS = 120
 def show(result: Result) -> None:
     if (text := result.as_text()) is not None:
         click.echo(harmless(text), nl=bool(text) and not text.endswith("\n"))
+        if footnote := result.footnote():
+            click.echo(footnote, err=True)
         return
     fields = msgspec.structs.asdict(result)
     tables = {name: value for name, value in fields.items() if _is_table(value)}

@@ -48,6 +48,10 @@ class Result(msgspec.Struct):
         """A form for people, where fields and tables would not do."""
         return None
 
+    def footnote(self) -> str | None:
+        """A line for standard error, where the text form must stay exactly the content."""
+        return None
+
 
 R = TypeVar("R", bound=Result)
 

@@ -2,12 +2,25 @@
 
 from typing import Annotated
 
-from soda_state.commands.base import Command, Name, Query, Result, Text, Words, about
+from soda_state.commands.base import (
+    Command,
+    Limit,
+    Name,
+    PageStart,
+    Query,
+    Result,
+    Text,
+    Words,
+    about,
+)
+from soda_state.errors import Rejected
 
 __all__ = [
     "AppendMemory",
+    "EditMemory",
     "ListMemoryVersions",
     "Memory",
+    "MemoryNote",
     "MemoryVersion",
     "ReadMemory",
     "ReplaceMemory",
@@ -32,14 +45,28 @@ class Memory(MemoryVersion):
     def as_text(self) -> str:
         return self.text
 
+    def footnote(self) -> str:
+        return f"version {self.version}"
+
 
 class ReplacedMemory(MemoryVersion):
     replaced_at: str
     replaced_by: str | None
 
 
+class MemoryNote(Result):
+    """An append, or an edit that put `text` in the place of `replaced_text`."""
+
+    added_at: str
+    added_by: str | None
+    text: str
+    is_pinned: bool
+    replaced_text: str | None
+
+
 class ReplacedMemories(Result):
     versions: list[ReplacedMemory]
+    notes: list[MemoryNote] = []
 
 
 class AppendMemory(Command[MemoryVersion]):
@@ -49,6 +76,18 @@ class AppendMemory(Command[MemoryVersion]):
     positional = ("text",)
 
     text: Annotated[Words, about("What to remember, in Markdown.")]
+    pin: Annotated[bool, about("Add it to the section Pinned, which a snapshot cuts last.")] = False
+
+
+class EditMemory(Command[MemoryVersion]):
+    """Replace one passage of the memory. It is refused unless `old` occurs exactly once."""
+
+    kind = "memory.edit"
+    positional = ("old", "new")
+    destructive = True
+
+    old: Annotated[Words, about("The text to replace, exactly as it stands.")]
+    new: Annotated[Text, about("What takes its place; empty to delete it.")]
 
 
 class ReplaceMemory(Command[MemoryVersion]):
@@ -60,6 +99,13 @@ class ReplaceMemory(Command[MemoryVersion]):
 
     text: Annotated[Text, about("The new memory.")]
     if_version: IfVersion = None
+    keep_appended: Annotated[
+        bool, about("If notes were appended since if_version, keep them instead of refusing.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        if self.keep_appended and self.if_version is None:
+            raise Rejected("invalid", "keep_appended needs if_version, the version that you read.")
 
 
 class RestoreMemory(Command[MemoryVersion]):
@@ -82,6 +128,9 @@ class ReadMemory(Query[Memory]):
 
 
 class ListMemoryVersions(Query[ReplacedMemories]):
-    """List the versions that were replaced, newest first."""
+    """List the versions that were replaced, and who added which note, newest first."""
 
     kind = "memory.history"
+
+    limit: Annotated[Limit, about("At most this many notes.")] = 50
+    offset: PageStart = 0

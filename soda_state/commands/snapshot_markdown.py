@@ -8,10 +8,12 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from soda_state.commands.memory_sections import split_pinned
 from soda_state.commands.snapshot import CodeSection, RunSection, Snapshot, WorkSection
 from soda_state.commands.task_results import Task
 
 _URGENT, _MAIN, _DETAIL = 60, 3, 1  # Shares of the budget, when there is not enough for all.
+_PINNED = 600
 _ITEM_BYTES, _LONG_ITEM_BYTES = 300, 4000
 _CUT, _GAP = " […]", "> […]"
 _TITLE = "# Project snapshot\n"
@@ -100,8 +102,10 @@ def parts_of(snapshot: Snapshot, long: int = _LONG_ITEM_BYTES) -> Iterator[Part]
         yield Part("Unread messages", _URGENT, "message inbox", unread)
         yield Part("Open questions", _MAIN, "message list --open", questions)
     yield Part("Overview", _URGENT, "snapshot --json", list(map(_item, _overview(snapshot))))
+    pinned, memory = split_pinned(snapshot.memory.text)
+    yield Part("Pinned memory", _PINNED, "memory read", _quoted(pinned, 3 * long), is_prose=True)
     yield Part("Specification", _MAIN, "run show", _quoted(spec, long), is_prose=True)
-    yield Part("Memory", _MAIN, "memory read", _quoted(snapshot.memory.text, long), is_prose=True)
+    yield Part("Memory", _MAIN, "memory read", _quoted(memory, long), is_prose=True)
     yield from _work_parts(snapshot.work)
     yield from _run_parts(snapshot.run)
     yield from _code_parts(snapshot.code)

@@ -1,4 +1,4 @@
-from soda_state.commands import AppendMemory, RecordOutput, ReplaceMemory, RestoreMemory
+from soda_state.commands import AppendMemory, EditMemory, RecordOutput, ReplaceMemory, RestoreMemory
 
 
 def append_first(soda, repo):
@@ -26,6 +26,11 @@ def replace_and_back(soda, repo):
     return [ReplaceMemory("Short", if_version=old.version), RestoreMemory(old.version)]
 
 
+def edit(soda, repo):
+    soda.call(AppendMemory("Use tabs"))
+    return EditMemory("tabs", "tabs, not spaces")
+
+
 def restore(soda, repo):
     old = soda.call(AppendMemory("Worth keeping"))
     new = soda.call(ReplaceMemory("A mistake"))
@@ -35,6 +40,7 @@ def restore(soda, repo):
 SCENARIOS = {
     "memory.append": append_first,
     "memory.append:among-others": append_among_others,
+    "memory.edit": edit,
     "memory.replace": replace,
     "memory.replace:and-back": replace_and_back,
     "memory.restore": restore,

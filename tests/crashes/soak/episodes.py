@@ -35,6 +35,7 @@ def messages(e):
 def memory(e):
     for _ in range(4):
         e.submit(c.AppendMemory(e.mark), "memory")
+    e.call(c.EditMemory("never written", "anything"), expected=["not_found"])
     old = e.client.call(c.ReadMemory())
     new = e.call(c.ReplaceMemory(f"{old.text}edited\n", old.version), expected=["stale_version"])
     if new.receipt.error is None:
