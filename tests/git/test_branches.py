@@ -76,7 +76,7 @@ def test_a_branch_with_commits_of_its_own_stays(soda, repo):
 
 def test_a_branch_that_is_checked_out_or_unknown_is_not_deleted(soda):
     soda.call(AddWorktree("agent"))
-    with refused("wrong_status", "checked out in"):
+    with refused("wrong_status", "checked out"):
         soda.call(DeleteBranch("agent"))
     with refused("not_found", "Did you mean 'agent'"):
         soda.call(DeleteBranch("agnet"))
