@@ -21,10 +21,10 @@ from soda_state.commands import plugins
 from soda_state.commands.base import Query, R, Result
 from soda_state.commands.tasks import ListTasks, ShowTracker
 from soda_state.core.context import QueryContext
+from soda_state.db.failures import UNRESOLVED
 from soda_state.db.receipts import has_receipt
 from soda_state.errors import SodaError
 from soda_state.git import lost_tasks
-from soda_state.handlers.journal import UNRESOLVED
 from soda_state.project import index_lock
 from soda_state.project.checkouts import locate, read_id
 from soda_state.project.folder import Project, projects_in

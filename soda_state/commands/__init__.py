@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from soda_state.commands.snapshot import *
     from soda_state.commands.specs import *
     from soda_state.commands.status import *
+    from soda_state.commands.supervision import *
     from soda_state.commands.tasks import *
     from soda_state.commands.threads import *
     from soda_state.commands.upkeep import *

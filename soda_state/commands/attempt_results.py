@@ -35,7 +35,7 @@ class Attempt(Result):
     """One actor's try at one task. A review has the number of the attempt that it reviews.
 
     `ending` is null while it lasts. `commit` is what it landed, and `saved` is the ref that holds
-    what it left unlanded.
+    what it left unlanded. `head` is the commit that it put up for review.
     """
 
     columns = ("task_id", "attempt", "actor", "ending", "commit", "note", "started_at")
@@ -55,6 +55,7 @@ class Attempt(Result):
     revert_commit: str | None
     saved: str | None
     checks: list[Check]
+    head: str | None = None
 
     def as_text(self) -> str:
         name = f"review of {self.attempt}" if self.is_review else f"attempt {self.attempt}"

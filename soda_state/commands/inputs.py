@@ -21,6 +21,7 @@ from soda_state.errors import Rejected
 __all__ = [
     "AddInput",
     "ConsumeInputs",
+    "ForwardInput",
     "Input",
     "Inputs",
     "ListInputs",
@@ -116,3 +117,13 @@ class ListInputs(Query[Inputs]):
     run_id: Annotated[Name | None, about("Only that of this run.")] = None
     limit: PageSize = None
     offset: PageStart = 0
+    unread: Annotated[bool, about("Only comments that nobody read before their run ended.")] = False
+
+
+class ForwardInput(Command[Input]):
+    """Pass a comment that nobody read on to the current run, or else hold it for the next."""
+
+    kind = "input.forward"
+    positional = ("input_id",)
+
+    input_id: Annotated[RowId, about("The comment.")]

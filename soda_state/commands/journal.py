@@ -17,6 +17,7 @@ from soda_state.commands.receipt import Problem
 
 __all__ = [
     "Backlog",
+    "DismissFailures",
     "DropCommand",
     "Entries",
     "Entry",
@@ -140,11 +141,25 @@ class WaitForQueue(WaitingQuery[Backlog]):
 
 
 class ListFailed(Query[Entries]):
-    """List the latest commands that were rejected or failed and have not been retried."""
+    """List the latest commands that were rejected or failed, and not retried or dismissed."""
 
     kind = "queue.failed"
 
     limit: Most = 50
+    before: Annotated[Offset | None, about("Only those before this sequence number.")] = None
+    routine: Annotated[
+        bool | None,
+        about("Only, or none of, those whose caller lost a race or has since succeeded."),
+    ] = None
+
+
+class DismissFailures(Command[Entries]):
+    """Take rejected or failed commands off the list of failures. Their receipts stay."""
+
+    kind = "queue.dismiss"
+    positional = ("command_ids",)
+
+    command_ids: Annotated[list[Name], about("The commands' ids.")]
 
 
 class RetryCommand(Command[Retried]):

@@ -116,3 +116,4 @@ class ListOutputs(Query[Outputs]):
     limit: PageSize = None
     offset: PageStart = 0
     task_id: Annotated[Name | None, about("Only those of this task.")] = None
+    newest_first: Annotated[bool, about("Begin with the newest.")] = False

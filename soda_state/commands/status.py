@@ -13,6 +13,8 @@ class WorkerInfo(Result):
 
 
 class ProjectStatus(Result):
+    """`routine_refusals` counts those of `failed` whose caller lost a race or has succeeded."""
+
     project_id: str
     root: str | None
     state_folder: str
@@ -27,6 +29,7 @@ class ProjectStatus(Result):
     pending_inputs: int
     memory_bytes: int
     open_questions: int = 0
+    routine_refusals: int = 0
 
     def as_text(self) -> str:
         worker = "none; a command that waits applies the queue itself"

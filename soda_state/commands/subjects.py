@@ -22,6 +22,7 @@ SUBJECTS: dict[str, dict[str, str]] = {
     "snapshot": {},
     "specs": {"spec": "Specifications in the embedded tracker."},
     "status": {"project": "The project as a whole."},
+    "supervision": {},
     "tasks": {
         "task": "Tasks, and claims on them.",
         "tracker": "Which tracker holds the tasks, and its files.",

@@ -5,6 +5,7 @@ import sqlite3
 from soda_state.commands.inputs import (
     AddInput,
     ConsumeInputs,
+    ForwardInput,
     Input,
     Inputs,
     ListInputs,
@@ -21,6 +22,13 @@ from soda_state.errors import Rejected
 _INPUTS = """
     SELECT id, run_id, input_type, content, actor, created_at, consumed_at, consumed_by
     FROM human_inputs
+"""
+# Only the newest run can be the current one, so nobody reads the input of any other.
+_UNREAD = f"""
+    input_type = 'comment' AND consumed_at IS NULL AND run_id IN (
+        SELECT id FROM runs
+        WHERE lower(status) IN {runs.FINAL} OR rowid < (SELECT max(rowid) FROM runs)
+    )
 """
 
 
@@ -68,11 +76,22 @@ def take_inputs(command: TakeInputs, ctx: CommandContext) -> Inputs:
 
 @handles(ListInputs)
 def list_inputs(query: ListInputs, ctx: QueryContext) -> Inputs:
-    paged = f"ORDER BY id {page(query.limit, query.offset)}"
+    paged = f"{_UNREAD if query.unread else 'true'} ORDER BY id {page(query.limit, query.offset)}"
     if query.run_id is None:
-        return Inputs(_select(ctx.db, paged))
+        return Inputs(_select(ctx.db, f"WHERE {paged}"))
     run = runs.find_run(ctx.db, query.run_id)
-    return Inputs(_select(ctx.db, f"WHERE run_id = ? {paged}", run.id))
+    return Inputs(_select(ctx.db, f"WHERE run_id = ? AND {paged}", run.id))
+
+
+@handles(ForwardInput, Effect.DATABASE)
+def forward_input(command: ForwardInput, ctx: CommandContext) -> Input:
+    found = _find(ctx.db, command.input_id)
+    if found.type != "comment" or found.consumed_at:
+        why = "has been read" if found.consumed_at else f"asks to {found.type} its own run"
+        raise Rejected("wrong_status", f"Input {found.id} {why}. Add a new one instead.")
+    run_id = runs.run_id_or_current(ctx.db, None)
+    ctx.db.execute("UPDATE human_inputs SET run_id = ? WHERE id = ?", (run_id, found.id))
+    return _find(ctx.db, found.id)
 
 
 def _consume(ctx: CommandContext, input_id: int) -> Input:

@@ -9,6 +9,7 @@ import msgspec
 
 from soda_state.commands.journal import (
     Backlog,
+    DismissFailures,
     DropCommand,
     Entries,
     Entry,
@@ -25,13 +26,13 @@ from soda_state.commands.journal import (
 )
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
+from soda_state.db.failures import ROUTINE, UNRESOLVED
 from soda_state.db.receipts import has_receipt, read_problem
 from soda_state.errors import Rejected
 from soda_state.queue import message as envelopes
 from soda_state.queue.storage import QueueFile
 from soda_state.system import clock, faults
 
-UNRESOLVED = "status != 'applied' AND retried_as IS NULL"
 _COLUMNS = """
     seq, id, kind, actor, status, accepted_at, finished_at, wait_ms, duration_ms, error, retried_as
 """
@@ -57,7 +58,23 @@ def follow_journal(query: FollowJournal, ctx: QueryContext) -> Entries:
 
 @handles(ListFailed)
 def list_failed(query: ListFailed, ctx: QueryContext) -> Entries:
-    return _latest(ctx.db, UNRESOLVED, limit=query.limit)
+    given = {"seq < ?": query.before, f"{ROUTINE} = ?": query.routine}
+    filters = {test: value for test, value in given.items() if value is not None}
+    condition = " AND ".join([UNRESOLVED, *filters])
+    return _latest(ctx.db, condition, *filters.values(), limit=query.limit)
+
+
+@handles(DismissFailures, Effect.DATABASE)
+def dismiss_failures(command: DismissFailures, ctx: CommandContext) -> Entries:
+    entries = [_find(ctx.db, id).entry for id in dict.fromkeys(command.command_ids)]
+    for entry in entries:
+        if entry.error is None:
+            raise Rejected("wrong_status", f"{entry.id!r} was applied, so it is no failure.")
+        ctx.db.execute(
+            "UPDATE receipts SET dismissed_at = coalesce(dismissed_at, ?) WHERE id = ?",
+            (ctx.now, entry.id),
+        )
+    return Entries(entries)
 
 
 @handles(ShowReceipt)

@@ -109,7 +109,8 @@ def list_outputs(query: ListOutputs, ctx: QueryContext) -> Outputs:
         filters["agent_type = ?"] = query.agent_type
     if query.task_id is not None:
         filters["task_id = ?"] = _known_task(ctx, query.task_id)
-    clauses = f"WHERE {' AND '.join(filters) or 'true'} ORDER BY id"
+    order = "DESC" if query.newest_first else "ASC"
+    clauses = f"WHERE {' AND '.join(filters) or 'true'} ORDER BY id {order}"
     paged = f"{clauses} {page(query.limit, query.offset)}"
     return Outputs(select_outputs(ctx.db, paged, *filters.values()))
 

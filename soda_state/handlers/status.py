@@ -4,6 +4,7 @@ from soda_state.commands.status import ProjectStatus, ShowStatus
 from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.db import messages
+from soda_state.db.failures import ROUTINE, UNRESOLVED
 from soda_state.db.runs import CURRENT_ITERATION_ID, current_run
 from soda_state.handlers import inputs, journal
 from soda_state.queue.notifier import Notifier
@@ -13,10 +14,11 @@ from soda_state.queue.notifier import Notifier
 def show_status(query: ShowStatus, ctx: QueryContext) -> ProjectStatus:
     project, roots, run = ctx.project, ctx.project.roots(), current_run(ctx.db)
     backlog = journal.backlog(ctx, 1)
-    last_seq, failed, iteration = ctx.db.execute(
+    last_seq, failed, routine, iteration = ctx.db.execute(
         f"""
         SELECT (SELECT coalesce(max(seq), 0) FROM receipts),
-            (SELECT count(*) FROM receipts WHERE {journal.UNRESOLVED}),
+            (SELECT count(*) FROM receipts WHERE {UNRESOLVED}),
+            (SELECT count(*) FROM receipts WHERE {UNRESOLVED} AND {ROUTINE}),
             (SELECT number FROM iterations WHERE id = {CURRENT_ITERATION_ID})
         """
     ).fetchone()
@@ -35,4 +37,5 @@ def show_status(query: ShowStatus, ctx: QueryContext) -> ProjectStatus:
         pending_inputs=len(inputs.pending(ctx.db, None)),
         memory_bytes=project.memory.stat().st_size if project.memory.exists() else 0,
         open_questions=messages.count_open(ctx.db),
+        routine_refusals=routine,
     )

@@ -16,6 +16,7 @@ from soda_state.log import Log
 from soda_state.web import routes
 from soda_state.web.events import event_stream
 from soda_state.web.gateway import Gateway
+from soda_state.web.metrics import Metrics
 from soda_state.web.openapi import describe
 from soda_state.web.projects import Projects
 from soda_state.web.requests import Submission, read_arguments, read_envelope
@@ -33,6 +34,7 @@ def create_app(projects: Projects, tokens: Tokens, log: Log) -> Starlette:
             Route("/", _page),
             Mount("/static", StaticFiles(directory=STATIC)),
             Route(routes.HEALTH, _health),
+            Route(routes.METRICS, api.metrics),
             Route(routes.OPENAPI, api.openapi),
             Route(routes.PROJECTS, api.projects),
             Route(routes.EVENTS, api.events),
@@ -57,6 +59,11 @@ async def _health(http: Request) -> Response:
 class _Api:
     def __init__(self, projects: Projects, tokens: Tokens, log: Log) -> None:
         self._projects, self._tokens, self._log = projects, tokens, log
+        self._metrics = Metrics(projects)
+
+    async def metrics(self, http: Request) -> Response:
+        self._need_full_access(http)
+        return await self._metrics.scrape(http.headers.get("accept", ""))
 
     async def openapi(self, http: Request) -> Response:
         self._access(http)

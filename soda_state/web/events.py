@@ -18,7 +18,7 @@ from soda_state.web.gateway import Gateway
 from soda_state.web.requests import read_options
 
 _PAGE = 1000
-_KEEP_ALIVE_SECONDS = 15
+_KEEP_ALIVE_SECONDS = 1.5  # The page takes a few seconds of silence for a hung server.
 
 
 class StreamOptions(msgspec.Struct):

@@ -92,6 +92,11 @@ def _fixed_operations(schemas: Schemas) -> dict[str, Json]:
         routes.HEALTH: read(
             "health", "Check that the server answers.", _response("Up.", an_object), security=[]
         ),
+        routes.METRICS: read(
+            "metrics",
+            "Read every project's metrics.",
+            _response("In Prometheus's format.", {"type": "string"}, "text/plain"),
+        ),
         routes.OPENAPI: read("openapi", "Read this description.", _response("This.", an_object)),
         routes.PROJECTS: read(
             "projects", "List the projects.", _response("By name.", schemas[KnownProjects])

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from soda_state.commands.base import KINDS, Request
 
 HEALTH = "/health"
+METRICS = "/metrics"
 OPENAPI = "/openapi.json"
 PROJECTS = "/projects"
 EVENTS = "/projects/{project}/events"
@@ -28,7 +29,7 @@ def is_offered(request: type[Request[Any]]) -> bool:
 
 def routes() -> list[Route]:
     return [
-        *(Route("GET", path) for path in (HEALTH, OPENAPI, PROJECTS, EVENTS)),
+        *(Route("GET", path) for path in (HEALTH, METRICS, OPENAPI, PROJECTS, EVENTS)),
         *(Route("POST", path) for path in (CALL, SUBMIT)),
         *(
             Route("POST", KIND.replace("{kind}", kind), request)

@@ -35,6 +35,7 @@ def describe_one(ctx: QueryContext, attempt: AttemptRow, is_saved: bool = False)
         revert_commit=attempt.revert_commit if ending == "reverted" else None,
         saved=attempt.saved_ref if is_saved else None,
         checks=rows.checks_of(ctx.db, attempt.id),
+        head=attempt.head,
     )
 
 

@@ -95,9 +95,9 @@ def held_by_another(lease: Lease, way_out: str) -> Rejected:
 def grant(ctx: CommandContext, task_id: str, actor: str, seconds: float) -> None:
     end(ctx, task_id, Caller(actor))
     ctx.db.execute(
-        "INSERT INTO claims (task_id, actor, claim_id, lease_seconds, expires_at) "
-        "VALUES (?, ?, ?, ?, ?)",
-        (task_id, actor, os.urandom(6).hex(), seconds, _expiry(seconds)),
+        "INSERT INTO claims (task_id, actor, claim_id, lease_seconds, expires_at, granted_at) "
+        "VALUES (?, ?, ?, ?, ?, ?)",
+        (task_id, actor, os.urandom(6).hex(), seconds, _expiry(seconds), _expiry(0)),
     )
 
 

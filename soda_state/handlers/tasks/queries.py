@@ -91,8 +91,7 @@ def list_tasks(query: ListTasks, ctx: QueryContext) -> Tasks:
         tasks = [task for task in tasks if task.status in query.status]
     if query.tags:
         tasks = [task for task in tasks if set(query.tags) <= set(task.tags)]
-    if words := _fold(query.text or "").split():
-        tasks = [task for task in tasks if _mentions(task, view.comments(task.id), words)]
+    tasks = matching(view, tasks, query.text)
     return Tasks(tasks[query.offset :][: query.limit], len(tasks))
 
 
@@ -124,6 +123,12 @@ def root_or_default(ctx: QueryContext, view: TaskView, root: str | None) -> str 
             "root, or correct the run with `soda-state run update`.",
         )
     return run.root_task
+
+
+def matching(view: TaskView, tasks: list[Task], text: str | None) -> list[Task]:
+    """Those in which, or in whose comments, all the words occur."""
+    words = _fold(text or "").split()
+    return [task for task in tasks if not words or _mentions(task, view.comments(task.id), words)]
 
 
 def _with_children(view: TaskView, task_id: str) -> list[str]:

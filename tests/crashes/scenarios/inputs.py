@@ -1,4 +1,11 @@
-from soda_state.commands import AddInput, ConsumeInputs, TakeInputs
+from soda_state.commands import (
+    AddInput,
+    ConsumeInputs,
+    FinishRun,
+    ForwardInput,
+    StartRun,
+    TakeInputs,
+)
 
 
 def add(soda, repo):
@@ -15,4 +22,16 @@ def take(soda, repo):
     return TakeInputs(limit=1)
 
 
-SCENARIOS = {"input.add": add, "input.consume": consume, "input.take": take}
+def forward(soda, repo):
+    soda.call(StartRun("Build a parser"))
+    unread = soda.call(AddInput("Too late"))
+    soda.call(FinishRun("done"))
+    return ForwardInput(unread.id)
+
+
+SCENARIOS = {
+    "input.forward": forward,
+    "input.add": add,
+    "input.consume": consume,
+    "input.take": take,
+}

@@ -1,4 +1,4 @@
-from soda_state.commands import BeginIteration, RetryCommand, StartRun
+from soda_state.commands import BeginIteration, DismissFailures, RetryCommand, StartRun
 
 
 def retry(soda, repo):
@@ -7,4 +7,9 @@ def retry(soda, repo):
     return RetryCommand("early")
 
 
-SCENARIOS = {"queue.retry": retry}
+def dismiss(soda, repo):
+    assert soda.send(BeginIteration("Too early"), id="early").status == "rejected"
+    return DismissFailures(["early"])
+
+
+SCENARIOS = {"queue.dismiss": dismiss, "queue.retry": retry}

@@ -23,6 +23,7 @@ def inputs(e):
     first = e.call(c.AddInput(e.mark, run_id=e.site.run), "inputs")
     e.submit(c.AddInput(e.mark, run_id=e.site.run), "inputs")
     e.submit(c.ConsumeInputs([first.id]))
+    e.submit(c.ForwardInput(first.id), expected=["wrong_status"])
     e.call(c.TakeInputs(e.site.run, limit=1))
 
 
@@ -54,6 +55,7 @@ def a_run(e):
     early = e.call(c.BeginIteration(f"retried {e.mark}", run.id), expected=["wrong_status"])
     e.submit(c.ResumeRun(run.id))
     e.call(c.RetryCommand(early.receipt.id))
+    e.submit(c.DismissFailures([early.receipt.id]))
     e.submit(c.FinishRun("done", run.id))
 
 

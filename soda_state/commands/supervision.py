@@ -1,0 +1,180 @@
+"""What a supervisor reads: tasks by stage, their dependencies, agents, diffs and checks' output."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta
+
+from soda_state.commands.base import Limit, Name, PageStart, Query, Result, about
+from soda_state.commands.tasks import Root
+
+__all__ = [
+    "Agent",
+    "Agents",
+    "CheckOutput",
+    "CommitPatch",
+    "HeldTask",
+    "ListAgents",
+    "ReadCheckOutput",
+    "ShowCommit",
+    "ShowTaskBoard",
+    "ShowTaskGraph",
+    "TaskBoard",
+    "TaskCard",
+    "TaskColumn",
+    "TaskGraph",
+]
+
+Stage = Literal["ready", "in_progress", "review", "blocked", "closed"]
+
+
+class TaskCard(Result):
+    """A task in short. `waits_for` has closed tasks too, and `note` explains the stage."""
+
+    id: str
+    title: str
+    priority: int
+    stage: Stage
+    claimed_by: str | None
+    waits_for: list[str]
+    note: str | None
+
+    def as_text(self) -> str:
+        notes = ", ".join(filter(None, [self.stage, self.claimed_by, self.note]))
+        return f"{self.id}  P{self.priority}  {' '.join(self.title.split())}  [{notes}]"
+
+
+class TaskColumn(Result):
+    """`total` counts every task at this stage, on this page or not."""
+
+    stage: Stage
+    total: int
+    tasks: list[TaskCard]
+
+
+class TaskBoard(Result):
+    """Closed tasks come newest first, and the others most urgent first."""
+
+    root: str | None
+    stages: list[TaskColumn]
+
+    def as_text(self) -> str:
+        lines = []
+        for column in self.stages:
+            lines.append(f"{column.stage}: {column.total}")
+            lines += [f"  {task.as_text()}" for task in column.tasks]
+        return "\n".join(lines)
+
+
+class TaskGraph(Result):
+    """Tasks that are linked come together. `total` counts all that wait or are waited for."""
+
+    tasks: list[TaskCard]
+    total: int
+
+
+class HeldTask(Result):
+    task_id: str
+    since: str | None
+    expires_at: str
+    is_expired: bool
+
+    def as_text(self) -> str:
+        return f"{self.task_id} (expired)" if self.is_expired else self.task_id
+
+
+class Agent(Result):
+    """`last_heard_at` is null if it sent none of the last 10,000 commands."""
+
+    actor: str
+    last_heard_at: str | None
+    last_kind: str | None
+    holds: list[HeldTask]
+
+
+class Agents(Result):
+    """Those that hold a task come first, and then the most recently heard from."""
+
+    agents: list[Agent]
+
+
+class CommitPatch(Result):
+    """`is_cut` says that `patch` has only the first `max_bytes`."""
+
+    commit: str
+    author: str
+    message: str
+    patch: str
+    is_cut: bool
+
+    def as_text(self) -> str:
+        notice = "\nThe diff goes on. Raise --max-bytes." if self.is_cut else ""
+        return f"{self.commit} by {self.author}\n\n{self.message}\n\n{self.patch}{notice}"
+
+
+class CheckOutput(Result):
+    """`is_cut` says that `text` has only the last `max_bytes`."""
+
+    text: str
+    size_bytes: int
+    is_cut: bool
+
+    def as_text(self) -> str:
+        return ("The start is left out. Raise --max-bytes.\n" if self.is_cut else "") + self.text
+
+
+_MaxBytes = Annotated[Annotated[int, Meta(ge=1, le=1 << 28)], about("At most this many bytes.")]
+
+
+class ShowTaskBoard(Query[TaskBoard]):
+    """Count the tasks at each stage, from ready to closed, and list the first of each."""
+
+    kind = "task.board"
+    positional = ("text",)
+    origin = ("tracker",)
+
+    text: Annotated[str | None, about("Words that must all occur in the task or its comments.")] = (
+        None
+    )
+    root: Root = None
+    everything: Annotated[bool, about("Also the tasks outside the run's root task.")] = False
+    limit: Annotated[Limit, about("At most this many at each stage.")] = 10
+    offset: PageStart = 0
+
+
+class ShowTaskGraph(Query[TaskGraph]):
+    """List the tasks that wait for others or are waited for, unfinished work first."""
+
+    kind = "task.graph"
+    positional = ("root",)
+    origin = ("tracker",)
+
+    root: Root = None
+    limit: Annotated[Limit, about("At most this many.")] = 50
+    offset: PageStart = 0
+
+
+class ListAgents(Query[Agents]):
+    """List the actors: which tasks each holds, since when, and when it last sent a command."""
+
+    kind = "project.agents"
+
+
+class ShowCommit(Query[CommitPatch]):
+    """Show a commit's message, and its diff from its first parent."""
+
+    kind = "git.show"
+    positional = ("commit",)
+
+    commit: Annotated[Name, about("A branch, a tag or a commit's id.")]
+    base: Annotated[Name | None, about("Instead, show all that it adds to this branch.")] = None
+    max_bytes: _MaxBytes = 200_000
+
+
+class ReadCheckOutput(Query[CheckOutput]):
+    """Read what a landing's check printed, or has printed so far."""
+
+    kind = "task.check_output"
+    positional = ("output_path",)
+
+    output_path: Annotated[Name, about("The check's output_path, or only its last part.")]
+    max_bytes: _MaxBytes = 200_000

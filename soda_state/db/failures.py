@@ -1,0 +1,28 @@
+"""Conditions on `receipts` that pick out the failures that still matter."""
+
+UNRESOLVED = "status != 'applied' AND retried_as IS NULL AND dismissed_at IS NULL"
+
+_CODE = "json_extract(error, '$.code')"
+_LOST_RACE = f"""
+    kind IN ('task.claim', 'task.begin', 'task.open_attempt', 'queue.retry')
+    AND {_CODE} IN ('conflict', 'wrong_status')
+"""
+_LANDED_SINCE = """
+    kind = 'task.land' AND EXISTS (
+        SELECT 1 FROM attempts WHERE attempts.actor = receipts.actor
+        AND receipts.accepted_at BETWEEN started_at AND ended_at
+        AND ending IN ('landed', 'approved', 'review_requested', 'reverted')
+    )
+"""
+# The search is bounded, so that it costs the same however long the journal is.
+_REDONE_SINCE = f"""
+    kind IN ('git.merge', 'memory.replace') AND {_CODE} IN ('conflict', 'stale_version')
+    AND EXISTS (
+        SELECT 1 FROM receipts AS later WHERE later.seq BETWEEN receipts.seq AND receipts.seq + 1000
+        AND later.kind = receipts.kind AND later.actor IS receipts.actor
+        AND later.status = 'applied'
+    )
+"""
+
+ROUTINE = f"(({_LOST_RACE}) OR ({_LANDED_SINCE}) OR ({_REDONE_SINCE}))"
+"""A refusal that needs nobody: its caller lost a race, or has since succeeded."""

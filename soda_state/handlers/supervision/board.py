@@ -1,0 +1,97 @@
+"""Tasks by stage, and their dependencies. Only one page of them is ever built and sent."""
+
+from collections import defaultdict
+from typing import get_args
+
+from soda_state.attempts import rows
+from soda_state.commands.supervision import (
+    ShowTaskBoard,
+    ShowTaskGraph,
+    Stage,
+    TaskBoard,
+    TaskCard,
+    TaskColumn,
+    TaskGraph,
+)
+from soda_state.commands.tasks import Task
+from soda_state.core.context import QueryContext
+from soda_state.core.registry import handles
+from soda_state.handlers.tasks import leases
+from soda_state.handlers.tasks.queries import matching, root_or_default
+from soda_state.trackers.graph import name_some, unclosed_children, under
+from soda_state.trackers.select import read_view
+
+
+@handles(ShowTaskBoard)
+def show_task_board(query: ShowTaskBoard, ctx: QueryContext) -> TaskBoard:
+    stages = _Stages(ctx)
+    root = None if query.everything else root_or_default(ctx, stages.view, query.root)
+    columns: dict[Stage, list[Task]] = {stage: [] for stage in get_args(Stage)}
+    for task in matching(stages.view, stages.tasks_under(root), query.text):
+        columns[stages.of(task)[0]].append(task)
+    columns["closed"].sort(key=lambda task: task.closed_at or "", reverse=True)
+    page = slice(query.offset, query.offset + query.limit)
+    return TaskBoard(
+        root,
+        [
+            TaskColumn(stage, len(tasks), [stages.card(task) for task in tasks[page]])
+            for stage, tasks in columns.items()
+        ],
+    )
+
+
+@handles(ShowTaskGraph)
+def show_task_graph(query: ShowTaskGraph, ctx: QueryContext) -> TaskGraph:
+    stages = _Stages(ctx)
+    root = root_or_default(ctx, stages.view, query.root)
+    tasks = {task.id: task for task in stages.tasks_under(root)}
+    neighbours = defaultdict(list)
+    for waiter in tasks:
+        for awaited in filter(tasks.__contains__, stages.view.waits_for(waiter)):
+            neighbours[waiter].append(awaited)
+            neighbours[awaited].append(waiter)
+    ordered: dict[str, Task] = {}
+    for start in sorted(neighbours, key=lambda id: tasks[id].status == "closed"):
+        reached = [start]
+        for task_id in reached:  # Breadth first: the list grows as it is read.
+            if task_id not in ordered:
+                ordered[task_id] = tasks[task_id]
+                reached += neighbours[task_id]
+    page = list(ordered.values())[query.offset :][: query.limit]
+    return TaskGraph([stages.card(task) for task in page], len(ordered))
+
+
+class _Stages:
+    def __init__(self, ctx: QueryContext) -> None:
+        self.view = read_view(ctx)
+        self._leases, self._withheld = leases.by_task(ctx), rows.withheld(ctx.db)
+
+    def tasks_under(self, root: str | None) -> list[Task]:
+        tasks = (task for task in under(self.view, root) if not task.archived)
+        return [leases.shown_on(task, self._leases.get(task.id)) for task in tasks]
+
+    def card(self, task: Task) -> TaskCard:
+        stage, note = self.of(task)
+        waits_for = list(self.view.waits_for(task.id))
+        return TaskCard(task.id, task.title, task.priority, stage, task.claimed_by, waits_for, note)
+
+    def of(self, task: Task) -> tuple[Stage, str | None]:
+        """The task's stage, and why it is there if that is not plain."""
+        lease, withheld = self._leases.get(task.id), self._withheld.get(task.id)
+        if task.status == "closed":
+            return "closed", None
+        if withheld == "awaits review" or task.status == "needs_review":
+            return "review", None
+        if task.claimed_by or withheld:
+            return "in_progress", withheld
+        if task.status == "blocked":
+            return "blocked", "marked as blocked"
+        if unclosed_children(self.view, task.id):
+            return "blocked", "waits for its subtasks"
+        if task.blocked_by:
+            return "blocked", f"waits for {name_some(task.blocked_by, 3)}"
+        if leases.is_ready(task, lease):
+            return "ready", lease and f"the lease of {lease.actor} expired"
+        if task.status == "in_progress":
+            return "in_progress", "nobody holds it"
+        return "blocked", f"its status is {task.status}"
