@@ -26,7 +26,7 @@ Each kind below is a class in `soda_state.commands`, a subcommand (`run.start` i
 is also a flag (`spec_path` is `--spec-path`); one in **bold** is required. [Using it](using.md)
 describes what they all share, and the error codes.
 """
-_TYPES = {str: "text", int: "integer", float: "number", bool: "boolean", dict: "object"}
+_TYPES = {str: "text", int: "integer", float: "number", bool: "boolean"}
 
 
 def offered() -> list[type[Request[Any]]]:
@@ -75,7 +75,9 @@ def _request(request: type[Request[Any]]) -> str:
 
 def _fields(fields: list[Field]) -> str:
     def row(field: Field) -> tuple[str, ...]:
-        kind = ", ".join(f"`{choice}`" for choice in field.choices) or _TYPES[field.type]
+        kind = ", ".join(f"`{choice}`" for choice in field.choices) or _TYPES.get(
+            field.type, "object"
+        )
         default = "" if field.default in (None, "", 0) else f" By default {field.default}."
         name = f"**`{field.name}`**" if field.required else f"`{field.name}`"
         return name, f"list of {kind}" if field.many else kind, field.description + default

@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import click
@@ -41,6 +42,51 @@ def _unescaped(arg: str) -> str:
 def command_for(request: type[Request[Any]], name: str) -> click.Command:
     fields = fields_of(request)
 
+    def read_args(given: dict[str, Any]) -> dict[str, Any]:
+        values = {field.name: _value(field, given) for field in fields}
+        return {name: value for name, value in values.items() if value is not None}
+
+    by_name = {field.name: field for field in fields}
+    takes_text = any(by_name[name].type is str for name in request.positional)
+    command = (_TextCommand if takes_text else click.Command)(
+        name,
+        params=[
+            *(_argument(by_name[name]) for name in request.positional),
+            *(option for field in fields for option in _options(field)),
+        ],
+        help=request.__doc__,
+    )
+    return _sending(command, request, read_args)
+
+
+def file_command_for(
+    request: type[Request[Any]], decode: Callable[[str], dict[str, Any]], about_file: str
+) -> click.Command:
+    """A subcommand whose arguments `decode` takes from the text of a file or of standard input."""
+
+    def read_args(given: dict[str, Any]) -> dict[str, Any]:
+        if given["file"].isatty():
+            raise click.UsageError(f"Name a FILE, or pipe one in. {about_file}")
+        if not (text := _read(given["file"])).strip():
+            name = getattr(given["file"], "name", "standard input")
+            raise Rejected("bad_file", f"{name} is empty. {about_file}")
+        return decode(text)
+
+    command = click.Command(
+        request.kind.partition(".")[2],
+        params=[click.Argument(["file"], type=click.File("rb"), default="-")],
+        help=f"{request.__doc__}\n\n{about_file} By default it is standard input.",
+    )
+    return _sending(command, request, read_args)
+
+
+def _sending(
+    command: click.Command,
+    request: type[Request[Any]],
+    read_args: Callable[[dict[str, Any]], dict[str, Any]],
+) -> click.Command:
+    """Give the command the common flags, and have it send the request."""
+
     def run(
         as_json: bool,
         actor: str | None,
@@ -50,9 +96,7 @@ def command_for(request: type[Request[Any]], name: str) -> click.Command:
         **given: Any,
     ) -> None:
         try:
-            values = {field.name: _value(field, given) for field in fields}
-            args = {name: value for name, value in values.items() if value is not None}
-            parsed = parse(request.kind, args)
+            parsed = parse(request.kind, read_args(given))
             source = click.get_current_context().get_parameter_source("timeout")
             limit = None if source is ParameterSource.DEFAULT else timeout
             with session.open_client(actor, timeout) as client, session.showing_progress():
@@ -61,17 +105,7 @@ def command_for(request: type[Request[Any]], name: str) -> click.Command:
             receipt = Receipt.of_error(error, id, request.kind)
         session.report(receipt, as_json)
 
-    by_name = {field.name: field for field in fields}
-    takes_text = any(by_name[name].type is str for name in request.positional)
-    command = (_TextCommand if takes_text else click.Command)(
-        name,
-        callback=run,
-        params=[
-            *(_argument(by_name[name]) for name in request.positional),
-            *(option for field in fields for option in _options(field)),
-        ],
-        help=request.__doc__,
-    )
+    command.callback = run
     if issubclass(request, Command):
         command.params += [
             click.Option(["--id"], metavar="ID", help="Your own id, which makes a retry safe."),

@@ -2,9 +2,12 @@
 
 from typing import Annotated, Any, Literal
 
-from soda_state.commands.base import Command, Name, PageSize, PageStart, Query, Result, about
+from soda_state.commands.base import Command, Name, PageSize, PageStart, Query, Result, Text, about
 
 __all__ = [
+    "ImportNote",
+    "ImportReport",
+    "ImportTasks",
     "InstallMergeDriver",
     "MergeDriver",
     "ReadTaskHistory",
@@ -69,6 +72,24 @@ class MergeDriver(Result):
     attributes_path: str
 
 
+class ImportNote(Result):
+    """Something that has no counterpart here, what became of it, and some ids that have it."""
+
+    note: str
+    count: int
+    examples: list[str]
+
+
+class ImportReport(Result):
+    """Counts of issues. Tombstones are skipped."""
+
+    created: int
+    updated: int
+    unchanged: int
+    tombstones: int
+    notes: list[ImportNote]
+
+
 class ReadTaskHistory(Query[TaskHistory]):
     """Read the audit trail of a task or spec, oldest first. Embedded tracker only."""
 
@@ -90,6 +111,15 @@ class SyncTracker(Command[SyncReport]):
     quick: Annotated[
         bool, about("Leave out the cache, and missing Markdown files if there are many.")
     ] = False
+
+
+class ImportTasks(Command[ImportReport]):
+    """Bring a Beads export into the embedded tracker, keeping its ids. It can be repeated."""
+
+    kind = "tracker.import"
+    origin = ("tracker",)
+
+    export: Annotated[Text, about("The text of the export, in JSON Lines.")]
 
 
 class SetTrackerMode(Command[SyncReport]):

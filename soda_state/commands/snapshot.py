@@ -33,7 +33,10 @@ class CodeSection(CodeState):
 
 
 class WorkSection(WorkState):
+    """`notice` says where the work is, if it is in a tracker that must first be imported."""
+
     error: Problem | None = None
+    notice: str | None = None
 
 
 class RunSection(Result):

@@ -117,7 +117,9 @@ def _overview(snapshot: Snapshot) -> Iterator[str]:
         yield f"Run {run.id}: {_facts(run.status, run.branch and f'branch {run.branch}')}"
     elif not snapshot.run.error:
         yield "No run is current"
-    if not work.error:
+    if work.notice:
+        yield work.notice
+    elif not work.error:
         yield (
             f"Tasks{f' under {work.root}' if work.root else ''}: {len(work.open)} open "
             f"({len(work.ready)} ready, {len(work.blocked)} blocked), {len(work.closed)} closed"

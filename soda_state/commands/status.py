@@ -38,6 +38,7 @@ class ProjectStatus(Result):
             worker = f"pid {self.worker.pid}{paused}"
         since = f", the oldest since {self.oldest_queued_at}" if self.oldest_queued_at else ""
         iteration = f", iteration {self.iteration_number}" if self.iteration_number else ""
+        plural = "" if self.open_questions == 1 else "s"
         how = "; `soda-state message list --open` shows them" if self.open_questions else ""
         lines = {
             "project": self.project_id,
@@ -48,7 +49,7 @@ class ProjectStatus(Result):
             "journal": f"{self.last_seq} ended, {self.failed} rejected or failed and not retried",
             "run": f"{self.run_id}, {self.run_status}{iteration}" if self.run_id else "none",
             "input": f"{self.pending_inputs} pending",
-            "asked": f"{self.open_questions} open questions{how}",
+            "asked": f"{self.open_questions} open question{plural}{how}",
             "memory": f"{self.memory_bytes} bytes",
         }
         return "\n".join(f"{name:8} {value}" for name, value in lines.items())

@@ -13,6 +13,7 @@ SUBJECTS: dict[str, dict[str, str]] = {
     "messages": {"message": "Messages between actors, and questions for a person."},
     "outputs": {"output": "What agents produced."},
     "report": {},
+    "plans": {},
     "runs": {
         "iteration": "The iterations of a run.",
         "run": "Runs, each an attempt at one specification.",

@@ -7,6 +7,8 @@ from collections import defaultdict
 import msgspec
 
 from soda_state.commands.embedded import (
+    ImportReport,
+    ImportTasks,
     InstallMergeDriver,
     MergeDriver,
     ReadTaskHistory,
@@ -24,6 +26,7 @@ from soda_state.errors import Rejected
 from soda_state.git import lost_tasks
 from soda_state.git.runner import open_runner
 from soda_state.system import faults, files
+from soda_state.trackers.beads_import import BeadsImport
 from soda_state.trackers.select import require_embedded
 from soda_state.trackers.sudocode import audit, ids, lost_changes
 from soda_state.trackers.sudocode.entity import Entity
@@ -60,6 +63,12 @@ def read_task_history(query: ReadTaskHistory, ctx: QueryContext) -> TaskHistory:
 def sync_tracker(command: SyncTracker, ctx: CommandContext) -> SyncReport:
     require_embedded(ctx)
     return EmbeddedTracker(ctx).sync(quick=command.quick)
+
+
+@handles(ImportTasks, Effect.TRACKER, alone=True)
+def import_tasks(command: ImportTasks, ctx: CommandContext) -> ImportReport:
+    require_embedded(ctx)
+    return BeadsImport(open_tracker(ctx), ctx.now).run(command.export)
 
 
 @handles(SetTrackerMode, Effect.TRACKER, alone=True)

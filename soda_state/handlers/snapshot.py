@@ -58,7 +58,7 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
         ),
         work=section(
             "work",
-            lambda: WorkSection(*astuple(work_state(ctx, query.root, LAST_COMMENTS))),
+            lambda: _work(ctx, query.root),
             WorkSection(query.root, [], [], [], [], []),
         ),
         run=section("run", lambda: _run(ctx), RunSection(None, [], [])),
@@ -80,6 +80,16 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
     elif query.changes or query.max_bytes is not None:
         snapshot.markdown = render(snapshot, max_bytes)
     return snapshot
+
+
+def _work(ctx: QueryContext, root: str | None) -> WorkSection:
+    work = WorkSection(*astuple(work_state(ctx, root, LAST_COMMENTS)))
+    if not (work.root or work.open or work.closed) and (ctx.root / ".beads").is_dir():
+        how = "bd export | soda-state tracker import"
+        if (ctx.root / ".beads/issues.jsonl").is_file():
+            how = "soda-state tracker import .beads/issues.jsonl"
+        work.notice = f"The tasks are in Beads. To bring them in, run `{how}` in the main checkout"
+    return work
 
 
 def _messages(ctx: QueryContext) -> MessagesSection | None:

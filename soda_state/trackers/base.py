@@ -87,6 +87,9 @@ class Tracker(Protocol):
     def view(self) -> TaskView:
         """The tasks as they stand, with this command's writes so far."""
 
+    def check_new(self, task: NewTask) -> None:
+        """Reject what `create` could not store, without writing."""
+
     def create(self, task: NewTask) -> str:
         """Returns the new task's id."""
 

@@ -1,10 +1,19 @@
 """Traversing tasks. Other programs can create cycles, so every traversal must tolerate them."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol
 
 from soda_state.commands.tasks import Task
 from soda_state.errors import Rejected
 from soda_state.trackers.base import TaskView
+
+
+class Links(Protocol):
+    """The part of a `TaskView` that says which task waits for which."""
+
+    def children(self, task_id: str) -> Sequence[str]: ...
+
+    def waits_for(self, task_id: str) -> Sequence[str]: ...
 
 
 def find_task(view: TaskView, task_id: str) -> Task:
@@ -53,7 +62,7 @@ def unclosed_children(view: TaskView, task_id: str) -> list[str]:
     return [id for id in view.children(task_id) if find_task(view, id).status != "closed"]
 
 
-def refuse_cycle(view: TaskView, waiter: str, awaited: str) -> None:
+def refuse_cycle(view: Links, waiter: str, awaited: str) -> None:
     """Reject making `waiter` wait for `awaited`, if neither could then ever be done.
 
     A parent waits for its children, so that a cycle may run through both kinds of link.

@@ -13,6 +13,8 @@ from soda_state.commands import (
     CommentOnTask,
     CreateTask,
     ListTasks,
+    PlannedTask,
+    PlanTasks,
     ReadWorkState,
     ShowTask,
 )
@@ -147,3 +149,12 @@ def test_a_write_takes_one_process_and_a_read_none(soda, new, tmp_path, monkeypa
     soda.call(ReadWorkState())
     soda.call(CloseTask(task))
     assert (tmp_path / "log").read_text().split() == ["create", "comment", "close"]
+
+
+def test_a_plan_that_trc_fails_names_the_tasks_that_stay(soda, fail_next):
+    fail_next("add-dependency", "started", 1)
+    plan = [PlannedTask("A", key="a", blocked_by=["b"]), PlannedTask("B", key="b")]
+    error = soda.send(PlanTasks(plan)).error
+    kept = {task.title.lower(): task.id for task in soda.call(ListTasks()).tasks}
+    assert (error.code, error.details["ids"]) == ("trc_failed", kept)
+    assert f"Trace keeps what was created: {kept['a']}, {kept['b']}" in error.message

@@ -32,8 +32,7 @@ _ENDINGS: dict[str | None, Ending] = {"blocked": "blocked", "closed": "closed"}
 
 @handles(CreateTask, Effect.TRACKER)
 def create_task(command: CreateTask, ctx: CommandContext) -> Task:
-    task = NewTask(**{name: getattr(command, name) for name in NewTask.__struct_fields__})
-    task.blocked_by, task.tags = _distinct(command.blocked_by), _distinct(command.tags)
+    task = as_new_task(command)
 
     def check(view: TaskView) -> None:
         for other in filter(None, (task.parent, *task.blocked_by)):
@@ -196,6 +195,12 @@ def require_closed_children(view: TaskView, task: Task) -> None:
             f"{task.id} has unclosed children: {name_some(children)}. Close them first.",
             {"children": children},
         )
+
+
+def as_new_task(command: CreateTask) -> NewTask:
+    task = NewTask(**{name: getattr(command, name) for name in NewTask.__struct_fields__})
+    task.blocked_by, task.tags = _distinct(command.blocked_by), _distinct(command.tags)
+    return task
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -35,7 +35,7 @@ class EmbeddedTracker:
         self.graph = self.staged.space.graph
         self._ctx = ctx
         now = times.from_seconds(ctx.envelope.accepted_at)
-        self._editor = Editor(self.staged.space, now, self._observe)
+        self._editor = Editor(self.staged.space, now, self.observe)
 
     def import_markdown(self) -> Importer:
         """Make edits to the Markdown files part of this command."""
@@ -64,6 +64,9 @@ class EmbeddedTracker:
 
     def view(self) -> SudocodeView:
         return SudocodeView(self.graph)
+
+    def check_new(self, task: NewTask) -> None:
+        _check_title(task.title)
 
     def create(self, task: NewTask) -> str:
         issue = self.add(
@@ -113,7 +116,7 @@ class EmbeddedTracker:
 
     def put_back(self, entity: Entity) -> None:
         """Store an entity as the audit trail has it."""
-        self._observe(self.graph.entities.get(entity.id), entity)
+        self.observe(self.graph.entities.get(entity.id), entity)
         updated_at = times.following(entity.updated_at, self._editor.now)
         self.staged.space.put(entity.id, entity.replace(updated_at=updated_at))
 
@@ -132,13 +135,10 @@ class EmbeddedTracker:
             changes |= self._text_fields(entity, text)
         return self._editor.change(entity_id, **changes)
 
-    def _observe(self, old: Entity | None, new: Entity | None) -> None:
-        if new and len(new.title) > _MAX_TITLE_CHARACTERS and not (old and old.title == new.title):
-            raise Rejected(
-                "invalid",
-                f"title may have at most {_MAX_TITLE_CHARACTERS} characters. Put the rest in the "
-                "description.",
-            )
+    def observe(self, old: Entity | None, new: Entity | None) -> None:
+        """Check a change that was put in the workspace, and add it to the audit trail."""
+        if new and not (old and old.title == new.title):
+            _check_title(new.title)
         if new and (problem := self.staged.space.unreadable.get(new.id)):
             raise Failed("bad_file", f"Nothing was written. {problem}")
         self._require_git_idle()
@@ -163,6 +163,15 @@ class EmbeddedTracker:
     def _new_uuid(self) -> str:
         envelope, mark = self._ctx.envelope, self.staged.space.mark()
         return ids.uuid_from(f"{self._ctx.project.id} {envelope.id} {envelope.accepted_at} {mark}")
+
+
+def _check_title(title: str) -> None:
+    if len(title) > _MAX_TITLE_CHARACTERS:
+        raise Rejected(
+            "invalid",
+            f"title may have at most {_MAX_TITLE_CHARACTERS} characters. Put the rest in the "
+            "description.",
+        )
 
 
 def no_such_entity(entity_id: str) -> Rejected:

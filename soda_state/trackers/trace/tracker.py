@@ -50,6 +50,9 @@ class TraceTracker(Stepwise):
             snapshot_file(self._ctx.project).unlink(missing_ok=True)
             faults.point("trace.finished")
 
+    def check_new(self, task: NewTask) -> None:
+        _check_storable(task)
+
     def create(self, task: NewTask) -> str:
         _check_storable(task)
         self._begin()

@@ -1,6 +1,7 @@
 from soda_state.commands import (
     CommitTasks,
     CreateTask,
+    ImportTasks,
     InstallMergeDriver,
     RecoverTasks,
     SetTrackerMode,
@@ -34,7 +35,12 @@ def recover(soda, repo):
     return RecoverTasks()
 
 
+def import_tasks(soda, repo):
+    return ImportTasks('{"id": "bd-1", "title": "Epic"}\n{"id": "bd-1.1", "title": "Part"}\n')
+
+
 SCENARIOS = {
+    "tracker.import": import_tasks,
     "tracker.recover": recover,
     "tracker.sync": sync,
     "tracker.mode": mode,

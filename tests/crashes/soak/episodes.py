@@ -97,6 +97,11 @@ def a_blocked_task(e):
     e.submit(c.UpdateTask(task.id, description=e.mark), "tracker")
 
 
+def a_plan(e):
+    part = c.PlannedTask(e.mark, key="part", parent="whole")
+    e.call(c.PlanTasks([part, c.PlannedTask("The whole", key="whole")]), "tracker")
+
+
 def a_spec(e):
     if e.site.tracker != "sudocode":
         comments(e)  # A successor finds its place by each episode's first command.
@@ -109,6 +114,7 @@ def a_spec(e):
     e.submit(c.RecoverTasks())
     e.submit(c.SetTrackerMode("jsonl"))
     e.submit(c.InstallMergeDriver())
+    e.submit(c.ImportTasks(f'{{"title": "{e.mark}"}}'), "tracker")
 
 
 def commits(e):
@@ -179,6 +185,7 @@ EPISODES = [
     comments,
     a_claim,
     a_blocked_task,
+    a_plan,
     a_spec,
     commits,
     a_worktree,

@@ -1,0 +1,67 @@
+"""Commands that read their tasks from a file."""
+
+from contextlib import suppress
+from typing import Any
+
+import yaml
+
+from soda_state.cli.derived import file_command_for
+from soda_state.commands.embedded import ImportTasks
+from soda_state.commands.lenient import as_meant
+from soda_state.commands.parsing import check_nesting, decode_json, too_deep
+from soda_state.commands.plans import PlanTasks
+from soda_state.errors import Rejected
+
+
+class _PlanLoader(yaml.SafeLoader):
+    """Plain values stay text, so that the title `1.10` or the key `no` is what was typed."""
+
+    yaml_implicit_resolvers = {
+        first: [(tag, pattern) for tag, pattern in found if tag.endswith((":null", ":merge"))]
+        for first, found in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """A repeated field is usually a forgotten dash, and PyYAML would drop a task for it."""
+        seen = set()
+        for name, _ in node.value:
+            if str(name.value) in seen:
+                problem = f"{name.value!r} is given twice; a new task begins with a dash"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=name.start_mark)
+            seen.add(str(name.value))
+        return super().construct_mapping(node, deep)
+
+
+def _read_plan(text: str) -> dict[str, Any]:
+    document = _decode(text)
+    check_nesting(document)
+    if not isinstance(document, list | dict):
+        raise Rejected("bad_file", "A plan is a list of tasks, each with a key and a title.")
+    args = {"tasks": document} if isinstance(document, list) else document
+    return dict(as_meant({str(name): value for name, value in args.items()}, PlanTasks))
+
+
+def _decode(text: str) -> object:
+    with suppress(ValueError):  # PyYAML refuses some JSON, such as that indented with tabs.
+        return decode_json(text.encode())
+    try:
+        return yaml.load(text, _PlanLoader)
+    except RecursionError:
+        raise too_deep() from None
+    except (yaml.YAMLError, ValueError) as error:
+        mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
+        place = f"Line {mark.line + 1} of the plan" if mark else "The plan"
+        raise Rejected("bad_file", f"{place} is not valid YAML or JSON: {problem}.") from None
+
+
+task_plan = file_command_for(
+    PlanTasks,
+    _read_plan,
+    "FILE is YAML or JSON: a list of tasks, each with a `key` and the fields of `task create`. "
+    "`parent` and `blocked_by` take keys or ids.",
+)
+tracker_import = file_command_for(
+    ImportTasks,
+    lambda text: {"export": text},
+    "FILE is .beads/issues.jsonl, or what `bd export` prints.",
+)
