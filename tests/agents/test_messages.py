@@ -5,8 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from soda_state import commands as c
-from tests.landing.conftest import team  # noqa: F401
+from tests.landing.conftest import team
 from tests.support import cli, refused
+from tests.tasks.fixtures import tracker
+
+__all__ = ["team", "tracker"]
 
 
 def send(soda, sender, text, to=None, **fields):
@@ -75,7 +78,7 @@ def test_bad_messages_are_refused(soda):
 
 
 @pytest.mark.parametrize("replies_first", [True, False])
-def test_a_reply_follows_the_task_to_its_next_holder(soda, team, replies_first):  # noqa: F811
+def test_a_reply_follows_the_task_to_its_next_holder(tracker, soda, team, replies_first):
     task = team.begin("ann", team.new()).task.id
     question = send(soda, "ann", "Which port?", "human", task_id=task)
     if replies_first:
@@ -92,7 +95,7 @@ def test_a_reply_follows_the_task_to_its_next_holder(soda, team, replies_first):
     assert inbox(soda, "bob") == []
 
 
-def test_a_reply_about_a_landed_task_goes_to_the_asker(soda, team):  # noqa: F811
+def test_a_reply_about_a_landed_task_goes_to_the_asker(soda, team):
     task = team.work("ann", {"a.txt": "A\n"}).task.id
     first, second = (send(soda, "ann", "Why?", "human", task_id=task) for _ in range(2))
     send(soda, "pat", "Before", reply_to=first.id)
@@ -102,7 +105,7 @@ def test_a_reply_about_a_landed_task_goes_to_the_asker(soda, team):  # noqa: F81
 
 
 @pytest.mark.parametrize("replies", [True, False])
-def test_a_task_that_used_up_its_attempts_asks_a_person(soda, team, replies):  # noqa: F811
+def test_a_task_that_used_up_its_attempts_asks_a_person(tracker, soda, team, replies):
     team.set(max_attempts=1)
     task = team.begin("ann", team.new()).task.id
     soda.call(c.ReleaseTask(task), actor="ann")
