@@ -101,6 +101,18 @@ def has_tombstone(db: sqlite3.Connection, thread: str, checkpoint_id: str | None
     return found.fetchone() is not None
 
 
+def add_clear(db: sqlite3.Connection, thread: str, command_id: str) -> None:
+    """A first turn may have saved nothing yet, and so have no checkpoint to put a tombstone on."""
+    add_tombstone(db, thread, f"clear {command_id}")
+
+
+def count_clears(db: sqlite3.Connection, thread: str) -> int:
+    select = (
+        "SELECT count(*) FROM dead_ends WHERE thread_digest = ? AND checkpoint_id GLOB 'clear *'"
+    )
+    return int(db.execute(select, (_hashed(thread),)).fetchone()[0])
+
+
 def read_metadata(stored: str) -> dict[str, Any]:
     try:
         return dict(json.loads(stored))

@@ -14,6 +14,7 @@ from soda_state.errors import Rejected
 
 S = TypeVar("S", bound=msgspec.Struct)
 Label = Annotated[str, msgspec.Meta(min_length=1, max_length=200)]
+_CHUNK_BYTES = 1 << 16
 
 
 def _path_as_text(value: object) -> str:
@@ -47,11 +48,15 @@ def check_value_count(data: bytes) -> None:
     """Before JSON is decoded, since the three bytes of `[],` take seventy as an object."""
     if _count_values(data) <= MAX_VALUES:
         return
-    pieces = data.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"', 2 * MAX_VALUES)
-    if _count_values(b"".join(pieces[::2])) > MAX_VALUES:  # Those outside strings.
-        raise Rejected(
-            "too_large", f"A command may hold {MAX_VALUES:,} values at most. Send it in parts."
-        )
+    data, count, in_string = data.replace(b"\\\\", b"").replace(b'\\"', b""), 0, False
+    for start in range(0, len(data), _CHUNK_BYTES):
+        pieces = data[start : start + _CHUNK_BYTES].split(b'"')
+        count += _count_values(b"".join(pieces[in_string::2]))
+        in_string ^= len(pieces) % 2 == 0
+        if count > MAX_VALUES:
+            raise Rejected(
+                "too_large", f"A command may hold {MAX_VALUES:,} values at most. Send it in parts."
+            )
 
 
 def _count_values(data: bytes) -> int:

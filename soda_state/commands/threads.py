@@ -162,6 +162,9 @@ class SaveCheckpoints(Command[Saved]):
         Follows, about("What the first checkpoint comes after: a turn, a fork or an import.")
     ] = "parent"
     within: Annotated[str | None, about("The main graph's checkpoint, for a subgraph's.")] = None
+    clears_seen: Annotated[
+        int | None, about("For a first turn: how often the thread had been cleared as it began.")
+    ] = None
 
 
 class CopyThread(Command[Result]):

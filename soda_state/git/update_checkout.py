@@ -219,6 +219,7 @@ def _refuse_overwriting(
     for change in moving:
         if change.old.mode in (NO_FILE, SUBMODULE) and change.new.mode != NO_FILE:
             at_risk.update(set(_files_in_the_way(checkout.path, change.new)) - tracked)
+    at_risk -= _renamed_in_case(checkout.path, at_risk - edited, tracked)
     if at_risk:
         names, details = refusal_over(at_risk)
         raise Rejected(
@@ -227,6 +228,17 @@ def _refuse_overwriting(
             "Commit them or move them away, then try again.",
             details,
         )
+
+
+def _renamed_in_case(top: Path, found: set[str], tracked: set[str]) -> set[str]:
+    """Where names ignore case, as on macOS, a tracked `readme` is also found as `README`."""
+    by_folded = {path.casefold(): path for path in tracked}
+    return {
+        path
+        for path in found - tracked
+        if (old := by_folded.get(path.casefold()))
+        and files.inode(top / old) == files.inode(top / path) is not None
+    }
 
 
 def _files_in_the_way(top: Path, entry: TreeEntry) -> Iterator[str]:

@@ -19,7 +19,7 @@ from soda_state.errors import Rejected
 # Clients put a request's id before its `params`, or after them.
 _ID = rb'"id" ?: ?(\d{1,18}|"[\w.:-]{1,100}")'
 _ID_AT_START = re.compile(rb'\{(?:"\w+" ?: ?"[^"]*", ?)*' + _ID)
-_ID_AT_END = re.compile(_ID + rb'(?:, ?"\w+" ?: ?"[^"]*")*\}\s*\Z')
+_ID_AT_END = re.compile(_ID + rb'(?:, ?"\w+" ?: ?"[^"]*"){0,2}\}\s*\Z')
 _END_BYTES = 300
 
 

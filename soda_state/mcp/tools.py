@@ -33,6 +33,7 @@ DEFAULT_KINDS = (
     "output.record",
     "memory.read",
     "memory.append",
+    "memory.edit",
     "input.pending",
     "input.consume",
     "message.send",

@@ -150,7 +150,7 @@ class QueueFile:
                     size += len(data) if isinstance(data, bytes) else 0
                     if size >= _BATCH_BYTES:
                         break
-        except sqlite3.Error as error:
+        except (sqlite3.Error, MemoryError) as error:
             raise sqlite.store_error(self.path, error) from error
         return messages
 

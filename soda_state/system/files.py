@@ -1,26 +1,35 @@
 """Files that survive a crash: syncing, atomic replacement and locks."""
 
 import codecs
+import errno
 import fcntl
 import os
 import stat
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-if sys.platform == "darwin":
-
-    def sync(fd: int) -> None:
-        # A plain fsync stops at the drive's cache on macOS.
-        fcntl.fcntl(fd, fcntl.F_FULLFSYNC)
-
-else:
-    sync = os.fdatasync
-
 _MAX_PIECES_PER_WRITE = 1024  # IOV_MAX on Linux and macOS.
+_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY)
+
+
+def sync_to_drive(fd: int) -> None:
+    """On macOS a plain fsync stops at the drive's cache. Some file systems offer no more."""
+    try:
+        fcntl.fcntl(fd, getattr(fcntl, "F_FULLFSYNC"))  # noqa: B009
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
+        os.fsync(fd)
+
+
+if sys.platform == "darwin":
+    sync: Callable[[int], None] = sync_to_drive
+else:
+    sync: Callable[[int], None] = os.fdatasync
 
 
 def sync_folder(folder: Path) -> None:

@@ -58,6 +58,8 @@ def is_store_error(error: BaseException) -> bool:
 
 
 def store_error(path: Path, error: BaseException) -> StoreError:
+    if isinstance(error, MemoryError):
+        return StoreError("store_unavailable", f"This process lacks the memory to work on {path}.")
     if _primary_code(error) in _DAMAGED:
         return StoreError(
             "store_damaged",

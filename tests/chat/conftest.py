@@ -30,6 +30,9 @@ class _Handler(BaseHTTPRequestHandler):
             self._begin(int(question[5:]), "application/json")
             error = {"error": {"message": f"Refused {headers['authorization']}"}}
             self.wfile.write(json.dumps(error).encode())
+        elif request["model"] == "thinker" and "thinking" in request:
+            self._begin(400, "application/json")
+            self.wfile.write(b'{"error": {"message": "invalid thinking: only type=enabled"}}')
         elif question != "hang up":
             self._begin(200, "text/event-stream")
             self._answer(question)

@@ -15,6 +15,7 @@ from soda_state import SodaSaver
 from soda_state.checkpoints.store import checkpoints_path
 from soda_state.commands import AppendMemory, ClearThread, ListThreads, ReadMemory, ShowThread
 from soda_state.contrib.chat.environment import Environment
+from soda_state.contrib.chat.kimi import Kimi
 from tests.crashes.scenarios.threads import step
 from tests.support import ROOT, SODA, cli, project_of, refused
 from tests.threads.graphs import chain, on
@@ -107,7 +108,7 @@ def test_a_session_from_env_file_to_reset(repo, soda, provider, monkeypatch):
         provider.may_finish.set()
         chat.read_to("slowly\n")
         request = provider.requests[-1]
-        assert (request["path"], request["model"]) == ("/v1/chat/completions", "kimi-k2.5")
+        assert (request["path"], request["model"]) == ("/v1/chat/completions", "kimi-k2.6")
         assert (request["stream"], request["thinking"]) == (True, {"type": "disabled"})
         assert request["headers"]["authorization"] == "Bearer sk-from-file"
         assert "not-for-kimi" not in str(request)
@@ -227,3 +228,12 @@ def test_bad_settings_are_named(repo, monkeypatch):
     monkeypatch.setenv("MEMCLI_ENV_PATH", str(repo / "absent.env"))
     with refused("bad_file", "absent.env"):
         Environment(repo)
+
+
+@pytest.mark.parametrize(("model", "refusals"), [("kimi-k2.7-code", 0), ("thinker", 1)])
+def test_a_model_that_must_think_is_not_asked_to_stop(repo, provider, monkeypatch, model, refusals):
+    monkeypatch.setenv("MOONSHOT_MODEL", model)
+    kimi = Kimi(Environment(repo))
+    for _ in range(2):
+        assert "".join(kimi.reply([{"role": "user", "content": "hi"}])) == "re: hi"
+    assert ["thinking" in sent for sent in provider.requests] == [True] * refusals + [False] * 2

@@ -152,6 +152,22 @@ def test_a_late_turn_does_not_revive_a_cleared_thread(saver, rival, soda_home, d
     assert said(chain(rival, echo)) == ["afresh", "re: afresh", "re: re: afresh"]
 
 
+@pytest.mark.parametrize("rest", ["nothing", "subgraph", "interrupt"])
+def test_nor_does_a_first_turn_that_had_saved_nothing(saver, rival, soda_home, rest):
+    def clear_and_look():
+        rival.delete_thread("chat")
+        assert saver.get_tuple(on()) is None
+
+    more = {"nothing": [], "subgraph": [chain(None, echo)], "interrupt": [approve]}[rest]
+    for _ in range(2):
+        with refused("conflict", "was cleared"):
+            say(chain(saver, then(clear_and_look), *more), "private", durability="exit")
+        assert list(rival.list(None)) == []
+        assert files_with("private", soda_home) == []
+    say(chain(saver, echo), "afresh", durability="exit")
+    assert said(chain(rival, echo)) == ["afresh", "re: afresh"]
+
+
 def test_late_direct_calls_do_not_revive_it_either(saver):
     say(chain(saver, echo), "hi")
     last = saver.get_tuple(on())

@@ -209,3 +209,8 @@ def test_values_sent_as_text_are_understood(http, client):
     added = client.call(AddInput("Hello"))
     response = http.post("/projects/demo/input.consume", json={"inputIds": f"[{added.id}]"})
     assert response.json()["status"] == "applied"
+
+
+def test_a_body_of_millions_of_values_is_refused(http, client):
+    response = http.post(ADD, content=b'{"content": [' + b"[]," * 2_000_000 + b"1]}")
+    assert refusal(response) == (413, "too_large")

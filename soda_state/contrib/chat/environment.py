@@ -13,7 +13,7 @@ _DEFAULTS = {
     "MEMCLI_THREAD_ID": "default-thread",
     "MOONSHOT_API_KEY": "",
     "MOONSHOT_BASE_URL": "https://api.moonshot.ai/v1",
-    "MOONSHOT_MODEL": "kimi-k2.5",
+    "MOONSHOT_MODEL": "kimi-k2.6",
     "MOONSHOT_THINKING": "disabled",
 }
 

@@ -6,11 +6,13 @@ from functools import cached_property
 from typing import Any
 
 import openai
+from openai.types.chat import ChatCompletionChunk
 
 from soda_state.contrib.chat.environment import Environment
 from soda_state.errors import Failed, Rejected
 
 _READ_TIMEOUT_SECONDS = 120
+_ALWAYS_THINKING = ("kimi-k2.7-code",)  # Reported to refuse `disabled`. Others are found by trying.
 _ADVICE = {
     400: "Check MOONSHOT_MODEL. If the conversation has grown too long, use /session-clear.",
     401: "Check MOONSHOT_API_KEY.",
@@ -23,6 +25,7 @@ _ADVICE = {
 class Kimi:
     def __init__(self, environment: Environment) -> None:
         self._environment = environment
+        self._always_thinks = environment.model.startswith(_ALWAYS_THINKING)
 
     def reply(self, messages: list[Any]) -> Iterator[str]:
         """The answer as it comes. Raises `Failed` unless it comes whole."""
@@ -49,14 +52,28 @@ class Kimi:
             max_retries=0,
         )
 
+    def _request(self, messages: list[Any]) -> openai.Stream[ChatCompletionChunk]:
+        thinking = self._environment.thinking
+        try:
+            return self._client.chat.completions.create(
+                model=self._environment.model,
+                messages=messages,
+                stream=True,
+                extra_body={} if self._always_thinks else {"thinking": {"type": thinking}},
+            )
+        except openai.BadRequestError as error:
+            if (
+                self._always_thinks
+                or thinking != "disabled"
+                or "thinking" not in str(error).lower()
+            ):
+                raise
+        self._always_thinks = True
+        return self._request(messages)
+
     def _stream(self, messages: list[Any]) -> Iterator[str]:
         is_finished = has_text = False
-        with self._client.chat.completions.create(
-            model=self._environment.model,
-            messages=messages,
-            stream=True,
-            extra_body={"thinking": {"type": self._environment.thinking}},
-        ) as chunks:
+        with self._request(messages) as chunks:
             for choice in (choice for chunk in chunks for choice in chunk.choices or ()):
                 is_finished |= choice.finish_reason is not None
                 if choice.delta and choice.delta.content:

@@ -156,7 +156,7 @@ class Outbox:
     def _send(self, chain: list[_PendingSave]) -> None:
         thread = chain[0].key.thread
         first = next((pending.save for pending in chain if pending.save), SaveCheckpoints(thread))
-        command = SaveCheckpoints(thread, follows=first.follows, within=first.within)
+        command = msgspec.structs.replace(first, checkpoints=[], writes=[])
         chunks: Chunks = {}
         for pending in chain:
             command.checkpoints += pending.save.checkpoints if pending.save else ()

@@ -1,5 +1,6 @@
 """What a call's config tells of the run that made it. A graph's run always has `metadata`."""
 
+from collections import OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, CheckpointMeta
 from soda_state.checkpoints.rows import DELTA_COUNTERS
 from soda_state.commands.threads import Follows, OnRepeat
 
+_MAX_FIRST_TURNS = 10_000  # A run that fails before it saves is never heard of again.
 _TRIGGERS = ("__start__", "branch:to:", "__pregel_tasks")
 
 
@@ -29,6 +31,27 @@ def on_repeat(
         return "replace"
     is_running_task = task_path and "__pregel_runtime" in config["configurable"]
     return "compare" if is_running_task and follows(config, {}) == "latest" else "ignore"
+
+
+class FirstTurns:
+    """How often its thread had been cleared when each run found it empty.
+
+    A run is known by its `metadata`, which is the same object in all of its calls.
+    """
+
+    def __init__(self) -> None:
+        self._clears: OrderedDict[int, tuple[object, int]] = OrderedDict()
+
+    def begin(self, config: RunnableConfig, clears: int) -> None:
+        if (run := config.get("metadata")) is not None and "__pregel_runtime" in config[
+            "configurable"
+        ]:
+            self._clears[id(run)] = run, clears  # Keeping it stops its id from being reused.
+            if len(self._clears) > _MAX_FIRST_TURNS:
+                self._clears.popitem(last=False)
+
+    def take_clears_seen(self, config: RunnableConfig) -> int | None:
+        return self._clears.pop(id(config.get("metadata")), (None, None))[1]
 
 
 class CallPredictor:

@@ -53,6 +53,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
         self._readers = Readers(project)
         self._outbox = Outbox(client, self._readers)
         self._predictor = runs.CallPredictor()
+        self._first_turns = runs.FirstTurns()
         self._recent = RecentValues()
         self._last_read: tuple[CheckpointKey, Content] | None = None
 
@@ -99,6 +100,8 @@ class SodaSaver(BaseCheckpointSaver[str]):
             if db and (row := rows.find(db, *key)):
                 self._last_read = (CheckpointKey(row.thread, row.namespace, row.id), row.content())
                 return translation.read_tuple(db, row, self.serde, self._recent)
+            if not key.namespace:
+                self._first_turns.begin(config, rows.count_clears(db, key.thread) if db else 0)
         return None
 
     def list(
@@ -140,6 +143,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
             [encoder.checkpoint(config, checkpoint, metadata, unchanged)],
             follows=runs.follows(config, metadata),
             within=(metadata.get("parents") or {}).get(""),
+            clears_seen=self._first_turns.take_clears_seen(config),
         )
         key = parent._replace(id=checkpoint["id"])
         may_linger = self._predictor.expects_writes(config, checkpoint, metadata)

@@ -31,6 +31,7 @@ def clear_thread(command: ClearThread, ctx: CommandContext) -> RemovedCheckpoint
     thread = command.thread_id
 
     def add_tombstones(db: Connection) -> None:
+        rows.add_clear(db, thread, ctx.envelope.id)
         if latest := rows.find(db, thread, ""):
             rows.add_tombstone(db, thread, latest.id)
 

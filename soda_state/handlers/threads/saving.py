@@ -167,6 +167,8 @@ def _has_rival(db: sqlite3.Connection, row: rows.CheckpointRow, write: Write) ->
 def _is_late(db: sqlite3.Connection, command: SaveCheckpoints) -> bool:
     """Whether it comes from a turn that began before its thread was cleared."""
     thread, first = command.thread_id, command.checkpoints[0]
+    if command.clears_seen is not None and command.clears_seen < rows.count_clears(db, thread):
+        return True
     if first.parent_id is not None:
         is_orphan = not rows.find(db, thread, first.namespace, first.parent_id)
         return is_orphan and rows.has_tombstone(db, thread)

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 from soda_state.commands.base import MAX_NESTING
 from soda_state.system import files
 
-_KEY = re.compile(r"""["']?([^\s#:"'-][^:"']*?)["']?\s*:(.*)""", re.DOTALL)
+_KEY = re.compile(r"""["']?([^\s#:"'-][^:"']*+)["']?\s*:""")
+_DIGITS = re.compile(r"[-+\d_:.]+")
 _PLAIN = re.compile(r"[^\W\d_][\w .,()/+-]*(?<! )")
 _YAML_WORDS = {"null", "true", "false", "yes", "no", "on", "off", "y", "n"}
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
@@ -48,7 +49,7 @@ class Block(NamedTuple):
         """A value that a comment may follow."""
         if self.raw[:1] in "\"'":
             return self.text()
-        word = re.sub(r"(^|\s+)#.*", "", self.raw).strip()
+        word = re.sub(r"(?<!\S)#.*", "", self.raw).strip()
         return None if word in ("", "~", "null") else word
 
     def words(self) -> list[str]:
@@ -75,6 +76,11 @@ class Block(NamedTuple):
                 # Either could let a few lines exhaust the writer's memory or stack.
                 if depth > MAX_NESTING or isinstance(event, yaml.AliasEvent):
                     raise ValueError("it has an alias, or is nested too deeply")
+                # PyYAML takes quadratic time over a number in base 60, such as 1:30:00.
+                if typed and isinstance(event, yaml.ScalarEvent) and event.value.count(":") > 50:
+                    is_number = event.implicit[0] and _DIGITS.fullmatch(event.value)
+                    if is_number or event.tag:
+                        raise ValueError("it has a number that is too long")
             return yaml.load(source, loader)["key"]
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             offset = getattr(getattr(error, "problem_mark", None), "line", 0)
@@ -108,30 +114,42 @@ def split(content: bytes) -> MarkdownDocument:
     start = next((n for n, line in enumerate(lines) if line.strip()), 0)
     if lines[start].strip() != "---":
         return MarkdownDocument([], "\n".join(lines), 1, ending)
-    blocks: list[Block] = []
+    blocks = _BlockReader()
     for number, line in enumerate(lines[start + 1 :], start + 2):
         if line.rstrip() in ("---", "..."):
-            return MarkdownDocument(blocks, "\n".join(lines[number:]), number + 1, ending)
-        _add_line(blocks, number, line)
+            return MarkdownDocument(blocks.all(), "\n".join(lines[number:]), number + 1, ending)
+        blocks.add(number, line)
     raise PageError(start + 1, "the front matter has no closing ---")
 
 
-def _add_line(blocks: list[Block], number: int, line: str) -> None:
-    if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
-        raise PageError(number, "it is a git conflict marker")
-    if line.startswith("#") or not line.strip():
-        blocks.append(Block("", number, line))
-    elif line.startswith((" ", "\t", "-", "]")) and any(block.key for block in blocks):
-        start = max(n for n, block in enumerate(blocks) if block.key)
-        source = "\n".join([*(block.source for block in blocks[start:]), line])
-        blocks[start:] = [blocks[start]._replace(source=source)]
-    elif found := _KEY.fullmatch(line):
-        key = as_key(found[1])
-        if any(block.key == key for block in blocks):
-            raise PageError(number, f"{key} is given twice")
-        blocks.append(Block(key, number, line))
-    else:
-        raise PageError(number, "it should read `key: value`")
+class _BlockReader:
+    """Comments and blank lines are blocks of their own, unless a value goes on after them."""
+
+    def __init__(self) -> None:
+        self._blocks: list[tuple[str, int, list[str]]] = []
+        self._keys: set[str] = set()
+        self._last_key_at = 0
+
+    def add(self, number: int, line: str) -> None:
+        if line.startswith(("<<<<<<<", "=======", ">>>>>>>")):
+            raise PageError(number, "it is a git conflict marker")
+        if line.startswith("#") or not line.strip():
+            self._blocks.append(("", number, [line]))
+        elif line.startswith((" ", "\t", "-", "]")) and self._keys:
+            (_, _, value), *between = self._blocks[self._last_key_at :]
+            value += [*(lines[0] for _, _, lines in between), line]
+            del self._blocks[self._last_key_at + 1 :]
+        elif found := _KEY.match(line):
+            if (key := as_key(found[1])) in self._keys:
+                raise PageError(number, f"{key} is given twice")
+            self._keys.add(key)
+            self._last_key_at = len(self._blocks)
+            self._blocks.append((key, number, [line]))
+        else:
+            raise PageError(number, "it should read `key: value`")
+
+    def all(self) -> list[Block]:
+        return [Block(key, number, "\n".join(lines)) for key, number, lines in self._blocks]
 
 
 def as_key(words: str) -> str:
