@@ -1,7 +1,6 @@
 """The state layer for fleets of coding agents: many submit commands, one writer applies them."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+TYPE_CHECKING = False  # Importing `typing` would add half to the time that a hook takes.
 
 if TYPE_CHECKING:
     from soda_state.client.async_client import AsyncClient, AsyncTicket
@@ -46,7 +45,9 @@ _HOMES = {
 
 if not TYPE_CHECKING:
 
-    def __getattr__(name: str) -> Any:
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
         if name not in _HOMES:
             raise AttributeError(f"module 'soda_state' has no attribute {name!r}")
         return getattr(import_module(f"soda_state.{_HOMES[name]}"), name)

@@ -1,3 +1,3 @@
-from soda_state.cli import main
+from soda_state.launcher import main
 
 main()

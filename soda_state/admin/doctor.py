@@ -14,6 +14,7 @@ from typing import Literal, NamedTuple
 
 from soda_state.admin import archive, databases
 from soda_state.admin.databases import CHECKPOINTS, FORMATS, QUEUE, STATE
+from soda_state.agents.checks import check_agents
 from soda_state.checkpoints.store import checkpoints_path
 from soda_state.client import caller_context
 from soda_state.client.queries import Queries
@@ -362,4 +363,5 @@ _CHECKS: dict[str, Callable[[_Target], Notes]] = {
     "progress": _progress,
     "tracker": _tracker,
     "git": _git,
+    "agents": lambda target: check_agents(target.project, target.checkout),
 }

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import click
 import msgspec
 
+from soda_state.agents import names
 from soda_state.client.client import DEFAULT_TIMEOUT_SECONDS, Client
 from soda_state.client.transport import open_transport
 from soda_state.commands.base import KINDS, result_type
@@ -30,7 +31,7 @@ def open_client(actor: str | None = None, timeout: float = DEFAULT_TIMEOUT_SECON
     transport, warnings = open_transport(".", None)
     for warning in warnings:
         complain("warning", warning)
-    return Client(transport, actor or os.environ.get("SODA_ACTOR") or None, timeout)
+    return Client(transport, actor or os.environ.get("SODA_ACTOR") or names.in_shell(), timeout)
 
 
 @contextmanager

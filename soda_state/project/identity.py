@@ -21,7 +21,7 @@ class Opened(NamedTuple):
 
 def open_project(path: str | os.PathLike[str], home: Path) -> Opened:
     """The project that `path` lies in, which is created if there is none."""
-    with _explained():
+    with _explained(home):
         location = _locate(path)
         warnings: list[str] = []
         project = Project(home, read_id(location.root) or _create_id(location, home, warnings))
@@ -50,7 +50,7 @@ def adopt(path: str | os.PathLike[str], home: Path, project_id: str) -> Opened:
             "not_found",
             f"There is no project {project_id} in {home}. `soda-state project list` shows them.",
         )
-    with _explained():
+    with _explained(home):
         location = _locate(path)
         with _locked(location.root):
             _write_id(location, project.id)
@@ -104,12 +104,11 @@ def _locked(folder: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _explained() -> Iterator[None]:
+def _explained(home: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise Failed(
-            "io_error",
-            f"The project cannot be opened: {error}. Check that path, and that SODA_HOME names a "
-            "folder that you can write to.",
-        ) from error
+        way_out = files.why_read_only(home) or (
+            "Check that path, and that SODA_HOME names a folder that you can write to."
+        )
+        raise Failed("io_error", f"The project cannot be opened: {error}. {way_out}") from error

@@ -48,6 +48,18 @@ def read(path: Path) -> bytes | None:
         return None
 
 
+def why_read_only(path: Path) -> str | None:
+    """What to tell a process that may not write where `path` is, or would be."""
+    folder = next(filter(os.path.isdir, (path, *path.parents)))
+    if os.access(folder, os.W_OK):
+        return None
+    return (
+        f"This process may not write to {folder}. If it is in an agent's sandbox, such as Codex's, "
+        "use the soda-state MCP tools, which run outside it; `soda-state setup` adds them. "
+        "Otherwise check the folder's permissions."
+    )
+
+
 def encoding_of(data: bytes) -> str:
     """The encoding of a file that a person saved: UTF-16 if it says so, else UTF-8."""
     if data.startswith(codecs.BOM_UTF16_LE):

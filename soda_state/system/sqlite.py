@@ -5,6 +5,7 @@ import sqlite3
 from pathlib import Path
 
 from soda_state.errors import StoreError
+from soda_state.system.files import why_read_only
 
 _DAMAGED = {sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB}
 _UNUSABLE = {
@@ -65,10 +66,8 @@ def store_error(path: Path, error: BaseException) -> StoreError:
             "store_damaged",
             f"{path} is damaged ({error}) and was left as it is. Run `soda-state doctor`.",
         )
-    return StoreError(
-        "store_unavailable",
-        f"{path} cannot be used: {error}. Check the disk's free space and the file's permissions.",
-    )
+    way_out = why_read_only(path) or "Check the disk's free space and the file's permissions."
+    return StoreError("store_unavailable", f"{path} cannot be used: {error}. {way_out}")
 
 
 def too_new(path: Path, found: int, known: int) -> StoreError:

@@ -12,10 +12,14 @@ from soda_state.testing import immediate_client
 @pytest.fixture
 def soda_home(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch) -> Path:
     """A temporary `SODA_HOME`, which subprocesses inherit. It holds `TRACE_HOME` too."""
+    from soda_state.agents.names import SHELL_VARIABLES
+
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("SODA_HOME", str(home))
     monkeypatch.setenv("TRACE_HOME", str(home / "trace"))
     for name in ("SODA_ACTOR", "SODA_BROKER_URL", "SODA_PROJECT", "SODA_TRACKER"):
+        monkeypatch.delenv(name, raising=False)
+    for name in SHELL_VARIABLES:  # The tests may be run by a coding agent.
         monkeypatch.delenv(name, raising=False)
     return home
 

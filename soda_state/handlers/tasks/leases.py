@@ -53,6 +53,11 @@ def by_task(ctx: QueryContext) -> dict[str, Lease]:
     return {lease.task_id: lease for lease in _select(ctx, "NOT lost")}
 
 
+def of_actor(ctx: QueryContext) -> list[Lease]:
+    """The caller's, lost ones included."""
+    return _select(ctx, "actor = ?", ctx.actor)
+
+
 def shown_on(task: Task, lease: Lease | None) -> Task:
     """The task with its claim fields filled in."""
     if lease and lease.is_live and task.status != "closed":

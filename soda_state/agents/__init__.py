@@ -1,0 +1,1 @@
+"""Coding agents: setting them up, naming them, and answering their hooks."""

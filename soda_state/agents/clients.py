@@ -1,0 +1,85 @@
+"""How the four coding agents differ: their files, their events and their limits."""
+
+from typing import Literal, NamedTuple
+
+# `news` is any chance to add context in the middle of a session.
+Moment = Literal["start", "news", "compact", "stop"]
+
+
+class Agent(NamedTuple):
+    name: str
+    title: str
+    mcp_file: str
+    hooks_file: str
+    events: dict[str, Moment]
+    context_bytes: int  # What it keeps of one hook's text, with room to spare.
+    trust_steps: str
+    own_instructions: str | None = None  # The file that it reads in place of AGENTS.md.
+
+
+_CLAUDE_EVENTS: dict[str, Moment] = {
+    "SessionStart": "start",  # Also after compaction.
+    "UserPromptSubmit": "news",
+    "PostToolUse": "news",
+    "Stop": "stop",
+}
+
+CLAUDE = Agent(
+    name="claude",
+    title="Claude Code",
+    mcp_file=".mcp.json",
+    hooks_file=".claude/settings.json",
+    events=_CLAUDE_EVENTS,
+    context_bytes=9_500,
+    trust_steps=(
+        "Start `claude` here, trust the folder, and approve the soda-state server. To use its "
+        "tools without being asked, allow `mcp__soda-state` in /permissions."
+    ),
+    own_instructions="CLAUDE.md",
+)
+CODEX = Agent(
+    name="codex",
+    title="Codex CLI",
+    mcp_file=".codex/config.toml",
+    hooks_file=".codex/hooks.json",
+    events=_CLAUDE_EVENTS,
+    context_bytes=8_000,
+    trust_steps=(
+        "Start `codex` here, trust the project, and approve each soda-state hook in /hooks. "
+        "Until then Codex skips them, and says nothing."
+    ),
+)
+GEMINI = Agent(
+    name="gemini",
+    title="Gemini CLI",
+    mcp_file=".gemini/settings.json",
+    hooks_file=".gemini/settings.json",
+    events={
+        "SessionStart": "start",
+        "BeforeAgent": "news",
+        "AfterTool": "news",
+        "AfterAgent": "stop",
+    },
+    context_bytes=16_000,
+    trust_steps=(
+        "Start `gemini` here and trust the folder; --skip-trust runs no hooks. With -p it is "
+        'offered the tools only if you add "trust": true to the server, or use --approval-mode '
+        "yolo."
+    ),
+    own_instructions="GEMINI.md",
+)
+CURSOR = Agent(
+    name="cursor",
+    title="Cursor",
+    mcp_file=".cursor/mcp.json",
+    hooks_file=".cursor/hooks.json",
+    events={
+        "sessionStart": "start",
+        "postToolUse": "news",
+        "preCompact": "compact",
+        "stop": "stop",
+    },
+    context_bytes=8_000,
+    trust_steps="Open this folder in Cursor, trust it, and enable the soda-state MCP server.",
+)
+AGENTS = {agent.name: agent for agent in (CLAUDE, CODEX, GEMINI, CURSOR)}

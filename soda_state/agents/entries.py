@@ -1,0 +1,121 @@
+"""Our MCP server and hooks in an agent's settings. Each function leaves the rest as it is."""
+
+import re
+import shlex
+from collections.abc import MutableMapping
+from typing import Any
+
+from soda_state.agents.clients import CODEX, CURSOR, GEMINI, Agent
+from soda_state.errors import Rejected
+
+Settings = MutableMapping[str, Any]
+
+SERVER = "soda-state"
+_HOOK_SECONDS = 15
+_OUR_HOOK = re.compile(r"soda-state'? hook \w+ \w+")
+# Codex gives a server only the variables that are named.
+_PASSED_ON = [
+    *("SODA_ACTOR", "SODA_BROKER_URL", "SODA_HOME", "SODA_PROJECT", "SODA_TRACKER", "TRACE_HOME"),
+    *("GNUPGHOME", "VIRTUAL_ENV", "XDG_CONFIG_HOME"),
+]
+
+
+def program_in(agent: Agent, settings: Settings) -> str | None:
+    """What the settings start our server with."""
+    servers = _part(settings, _servers_key(agent), {})
+    return str(_part(servers, SERVER, {}).get("command", "")) or None
+
+
+def set_server(agent: Agent, settings: Settings, program: str | None) -> None:
+    """With no program, remove it. What a person has added to the entry stays."""
+    key = _servers_key(agent)
+    servers = _part(settings, key, {})
+    if program is None:
+        if servers.pop(SERVER, None) is not None and not servers:
+            del settings[key]
+        return
+    defaults: dict[str, Any] = {"command": program, "args": ["mcp"]}
+    if agent is CODEX:  # Unless it is required, the first turn may begin without its tools.
+        defaults |= {"env_vars": _PASSED_ON, "required": True}
+    elif agent is CURSOR:
+        defaults |= {"type": "stdio", "args": ["-C", "${workspaceFolder}", "mcp"]}
+    if key not in settings:
+        settings[key] = {SERVER: defaults}
+    elif (entry := _part(servers, SERVER, {})).get("command") is None:
+        servers[SERVER] = defaults | dict(entry)
+    else:
+        if not str(entry["command"]).endswith(SERVER):  # Such as `uvx`, with its own arguments.
+            return
+        for name, value in defaults.items():
+            if name not in entry or (name == "command" and entry[name] != value):
+                entry[name] = value
+
+
+def set_hooks(agent: Agent, settings: Settings, program: str | None) -> None:
+    """With no program, remove them. One that is right stays in its place, and so stays approved."""
+    hooks, had_hooks = _part(settings, "hooks", {}), bool(settings.get("hooks"))
+    wanted = {
+        event: _entry(agent, f"{shlex.quote(program)} hook {agent.name} {moment} || true")
+        for event, moment in agent.events.items()
+        if program
+    }
+    for event in [*wanted, *(event for event in hooks if event not in wanted)]:
+        if event not in wanted and not _commands_in(hooks[event]):
+            continue
+        entries = _part(hooks, event, [])
+        if event in wanted and _commands_in(entries) == _commands_in(wanted[event]):
+            continue
+        hooks[event] = _without_ours(entries) + ([wanted[event]] if event in wanted else [])
+        if not hooks[event]:
+            del hooks[event]
+    if agent is CURSOR and program:
+        settings.setdefault("version", 1)
+    if hooks:
+        settings["hooks"] = hooks
+    elif had_hooks:
+        del settings["hooks"]
+        if agent is CURSOR and list(settings) == ["version"]:
+            settings.clear()
+
+
+def has_hooks(settings: Settings) -> bool:
+    return bool(_commands_in(list(_part(settings, "hooks", {}).values())))
+
+
+def _entry(agent: Agent, command: str) -> dict[str, Any]:
+    """The command ends in `|| true`, or Gemini would refuse tool calls once we are uninstalled."""
+    if agent is CURSOR:
+        return {"command": command, "timeout": _HOOK_SECONDS}
+    timeout = _HOOK_SECONDS * 1000 if agent is GEMINI else _HOOK_SECONDS
+    return {"hooks": [{"type": "command", "command": command, "timeout": timeout}]}
+
+
+def _commands_in(entry: object) -> list[str]:
+    """Ours, in a handler, a group of handlers or a list of either."""
+    if isinstance(entry, list):
+        return [command for one in entry for command in _commands_in(one)]
+    if not isinstance(entry, dict):
+        return []
+    command = str(entry.get("command"))
+    return [command] if _OUR_HOOK.search(command) else _commands_in(entry.get("hooks"))
+
+
+def _without_ours(entries: list[Any]) -> list[Any]:
+    kept = []
+    for entry in entries:
+        if not _commands_in(entry):
+            kept.append(entry)
+        elif others := _without_ours(_part(entry, "hooks", [])):
+            kept.append(entry | {"hooks": others})
+    return kept
+
+
+def _servers_key(agent: Agent) -> str:
+    return "mcp_servers" if agent is CODEX else "mcpServers"
+
+
+def _part(settings: Settings, key: str, empty: Any) -> Any:
+    part = settings.get(key, empty)
+    if not isinstance(part, type(empty)):
+        raise Rejected("bad_file", f"`{key}` should be {'a list' if empty == [] else 'an object'}")
+    return part

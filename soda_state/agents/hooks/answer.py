@@ -1,0 +1,97 @@
+"""A hook's reply, in the form that its agent takes."""
+
+import json
+import os
+import shlex
+import shutil
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import msgspec
+
+from soda_state.agents import names
+from soda_state.agents.clients import AGENTS, CLAUDE, CURSOR, GEMINI, Agent
+from soda_state.agents.hooks.briefing import Briefing, introduction
+from soda_state.agents.hooks.session import Session, session_name, sessions_folder
+from soda_state.errors import Rejected
+from soda_state.project.folder import default_home
+from soda_state.project.identity import open_project
+from soda_state.system import files
+
+_KEPT_SECONDS = 30 * 24 * 3600
+
+
+class Event(msgspec.Struct):
+    """The fields that we use of the four agents' payloads."""
+
+    hook_event_name: str
+    session_id: str | None = None
+    cwd: str | None = None
+    transcript_path: str | None = None
+    agent_id: str | None = None  # Within a subagent.
+    conversation_id: str | None = None  # This and the rest are Cursor's.
+    workspace_roots: list[str] = []
+    status: str = "completed"
+
+
+def answer(agent_name: str, moment: str, payload: bytes) -> str | None:
+    # Unlike msgspec, `json` takes the half of a surrogate pair that a cut tool output may end in.
+    agent, event = AGENTS[agent_name], msgspec.convert(json.loads(payload), Event)
+    session_id = event.conversation_id or event.session_id
+    if not session_id:
+        raise Rejected("invalid", "The hook's input names no session.")
+    if event.agent_id or event.status != "completed":
+        return None  # News is kept for a subagent's parent, and a person's interrupt stands.
+    session = Session(session_name(agent.name, session_id))
+    default_home().mkdir(mode=0o700, parents=True, exist_ok=True)
+    os.makedirs(session.folder, mode=0o700, exist_ok=True)
+    with closing(files.FileLock(Path(session.folder))) as lock, lock:  # Tools run side by side.
+        if moment == "start" or not session.read("actor"):
+            _join(agent, event, session)
+        text = _text(agent, moment, session)
+    return json.dumps(_reply(agent, moment, event, text)) if text else None
+
+
+def _join(agent: Agent, event: Event, session: Session) -> None:
+    """Also for a session that was under way when its hooks were approved."""
+    names.record(session.name)
+    if agent is CLAUDE and (exports := os.environ.get("CLAUDE_ENV_FILE")):
+        with open(exports, "a") as file:
+            file.write(f"export {names.SESSION_VARIABLE}={shlex.quote(session.name)}\n")
+    if not os.environ.get("SODA_BROKER_URL"):
+        opened = open_project(next(iter(event.workspace_roots), event.cwd or "."), default_home())
+        session.write("checkout", str(opened.checkout))
+        session.write("database", opened.project.database.as_uri())
+    if agent is GEMINI and os.path.isfile(transcript := event.transcript_path or ""):
+        session.write("transcript", str(os.path.getsize(transcript)))
+    session.write("needs_snapshot", "yes")
+    session.write("actor", os.environ.get("SODA_ACTOR") or session.name)
+    _clear_up()
+
+
+def _clear_up() -> None:
+    names.forget_ended()
+    for folder in Path(sessions_folder()).iterdir():
+        with suppress(FileNotFoundError):
+            if folder.stat().st_mtime < time.time() - _KEPT_SECONDS:
+                shutil.rmtree(folder)
+
+
+def _text(agent: Agent, moment: str, session: Session) -> str:
+    if not session.read("database"):  # The state is on another machine.
+        return introduction(agent, session.read("actor")) if moment == "start" else ""
+    if moment == "compact":
+        session.write("needs_snapshot", "yes")
+        return ""
+    with closing(Briefing(agent, session)) as briefing:
+        return briefing.reminder() if moment == "stop" else briefing.update()
+
+
+def _reply(agent: Agent, moment: str, event: Event, text: str) -> dict[str, object]:
+    if agent is CURSOR:
+        return {"followup_message" if moment == "stop" else "additional_context": text}
+    if moment == "stop":
+        return {"decision": "deny" if agent is GEMINI else "block", "reason": text}
+    context = {"hookEventName": event.hook_event_name, "additionalContext": text}
+    return {"hookSpecificOutput": context}

@@ -1,0 +1,109 @@
+"""Choosing what to tell an agent: each thing once, and no more than it keeps."""
+
+import msgspec
+
+from soda_state.agents.clients import CODEX, CURSOR, Agent
+from soda_state.agents.hooks import news
+from soda_state.agents.hooks.news import Overlap
+from soda_state.agents.hooks.session import Session
+from soda_state.agents.hooks.view import View, live_attempts, own_leases
+from soda_state.attempts.worktree import work_path
+from soda_state.commands.snapshot import ReadSnapshot
+from soda_state.core.context import QueryContext
+
+_WAIT_SECONDS = 5.0
+_MORE = "More follows after your next tool call."
+
+
+class Told(msgspec.Struct):
+    inputs_after: int | None = None  # Earlier input was in the first snapshot.
+    keys: set[str] = set()
+
+
+def introduction(agent: Agent, actor: str) -> str:
+    text = f"In soda-state, the state that this repository's agents share, your name is {actor}."
+    if agent is CURSOR:
+        return f"{text} Chats share one server, so each call needs that name as `actor`."
+    text += " Its MCP tools and its command line know that already."
+    if agent is CODEX:
+        text += " In the sandbox only the MCP tools can change it; tool_search finds them."
+    return text
+
+
+class Briefing:
+    def __init__(self, agent: Agent, session: Session) -> None:
+        self._agent, self._session = agent, session
+        self._view = View(session, _WAIT_SECONDS)
+        self._told = msgspec.json.decode(session.read("told") or "{}", type=Told)
+
+    def update(self) -> str:
+        """The news, and a snapshot if the agent has none."""
+        session, limit = self._session, self._agent.context_bytes
+        with self._view.reading() as ctx:
+            if needs_snapshot := session.read("needs_snapshot"):
+                opening = [introduction(self._agent, self._view.actor), *_holdings(ctx)]
+            else:
+                opening = ["News from soda-state:"]
+            if self._told.inputs_after is None:
+                self._told.inputs_after = news.newest_input(ctx)
+            mark, lease_seconds = session.look()  # First, so that nothing falls between.
+            items, is_all = self._take_news(ctx, limit // 3 if needs_snapshot else limit - 200)
+        text = "\n\n".join([*opening, *items, *([] if is_all else [_MORE])])
+        if needs_snapshot:
+            query = ReadSnapshot(max_bytes=limit - len(text.encode()) - 2)
+            text += f"\n\n{self._view.client.call(query).as_text()}"
+            session.write("needs_snapshot", "")
+        self._save()
+        session.write("mark", mark if is_all else "behind")
+        if lease_seconds:
+            session.refresh(lease_seconds)
+        return text if items or needs_snapshot else ""
+
+    def reminder(self) -> str:
+        with self._view.reading() as ctx:
+            held = {f"stop {lease.claim_id}": lease.task_id for lease in own_leases(ctx)}
+        task_ids = [task_id for key, task_id in held.items() if key not in self._told.keys]
+        if not task_ids:
+            return ""
+        self._told.keys.update(held)
+        self._save()
+        return (
+            f"You still hold {', '.join(task_ids)} in soda-state, and nobody else can work on "
+            "that until your lease runs out. If it is done, land it with task_land. If you are "
+            "leaving it, use task_release and say where it stands. If you are only waiting for "
+            "a person's answer, stop as you meant to."
+        )
+
+    def close(self) -> None:
+        self._view.close()
+
+    def _take_news(self, ctx: QueryContext, room: int) -> tuple[list[str], bool]:
+        """As much as fits, and whether that is all."""
+        overlaps = msgspec.json.decode(self._session.read("overlaps") or "[]", type=list[Overlap])
+        found = [
+            *news.lost_claims(ctx),
+            *news.inputs(ctx, self._told.inputs_after or 0),
+            *news.overlaps(ctx, overlaps, self._told.keys),
+        ]
+        taken: list[str] = []
+        for keys, text in found:
+            if not self._told.keys.issuperset(keys):
+                room -= len(text.encode()) + 2
+                if room < 0 and taken:
+                    return taken, False
+                taken.append(text)
+                self._told.keys.update(keys)
+        return taken, True
+
+    def _save(self) -> None:
+        self._session.write("told", msgspec.json.encode(self._told).decode())
+
+
+def _holdings(ctx: QueryContext) -> list[str]:
+    with_folder = {attempt.claim_id for attempt in live_attempts(ctx)}
+    return [
+        f"You hold {lease.task_id}, and its files are in {work_path(ctx, lease.actor)}."
+        if lease.claim_id in with_folder
+        else f"You hold {lease.task_id}."
+        for lease in own_leases(ctx)[:5]
+    ]

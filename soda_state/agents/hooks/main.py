@@ -1,0 +1,65 @@
+"""A hook's first steps, which are all that it takes when there is nothing to say.
+
+They cost less than twice a bare Python start. So this module imports not even `json`, and leaves
+whatever is slow to `answer` or to the background process.
+"""
+
+import os
+import sys
+
+from soda_state.agents.hooks.session import Session, session_name
+
+_GEMINI_SUMMARY = b"</state_snapshot>"
+
+
+def run(agent: str, moment: str) -> None:
+    """Never fails: an agent takes some exit statuses as a refusal of its tool call."""
+    reply = None
+    try:
+        payload = sys.stdin.buffer.read()
+        if not _is_quiet(agent, moment, payload):
+            from soda_state.agents.hooks.answer import answer
+
+            reply = answer(agent, moment, payload)
+    except Exception as error:
+        print(f"soda-state: the hook did nothing: {error!r}", file=sys.stderr)
+    sys.stdout.write(reply or ("{}" if agent in ("gemini", "cursor") else ""))
+
+
+def _is_quiet(agent: str, moment: str, payload: bytes) -> bool:
+    if agent == "claude" and "CURSOR_PROJECT_DIR" in os.environ:
+        return True  # Cursor runs Claude Code's hooks as well as its own.
+    if moment not in ("news", "stop"):
+        return False
+    session_id = _first(payload, b"conversation_id" if agent == "cursor" else b"session_id")
+    session = Session(session_name(agent, session_id))
+    if not (told := session.read("mark")):
+        return False
+    if agent == "gemini":
+        _notice_compaction(session, _first(payload, b"transcript_path"))
+    try:
+        mark, lease_seconds = session.look()
+    except Exception:
+        return False  # Such as a database that is gone, or in an older format.
+    if moment == "stop":
+        return lease_seconds is None
+    if lease_seconds:
+        session.refresh(lease_seconds)
+    return mark == told and not session.read("needs_snapshot")
+
+
+def _first(payload: bytes, key: bytes) -> str:
+    """A guess at a string in the JSON. A wrong one names no file, so it only costs time."""
+    after = payload.partition(b'"%s"' % key)[2]
+    return after.partition(b'"')[2].partition(b'"')[0].decode(errors="replace")
+
+
+def _notice_compaction(session: Session, transcript: str) -> None:
+    """Gemini has no event for it, but writes the summary to its transcript."""
+    if not os.path.isfile(transcript):
+        return
+    with open(transcript, "rb") as file:
+        file.seek(int(session.read("transcript") or 0))
+        if _GEMINI_SUMMARY in file.read():
+            session.write("needs_snapshot", "yes")
+        session.write("transcript", str(file.tell()))

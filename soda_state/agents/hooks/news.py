@@ -1,0 +1,81 @@
+"""What an agent is told between tool calls. Each is a plain fact: an order reads as an attack."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from soda_state.attempts import rows
+from soda_state.core.context import QueryContext
+from soda_state.handlers.tasks import leases
+
+_QUOTED_BYTES = 2_000
+_NAMED_PATHS = 8
+
+
+class News(NamedTuple):
+    keys: list[str]  # What it tells. Once all of them have been told, it is no longer news.
+    text: str
+
+
+class Overlap(NamedTuple):
+    """Files that the actor's attempt and another have both changed."""
+
+    own_id: int
+    other_id: int
+    has_landed: bool
+    paths: list[str]
+
+
+def lost_claims(ctx: QueryContext) -> Iterator[News]:
+    for lease in leases.of_actor(ctx):
+        if not lease.is_live:
+            holder = leases.on_task(ctx, lease.task_id)
+            if holder and holder.is_live:
+                state = f"{holder.actor} holds it now"
+            else:
+                state = "if it is still open, task_begin with its id takes it up again"
+            how = "was ended" if lease.is_lost else "has expired"
+            yield News(
+                [f"claim {lease.claim_id}"],
+                f"Your claim on {lease.task_id} {how}, so this attempt cannot land; {state}.",
+            )
+
+
+def newest_input(ctx: QueryContext) -> int:
+    newest: int = ctx.db.execute("SELECT coalesce(max(id), 0) FROM human_inputs").fetchone()[0]
+    return newest
+
+
+def inputs(ctx: QueryContext, after: int) -> Iterator[News]:
+    """Also input that another agent has consumed: a pause is meant for everybody."""
+    found = ctx.db.execute(
+        "SELECT id, input_type, content, consumed_at, consumed_by FROM human_inputs "
+        "WHERE id > ?1 AND actor IS NOT ?2 AND consumed_by IS NOT ?2 ORDER BY id",
+        (after, ctx.actor),
+    )
+    for id, type, content, consumed_at, consumed_by in found:
+        state = f"consumed by {consumed_by or 'another'}" if consumed_at else "pending"
+        said = quote(content, "soda-state input list")
+        yield News([f"input {id}"], f"Input {id} from a person ({type}, {state}){said}")
+
+
+def overlaps(ctx: QueryContext, found: list[Overlap], told: set[str]) -> Iterator[News]:
+    for own_id, other_id, has_landed, paths in found:
+        by_key = {f"overlap {own_id} {other_id} {has_landed} {path}": path for path in paths}
+        new = [repr(path[-200:]) for key, path in by_key.items() if key not in told]
+        if not new or not rows.select(ctx.db, "id = ? AND ending IS NULL", own_id):
+            continue
+        other, more = rows.by_id(ctx.db, other_id), len(new) - _NAMED_PATHS
+        names = ", ".join(new[:_NAMED_PATHS]) + (f" and {more} more" if more > 0 else "")
+        if has_landed:
+            text = f"{other.actor} has landed {other.task_id} on {other.target}, which changes"
+        else:
+            text = f"{other.actor}, at work on {other.task_id}, has also changed"
+        yield News([*by_key], f"{text} {names}. Your own changes there may conflict.")
+
+
+def quote(text: str, command: str) -> str:
+    """Somebody's words, marked on every line so that they cannot pass for ours."""
+    marked = "".join(f"\n> {line}" for line in text.splitlines())
+    kept = marked.encode()[:_QUOTED_BYTES].decode(errors="ignore")
+    rest = f"\n(`{command}` has the rest.)" if kept != marked else ""
+    return f":{kept}{rest}" if text else "."

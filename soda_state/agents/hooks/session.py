@@ -1,0 +1,83 @@
+"""What hooks remember of one agent's session: a folder of small files, none of them precious."""
+
+import os
+import sys
+import time
+
+_REFRESH_SECONDS = 5.0
+
+# Changes whenever the database may have news for the actor.
+_MARK = """
+    SELECT
+        (SELECT max(id) FROM human_inputs),
+        (SELECT group_concat(claim_id) FROM claims
+            WHERE actor = :actor AND (lost OR expires_at <= strftime('%Y-%m-%dT%H:%M:%fZ'))),
+        (SELECT min(lease_seconds) FROM claims
+            WHERE actor = :actor AND NOT lost AND expires_at > strftime('%Y-%m-%dT%H:%M:%fZ'))
+"""
+
+
+def session_name(agent: str, session_id: str) -> str:
+    """From the end of the id, since Codex's ids begin with the time."""
+    return f"{agent}-{''.join(filter(str.isalnum, session_id))[-8:].lower()}"
+
+
+def sessions_folder() -> str:
+    home = os.path.abspath(os.path.expanduser(os.environ.get("SODA_HOME") or "~/.soda"))
+    return os.path.join(home, "agents", "sessions")
+
+
+class Session:
+    """Its files:
+
+    actor, checkout  Who it is, and where it started.
+    database         The project's `soda.db`, as a URI.
+    told             What it has been told.
+    mark             `look()`'s mark, when it was last told all that there was.
+    overlaps         What the background process found.
+    refreshed        Written when the background process was last started.
+    needs_snapshot   Not empty after a compaction.
+    transcript       How much of Gemini's transcript has been searched for a compaction.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.folder = os.path.join(sessions_folder(), name)
+
+    def read(self, file: str) -> str:
+        try:
+            with open(os.path.join(self.folder, file), "rb") as opened:
+                return opened.read().decode()
+        except FileNotFoundError:
+            return ""
+
+    def write(self, file: str, text: str) -> None:
+        temporary = os.path.join(self.folder, f".{os.getpid()}.tmp")
+        with open(temporary, "wb") as opened:
+            opened.write(text.encode())
+        os.replace(temporary, os.path.join(self.folder, file))
+
+    def look(self) -> tuple[str, float | None]:
+        """A mark that changes when there may be news, and the shortest lease that it holds."""
+        import sqlite3
+
+        db = sqlite3.connect(f"{self.read('database')}?mode=ro", uri=True, timeout=1)
+        try:
+            *newest, lease_seconds = db.execute(_MARK, {"actor": self.read("actor")}).fetchone()
+        finally:
+            db.close()
+        return repr((newest, self.read("overlaps"))), lease_seconds
+
+    def refresh(self, lease_seconds: float) -> None:
+        """Start the background process, unless it ran a moment ago. Nobody waits for it."""
+        now, last = time.time(), float(self.read("refreshed") or 0)
+        if 0 <= now - last < min(_REFRESH_SECONDS, lease_seconds / 10):
+            return
+        self.write("refreshed", str(now))
+        os.posix_spawn(
+            sys.executable,
+            [sys.executable, "-P", "-m", "soda_state.agents.hooks.background", self.name],
+            os.environ,
+            file_actions=[(os.POSIX_SPAWN_OPEN, fd, os.devnull, os.O_RDWR, 0) for fd in range(3)],
+            setsid=True,
+        )

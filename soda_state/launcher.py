@@ -1,0 +1,16 @@
+"""Where the `soda-state` program starts."""
+
+import sys
+
+
+def main() -> None:
+    """A hook runs after each of an agent's tool calls, so it skips the command line's imports."""
+    match sys.argv[1:]:
+        case ["hook", agent, moment] if not moment.startswith("-"):
+            from soda_state.agents.hooks.main import run
+
+            run(agent, moment)
+        case _:
+            from soda_state import cli
+
+            cli.main()
