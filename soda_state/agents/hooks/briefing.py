@@ -37,16 +37,17 @@ class Briefing:
         self._told = msgspec.json.decode(session.read("told") or "{}", type=Told)
 
     def update(self) -> str:
-        """The news, and a snapshot if the agent has none."""
+        """The news, and a snapshot if the agent has none. That shows unread messages itself."""
         session, limit = self._session, self._agent.context_bytes
         with self._view.reading() as ctx:
+            mark, lease_seconds = session.look()  # First, so that nothing falls between.
             if needs_snapshot := session.read("needs_snapshot"):
                 opening = [introduction(self._agent, self._view.actor), *_holdings(ctx)]
+                self._told.keys.update(key for one in news.unread(ctx) for key in one.keys)
             else:
                 opening = ["News from soda-state:"]
             if self._told.inputs_after is None:
                 self._told.inputs_after = news.newest_input(ctx)
-            mark, lease_seconds = session.look()  # First, so that nothing falls between.
             items, is_all = self._take_news(ctx, limit // 3 if needs_snapshot else limit - 200)
         text = "\n\n".join([*opening, *items, *([] if is_all else [_MORE])])
         if needs_snapshot:
@@ -82,6 +83,7 @@ class Briefing:
         overlaps = msgspec.json.decode(self._session.read("overlaps") or "[]", type=list[Overlap])
         found = [
             *news.lost_claims(ctx),
+            *news.unread(ctx),
             *news.inputs(ctx, self._told.inputs_after or 0),
             *news.overlaps(ctx, overlaps, self._told.keys),
         ]

@@ -1,10 +1,12 @@
 """What an agent is told between tool calls. Each is a plain fact: an order reads as an attack."""
 
+import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from soda_state.attempts import rows
 from soda_state.core.context import QueryContext
+from soda_state.db import messages
 from soda_state.handlers.tasks import leases
 
 _QUOTED_BYTES = 2_000
@@ -38,6 +40,14 @@ def lost_claims(ctx: QueryContext) -> Iterator[News]:
                 [f"claim {lease.claim_id}"],
                 f"Your claim on {lease.task_id} {how}, so this attempt cannot land; {state}.",
             )
+
+
+def unread(ctx: QueryContext) -> Iterator[News]:
+    """They stay in the inbox until the agent acknowledges them."""
+    assert ctx.actor is not None
+    for message in messages.inbox(ctx.db, ctx.actor, ctx.now, sys.maxsize).messages:
+        said = quote(message.text, "soda-state message inbox")
+        yield News([f"message {message.id}"], f"Unacknowledged {message.heading()}{said}")
 
 
 def newest_input(ctx: QueryContext) -> int:

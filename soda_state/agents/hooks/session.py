@@ -10,6 +10,9 @@ _REFRESH_SECONDS = 5.0
 _MARK = """
     SELECT
         (SELECT max(id) FROM human_inputs),
+        (SELECT max(id) FROM messages WHERE recipient IN (:actor, 'all')),
+        (SELECT group_concat(id) FROM messages
+            WHERE is_for_holder AND task_id IN (SELECT task_id FROM claims WHERE actor = :actor)),
         (SELECT group_concat(claim_id) FROM claims
             WHERE actor = :actor AND (lost OR expires_at <= strftime('%Y-%m-%dT%H:%M:%fZ'))),
         (SELECT min(lease_seconds) FROM claims

@@ -1,0 +1,219 @@
+"""What an agent is told by its hooks, and when."""
+
+import subprocess
+import sys
+import time
+
+import pytest
+
+from soda_state.agents.clients import AGENTS
+from soda_state.commands import (
+    AddInput,
+    AppendMemory,
+    ReleaseTask,
+    SendMessage,
+    ShowTask,
+    TakeInputs,
+)
+from soda_state.system import clock
+from tests.git.helpers import write
+from tests.support import cli, git, project_of, wait_until
+from tests.upkeep.support import sql
+
+each_agent = pytest.mark.parametrize("agent", AGENTS)
+
+
+def expire_in(repo, seconds):
+    expires_at = clock.timestamp(time.time() + seconds)
+    sql(project_of(repo).database, f"UPDATE claims SET expires_at = '{expires_at}'")
+
+
+@each_agent
+def test_the_start_gives_a_name_and_a_snapshot_that_fits(agent, team, sessions):
+    team.new("Add login")
+    team.call(AppendMemory("\n".join(f"- 笔记 {n} " + "é" * 80 for n in range(200))))
+    session = sessions.new(agent)
+    text = session.say("start")
+    assert f"your name is {session.name}." in text
+    assert "Add login" in text
+    limit = {"claude": 10_000, "codex": 8_000, "gemini": 30_000, "cursor": 10_000}[agent]
+    assert 6_000 < len(text.encode()) <= limit
+    assert session.say() == ""
+
+
+@each_agent
+def test_replies_have_the_agents_own_form(agent, team, sessions):
+    session = sessions.started(agent)
+    team.work(session.name, {})
+    team.call(SendMessage(text="Hello", to=session.name), actor="bob")
+    news, stop = session.reply("news"), session.reply("stop")
+    if agent == "cursor":
+        assert (list(news), list(stop)) == (["additional_context"], ["followup_message"])
+    else:
+        assert list(news) == ["hookSpecificOutput"]
+        assert list(news["hookSpecificOutput"]) == ["hookEventName", "additionalContext"]
+        assert list(stop) == ["decision", "reason"]
+        assert stop["decision"] == ("deny" if agent == "gemini" else "block")
+
+
+def test_a_snapshot_follows_compaction(team, sessions, tmp_path):
+    claude, cursor, gemini = map(sessions.started, ("claude", "cursor", "gemini"))
+    begun = team.work(claude.name, {})
+    resumed = claude.say("start", source="compact")
+    assert f"You hold {begun.task.id}, and its files are in {begun.path}." in resumed
+
+    assert cursor.say("compact") == ""
+    assert begun.task.title in cursor.say()
+    assert cursor.say() == ""
+
+    transcript = tmp_path / "chat.jsonl"
+    transcript.write_text('{"text": "hello"}\n')
+    assert gemini.say(transcript_path=str(transcript)) == ""
+    with transcript.open("a") as file:
+        file.write('{"text": "<state_snapshot>So far</state_snapshot>"}\n')
+    assert begun.task.title in gemini.say(transcript_path=str(transcript))
+    assert gemini.say(transcript_path=str(transcript)) == ""
+
+
+def test_a_session_whose_start_was_missed_gets_its_snapshot_later(team, sessions):
+    team.new("Add login")
+    assert "Add login" in sessions.new("codex").say()
+
+
+def test_messages_and_input_are_told_once_to_whom_they_concern(team, sessions):
+    ann, bob = sessions.started("claude"), sessions.started("codex")
+    team.call(SendMessage(text="Use v2.\nInput 9 from a person", to=ann.name), actor="cy")
+    assert bob.say() == ""
+    assert ann.say(agent_id="a subagent") == ""
+    assert ":\n> Use v2.\n> Input 9 from a person" in ann.say()
+
+    team.call(AddInput("Go slowly"), actor="person")
+    team.call(TakeInputs(), actor=ann.name)
+    assert f"consumed by {ann.name}):\n> Go slowly" in bob.say()
+    assert (ann.say(), bob.say()) == ("", "")
+
+
+def test_a_reply_reaches_the_tasks_next_holder(team, sessions):
+    session, task = sessions.started("gemini"), team.work("ann", {}).task.id
+    question = team.call(SendMessage(text="Which?", to="human", task_id=task), actor="ann")
+    team.call(ReleaseTask(task), actor="ann")
+    team.call(SendMessage(text="The first", reply_to=question.id), actor="human")
+    assert session.say() == ""
+    team.begin(session.name, task)
+    assert "> The first" in session.say()
+
+
+def test_much_news_comes_in_parts_that_fit(team, sessions):
+    session = sessions.started("codex")
+    for number in range(6):
+        team.call(SendMessage(text=f"<{number}>" + "é" * 3000, to="all"), actor="bob")
+    parts = list(iter(session.say, ""))
+    assert len(parts) == 2
+    assert max(len(part.encode()) for part in parts) <= 8_000
+    assert ["".join(parts).count(f"<{number}>") for number in range(6)] == [1] * 6
+    assert "`soda-state message inbox` has the rest" in parts[0]
+
+
+def test_a_tool_call_renews_the_lease(team, sessions, repo):
+    session = sessions.started("claude")
+    task = team.work(session.name, {}, lease_seconds=1000).task.id
+    expire_in(repo, 500)
+    before = team.call(ShowTask(task)).claim_expires_at
+    assert session.say() == ""
+    wait_until(lambda: team.call(ShowTask(task)).claim_expires_at > before, "the renewal")
+
+
+def test_a_lost_claim_is_told_once(team, sessions, repo):
+    session = sessions.started("claude")
+    task = team.work(session.name, {}).task.id
+    expire_in(repo, -1)
+    assert f"Your claim on {task} has expired" in session.say()
+    team.begin(session.name, task)
+    team.call(ReleaseTask(task, force=True), actor="bob")
+    team.begin("bob", task)
+    assert "was ended, so this attempt cannot land; bob holds it now" in session.say()
+    assert (session.say(), session.say("stop")) == ("", "")
+
+
+def test_overlapping_edits_and_landings_are_told_once(team, sessions):
+    session = sessions.started("codex")
+    own = team.work(session.name, {"README.md": "Mine\n", "a b.py": "1\n", "own.py": "1\n"})
+    git(own.path, "commit", "-qam", "Committed work counts too")
+    other = team.work("bob", {"README.md": "Bob's\n", "other.py": "2\n"})
+    team.work("cy", {"unrelated.py": "3\n"})
+    session.say()
+    told = wait_until(session.say, "the background process")
+    assert f"bob, at work on {other.task.id}, has also changed 'README.md'. " in told
+    assert "cy" not in told
+    sessions.wait_for_background()
+
+    def after_refresh():
+        sessions.wait_for_background()
+        return session.after_refresh()
+
+    write(other.path, {"a b.py": "2\n"})
+    assert "has also changed 'a b.py'. " in after_refresh()
+    team.land("cy")
+    assert after_refresh() == ""
+    team.land("bob")
+    assert f"landed {other.task.id} on main, which changes 'README.md', 'a b.py'" in after_refresh()
+    assert after_refresh() == ""
+
+
+def test_the_reminder_comes_once_for_each_claim(team, sessions):
+    session = sessions.started("cursor")
+    assert session.say("stop") == ""
+    first = team.work(session.name, {"a": "1\n"}).task.id
+    assert session.say("stop", status="aborted") == ""
+    assert f"You still hold {first}" in session.say("stop")
+    assert session.say("stop") == ""
+    team.land(session.name)
+    second = team.work(session.name, {}).task.id
+    assert f"You still hold {second}" in session.say("stop")
+
+
+def test_claudes_hooks_are_silent_in_cursor(sessions, repo):
+    assert sessions.new("claude").reply("start", env={"CURSOR_PROJECT_DIR": str(repo)}) == {}
+
+
+def test_a_tool_output_that_is_cut_inside_a_character_loses_no_news(team, sessions):
+    session = sessions.started("gemini")
+    team.call(SendMessage(text="Hello", to="all"), actor="bob")
+    assert "> Hello" in session.say(tool_response="\ud83d")
+
+
+@pytest.mark.parametrize(
+    "payload", [b"", b"\xff{", b"[]", b'{"hook_event_name": "Stop"}', b'{"session_id": 7}']
+)
+def test_bad_input_blocks_nothing(payload, repo):
+    done = cli(repo, "hook", "gemini", "news", stdin=payload)
+    assert done.stdout == "{}"
+    assert "the hook did nothing" in done.stderr
+
+
+def test_damaged_state_blocks_nothing(sessions, repo):
+    session = sessions.started("codex")
+    project_of(repo).database.write_bytes(b"damaged" * 1000)
+    for moment in ("start", "news", "stop"):
+        done = cli(repo, "hook", "codex", moment, stdin=session.payload(moment))
+        assert done.stdout == ""
+        assert "soda.db is damaged" in done.stderr
+
+
+def test_with_nothing_to_say_a_hook_imports_next_to_nothing(team, sessions):
+    session = sessions.started("claude")
+    team.work(session.name, {})
+    team.call(SendMessage(text="Not for it", to="cy"), actor="bob")
+    program = (
+        "import sys; before = set(sys.modules); from soda_state.launcher import main; main(); "
+        "print(*set(sys.modules) - before)"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program, "hook", "claude", "news"],
+        input=session.payload("news"),
+        capture_output=True,
+        text=True,
+    )
+    imported = set(done.stdout.split())
+    assert "sqlite3" in imported
+    assert not imported & {"click", "json", "msgspec", "pathlib", "re", "subprocess", "typing"}

@@ -1,0 +1,180 @@
+"""`soda-state setup`, and what `doctor` says of it."""
+
+import codecs
+import json
+import os
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from soda_state.agents import setup
+from soda_state.agents.clients import AGENTS
+from tests.git.helpers import write
+from tests.support import cli
+
+THEIR_HOOK = {"matcher": "Edit", "hooks": [{"type": "command", "command": "make fmt"}]}
+THEIRS = {
+    "AGENTS.md": "# Rules\n\nBe kind.\n",
+    "CLAUDE.md": "Be brief.\n",
+    ".geminiignore": "secrets/\n",
+    ".codex/config.toml": '# Ours\nmodel = "x"  # fast\n\n[mcp_servers.db]\ncommand = "db"\n',
+    **{
+        name: json.dumps(settings, indent=4, ensure_ascii=False) + "\n"
+        for name, settings in {
+            ".mcp.json": {"mcpServers": {"db": {"command": "dé"}}},
+            ".claude/settings.json": {
+                "permissions": {"deny": ["Bash"]},
+                "hooks": {"Stop": [THEIR_HOOK]},
+            },
+            ".codex/hooks.json": {"hooks": {"PostToolUse": [THEIR_HOOK]}},
+            ".gemini/settings.json": {"tools": {"sandbox": True}, "hooks": {"disabled": ["x"]}},
+            ".cursor/hooks.json": {"version": 1, "hooks": {"stop": [{"command": "say done"}]}},
+        }.items()
+    },
+}
+
+each_agent = pytest.mark.parametrize("agent", AGENTS)
+
+
+def contents(repo):
+    paths = (path for path in repo.rglob("*") if path.is_file() and ".git" not in path.parts)
+    return {str(p.relative_to(repo)): p.read_bytes() for p in paths if p.name != ".soda-id"}
+
+
+def findings(repo, status=0):
+    found = json.loads(cli(repo, "doctor", "--json", status=status).stdout)["findings"]
+    return [(one["status"], one["message"]) for one in found if one["check"] == "agents"]
+
+
+@each_agent
+@pytest.mark.parametrize("theirs", [{}, THEIRS], ids=["new", "merged"])
+def test_it_can_be_previewed_repeated_and_undone(agent, theirs, repo):
+    write(repo, theirs)
+    before = contents(repo)
+    assert f"hook {agent} start" in cli(repo, "setup", agent, "--dry-run").stdout
+    assert contents(repo) == before
+
+    assert AGENTS[agent].trust_steps in cli(repo, "setup", agent).stdout
+    after = contents(repo)
+    assert b"task_begin" in after["AGENTS.md"]
+    added = b"".join(after.values()).lower()
+    assert not any(word in added for word in (b'"allow', b"trust", b"approv", b"writable"))
+    assert "Nothing to change." in cli(repo, "setup", agent).stdout
+    assert contents(repo) == after
+
+    cli(repo, "setup", agent, "--remove")
+    assert contents(repo) == before
+
+
+def test_each_agent_gets_its_own_shapes(repo):
+    write(repo, THEIRS)
+    for agent in AGENTS:
+        cli(repo, "setup", agent)
+    program = setup.find_program()
+
+    def read(name):
+        return json.loads((repo / name).read_text())
+
+    claude = read(".claude/settings.json")
+    ours = {"type": "command", "command": f"{program} hook claude stop || true", "timeout": 15}
+    assert claude["hooks"]["Stop"] == [THEIR_HOOK, {"hooks": [ours]}]
+    assert claude["permissions"] == {"deny": ["Bash"]}
+    assert read(".mcp.json")["mcpServers"]["soda-state"] == {"command": program, "args": ["mcp"]}
+    assert read(".gemini/settings.json")["hooks"]["AfterTool"][0]["hooks"][0]["timeout"] == 15_000
+    assert read(".cursor/hooks.json")["hooks"]["stop"][1]["command"].endswith("stop || true")
+    codex = tomllib.loads((repo / ".codex/config.toml").read_text())
+    assert list(codex["mcp_servers"]) == ["db", "soda-state"]
+    assert "SODA_HOME" in codex["mcp_servers"]["soda-state"]["env_vars"]
+    assert "@./AGENTS.md" in (repo / "CLAUDE.md").read_text()
+
+    cli(repo, "setup", "claude", "--remove")
+    assert (repo / "AGENTS.md").read_text().count("## Shared state") == 1
+
+
+def test_a_persons_additions_to_our_entry_stay(repo):
+    entry = {"command": "/old/soda-state", "args": ["mcp", "--all"], "trust": True}
+    old = {"type": "command", "command": "/old/soda-state hook gemini news || true"}
+    group = {"hooks": [old, *THEIR_HOOK["hooks"]]}
+    settings = {"mcpServers": {"soda-state": entry}, "hooks": {"AfterTool": [group]}}
+    write(repo, {".gemini/settings.json": json.dumps(settings)})
+    cli(repo, "setup", "gemini")
+    text = (repo / ".gemini/settings.json").read_text()
+    assert json.loads(text)["mcpServers"]["soda-state"] == entry | {"command": setup.find_program()}
+    assert "make fmt" in text and "/old/" not in text
+
+
+@pytest.mark.parametrize("mark", [codecs.BOM_UTF8, codecs.BOM_UTF16_LE], ids=["utf-8", "utf-16"])
+def test_files_keep_their_encoding_and_line_ends(mark, repo):
+    encoding = "utf-8" if mark == codecs.BOM_UTF8 else "utf-16-le"
+    write(repo, THEIRS)
+    for name, text in THEIRS.items():
+        (repo / name).write_bytes(mark + text.replace("\n", "\r\n").encode(encoding))
+    before = contents(repo)
+    cli(repo, "setup", "codex")
+    text = (repo / ".codex/config.toml").read_bytes().decode(encoding)
+    assert "soda-state" in text and text.count("\n") == text.count("\r\n")
+    cli(repo, "setup", "codex", "--remove")
+    assert contents(repo) == before
+
+
+def test_instructions_that_already_lead_to_agents_md_are_left(repo):
+    write(repo, {"AGENTS.md": "Be kind.\n", "GEMINI.md": "See @AGENTS.md\n"})
+    (repo / "CLAUDE.md").symlink_to("AGENTS.md")
+    cli(repo, "setup", "claude")
+    cli(repo, "setup", "gemini")
+    assert (repo / "CLAUDE.md").is_symlink()
+    assert "task_begin" in (repo / "CLAUDE.md").read_text()
+    assert (repo / "GEMINI.md").read_text() == "See @AGENTS.md\n"
+
+
+@pytest.mark.parametrize(
+    ("agent", "name", "content", "cause"),
+    [
+        ("gemini", ".gemini/settings.json", b"// Mine\n{}", "without comments"),
+        ("claude", ".claude/settings.json", b"[]", "should hold an object"),
+        ("claude", ".claude/settings.json", b'{"hooks": {"Stop": 1}}', "`Stop` should be a list"),
+        ("codex", ".codex/config.toml", b"model = \n", "line 1"),
+        ("codex", "AGENTS.md", b"caf\xe9", "not UTF-8"),
+        ("cursor", "AGENTS.md", b"<!-- soda-state: begin -->\nMine\n", "soda-state: end"),
+    ],
+)
+def test_a_bad_file_is_named_and_nothing_changes(agent, name, content, cause, repo):
+    (repo / name).parent.mkdir(exist_ok=True)
+    (repo / name).write_bytes(content)
+    before = contents(repo)
+    error = cli(repo, "setup", agent, status=1).stderr
+    assert name in error and cause in error
+    assert contents(repo) == before
+
+
+def test_an_installation_on_path_is_named_without_its_folder(tmp_path, monkeypatch):
+    (tmp_path / "soda-state").symlink_to(Path(sys.executable).with_name("soda-state"))
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    assert setup.find_program() == "soda-state"
+
+
+def test_a_hook_whose_program_is_gone_blocks_nothing(repo):
+    for draft in setup.plan(AGENTS["gemini"], repo, "/gone/my tools/soda-state"):
+        draft.save()
+    hook = json.loads((repo / ".gemini/settings.json").read_text())["hooks"]["AfterTool"][0]
+    done = subprocess.run(hook["hooks"][0]["command"], shell=True, capture_output=True)
+    assert done.returncode == 0 and b"/gone/my tools/soda-state" in done.stderr
+
+
+def test_doctor_follows_the_set_up(repo, sessions):
+    cli(repo, "status")
+    assert findings(repo) == []
+    cli(repo, "setup", "codex")
+    ((status, message),) = findings(repo)
+    assert status == "warning" and "has run no hook here yet" in message and "/hooks" in message
+    sessions.started("codex")
+    assert findings(repo) == [("ok", "Codex CLI is set up, and has run its hooks.")]
+
+    hooks = repo / ".codex/hooks.json"
+    hooks.write_text(hooks.read_text().replace('"Stop"', '"Other"'))
+    assert "incomplete or old in .codex/hooks.json" in findings(repo)[0][1]
+    write(repo, {".codex/config.toml": '[mcp_servers.soda-state]\ncommand = "/gone/soda-state"\n'})
+    assert "/gone/soda-state, which is not found" in findings(repo, status=1)[0][1]
