@@ -9,6 +9,7 @@ from mcp import types
 from mcp.server import Server
 from msgspec.structs import replace
 
+from soda_state.agents import names
 from soda_state.client.client import Client
 from soda_state.client.transport import open_transport
 from soda_state.commands.base import Request
@@ -29,8 +30,9 @@ from soda_state.version import __version__
 _INSTRUCTIONS = """\
 Tasks and memory shared with other agents. Read project_snapshot, call task_begin, edit only in \
 the `path` that it gives, then call task_land, which commits, checks, merges and closes. After \
-`conflict` or `check_failed`, fix the files and land again. You are {actor}. Give later snapshots \
-`changes`. Use task_renew before the claim expires, task_request_review if a review is required, \
+`conflict` or `check_failed`, fix the files and land again. You are {actor}, unless a hook has \
+named you. Give later snapshots `changes`. \
+Use task_renew before the claim expires, task_request_review if a review is required, \
 and task_release or task_block if you cannot finish. Act on pending input and messages, then \
 consume or ack them. Subagents that share this server must each give an `actor` of their own in \
 every call that takes one, or they are handed the same task."""
@@ -39,12 +41,13 @@ _WAITING_SHARE = 0.8  # Of the time for an answer. The rest is for what follows 
 
 
 class Session:
-    """One agent's connection. With no actor given, it gets a unique one."""
+    """One agent's connection. With no actor given, it has its hooks' name, or a unique one."""
 
     def __init__(
         self, actor: str | None, timeout: float, everything: bool, answer_seconds: float = 45
     ) -> None:
-        self._actor = actor or os.environ.get("SODA_ACTOR") or f"mcp-{os.urandom(4).hex()}"
+        self._given_actor = actor or os.environ.get("SODA_ACTOR")
+        self._actor = self._given_actor or f"mcp-{os.urandom(4).hex()}"
         check_label("actor", self._actor)
         self._timeout = timeout
         self._longest_wait = answer_seconds * _WAITING_SHARE
@@ -85,13 +88,18 @@ class Session:
                 return self._answers.read_more(wanted)
             request, options = read_arguments(self._request_of(params.name), args)
             request, warnings = self._with_shorter_wait(request)
-            actor = options.actor or self._actor
+            actor = options.actor or self._actor_of(params)
             receipt = await self._calls.receipt(Call(request, options.id, actor))
         except SodaError as error:
             return self._answers.of_receipt(Receipt.of_error(error, None, None))
         receipt.warnings = receipt.warnings + warnings
         as_markdown = isinstance(request, ReadSnapshot) and not options.json
         return self._answers.of_receipt(receipt, as_markdown=as_markdown)
+
+    def _actor_of(self, params: types.CallToolRequestParams) -> str:
+        """Asked on each call: the server may start before a session does, and outlive it."""
+        codex_session = (params.meta or {}).get("sessionId")
+        return self._given_actor or names.of_caller(codex_session) or self._actor
 
     def _request_of(self, tool: str) -> type[Request[Any]]:
         if tool in self._requests:
