@@ -30,6 +30,6 @@ def run() -> Iterator[Row]:
 
         bare = partial(seconds, partial(start, [sys.executable, "-c", "pass"]))
         own, peer = medians(100, {"ours": ours, "bare": bare}).values()
-        assert start([*hook, "news"]).stdout == b""
+        assert not start([*hook, "news"]).stdout
     times = f"{own * 1000:.1f} ms", f"`python -c pass` {peer * 1000:.1f} ms"
     yield Row("A hook with nothing to say", *times, f"{own / peer:.2f}×", "2×", own <= 2 * peer)

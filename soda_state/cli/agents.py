@@ -1,4 +1,4 @@
-"""`mcp` and `guide`: the two ways to hand soda-state to a coding agent."""
+"""`mcp` and `guide`: soda-state for an agent that has tools, and for one that has a shell."""
 
 import click
 
@@ -12,16 +12,15 @@ Other agents work on this repository too. Tasks, memory and people's input are i
 Pick a name that no other agent has, and give it as `--actor NAME` to every command below.
 
 1. `soda-state snapshot` shows the code, tasks, run, pending input and memory. Read it first.
-2. `soda-state task claim` gives you the most urgent ready task. Work only on what you claimed.
-3. `soda-state worktree add BRANCH` gives you a checkout of your own. Work in its folder.
-4. `soda-state task renew TASK` keeps your claim. Run it before the claim expires.
-5. `soda-state git commit PATH --message TEXT` commits only the paths that you name.
-6. `soda-state git merge BRANCH --into TARGET` lands your work. On a conflict nothing changes:
-   merge the target into your branch with git, resolve it there, and try again.
-7. `soda-state task close TASK TEXT` ends the task. If you cannot finish, use
-   `soda-state task block TASK TEXT` or `soda-state task release TASK TEXT`, and say why.
+2. `soda-state task begin` gives you a task and a folder of your own. Make every edit there.
+3. `soda-state task renew TASK` keeps your claim. Run it before the claim expires.
+4. `soda-state task land --message TEXT` commits, merges, tests and closes the task. After a
+   conflict or a failed check, fix the files in your folder and land again.
+5. If you cannot finish, use `soda-state task block TASK TEXT` or
+   `soda-state task release TASK TEXT`, and say why.
 
 - Between steps, run `soda-state input pending`. Act on it, then `soda-state input consume ID`.
+- Do the same with `soda-state message inbox` and `soda-state message ack ID`.
 - Before you work something out, try `soda-state search TEXT` and `soda-state task list TEXT`.
 - Keep what the next agent should know: `soda-state memory append TEXT`.
 - Add work that you come across: `soda-state task create TEXT`.

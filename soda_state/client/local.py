@@ -108,7 +108,7 @@ class LocalTransport:
         self.catch_up(timeout_seconds)
         if envelope.plugin and not self.queries.has_migrated(envelope.plugin):
             self._migrate(envelope.plugin, timeout_seconds)
-        if isinstance(query, WaitingQuery):
+        if isinstance(query, WaitingQuery) and (query.runs_writer or query.wait_limit_seconds()):
             self._hand_over_abandoned()
             return self._answer_when_satisfied(query, envelope)
         receipt = self.queries.answer(query, envelope)

@@ -31,11 +31,10 @@ _INSTRUCTIONS = """\
 Tasks and memory shared with other agents. Read project_snapshot, call task_begin, edit only in \
 the `path` that it gives, then call task_land, which commits, checks, merges and closes. After \
 `conflict` or `check_failed`, fix the files and land again. You are {actor}, unless a hook has \
-named you. Give later snapshots `changes`. \
-Use task_renew before the claim expires, task_request_review if a review is required, \
-and task_release or task_block if you cannot finish. Act on pending input and messages, then \
-consume or ack them. Subagents that share this server must each give an `actor` of their own in \
-every call that takes one, or they are handed the same task."""
+named you. Give later snapshots `changes`. Use task_renew before the claim expires, \
+task_request_review if a review is required, and task_release or task_block if you cannot finish. \
+Act on pending input and messages, then consume or ack them. Subagents that share this server must \
+each give an `actor` of their own in every call that takes one, or they are handed the same task."""
 
 _WAITING_SHARE = 0.8  # Of the time for an answer. The rest is for what follows the wait.
 

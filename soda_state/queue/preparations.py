@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from soda_state.project.folder import Project
 from soda_state.queue.message import UNREADABLE, Envelope, Preparation, pack, unpack
 from soda_state.queue.storage import QueueFile
-from soda_state.system import files
+from soda_state.system import files, sqlite
 
 
 class Record:
@@ -24,8 +24,11 @@ class Record:
     @classmethod
     def acquire(cls, project: Project, envelope: Envelope) -> "Record | None":
         """None if another process is preparing a command with this id."""
-        folder_of(project).mkdir(mode=0o700, exist_ok=True)
-        record = cls(_path(project, envelope.id))
+        try:
+            folder_of(project).mkdir(mode=0o700, exist_ok=True)
+            record = cls(_path(project, envelope.id))
+        except OSError as error:
+            raise sqlite.store_error(project.folder, error) from error
         if not record._try_lock():
             record.close()
             return None

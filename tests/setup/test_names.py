@@ -9,7 +9,7 @@ import pytest
 
 from soda_state.agents.hooks.session import session_name
 from tests.agents.test_mcp import serve, use
-from tests.support import SODA, cli, project_of
+from tests.support import SODA, cli
 
 CREATE = ("task", "create", "A task", "--json")
 
@@ -65,7 +65,9 @@ def test_codex_gives_its_session_with_each_call(sessions, repo):
     session_id = "01a2ae15-e70c-7e32-ae9a-716e01b15b71"
 
     async def work(agent):
-        answer = await agent.call_tool("task_create", {"title": "A"}, meta={"sessionId": session_id})
+        answer = await agent.call_tool(
+            "task_create", {"title": "A"}, meta={"sessionId": session_id}
+        )
         return answer.structured_content["created_by"]
 
     assert session_name("codex", session_id) == "codex-01b15b71"
@@ -86,14 +88,18 @@ def test_a_name_that_is_given_wins_in_hooks_too(sessions):
     assert "your name is ann." in run_hook(sessions.new("codex"), SODA_ACTOR="ann")
 
 
-@pytest.mark.parametrize("is_new", [False, True])
-def test_a_sandbox_is_named_as_the_cause(is_new, repo, soda_home):
+def test_a_sandbox_is_named_as_the_cause(repo, soda_home):
     if os.geteuid() != 0 or subprocess.run(["unshare", "--mount", "true"]).returncode != 0:
         pytest.skip("a read-only mount needs root")
-    if not is_new:
-        cli(repo, "memory", "append", "A note")
-        assert project_of(repo).database.exists()
     script = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && exec "$@"'
-    argv = ["unshare", "--mount", "sh", "-c", script, soda_home, *SODA, "task", "begin"]
-    error = subprocess.run([*argv, "--actor=ann"], cwd=repo, capture_output=True, text=True).stderr
-    assert "sandbox" in error and "MCP tools" in error and "space" not in error
+
+    def sandboxed(*args):
+        argv = ["unshare", "--mount", "sh", "-c", script, soda_home, *SODA, *args, "--actor=ann"]
+        return subprocess.run(argv, cwd=repo, capture_output=True, text=True)
+
+    errors = [sandboxed("task", "begin").stderr]  # Before there is any state.
+    cli(repo, "call", stdin='{"kind": "message.send", "args": {"to": "ann", "text": "Hello"}}')
+    errors += [sandboxed("task", "begin").stderr, sandboxed("memory", "append", "A note").stderr]
+    for error in errors:
+        assert "sandbox" in error and "MCP tools" in error and "space" not in error
+    assert "> Hello" in sandboxed("message", "inbox").stdout
