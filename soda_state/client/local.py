@@ -108,7 +108,7 @@ class LocalTransport:
         self.catch_up(timeout_seconds)
         if envelope.plugin and not self.queries.has_migrated(envelope.plugin):
             self._migrate(envelope.plugin, timeout_seconds)
-        if isinstance(query, WaitingQuery) and (query.runs_writer or query.wait_limit_seconds()):
+        if isinstance(query, WaitingQuery):
             self._hand_over_abandoned()
             return self._answer_when_satisfied(query, envelope)
         receipt = self.queries.answer(query, envelope)
@@ -267,9 +267,8 @@ class LocalTransport:
         with closing(self._notifier.watcher_listener()) as listener:
             try:
                 limit = query.wait_limit_seconds()
-                return self._waiter.until(
-                    satisfying, listener, limit, runs_writer=query.runs_writer
-                )
+                runs_writer = query.runs_writer and os.access(self.project.folder, os.W_OK)
+                return self._waiter.until(satisfying, listener, limit, runs_writer=runs_writer)
             except GaveUp as reason:
                 receipt = self.queries.answer(query, envelope)
                 receipt.warnings += [reason.problem] if reason.problem else []

@@ -103,3 +103,5 @@ def test_a_sandbox_is_named_as_the_cause(repo, soda_home):
     for error in errors:
         assert "sandbox" in error and "MCP tools" in error and "space" not in error
     assert "> Hello" in sandboxed("message", "inbox").stdout
+    cli(repo, "message", "ack", "1", "--actor=ann")
+    assert sandboxed("message", "inbox").stdout == "none\n"
