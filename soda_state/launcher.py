@@ -1,5 +1,6 @@
 """Where the `soda-state` program starts."""
 
+import os
 import sys
 
 
@@ -10,6 +11,7 @@ def main() -> None:
             from soda_state.agents.hooks.main import run
 
             run(agent, moment)
+            os._exit(0)  # Shutting the interpreter down would add a tenth to its time.
         case _:
             from soda_state import cli
 

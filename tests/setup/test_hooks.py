@@ -205,8 +205,8 @@ def test_with_nothing_to_say_a_hook_imports_next_to_nothing(team, sessions):
     team.work(session.name, {})
     team.call(SendMessage(text="Not for it", to="cy"), actor="bob")
     program = (
-        "import sys; before = set(sys.modules); from soda_state.launcher import main; main(); "
-        "print(*set(sys.modules) - before)"
+        "import sys; before = set(sys.modules); from soda_state.launcher import main; "
+        "import os; os._exit = lambda _: print(*set(sys.modules) - before); main()"
     )
     done = subprocess.run(
         [sys.executable, "-c", program, "hook", "claude", "news"],
@@ -215,5 +215,5 @@ def test_with_nothing_to_say_a_hook_imports_next_to_nothing(team, sessions):
         text=True,
     )
     imported = set(done.stdout.split())
-    assert "sqlite3" in imported
+    assert "_sqlite3" in imported
     assert not imported & {"click", "json", "msgspec", "pathlib", "re", "subprocess", "typing"}

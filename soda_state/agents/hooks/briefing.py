@@ -1,5 +1,7 @@
 """Choosing what to tell an agent: each thing once, and no more than it keeps."""
 
+import warnings
+
 import msgspec
 
 from soda_state.agents.clients import CODEX, CURSOR, Agent
@@ -52,7 +54,8 @@ class Briefing:
         text = "\n\n".join([*opening, *items, *([] if is_all else [_MORE])])
         if needs_snapshot:
             query = ReadSnapshot(max_bytes=limit - len(text.encode()) - 2)
-            text += f"\n\n{self._view.client.call(query).as_text()}"
+            with warnings.catch_warnings(action="ignore"):  # It shows its own errors.
+                text += f"\n\n{self._view.client.call(query).as_text()}"
             session.write("needs_snapshot", "")
         self._save()
         session.write("mark", mark if is_all else "behind")

@@ -23,7 +23,7 @@ def run(agent: str, moment: str) -> None:
             reply = answer(agent, moment, payload)
     except Exception as error:
         print(f"soda-state: the hook did nothing: {error!r}", file=sys.stderr)
-    sys.stdout.write(reply or ("{}" if agent in ("gemini", "cursor") else ""))
+    print(reply or ("{}" if agent in ("gemini", "cursor") else ""), end="", flush=True)
 
 
 def _is_quiet(agent: str, moment: str, payload: bytes) -> bool:

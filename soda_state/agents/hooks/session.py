@@ -62,9 +62,9 @@ class Session:
 
     def look(self) -> tuple[str, float | None]:
         """A mark that changes when there may be news, and the shortest lease that it holds."""
-        import sqlite3
+        from _sqlite3 import connect  # `sqlite3` adds only `datetime`, and a tenth to our time.
 
-        db = sqlite3.connect(f"{self.read('database')}?mode=ro", uri=True, timeout=1)
+        db = connect(f"{self.read('database')}?mode=ro", uri=True, timeout=1)
         try:
             *newest, lease_seconds = db.execute(_MARK, {"actor": self.read("actor")}).fetchone()
         finally:
