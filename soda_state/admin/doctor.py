@@ -18,6 +18,7 @@ from soda_state.agents.checks import check_agents
 from soda_state.checkpoints.store import checkpoints_path
 from soda_state.client import caller_context
 from soda_state.client.queries import Queries
+from soda_state.client.upgrading import too_old
 from soda_state.commands import plugins
 from soda_state.commands.base import Query, R, Result
 from soda_state.commands.tasks import ListTasks, ShowTracker
@@ -240,7 +241,9 @@ def _memory(target: _Target) -> Notes:
 
 def _worker(target: _Target) -> Notes:
     worker = Notifier(target.project).worker()
-    if worker and worker.paused:
+    if error := too_old(worker):
+        yield "problem", error.message
+    elif worker and worker.paused:
         yield "problem", f"Process {worker.pid} is paused: {worker.paused}"
     elif worker:
         yield "ok", f"Process {worker.pid} serves this project."

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from soda_state.client.queries import Queries
 from soda_state.client.transport import still_queued
+from soda_state.client.upgrading import too_old
 from soda_state.client.waiting import POLL_SECONDS, GaveUp, Waiter, receipt_unless_lost
 from soda_state.commands.base import KINDS, Query, WaitingQuery
 from soda_state.commands.receipt import Receipt
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+MIGRATION_WAIT_SECONDS = 5.0
 NO_WORKER = (
     "No worker is running, so submitted commands stay queued. They are applied by "
     "`soda-state worker`, by `soda-state queue wait`, or by the next command that waits."
@@ -61,10 +63,11 @@ class LocalTransport:
         self._inline = InlineWriter(project, huey)
         self._waiter = Waiter(self._inline, self.queries, self._notifier)
         self._submitted: dict[int, int] = {}  # Each thread's last position in the queue.
-        self._has_looked = False
+        self._has_looked = self._is_upgraded = False
         self._root: Roots | None = None
 
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
+        self._upgrade(MIGRATION_WAIT_SECONDS)
         if not is_new and (earlier := self.queries.receipt(envelope.key())):
             return earlier
         first = None if is_new else preparations.find(self.project, envelope.id)
@@ -81,6 +84,7 @@ class LocalTransport:
 
     def call(self, envelope: Envelope, timeout_seconds: float, *, is_new: bool) -> Receipt:
         self._refuse_inside_writer()
+        self._upgrade(min(timeout_seconds, MIGRATION_WAIT_SECONDS))
         # The first look also refuses a database that we cannot read, before anything is queued.
         if not (is_new and self._has_looked) and (earlier := self.queries.receipt(envelope.key())):
             return earlier
@@ -163,6 +167,20 @@ class LocalTransport:
                 with self._queues.borrow() as queue:
                     _sync(queue, envelope)
                 raise
+
+    def _upgrade(self, seconds: float) -> None:
+        """See `upgrading`. Any other error is left to the step that would have met it."""
+        if self._is_upgraded:
+            return
+        if not self._notifier.worker():
+            with suppress(SodaError):
+                self.catch_up(seconds)
+        self._refuse_older_worker()
+        self._is_upgraded = True
+
+    def _refuse_older_worker(self) -> None:
+        if error := too_old(self._notifier.worker()):
+            raise error
 
     def _must_wait_for_git(self, envelope: Envelope) -> bool:
         """Whether it would keep the writer retrying, while plain git is at the tracker's files."""
@@ -248,6 +266,7 @@ class LocalTransport:
 
         if caught_up():
             return
+        self._refuse_older_worker()
         with closing(self._notifier.watcher_listener()) as listener:
             try:
                 self._waiter.until(caught_up, listener, timeout_seconds)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from soda_state.client.queries import Queries
+from soda_state.client.upgrading import too_old
 from soda_state.commands.receipt import Receipt
 from soda_state.commands.status import WorkerInfo
 from soda_state.errors import CannotRunHere, Failed, SodaError, StoreError
@@ -122,4 +123,6 @@ def receipt_unless_lost(queries: Queries, key: Key, may_be_queued: bool) -> Rece
 
 
 def worker_problem(worker: WorkerInfo | None) -> str | None:
+    if error := too_old(worker):
+        return error.message
     return f"The worker is paused: {worker.paused}" if worker and worker.paused else None

@@ -10,6 +10,7 @@ class WorkerInfo(Result):
 
     pid: int
     paused: str | None = None
+    version: str = "0.1.0"  # The release that did not give its version.
 
 
 class ProjectStatus(Result):

@@ -15,6 +15,7 @@ from soda_state.queue.huey_app import SodaHuey
 from soda_state.queue.notifier import Notifier
 from soda_state.system.files import FileLock
 from soda_state.system.sockets import Listener
+from soda_state.version import __version__
 from soda_state.worker.idle import IdleWait
 from soda_state.worker.tracker_watcher import TrackerWatcher
 from soda_state.writer.writer import Writer
@@ -72,7 +73,7 @@ class ProjectThread(threading.Thread):
             self._project.refuse_while_restoring()
             return not self._stopping.is_set() and not lock.is_stale()
 
-        self._notifier.announce(WorkerInfo(os.getpid()))
+        self._notifier.announce(WorkerInfo(os.getpid(), version=__version__))
         with (
             closing(self._notifier.project_listener()) as listener,
             nullcontext(self._watcher)
@@ -143,9 +144,9 @@ class ProjectThread(threading.Thread):
         if reason != self._paused:
             self._paused = reason
             self._log.warning("lane.paused", project=self._project.id, reason=reason)
-            self._notifier.announce(WorkerInfo(os.getpid(), reason[:900]))
+            self._notifier.announce(WorkerInfo(os.getpid(), reason[:900], __version__))
 
     def _resume(self) -> None:
         self._paused = None
         self._log.info("lane.resumed", project=self._project.id)
-        self._notifier.announce(WorkerInfo(os.getpid()))
+        self._notifier.announce(WorkerInfo(os.getpid(), version=__version__))

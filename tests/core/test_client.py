@@ -172,6 +172,7 @@ def test_a_query_cannot_be_submitted(client):
 
 
 def test_submitting_imports_nothing_heavy(repo):
+    cli(repo, "status")  # The first command makes the database.
     script = """
 import sys
 from soda_state.cli import cli

@@ -1,24 +1,16 @@
 """What version 0.1 stored. Every later version must open it, so its files never change."""
 
-import shutil
-from pathlib import Path
-
 import pytest
 
 from soda_state import Client, SodaSaver
 from soda_state import commands as c
+from tests.release.stored import install
 from tests.support import git
-
-STORED = Path(__file__).parent / "v0.1"
 
 
 @pytest.fixture
 def old(repo, soda_home):
-    """A client of that project, which has since moved to `repo`."""
-    project_id = (STORED / "soda-id").read_text().strip()
-    shutil.copytree(STORED / "state", soda_home / "projects" / project_id)
-    shutil.copytree(STORED / "dot-sudocode", repo / ".sudocode")
-    shutil.copy(STORED / "soda-id", repo / ".soda-id")
+    install("v0.1", repo, soda_home)
     with Client.open(repo, actor="planner") as client:
         yield client
 
