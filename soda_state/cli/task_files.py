@@ -1,11 +1,13 @@
 """Commands that read their tasks from a file."""
 
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import yaml
 
 from soda_state.cli.derived import file_command_for
+from soda_state.commands.base import MAX_VALUES
 from soda_state.commands.embedded import ImportTasks
 from soda_state.commands.lenient import as_meant
 from soda_state.commands.parsing import check_nesting, decode_json, too_deep
@@ -20,6 +22,19 @@ class _PlanLoader(yaml.SafeLoader):
         first: [(tag, pattern) for tag, pattern in found if tag.endswith((":null", ":merge"))]
         for first, found in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        """Aliases of aliases let a few lines stand for billions of values."""
+
+        @cache
+        def size(part: yaml.Node) -> int:
+            if isinstance(part, yaml.MappingNode):
+                return 1 + sum(size(name) + size(value) for name, value in part.value)
+            return 1 + sum(map(size, part.value)) if isinstance(part, yaml.SequenceNode) else 1
+
+        if size(node) > MAX_VALUES:
+            raise Rejected("too_large", f"A plan may hold {MAX_VALUES:,} values, aliases included.")
+        return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """A repeated field is usually a forgotten dash, and PyYAML would drop a task for it."""

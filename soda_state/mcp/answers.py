@@ -112,7 +112,8 @@ def _brief(receipt: Receipt) -> dict[str, Any]:
     if (fields := _TASK_FIELDS.get(receipt.kind or "")) is None:
         return result
     task = result["task"] and {name: value for name in fields if (value := result["task"][name])}
-    return {name: value for name, value in result.items() if value} | {"task": task}
+    check = result.get("check") and {name: result["check"][name] for name in ("outcome", "seconds")}
+    return {name: v for name, v in (result | {"check": check}).items() if v} | {"task": task}
 
 
 def _shortened(value: Any, characters: int, items: int) -> Any:

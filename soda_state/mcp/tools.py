@@ -26,6 +26,7 @@ DEFAULT_KINDS = (
     "task.close",
     "task.comment",
     "task.create",
+    "task.plan",
     "task.show",
     "worktree.add",
     "git.commit",

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from soda_state.client.json_lines import read_request
-from soda_state.commands import BeginTask, CreateTask, ShowTask
+from soda_state.commands import BeginTask, CreateTask, PlannedTask, PlanTasks, ShowTask
 
 
 def read(kind, args, **envelope):
@@ -25,6 +25,10 @@ def read(kind, args, **envelope):
         ({"title": "[1]", "tags": "ui", "parent": None}, CreateTask("[1]", tags=["ui"])),
         ('{"task-id": "null"}', ShowTask("null")),
         ({"review": "False", "wait_seconds": "1.5", "tags": "null"}, BeginTask(wait_seconds=1.5)),
+        (
+            {"tasks": '[{"key": 1, "title": "a", "priority": "0"}]'},
+            PlanTasks([PlannedTask("a", key="1", priority=0)]),
+        ),
         ({"review": 1, "lease_seconds": "null"}, BeginTask(review=True)),
     ],
 )

@@ -4,6 +4,7 @@ import ast
 import os
 import re
 import sys
+from collections import defaultdict
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -12,15 +13,18 @@ from random import Random
 import pytest
 
 from soda_state.client.json_lines import read_request
+from soda_state.commands.memory_sections import split_pinned
+from soda_state.errors import Rejected
 from soda_state.search import text as search_text
 from soda_state.system.file_content import Content
+from soda_state.trackers import beads
 from soda_state.trackers.merge_jsonl import merge_jsonl
 from soda_state.trackers.sudocode import gitignore, jsonl_file, references
 from soda_state.trackers.sudocode.entity import Entity
 from soda_state.trackers.sudocode.markdown.frontmatter import PageError
 from soda_state.trackers.sudocode.markdown.pages import Page
 from tests.core.backtracking import pumped, strain
-from tests.support import ROOT
+from tests.support import ROOT, cli
 
 SEED = int(os.environ.get("SODA_FUZZ_SEED", 0))
 METHODS = ("match", "fullmatch", "search", "sub", "split", "findall", "finditer")
@@ -55,10 +59,17 @@ def read_jsonl(text):
     jsonl_file.parse(Path("issues.jsonl"), "issue", Content([text.encode()]))
 
 
+def read_beads(text):
+    with suppress(Rejected):
+        beads.read_export(text, defaultdict(list))
+
+
 PARSERS = {
     "page": (PAGE, read_page),
     "references": (PAGE, references.edges_in),
     "notes": (PAGE, lambda text: list(search_text.notes(text))),
+    "pinned": ("## Pinned\nnote\n```\n# code\n```\n# Rest\n", split_pinned),
+    "beads": (LINE, read_beads),
     "query": ('login "two words" auth* 登录', search_text.phrases),
     "excerpt": ("one \x01two\x02\nthree\n", search_text.excerpt),
     "jsonl": (LINE, read_jsonl),
@@ -146,3 +157,10 @@ def test_a_parser_runs_lines_in_proportion_to_its_text(name):
 def test_numbers_that_yaml_reads_in_quadratic_time_are_refused(value):
     with pytest.raises(PageError, match="a number that is too long"):
         Page(f"---\nfeedback: {value}\n---\n".encode(), "issue").values(Entity("i-1", "issue"))
+
+
+@pytest.mark.parametrize("level", ["[*a{0}, *a{0}]", "{{<<: [*a{0}, *a{0}]}}"])
+def test_a_plan_whose_aliases_double_at_each_level_is_refused(repo, level):
+    levels = "".join(f"- &a{n + 1} {level.format(n)}\n" for n in range(50))
+    (repo / "plan.yaml").write_text("- &a0 {key: a, title: a}\n" + levels)
+    assert "aliases included" in cli(repo, "task", "plan", "plan.yaml", status=1).stderr
