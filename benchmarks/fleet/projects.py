@@ -12,7 +12,7 @@ from typing import Any
 
 from benchmarks.harness import scratch, worker
 from soda_state import Client
-from soda_state.commands import CreateTask, UseTracker
+from soda_state.commands import CreateTask, SyncTracker, UseTracker
 
 TASKS = 700
 ISSUES = ".sudocode/issues.jsonl"
@@ -71,6 +71,7 @@ def served(tasks: int = TASKS) -> Iterator[tuple[Path, "subprocess.Popen[bytes]"
         write_tasks(repo, tasks)
         with Client.open(repo) as soda:
             soda.call(UseTracker("sudocode"))
+            soda.call(SyncTracker())  # Gives each task its Markdown page.
         with worker(repo) as process:
             with Client.open(repo) as soda:
                 soda.call(CreateTask("Warm up", priority=4))

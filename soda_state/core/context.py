@@ -96,6 +96,7 @@ class WriterSide(Protocol):
     db: sqlite3.Connection
     queue: QueueFile
     memo: dict[str, Any]
+    locations: dict[str | None, Location]
 
     def staged(self, name: Hashable, create: Callable[[], D]) -> D: ...
 
@@ -116,6 +117,19 @@ class CommandContext(QueryContext):
         self._transaction = transaction
         if envelope.preparation:
             self.warnings += envelope.preparation.warnings
+
+    @property
+    def location(self) -> Location:
+        """Looked up once for all of a batch's commands from that checkout."""
+        locations, checkout = self._transaction.locations, self.envelope.checkout
+        if checkout not in locations:
+            locations[checkout] = self.project.locate(checkout)
+        return locations[checkout]
+
+    @property
+    def root(self) -> Path:
+        known = self._transaction.locations.get(self.envelope.checkout)
+        return known.root if known else super().root
 
     @property
     def queue(self) -> QueueFile:

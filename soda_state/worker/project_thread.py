@@ -125,6 +125,8 @@ class ProjectThread(threading.Thread):
             is_busy = writer.step(may_defer_acknowledgement=True)
             if writer.is_in_a_stream:
                 time.sleep(GATHER_SECONDS)
+            elif writer.commit_delay:
+                writer.commit_delay.wait(listener.wait)
             elif not is_busy and writer.unacknowledged:
                 is_busy = listener.wait(GATHER_SECONDS)
                 if not is_busy:

@@ -10,6 +10,7 @@ from soda_state.db import intents
 from soda_state.db.pending_files import PendingFile
 from soda_state.errors import Busy
 from soda_state.project import index_lock
+from soda_state.project.checkouts import Location
 from soda_state.queue.message import Key
 from soda_state.system import faults
 from soda_state.system.pool import Resource
@@ -25,6 +26,7 @@ class Transaction:
         self.db: sqlite3.Connection = stores.db
         self.may_commit_early = False
         self.memo: dict[str, Any] = {}
+        self.locations: dict[str | None, Location] = {}
         self._stores, self._db = stores, stores.db
         self._effect: Effect | None = None
         self._staged: dict[Hashable, Any] = {}

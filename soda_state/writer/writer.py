@@ -22,6 +22,7 @@ from soda_state.queue.notifier import Notifier
 from soda_state.queue.storage import Message
 from soda_state.system import clock, faults, processes, sqlite
 from soda_state.writer.batch import Batch
+from soda_state.writer.commit_delay import CommitDelay
 from soda_state.writer.events import Events
 from soda_state.writer.poison import CrashCounter
 from soda_state.writer.retention import Retention
@@ -49,6 +50,7 @@ class Writer:
         self.retries = RetryPolicy()
         self.is_stopping: Callable[[], bool] = lambda: False
         self.is_in_a_stream = False  # The last batch was a few commands for which nobody waits.
+        self.commit_delay: CommitDelay | None = None  # What the next batch might wait for.
         self.unacknowledged = range(0)  # Positions in the queue whose commands have ended.
         self.preparing = 0  # How many callers were preparing a command, at the last look.
         self._project, self._huey, self._next_look = project, huey, 0.0
@@ -73,7 +75,7 @@ class Writer:
         Callers that were sent their receipts want the queue's lock for their next command. So a
         worker leaves their messages until many can go at once, or until it calls `acknowledge`.
         """
-        self.is_in_a_stream = False
+        self.is_in_a_stream, self.commit_delay = False, None
         messages = self._reserve()
         if not messages:
             return False
@@ -146,6 +148,7 @@ class Writer:
                 closing(Batch(self.stores, self.retries, self._events)) as batch,
             ):
                 self._apply(batch, chain([first], rest))
+                commit_began = time.monotonic()
                 committed = self._commit(batch)
         finally:
             self._crashes.end()
@@ -158,6 +161,9 @@ class Writer:
             faults.point("batch.committed")
         if committed:
             self._publish(committed)
+            with self._after_commit("notify"):
+                seconds = time.monotonic() - commit_began
+                self.commit_delay = CommitDelay(self.stores.queue, batch.outcomes, seconds)
         self._notify(batch.outcomes)
         return batch.outcomes
 
