@@ -11,14 +11,18 @@ GUIDE = """\
 Other agents work on this repository too. Tasks, memory and people's input are in `soda-state`.
 Pick a name that no other agent has, and give it as `--actor NAME` to every command below.
 
-1. `soda-state snapshot` shows the code, tasks, run, pending input and memory. Read it first.
-2. `soda-state task begin` gives you a task and a folder of your own. Make every edit there.
-3. `soda-state task renew TASK` keeps your claim. Run it before the claim expires.
-4. `soda-state task land --message TEXT` commits, merges, tests and closes the task. After a
-   conflict or a failed check, fix the files in your folder and land again.
-5. If you cannot finish, use `soda-state task block TASK TEXT` or
-   `soda-state task release TASK TEXT`, and say why.
+1. `soda-state snapshot` shows your attempt, the tasks, pending input and memory. Read it first.
+2. `soda-state task begin` gives you a task and a folder. Edit only there; you need no git.
+   If others tried before you, their work is in the folder, and it says how they ended.
+3. `soda-state task land --message TEXT` commits your work, checks it merged with everybody else's,
+   lands it and closes the task. After a conflict or a failed check, edit and land again.
+4. Go back to 2, until there is no task. If the reason is `waiting`, add `--wait-seconds 60`.
 
+- `soda-state task renew TASK` keeps your claim. Run it before the claim expires.
+- If you cannot finish, say why: `soda-state task release TASK TEXT` hands your work on, and
+  `soda-state task block TASK TEXT` sets the task aside.
+- Where review is required, end with `soda-state task request-review`. A reviewer runs
+  `soda-state task begin --review`, then lands it or `soda-state task request-changes TASK TEXT`.
 - Between steps, run `soda-state input pending`. Act on it, then `soda-state input consume ID`.
 - Do the same with `soda-state message inbox` and `soda-state message ack ID`.
 - Before you work something out, try `soda-state search TEXT` and `soda-state task list TEXT`.

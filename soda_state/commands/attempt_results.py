@@ -57,6 +57,11 @@ class Attempt(Result):
     checks: list[Check]
     head: str | None = None
 
+    def summary(self) -> str:
+        """How it ended, and what was said then."""
+        note = f": {' '.join(self.note.split())}" if self.note else ""
+        return f"Attempt {self.attempt} by {self.actor} ({self.ending}){note}"
+
     def as_text(self) -> str:
         name = f"review of {self.attempt}" if self.is_review else f"attempt {self.attempt}"
         facts = [

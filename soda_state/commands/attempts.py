@@ -10,7 +10,7 @@ from soda_state.commands.attempt_results import (
     QueuedLanding,
 )
 from soda_state.commands.base import Command, Name, Query, Result, Seconds, Words, about
-from soda_state.commands.task_results import Claim, Task
+from soda_state.commands.task_results import Task
 from soda_state.commands.tasks import ClaimId, LeaseSeconds, Root, TaskId
 from soda_state.errors import Rejected
 
@@ -67,13 +67,16 @@ class Begun(Result):
     def as_text(self) -> str:
         if self.reason:
             return f"No task: {self.reason}. {_NO_TASK[self.reason]}"
-        sections = [
-            Claim(self.task, self.claim_id, self.expires_at).as_text(),
-            *(attempt.as_text() for attempt in self.previous),
+        assert self.task and self.expires_at
+        lines = [
+            f"Began {self.task.id}: {' '.join(self.task.title.split())}",
+            *(f"  {line}" for line in self.task.description.strip().splitlines()),
+            *(attempt.summary() for attempt in self.previous[-3:]),
             self.saved and f"What your worktree held is saved to {self.saved}",
-            f"Attempt {self.attempt}, for {self.into}. Work in {self.path}",
+            f"Attempt {self.attempt}, for {self.into}, until {self.expires_at[:19]}Z",
+            f"Work in {self.path}",
         ]
-        return "\n\n".join(filter(None, sections))
+        return "\n".join(filter(None, lines))
 
 
 class Landed(Result):

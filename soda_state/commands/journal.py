@@ -37,8 +37,14 @@ CommandId = Annotated[Name, about("The command's id.")]
 Most = Annotated[Limit, about("At most this many.")]
 
 
-class Entry(Result):
-    columns = ("seq", "finished_at", "id", "kind", "actor", "status", "error")
+class _Asked(Result, kw_only=True):
+    asked: str = ""
+
+
+class Entry(_Asked):
+    """`asked` is the arguments of a command that was applied, in one short line."""
+
+    columns = ("seq", "finished_at", "id", "kind", "actor", "status", "asked", "error")
 
     seq: int
     id: str
@@ -54,7 +60,7 @@ class Entry(Result):
 
 
 class FullEntry(Entry):
-    """`args` is kept only for a command that was rejected or failed."""
+    """`args` is whole for a command that was rejected or failed. Otherwise long text is cut."""
 
     result: Any
     args: Any

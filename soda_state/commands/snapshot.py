@@ -4,6 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from soda_state.commands.attempt_results import Attempt
 from soda_state.commands.base import Name, Query, Result, about
 from soda_state.commands.git import CodeState, InWorktree
 from soda_state.commands.inputs import Inputs
@@ -12,9 +13,10 @@ from soda_state.commands.messages import Message
 from soda_state.commands.outputs import Output
 from soda_state.commands.receipt import Problem
 from soda_state.commands.runs import Iteration, Run
-from soda_state.commands.task_results import WorkState
+from soda_state.commands.task_results import Task, WorkState
 
 __all__ = [
+    "AttemptSection",
     "CodeSection",
     "InputsSection",
     "MemorySection",
@@ -26,6 +28,15 @@ __all__ = [
 ]
 
 DEFAULT_MAX_BYTES = 16_000
+
+
+class AttemptSection(Result):
+    """The actor's own attempt. `task` is null if the tracker cannot be read."""
+
+    current: Attempt
+    task: Task | None
+    path: str
+    previous: list[Attempt]
 
 
 class CodeSection(CodeState):
@@ -67,6 +78,7 @@ class Snapshot(Result, omit_defaults=True):
     """A section that could not be read is empty, and has an `error`.
 
     `markdown` is there only with `max_bytes` or `changes`, and `messages` only if there are any.
+    `attempt` is there while the actor has begun a task.
     """
 
     code: CodeSection
@@ -76,6 +88,7 @@ class Snapshot(Result, omit_defaults=True):
     memory: MemorySection
     markdown: str | None = None
     messages: MessagesSection | None = None
+    attempt: AttemptSection | None = None
 
     def as_text(self) -> str:
         from soda_state.commands.snapshot_markdown import render

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from soda_state.commands.memory_sections import split_pinned
 from soda_state.commands.snapshot import CodeSection, RunSection, Snapshot, WorkSection
+from soda_state.commands.snapshot_attempt import attempt_facts
 from soda_state.commands.task_results import Task
 
 _URGENT, _MAIN, _DETAIL = 60, 3, 1  # Shares of the budget, when there is not enough for all.
@@ -94,6 +95,9 @@ def parts_of(snapshot: Snapshot, long: int = _LONG_ITEM_BYTES) -> Iterator[Part]
         for i in snapshot.inputs.inputs
     ]
     spec = snapshot.run.current.spec_content if snapshot.run.current else ""
+    if own := snapshot.attempt:
+        facts = [_item(fact, long) for fact in attempt_facts(own)]
+        yield Part("Your attempt", _URGENT, f"task show {own.current.task_id}", facts)
     yield Part("Could not be read", _URGENT, "snapshot --json", errors)
     yield Part("Pending input", _URGENT, "input pending", inputs)
     if messages := snapshot.messages:

@@ -6,14 +6,15 @@ from collections.abc import Iterable
 import msgspec
 
 from soda_state.commands.receipt import Problem, Receipt
+from soda_state.db.journal_args import shorten
 from soda_state.errors import Rejected
 from soda_state.queue.message import ABOVE_NEW_IDS, Envelope, Key, pack
 
 # 0 stands for NULL, because sqlite3 takes several times as long to bind None.
 _INSERT = """
     INSERT INTO receipts (seq, id, kind, actor, status, accepted_at, finished_at, wait_ms,
-        duration_ms, error, fingerprint, warnings, result, payload)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, nullif(?, 0), ?, nullif(?, 0))
+        duration_ms, error, fingerprint, warnings, result, payload, args)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, nullif(?, 0), ?, nullif(?, 0), ?, nullif(?, 0), nullif(?, 0))
 """
 _LATEST = f"""
     SELECT (SELECT coalesce(max(seq), 0) FROM receipts),
@@ -104,4 +105,5 @@ def _row(outcome: Outcome, finished_at: str) -> tuple[object, ...]:
         as_json(receipt.warnings) if receipt.warnings else 0,
         outcome.result_json,
         pack(envelope) if receipt.error else 0,
+        0 if receipt.error else shorten(envelope),
     )

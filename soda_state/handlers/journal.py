@@ -26,6 +26,7 @@ from soda_state.commands.journal import (
 )
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
+from soda_state.db import journal_args
 from soda_state.db.failures import ROUTINE, UNRESOLVED
 from soda_state.db.receipts import has_receipt, read_problem
 from soda_state.errors import Rejected
@@ -34,6 +35,7 @@ from soda_state.queue.storage import QueueFile
 from soda_state.system import clock, faults
 
 _COLUMNS = """
+    args,
     seq, id, kind, actor, status, accepted_at, finished_at, wait_ms, duration_ms, error, retried_as
 """
 
@@ -42,6 +44,7 @@ class _Stored(NamedTuple):
     entry: Entry
     result: str | None
     payload: bytes | None
+    args: bytes | None
 
 
 @handles(ListJournal)
@@ -79,8 +82,8 @@ def dismiss_failures(command: DismissFailures, ctx: CommandContext) -> Entries:
 
 @handles(ShowReceipt)
 def show_receipt(query: ShowReceipt, ctx: QueryContext) -> FullEntry:
-    entry, result, payload = _find(ctx.db, query.command_id)
-    args = payload and msgspec.msgpack.decode(envelopes.unpack(payload).args)
+    entry, result, payload, shortened = _find(ctx.db, query.command_id)
+    args = journal_args.read(envelopes.unpack(payload).args if payload else shortened)
     return FullEntry(
         **msgspec.structs.asdict(entry), result=result and msgspec.json.decode(result), args=args
     )
@@ -100,7 +103,7 @@ def wait_for_queue(query: WaitForQueue, ctx: QueryContext) -> Backlog:
 
 @handles(RetryCommand, Effect.EXTERNAL)
 def retry_command(command: RetryCommand, ctx: CommandContext) -> Retried:
-    entry, _, payload = _find(ctx.db, command.command_id)
+    entry, _, payload, _ = _find(ctx.db, command.command_id)
     if entry.retried_as is not None:
         raise Rejected(
             "wrong_status", f"{entry.id!r} was retried already, as {entry.retried_as!r}."
@@ -154,7 +157,7 @@ def backlog(ctx: QueryContext, limit: int) -> Backlog:
 def _find(db: sqlite3.Connection, command_id: str) -> _Stored:
     select = f"SELECT {_COLUMNS}, result, payload FROM receipts WHERE id = ?"
     if row := db.execute(select, (command_id,)).fetchone():
-        return _Stored(_entry(row[:-2]), *row[-2:])
+        return _Stored(_entry(row[:-2]), row[-2], row[-1], args=row[0])
     raise Rejected(
         "not_found",
         f"No receipt has the id {command_id!r}. `soda-state queue list` shows what still waits.",
@@ -171,6 +174,6 @@ def _select(db: sqlite3.Connection, clauses: str, *values: object) -> list[Entry
 
 
 def _entry(row: tuple[Any, ...]) -> Entry:
-    entry = Entry(*row)
+    entry = Entry(*row[1:], asked=journal_args.as_line(journal_args.read(row[0])))
     entry.error = read_problem(row[-2])
     return entry

@@ -30,6 +30,7 @@ from soda_state.handlers import inputs
 from soda_state.handlers.git.code import code_state
 from soda_state.handlers.memory import read_memory
 from soda_state.handlers.outputs import select_outputs
+from soda_state.handlers.snapshot_attempt import attempt_section
 from soda_state.handlers.snapshot_looks import swap_look
 from soda_state.handlers.tasks.queries import work_state
 
@@ -71,6 +72,7 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
             MemorySection("", 0, ""),
         ),
         messages=_messages(ctx),
+        attempt=attempt_section(ctx),
     )
     if not snapshot.work.error and (lost := lost_tasks.warning(ctx, LAST_TASK_EVENTS)):
         ctx.warn(lost)

@@ -149,7 +149,8 @@ def test_a_lease_is_renewed_and_released(soda, new):
     assert claim.expires_at < renewed.expires_at < soda.call(RenewClaim(task, 9000)).expires_at
     released = soda.call(ReleaseTask(task, "Out of my depth"))
     assert (released.status, released.claimed_by) == ("open", None)
-    assert soda.call(ReleaseTask(task)) == released
+    with pytest.warns(UserWarning, match="Nothing was released"):
+        assert soda.call(ReleaseTask(task)) == released
     soda.call(ClaimTask(lease_seconds=AN_INSTANT), actor="next")
     assert soda.call(ReleaseTask(task), actor="next").status == "open"
 

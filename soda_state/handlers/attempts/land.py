@@ -21,7 +21,7 @@ from soda_state.handlers.attempts import holder, target, task_updates
 from soda_state.handlers.attempts.commits import commit_message, commit_worktree
 from soda_state.handlers.attempts.target import Proposal
 from soda_state.handlers.tasks import leases
-from soda_state.handlers.tasks.commands import require_closed_children
+from soda_state.handlers.tasks.commands import require_closed_children, warn_of_blockers
 from soda_state.handlers.tasks.session import open_session
 from soda_state.trackers.graph import find_task
 from soda_state.trackers.select import read_view
@@ -69,6 +69,7 @@ def land_task(command: LandTask, ctx: CommandContext) -> Landed:
     with open_session(ctx) as session:
         target.update_tasks(session, proposal)
         task = session.task(work.task_id)
+    warn_of_blockers(ctx, task)
     return Landed(task, proposal.commits[-1], proposal.target, proposal.check)
 
 

@@ -1,6 +1,7 @@
 """Starting, changing, ending and deleting runs."""
 
 import os
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -24,7 +25,7 @@ from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
 from soda_state.db.connection import page, update
 from soda_state.db.runs import find_run, select_runs
-from soda_state.errors import Rejected
+from soda_state.errors import Rejected, SodaError
 
 _NEXT_STATUSES = {
     "running": ("paused", "done", "stuck", "aborted"),
@@ -83,9 +84,12 @@ def update_run(command: UpdateRun, ctx: CommandContext) -> Run:
     return find_run(ctx.db, run.id)
 
 
-@handles(FinishRun, Effect.DATABASE)
+@handles(FinishRun, Effect.DATABASE, alone=True)  # So that it reads the tasks as committed.
 def finish_run(command: FinishRun, ctx: CommandContext) -> Run:
-    return _move(ctx, command.run_id, command.status)
+    run = _move(ctx, command.run_id, command.status)
+    if run.status == "done":
+        _warn_of_open_tasks(ctx, run)
+    return run
 
 
 @handles(PauseRun, Effect.DATABASE)
@@ -143,6 +147,17 @@ def _move(ctx: CommandContext, run_id: str | None, status: str) -> Run:
         "UPDATE runs SET status = ?, ended_at = ? WHERE id = ?", (status, ended_at, run.id)
     )
     return find_run(ctx.db, run.id)
+
+
+def _warn_of_open_tasks(ctx: CommandContext, run: Run) -> None:
+    from soda_state.trackers.graph import find_task, name_some, unclosed_under
+    from soda_state.trackers.select import read_view
+
+    with suppress(SodaError, OSError):  # A run can be finished whatever state its tracker is in.
+        view = read_view(ctx)
+        unclosed = unclosed_under(view, run.root_task)
+        if left := [task_id for task_id in unclosed if not find_task(view, task_id).archived]:
+            ctx.warn(f"Run {run.id} is done, with tasks still open: {name_some(left)}.")
 
 
 def _base_commit(base: str | None, ctx: CommandContext) -> str | None:

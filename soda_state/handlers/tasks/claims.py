@@ -72,6 +72,7 @@ def release_task(command: ReleaseTask, ctx: CommandContext) -> Task:
 
     with open_session(ctx) as session:
         opens = session.decide(bool, must_open) and task_id not in rows.withheld(ctx.db)
+        is_unchanged = not opens and leases.on_task(ctx, task_id) is None
         is_exhausted = opens and limits.is_reached(ctx, task_id)
         session.note(task_id, command.reason)
         if is_exhausted:
@@ -81,7 +82,12 @@ def release_task(command: ReleaseTask, ctx: CommandContext) -> Task:
         leases.end(ctx, task_id, caller, "released", command.reason)
         if is_exhausted:
             limits.ask_a_person(ctx, task_id)
-        return session.task(task_id)
+        task = session.task(task_id)
+    if is_unchanged:
+        state = rows.withheld(ctx.db).get(task.id, f"is {task.status}")
+        way_out = " To open it, use force." * (state == "is in_progress")
+        ctx.warn(f"Nothing was released: {task.id} {state}, and has no claim.{way_out}")
+    return task
 
 
 def _most_urgent(command: ClaimTask, ctx: CommandContext, view: TaskView) -> str:

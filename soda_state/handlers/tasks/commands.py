@@ -1,6 +1,7 @@
 """Creating, changing and linking tasks."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from soda_state.commands.attempt_results import Ending
 from soda_state.commands.tasks import (
@@ -28,6 +29,11 @@ from soda_state.trackers.base import Changes, Link, NewTask, TaskView
 from soda_state.trackers.graph import find_task, name_some, refuse_cycle, unclosed_children
 
 _ENDINGS: dict[str | None, Ending] = {"blocked": "blocked", "closed": "closed"}
+
+
+class _Moved(NamedTuple):
+    task: Task
+    has_moved: bool
 
 
 @handles(CreateTask, Effect.TRACKER)
@@ -75,7 +81,10 @@ def update_task(command: UpdateTask, ctx: CommandContext) -> Task:
             leases.end(ctx, command.task_id, caller, _ENDINGS.get(changes.status, "released"))
         if changes.status:
             messages.follow_status(ctx.db, command.task_id, changes.status)
-        return session.task(command.task_id)
+        task = session.task(command.task_id)
+        if changes.status == "closed":
+            warn_of_blockers(ctx, task)
+        return task
 
 
 @handles(CommentOnTask, Effect.TRACKER)
@@ -95,7 +104,10 @@ def close_task(command: CloseTask, ctx: CommandContext) -> Task:
             require_closed_children(view, task)
         return task.status != "closed"
 
-    return _move(ctx, command.task_id, "closed", command.message, caller, is_due)
+    task, has_moved = _move(ctx, command.task_id, "closed", command.message, caller, is_due)
+    if has_moved:
+        warn_of_blockers(ctx, task)
+    return task
 
 
 @handles(ReopenTask, Effect.TRACKER)
@@ -109,7 +121,7 @@ def reopen_task(command: ReopenTask, ctx: CommandContext) -> Task:
             )
         return task.status == "closed"
 
-    return _move(ctx, command.task_id, "open", command.reason, Caller(ctx.actor), is_due)
+    return _move(ctx, command.task_id, "open", command.reason, Caller(ctx.actor), is_due).task
 
 
 @handles(BlockTask, Effect.TRACKER)
@@ -122,7 +134,7 @@ def block_task(command: BlockTask, ctx: CommandContext) -> Task:
         leases.check_caller(ctx, task, caller)
         return True
 
-    return _move(ctx, command.task_id, "blocked", command.reason, caller, is_due)
+    return _move(ctx, command.task_id, "blocked", command.reason, caller, is_due).task
 
 
 @handles(UnblockTask, Effect.TRACKER)
@@ -138,7 +150,10 @@ def unblock_task(command: UnblockTask, ctx: CommandContext) -> Task:
             )
         return task.status == "blocked"
 
-    return _move(ctx, command.task_id, "open", command.reason, Caller(ctx.actor), is_due)
+    task, has_moved = _move(ctx, command.task_id, "open", command.reason, Caller(ctx.actor), is_due)
+    if not has_moved:
+        ctx.warn(f"Nothing changed: {task.id} is {task.status}, not blocked.")
+    return task
 
 
 @handles(LinkTasks, Effect.TRACKER)
@@ -176,16 +191,21 @@ def _move(
     note: str | None,
     caller: Caller,
     is_due: Callable[[TaskView, Task], bool],
-) -> Task:
+) -> _Moved:
     """Set the task's status and end its claim, unless `is_due` returns False or rejects."""
     with open_session(ctx) as session:
-        if session.decide(bool, lambda view: is_due(view, find_task(view, task_id))):
+        if moves := session.decide(bool, lambda view: is_due(view, find_task(view, task_id))):
             session.note(task_id, note)
             session.tracker.update(task_id, Changes(status=status))
             leases.end(ctx, task_id, caller, _ENDINGS.get(status, "released"), note)
             limits.start_again(ctx, task_id)
             messages.follow_status(ctx.db, task_id, status)
-        return session.task(task_id)
+        return _Moved(session.task(task_id), moves)
+
+
+def warn_of_blockers(ctx: CommandContext, task: Task) -> None:
+    if task.status == "closed" and task.blocked_by:
+        ctx.warn(f"{task.id} is closed, though it waits for {name_some(task.blocked_by)}.")
 
 
 def require_closed_children(view: TaskView, task: Task) -> None:

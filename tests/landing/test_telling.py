@@ -1,0 +1,80 @@
+"""What actors and people are told: the snapshot, the history and warnings."""
+
+import pytest
+
+from soda_state import commands as c
+from tests.support import cli, project_of
+from tests.upkeep.support import save_checkpoint, sql
+
+
+def test_the_snapshot_starts_with_the_actors_own_attempt(embedded, team, repo):
+    task = team.new("Parse dates", description="ISO only")
+    team.begin("ann")
+    team.call(c.ReleaseTask(task, "Leap years\n## fail"), actor="ann")
+    begun = team.begin("bob")
+    assert team.call(c.ReadSnapshot(), actor="ann").attempt is None
+    snapshot = team.call(c.ReadSnapshot(max_bytes=1500), actor="bob")
+    assert (snapshot.attempt.path, snapshot.attempt.previous) == (begun.path, begun.previous)
+    first = snapshot.markdown.split("\n## ")[1].splitlines()
+    assert first[:2] == ["Your attempt", f"- Attempt 2 at {task}: Parse dates"]
+    assert first[-2:] == [
+        "- Attempt 1 by ann (released): Leap years ## fail",
+        "- Description: ISO only",
+    ]
+    assert cli(repo, "task", "begin", "--actor=bob").stdout.splitlines()[:3] == [
+        f"Began {task}: Parse dates",
+        "  ISO only",
+        "Attempt 1 by ann (released): Leap years ## fail",
+    ]
+    team.expire(task)
+    assert "Its lease has expired" in team.call(c.ReadSnapshot(), actor="bob").as_text()
+
+
+def test_the_history_shows_what_an_actor_asked(soda, repo):
+    soda.call(c.AppendMemory("Use tabs"), actor="ann")
+    soda.call(c.AppendMemory("Use spaces"), actor="bob")
+    soda.call(c.StartRun("é" * 10_000, config={"many": [[[1]], *range(500)]}), id="long")
+    printed = cli(repo, "history", "--by-actor", "ann").stdout
+    assert 'text="Use tabs"' in printed and "spaces" not in printed
+    assert soda.call(c.ShowReceipt("long")).args == {
+        "spec_content": "é" * 200 + "…",
+        "config": {"many": ["…", *range(19), "…"]},
+    }
+
+
+def test_the_journal_keeps_no_conversation(soda, repo):
+    soda.call(save_checkpoint("chat", "private"), id="saved")
+    assert soda.call(c.ShowReceipt("saved")).args == {"thread_id": "chat"}
+    assert "private" not in str(sql(project_of(repo).database, "SELECT args FROM receipts"))
+
+
+@pytest.mark.parametrize("close", [c.CloseTask, lambda id: c.UpdateTask(id, status="closed")])
+def test_closing_before_a_blocker_warns(tracker, team, soda, close):
+    blocker = team.new()
+    task = team.new(blocked_by=[blocker])
+    assert soda.send(close(task)).warnings == [f"{task} is closed, though it waits for {blocker}."]
+    assert soda.send(close(blocker)).warnings == []
+
+
+def test_a_release_or_an_unblock_that_changes_nothing_warns(tracker, team, soda):
+    task = team.new()
+    for command, before in (
+        (c.ReleaseTask, c.ClaimTask(task)),
+        (c.UnblockTask, c.BlockTask(task, "Why")),
+    ):
+        (warning,) = soda.send(command(task)).warnings
+        assert warning.startswith("Nothing") and f"{task} is open" in warning
+        soda.call(before)
+        assert soda.send(command(task)).warnings == []
+
+
+def test_finishing_a_run_with_open_tasks_warns(tracker, team, client):
+    root = team.new()
+    done, left = team.new(parent=root), team.new(parent=root)
+    team.new("Outside the run")
+    for closed, expected in ((done, [left]), (left, [])):
+        run = team.call(c.StartRun("Spec", root_task=root)).id
+        client.submit(c.CloseTask(closed))  # It is still queued as the finish is sent.
+        assert client.send(c.FinishRun("done")).warnings == [
+            f"Run {run} is done, with tasks still open: {task}." for task in expected
+        ]
