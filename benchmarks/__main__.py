@@ -13,7 +13,17 @@ from importlib import import_module
 import soda_state
 from benchmarks.harness import Row
 
-SUITES = ("fleet", "writer", "footprint", "hooks", "tracker", "snapshot", "checkpoints", "relay")
+SUITES = (
+    "fleet",
+    "landing",
+    "writer",
+    "footprint",
+    "hooks",
+    "tracker",
+    "snapshot",
+    "checkpoints",
+    "relay",
+)
 
 
 def main() -> None:

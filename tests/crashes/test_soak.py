@@ -9,7 +9,7 @@ from soda_state import Client
 from soda_state.commands import StartRun
 from soda_state.writer.batch import Batch
 from tests.crashes.soak import producer, supervisor
-from tests.crashes.soak.episodes import an_aborted_run, memory, outputs, threads
+from tests.crashes.soak.episodes import a_handover, an_aborted_run, memory, outputs, threads
 from tests.crashes.soak.supervisor import Soak
 from tests.crashes.writers import drain, dying_at, exit_status_of
 from tests.support import project_of
@@ -92,3 +92,18 @@ def test_a_lost_or_misplaced_effect_is_found_though_the_journal_is_right(short_s
     assert sorts(short_soak.report()) == {"reordered"}
     sql(project.database, "DELETE FROM agent_outputs WHERE id = 1")
     assert sorts(short_soak.report()) == {"reordered", "lost"}
+
+
+@pytest.mark.parametrize(
+    ("broken", "replacement", "sort", "words"),
+    [
+        ("handlers.attempts.holder.is_live", True, "unfenced", "after its attempt had ended"),
+        ("handlers.attempts.task_updates.update_task", None, "lost", "and is in_progress"),
+        ("attempts.checks.CheckRun.error", None, "unchecked", "passed no check"),
+    ],
+)
+def test_a_broken_landing_is_found(soak, monkeypatch, broken, replacement, sort, words):
+    monkeypatch.setattr(producer, "EPISODES", [a_handover, memory, threads])
+    monkeypatch.setattr(f"soda_state.{broken}", lambda *_: replacement)
+    found = [fault.what for fault in soak.run(kills=0).faults if fault.sort == sort]
+    assert len(found) == len(soak.sites) and all(words in what for what in found)

@@ -13,6 +13,7 @@ def test_the_demo_loses_nothing_and_would_notice(tmp_path, soda_home):
         tmp_path, "demo", "--keep", env={"TMPDIR": str(tmp_path), "SODA_TRACKER": "sudocode"}
     )
     assert "Nothing was lost or doubled." in done.stdout and done.stderr == ""
+    assert "takes over from agent-0" in done.stdout and "check_failed, SyntaxError" in done.stdout
     assert not list(soda_home.iterdir())
 
     repo, home = map(Path, re.search(r"cd (.*); export SODA_HOME=(.*)", done.stdout).groups())

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from soda_state.commands.base import Result
 
+HANDED_OVER = "# Begun by agent-0.\n"
+
 
 class Count(Result):
     what: str
@@ -24,8 +26,11 @@ def count_results(repo: Path, state: Path, tasks: int, inputs: int) -> list[Coun
 
         outputs, taken = rows("agent_outputs"), rows("human_inputs WHERE consumed_at NOT NULL")
         refused = rows("receipts WHERE status != 'applied'")
+        failed_checks = rows("checks WHERE outcome != 'passed'")
     notes = (state / "memory.md").read_text().splitlines()
-    branches = subprocess.check_output(["git", "branch", "--list", "work/*"], cwd=repo).splitlines()
+    log = ["git", "log", "--first-parent", "--format=%H", "--grep=^Task: ", "main"]
+    landings = subprocess.check_output(log, cwd=repo).splitlines()
+    handed_over = sum(HANDED_OVER in path.read_text() for path in repo.glob("*.py"))
     file = next(repo.glob(".*/issues.jsonl"))
     issues = [json.loads(line) for line in file.read_bytes().splitlines()]
     closed = sum(issue["status"] == "closed" for issue in issues)
@@ -35,8 +40,10 @@ def count_results(repo: Path, state: Path, tasks: int, inputs: int) -> list[Coun
         Count("outputs recorded", "soda.db", tasks, outputs),
         Count("human inputs taken", "soda.db", inputs, taken),
         Count("notes remembered", "memory.md", tasks, len(notes)),
-        Count("branches created", "git", tasks, len(branches)),
-        Count("comments posted", tracker, tasks + inputs, comments),
+        Count("comments posted", tracker, inputs, comments),
         Count("tasks closed", tracker, tasks, closed),
-        Count("commands rejected or failed", "soda.db", 0, refused),
+        Count("tasks landed on main", "git", tasks, len(landings)),
+        Count("files kept from the killed agent", "git", 1, handed_over),
+        Count("checks failed", "soda.db", 1, failed_checks),
+        Count("commands failed, that check included", "soda.db", 1, refused),
     ]

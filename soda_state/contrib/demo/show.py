@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -25,11 +26,12 @@ from soda_state.system.processes import GIT_LOCAL_VARIABLES
 AGENTS = 4
 TASKS = [
     f"{step} {source}"
-    for source in ("CSV", "JSON", "YAML", "TOML")
+    for source in ("CSV", "JSON", "YAML")
     for step in ("Parse", "Validate", "Import", "Document")
 ]
 INPUTS = ["Metric units first, please.", "Our exports use semicolons."]
 _SODA = [sys.executable, "-m", "soda_state"]
+_AGENT = [sys.executable, "-W", "ignore", "-m", "soda_state.contrib.demo.agent"]
 _TIMEOUT_SECONDS = 120
 
 
@@ -43,34 +45,35 @@ def run_demo(*, keep: bool) -> bool:
         click.echo(f"1. A worker (pid {worker.pid}) serves a scratch repository.")
 
         tracker = _plan(soda)
-        click.echo(f"2. A run begins, with {len(TASKS)} tasks in {tracker}.")
+        click.echo(f"2. A run begins, with {len(TASKS)} tasks in {tracker}, and a check.")
 
         lines = (json.dumps({"kind": "input.add", "args": {"content": text}}) for text in INPUTS)
         subprocess.run([*_SODA, "submit"], input="\n".join(lines).encode(), stdout=log, check=True)
         click.echo(f"3. An outside tool queues {len(INPUTS)} comments from the supervisor.")
 
-        agent = [sys.executable, "-W", "ignore", "-m", "soda_state.contrib.demo.agent"]
+        _kill_an_agent_at_work(running)
+        click.echo("4. agent-0 begins a task, and is killed (SIGKILL) with nothing committed.")
+
+        click.echo(f"5. {AGENTS} more agent processes each begin a task, edit, land, and repeat.")
         agents = [
-            _start(running, agent, SODA_ACTOR=f"agent-{number}") for number in range(1, AGENTS + 1)
+            _start(running, _AGENT, SODA_ACTOR=f"agent-{number}") for number in range(1, AGENTS + 1)
         ]
-        click.echo(f"4. {AGENTS} agent processes claim tasks and submit their commands.")
 
-        def outputs() -> int:
-            return len(soda.call(commands.ListOutputs()).outputs)
+        def landed() -> int:
+            return soda.call(commands.ReportRun()).total.commits
 
-        _wait_for(lambda: outputs() >= len(TASKS) // 3, "the agents")
+        _wait_for(lambda: landed() >= len(TASKS) // 3, "the agents")
         worker.kill()
         worker.wait()
-        so_far = outputs()
-        click.echo(f"5. The worker is killed (SIGKILL), with {so_far} outputs recorded.")
+        click.echo(f"6. The worker is killed (SIGKILL), with {landed()} tasks landed.")
         worker = _start_worker(soda, running, log)
-        click.echo(f"6. The agents carry on, and a new worker (pid {worker.pid}) takes over.")
+        click.echo(f"7. The agents carry on, and a new worker (pid {worker.pid}) takes over.")
 
         all_ended_well = {agent.wait(_TIMEOUT_SECONDS) for agent in agents} == {0}
         soda.call(commands.FinishIteration("done"))
         soda.call(commands.FinishRun("done"))
         applied = soda.call(commands.ShowStatus()).last_seq
-        click.echo(f"7. The run is done, after {applied} commands. Counted from the stores:\n")
+        click.echo(f"8. The run is done, after {applied} commands. Counted from the stores:\n")
 
         counts = count_results(repo, state, len(TASKS), len(INPUTS))
         show_table(counts)
@@ -82,12 +85,25 @@ def run_demo(*, keep: bool) -> bool:
 
 
 def _plan(soda: Client) -> str:
+    check = shlex.join([sys.executable, "-m", "compileall", "-q", "."])
+    soda.call(commands.ChangeSetting("check_command", check))
     root = soda.call(commands.CreateTask("Recipe importer"))
     soda.call(commands.StartRun("Import recipes from four formats.", root_task=root.id))
     soda.call(commands.BeginIteration("Build every importer"))
     for title in TASKS:
         soda.submit(commands.CreateTask(title, parent=root.id))
     return "Trace" if soda.call(commands.ShowTracker()).name == "trace" else "the embedded tracker"
+
+
+def _kill_an_agent_at_work(running: ExitStack) -> None:
+    env = {**os.environ, "SODA_ACTOR": "agent-0"}
+    agent = running.enter_context(
+        subprocess.Popen([*_AGENT, "hang"], stdout=subprocess.PIPE, env=env)
+    )
+    running.callback(agent.kill)
+    assert agent.stdout is not None
+    agent.stdout.readline()
+    agent.kill()
 
 
 @contextmanager
@@ -106,13 +122,15 @@ def _scratch_repository(keep: bool) -> Iterator[Path]:
         GIT_CONFIG_GLOBAL=os.devnull,
         GIT_CONFIG_NOSYSTEM="1",
     )
-    identity = ["-c", "user.name=demo", "-c", "user.email=demo@example.com"]
     try:
         with chdir(repo):
-            subprocess.run(["git", "init", "--quiet", "--initial-branch=main"], check=True)
-            subprocess.run(
-                ["git", *identity, "commit", "-qm", "Start", "--allow-empty"], check=True
-            )
+            for args in (
+                ("init", "--quiet", "--initial-branch=main"),
+                ("config", "user.name", "demo"),
+                ("config", "user.email", "demo@example.com"),
+                ("commit", "--quiet", "--message=Start", "--allow-empty"),
+            ):
+                subprocess.run(["git", *args], check=True)
             yield repo
     finally:
         if not keep:

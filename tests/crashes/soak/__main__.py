@@ -47,7 +47,7 @@ def main():
     print(f"accepted   {report.accepted.total()} commands of {len(kinds)} kinds")
     print(f"uncovered  {sorted(report.uncovered) or 0}")
     print(f"poison     {report.dead_lettered} dead-lettered")
-    for sort in ("lost", "doubled", "reordered", "refused", "leftover"):
+    for sort in ("lost", "doubled", "reordered", "refused", "leftover", "unchecked", "unfenced"):
         print(f"{sort:10} {found[sort]}")
     has_failed = bool(found or report.uncovered)
     if not has_failed:

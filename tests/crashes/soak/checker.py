@@ -9,6 +9,7 @@ from soda_state.checkpoints.store import checkpoints_path
 from soda_state.commands import ShowTask
 from soda_state.testing import immediate_client
 from tests.crashes.soak.producer import DEAD_LETTERED
+from tests.landing import invariants
 from tests.support import git, project_of
 from tests.upkeep.support import sql
 
@@ -18,7 +19,7 @@ _TRACKER_FILES = (".sudocode/issues.jsonl", ".sudocode/specs.jsonl", ".trace/iss
 
 
 class Fault(NamedTuple):
-    sort: str  # lost, doubled, reordered, refused or leftover
+    sort: str  # lost, doubled, reordered, refused, leftover, unchecked or unfenced
     what: str
 
 
@@ -35,6 +36,10 @@ def journal_of(site):
 
 def dead_letters(site):
     return [id for id, outcome in journal_of(site).items() if outcome.code == DEAD_LETTERED]
+
+
+def passed_checks(repo):
+    return repo.with_name(f"{repo.name}-passed-checks")
 
 
 def covered_kinds(site, entries):
@@ -56,6 +61,7 @@ def check(site, entries):
     for store, marks in _marks_by_store(site):
         yield from _check_store(store, marks, [e for e in entries if e.store == store], journal)
     yield from _check_retries(site, entries, journal, disrupted)
+    yield from _check_landings(site, entries, disrupted)
     yield from _check_integrity(site)
     for leftover in _leftovers(site.repo):
         if not disrupted.intersection(map(_episode, _MARK.findall(leftover))):
@@ -136,6 +142,28 @@ def _check_retries(site, entries, journal, disrupted):
             count = counts[_episode(entry.id)]
             if count != 1 and not (outcome and outcome.code == DEAD_LETTERED):
                 yield Fault("doubled" if count else "lost", f"{entry.id} retried {count} times")
+
+
+def _check_landings(site, entries, disrupted):
+    """A task that was begun is closed if and only if its commit is on main, once and checked."""
+    tips = invariants.tips(site.repo)
+    landings, reverts = Counter(t.landed for t in tips), Counter(t.reverted for t in tips)
+    episodes = {e.command.task_id: _episode(e.id) for e in entries if e.kind == "task.begin"}
+    with immediate_client(site.repo, home=project_of(site.repo).home) as client:
+        statuses = {task: client.call(ShowTask(task)).status for task in episodes}
+    for task, status in statuses.items():
+        counts = f"{task} has {landings[task]} landings and {reverts[task]} reverts"
+        if max(landings[task], reverts[task]) > 1:
+            yield Fault("doubled", counts)
+        is_on_main = landings[task] > reverts[task]
+        # After a dead letter, the task may wait for the next begin to be updated.
+        if is_on_main != (status == "closed") and episodes[task] not in disrupted:
+            yield Fault("lost", f"{counts}, and is {status}")
+    for commit in invariants.unchecked(site.repo, passed_checks(site.repo)):
+        yield Fault("unchecked", f"{commit} was the tip of main, and passed no check")
+    for tip in tips:
+        if tip.actor.startswith("stale-"):
+            yield Fault("unfenced", f"{tip.actor} landed {tip.landed} after its attempt had ended")
 
 
 def _check_integrity(site):

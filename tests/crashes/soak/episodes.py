@@ -150,6 +150,21 @@ def a_landing(e):
     e.see_through(c.PruneWorktrees(), reviewer)
 
 
+def a_handover(e):
+    """The first holder comes back too late, and the second fails its check once."""
+    name, stale, heir = e.mark, f"stale-{e.mark}", f"heir-{e.mark}"
+    task = e.call(c.CreateTask("To be handed over"))
+    _write(Path(_begin(e, c.BeginTask(task.id), stale).path, name))
+    e.call(c.ReleaseTask(task.id, force=True))
+    bad = Path(_begin(e, c.BeginTask(task.id), heir).path, "bad")
+    e.see_through(c.LandTask(), stale, "lease_expired")
+    _write(bad)
+    if e.see_through(c.LandTask(), heir, "check_failed").receipt.error:
+        bad.unlink(missing_ok=True)
+        e.see_through(c.LandTask(), heir)
+    e.see_through(c.PruneWorktrees(), heir)
+
+
 def _begin(e, command, actor):
     """Other episodes pause and abort runs."""
     while (begun := e.see_through(command, actor)).reason == "paused":
@@ -191,4 +206,5 @@ EPISODES = [
     a_worktree,
     threads,
     a_landing,
+    a_handover,
 ]

@@ -37,11 +37,12 @@ class Episode:
         sent = self._ledger.entries[receipt.id].command  # By a predecessor, perhaps.
         return SimpleNamespace(**(receipt.result or {}), receipt=receipt, sent=sent)
 
-    def see_through(self, command, actor):
+    def see_through(self, command, actor, *expected):
         """For a command that fails if its caller is killed, and must then be sent anew."""
-        while (result := self.call(command, expected=["abandoned"], actor=actor)).receipt.error:
-            pass
-        return result
+        while True:
+            result = self.call(command, expected=["abandoned", *expected], actor=actor)
+            if not result.receipt.error or result.receipt.error.code != "abandoned":
+                return result
 
     def submit(self, command, store=None, *, expected=()):
         self._send(command, store, expected, self._random.random() < 0.3, None)

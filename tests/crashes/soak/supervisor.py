@@ -24,6 +24,7 @@ from tests.crashes.soak import checker
 from tests.crashes.soak.ledger import Ledger
 from tests.crashes.soak.producer import PER_PROJECT, produce
 from tests.crashes.writers import drain, exit_status_of, fork
+from tests.landing import invariants
 from tests.support import make_repo, project_of, wait_until
 
 WORKERS = ("worker", "standby")
@@ -154,6 +155,8 @@ def _prepare(folder, tracker):
     repo = make_repo(folder / tracker)
     with immediate_client(repo, home=default_home()) as client:
         choice = client.call(c.UseTracker(tracker))
+        check = invariants.recording("test ! -e bad", checker.passed_checks(repo))
+        client.call(c.ChangeSetting("check_command", check))
         run = client.call(c.StartRun("Soak"))
         iteration = client.call(c.BeginIteration("Soak"))
         task = client.call(c.CreateTask("Soak"))

@@ -1,0 +1,40 @@
+"""What must hold of a target after any crash, read from git itself."""
+
+from typing import NamedTuple
+
+from tests.support import git
+
+_TRAILERS = ("Task", "Reverts-task", "Actor")
+
+
+class Tip(NamedTuple):
+    commit: str
+    landed: str
+    reverted: str
+    actor: str
+
+
+def recording(check, log):
+    """A check command that notes each commit that passes."""
+    return f"{check} && git rev-parse HEAD >> {log}"
+
+
+def tips(repo, branch="main"):
+    """Those that landings and reverts gave the branch, oldest first."""
+    fields = "".join(f"%x00%(trailers:key={key},valueonly,separator=%x2C)" for key in _TRAILERS)
+    log = git(repo, "log", "--first-parent", "--reverse", f"--format=%H{fields}", branch)
+    found = (Tip(*line.split("\0")) for line in log.splitlines())
+    return [tip for tip in found if tip.landed or tip.reverted]
+
+
+def unchecked(repo, log, branch="main"):
+    """The tips whose files, the tracker's aside, no check passed."""
+
+    def files(commit):
+        entries = git(repo, "ls-tree", commit).splitlines()
+        return tuple(entry for entry in entries if not entry.endswith(("\t.sudocode", "\t.trace")))
+
+    passed = set(log.read_text().split()) if log.exists() else set()
+    others = [tip.commit for tip in tips(repo, branch) if tip.commit not in passed]
+    passed_files = set(map(files, passed)) if others else set()
+    return [commit for commit in others if files(commit) not in passed_files]
