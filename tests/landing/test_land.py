@@ -273,3 +273,15 @@ def test_the_command_line_shows_progress_only_on_a_terminal(team, repo):
     os.close(ours), os.close(theirs)
     assert [line.split()[0] for line in printed.splitlines()] == ["Landed", "check"]
     assert "attempt 1 by ann: landed" in cli(repo, "task", "show", begun.task.id).stdout
+
+
+def test_a_failure_of_the_merged_tree_can_be_seen_and_fixed_in_the_worktree(team):
+    team.set(check_command="test ! -e a -o ! -e b")
+    team.work("ann", {"a": ""})
+    folder = Path(team.work("bob", {"b": ""}).path)
+    team.land("ann")
+    with refused("check_failed", "main has moved, and is now merged into your worktree"):
+        team.land("bob")
+    (folder / "a").unlink()
+    team.land("bob")
+    assert team.landed() == ["b"]

@@ -8,11 +8,14 @@ from typing import get_args
 import pytest
 
 from soda_state.errors import Code
-from tests.support import ROOT
+from tests.support import ROOT, git
 from tools import reference
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RUNNERS = {"sh": ["bash", "-euo", "pipefail"], "python": [sys.executable]}
+
+
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 
 
 def examples(page):
@@ -24,7 +27,7 @@ def name(page):
     return page.name
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
+@pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL and examples(page)], ids=name)
 def test_examples_run(page, repo, tmp_path, monkeypatch):
     monkeypatch.setenv("SODA_TRACKER", "sudocode")
     for number, (language, code) in enumerate(examples(page)):
@@ -38,6 +41,17 @@ def test_examples_run(page, repo, tmp_path, monkeypatch):
             text=True,
         )
         assert done.returncode == 0, f"{code}\n{done.stdout}{done.stderr}"
+
+
+def test_the_tutorial_leads_to_a_landed_milestone(tmp_path):
+    script = "".join(code for _, code in examples(TUTORIAL))
+    done = subprocess.run(
+        [*RUNNERS["sh"], "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "Refused, as it should be" in done.stdout and "ImportError" in done.stderr
+    landed = git(tmp_path / "shop", "log", "--first-parent", "--format=%(trailers:key=Task)")
+    assert len(landed.split()) == 2 * 3
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)

@@ -13,7 +13,7 @@ from soda_state.commands.tasks import Task
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
-from soda_state.errors import Rejected
+from soda_state.errors import Failed, Rejected
 from soda_state.git.checkout import refusal_over
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import read_status
@@ -46,7 +46,7 @@ def prepare_landing(command: LandTask, ctx: PreparationContext) -> None:
             Entry(command.kind, task.id, attempt.actor, attempt.target, attempt.claim_id),
             Proposal([attempt.review_of or attempt.id], attempt.target, head.id),
             partial(_build, repository, attempt, head, message, command.allow_empty),
-            partial(_leave_markers, ctx, attempt),
+            partial(_merge_target_in, ctx, attempt),
         )
 
 
@@ -151,8 +151,21 @@ def _conflict(attempt: AttemptRow, paths: list[str]) -> Rejected:
     return Rejected("conflict", message, details)
 
 
-def _leave_markers(ctx: PreparationContext, attempt: AttemptRow, verdict: Verdict) -> None:
-    if verdict.error and verdict.error.code == "conflict" and not attempt.review_of:
-        worktree = Worktree(ctx, work_path(ctx, attempt.actor))
+def _merge_target_in(ctx: PreparationContext, attempt: AttemptRow, verdict: Verdict) -> None:
+    """So that the author has before it what failed: the markers, or the tree that was checked."""
+    error = verdict.error
+    if attempt.review_of or error is None or error.code not in ("conflict", "check_failed"):
+        return
+    worktree = Worktree(ctx, work_path(ctx, attempt.actor))
+    if worktree.is_ancestor(verdict.base, "HEAD"):
+        return
+    note = f"{attempt.target} has moved, and is now merged into your worktree."
+    try:
         candidate.merge_into_worktree(worktree, verdict.base)
         worktree.update_submodules()  # Or the next commit would move them back.
+    except Failed:  # Files were edited meanwhile.
+        if error.code == "conflict":
+            raise
+        note = f"{attempt.target} has moved, and your edits kept it from being merged in."
+    if error.code == "check_failed":
+        error.message = f"{note} {error.message}"

@@ -53,8 +53,8 @@ def propose(
             proposal.base, proposal.commits = verdict.base, verdict.commits
             proposal.check_command, proposal.check = verdict.check_command, verdict.check
             if verdict.error:
-                proposal.failure = Receipt.of_error(verdict.error, None, None)
                 on_failure(verdict)
+                proposal.failure = Receipt.of_error(verdict.error, None, None)
             else:
                 _wait_for_others(repository, entry.target)
             ctx.apply(proposal)
