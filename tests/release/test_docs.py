@@ -27,7 +27,9 @@ def name(page):
     return page.name
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL and examples(page)], ids=name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page != TUTORIAL and examples(page)], ids=name
+)
 def test_examples_run(page, repo, tmp_path, monkeypatch):
     monkeypatch.setenv("SODA_TRACKER", "sudocode")
     for number, (language, code) in enumerate(examples(page)):
