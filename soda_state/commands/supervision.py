@@ -66,7 +66,7 @@ class TaskBoard(Result):
 
 
 class TaskGraph(Result):
-    """Tasks that are linked come together. `total` counts all that wait or are waited for."""
+    """Linked tasks share a page, oldest first. `total` counts all that wait or are waited for."""
 
     tasks: list[TaskCard]
     total: int
@@ -83,7 +83,7 @@ class HeldTask(Result):
 
 
 class Agent(Result):
-    """`last_heard_at` is null if it sent none of the last 10,000 commands."""
+    """`last_heard_at` is null if it sent none of the last 10,000 commands, and is not landing."""
 
     actor: str
     last_heard_at: str | None
@@ -92,7 +92,7 @@ class Agent(Result):
 
 
 class Agents(Result):
-    """Those that hold a task come first, and then the most recently heard from."""
+    """Those that hold a task come first."""
 
     agents: list[Agent]
 

@@ -1,14 +1,10 @@
 """Dismissing failures, passing on unread comments, and the queries behind the page."""
 
-import pytest
-
 from soda_state import commands as c
 from tests.support import cli, git, refused, wait_until
+from tests.tasks.fixtures import double, embedded, tracker
 
-
-@pytest.fixture(autouse=True)
-def embedded_tracker(monkeypatch):
-    monkeypatch.setenv("SODA_TRACKER", "sudocode")
+__all__ = ["double", "embedded", "tracker"]
 
 
 def failed(soda, **filters):
@@ -30,7 +26,7 @@ def test_failures_are_dismissed_all_or_nothing_and_keep_their_receipts(soda, rep
     assert soda.call(c.ShowReceipt("one")).args == {"intent": "Too early"}
 
 
-def test_a_lost_race_and_what_was_redone_are_routine(soda):
+def test_a_lost_race_and_what_was_redone_are_routine(embedded, soda):
     task = soda.call(c.CreateTask("Wanted")).id
     soda.call(c.ClaimTask(task), actor="ann")
     soda.send(c.ClaimTask(task), actor="bob", id="lost")
@@ -63,7 +59,7 @@ def test_a_comment_that_nobody_read_is_listed_and_passed_on(soda):
     assert soda.call(c.ListInputs(unread=True)).inputs == []
 
 
-def test_the_board_the_graph_and_the_agents_agree_on_who_holds_what(soda):
+def test_the_board_the_graph_and_the_agents_agree_on_who_holds_what(tracker, soda):
     held, lapsed, done, _ = (
         soda.call(c.CreateTask(title)).id for title in ("Held", "Lapsed", "Done", "Free")
     )

@@ -1,5 +1,6 @@
 """Who is at work, as the claims and the end of the journal tell it."""
 
+from soda_state.attempts import landing_queue
 from soda_state.commands.supervision import Agent, Agents, HeldTask, ListAgents
 from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
@@ -19,6 +20,9 @@ def list_agents(query: ListAgents, ctx: QueryContext) -> Agents:
     agents = {
         actor: Agent(actor, at, kind, []) for actor, at, kind, _ in ctx.db.execute(_LAST_HEARD)
     }
+    for entry in landing_queue.entries(ctx.project):  # Each is sending heartbeats.
+        if entry.actor:
+            agents[entry.actor] = Agent(entry.actor, ctx.now, entry.kind, [])
     granted = dict(ctx.db.execute("SELECT claim_id, granted_at FROM claims").fetchall())
     for lease in leases.by_task(ctx).values():
         held = HeldTask(lease.task_id, granted[lease.claim_id], lease.expires_at, not lease.is_live)

@@ -58,6 +58,7 @@ def show_task_graph(query: ShowTaskGraph, ctx: QueryContext) -> TaskGraph:
                 ordered[task_id] = tasks[task_id]
                 reached += neighbours[task_id]
     page = list(ordered.values())[query.offset :][: query.limit]
+    page.sort(key=lambda task: task.created_at)  # Or a picture would shuffle as tasks close.
     return TaskGraph([stages.card(task) for task in page], len(ordered))
 
 

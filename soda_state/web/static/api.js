@@ -2,7 +2,6 @@
 
 const TOKEN = "soda-state token";
 const TIMEOUT_MS = 60_000;
-const RECONNECT_MS = 1000;
 
 export const session = Object.assign(new EventTarget(), {
   token: () => localStorage.getItem(TOKEN),
@@ -24,57 +23,33 @@ export async function listProjects() {
 }
 
 export class Project {
+  #queries = new AbortController();
+
   constructor(id) {
     this.id = id;
   }
 
-  /** A query's result. */
+  /** A query's receipt, with its `result` and `warnings`. It throws if there is no result. */
   async ask(kind, args = {}) {
-    const receipt = await this.send(kind, args);
+    const receipt = await this.send(kind, args, { signal: this.#queries.signal });
     if (receipt.error) throw new ApiError(receipt.error);
-    return receipt.result;
+    return receipt;
   }
 
   /** A receipt, whatever it says. It throws only if none came. */
-  send(kind, args, { id, actor } = {}) {
+  send(kind, args, { id, actor, signal } = {}) {
     const body = JSON.stringify({ kind, args, id, actor });
-    return exchange(`projects/${this.id}/call?timeout=5`, { method: "POST", body });
+    return exchange(`projects/${this.id}/call?timeout=5`, { method: "POST", body, signal });
   }
 
-  /** Until `signal` aborts, report the kinds of the commands that end, and the connection. */
-  async follow(signal, { onKinds, onConnection }) {
-    while (!signal.aborted) {
-      try {
-        const response = await request(`projects/${this.id}/events`, { signal });
-        if (response.ok) {
-          onConnection(true);
-          for await (const entries of readEvents(response)) onKinds(entries.map((one) => one.kind));
-        }
-      } catch (error) {
-        if (!isNetworkError(error)) throw error;
-      }
-      if (signal.aborted) return;
-      onConnection(false);
-      await new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
-    }
+  /** Queries to a server that has hung would otherwise hold all of the browser's connections. */
+  abortQueries() {
+    this.#queries.abort();
+    this.#queries = new AbortController();
   }
 }
 
-export function newId() {
-  // Not randomUUID, which is missing over plain HTTP to another machine.
-  return `web-${crypto.getRandomValues(new BigUint64Array(1))[0].toString(16)}`;
-}
-
-async function exchange(path, options = {}) {
-  try {
-    const response = await request(path, { ...options, signal: AbortSignal.timeout(TIMEOUT_MS) });
-    return await response.json();
-  } catch {
-    throw new ApiError({ code: "unreachable", message: "The server does not answer." });
-  }
-}
-
-async function request(path, options) {
+export async function request(path, options) {
   const token = session.token();
   const response = await fetch(path, { ...options, headers: { Authorization: `Bearer ${token}` } });
   if (response.status === 401 && token === session.token())
@@ -82,16 +57,12 @@ async function request(path, options) {
   return response;
 }
 
-// EventSource cannot send a header, so we read the stream ourselves.
-async function* readEvents(response) {
-  const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
-  let rest = "";
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
-    const lines = (rest + chunk.value).split("\n");
-    rest = lines.pop();
-    const data = lines.filter((line) => line.startsWith("data: "));
-    yield data.map((line) => JSON.parse(line.slice("data: ".length))).filter((one) => one.kind);
+async function exchange(path, options = {}) {
+  const signal = AbortSignal.any([AbortSignal.timeout(TIMEOUT_MS), options.signal].filter(Boolean));
+  try {
+    const response = await request(path, { ...options, signal });
+    return await response.json();
+  } catch {
+    throw new ApiError({ code: "unreachable", message: "The server does not answer." });
   }
 }
-
-const isNetworkError = (error) => error instanceof TypeError || error instanceof DOMException;

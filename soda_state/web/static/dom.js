@@ -1,7 +1,7 @@
 // Building and updating the page. Text only ever becomes a text node, never markup.
 
-const SVG_TAGS = new Set(["svg", "rect", "line", "path", "title"]);
-const HANDLERS = ["onclick", "onchange"];
+const SVG_TAGS = new Set(["svg", "rect", "line", "path", "title", "text", "marker", "svg:a"]);
+const HANDLERS = ["onclick", "onchange", "oninput", "onkeydown"];
 const CONTROLS = /[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]/g;
 
 /** An element: `h("p.hint", {title: "…"}, "text")`. The attributes may be left out. */
@@ -9,7 +9,7 @@ export function h(selector, ...children) {
   const [tag, ...classes] = selector.split(".");
   const attributes = children[0]?.constructor === Object ? children.shift() : {};
   const element = SVG_TAGS.has(tag)
-    ? document.createElementNS("http://www.w3.org/2000/svg", tag)
+    ? document.createElementNS("http://www.w3.org/2000/svg", tag.replace("svg:", ""))
     : document.createElement(tag);
   element.classList.add(...classes);
   for (const [name, value] of Object.entries(attributes)) {
@@ -37,6 +37,18 @@ export function show(parent, ...children) {
   cursor?.remove();
 }
 
+/** If `change` removes the focused element, its like elsewhere in `parent` gets the focus. */
+export function keepingFocus(parent, change) {
+  const focused = document.activeElement;
+  const wasInside = parent.contains(focused);
+  change();
+  if (!wasInside || document.activeElement === focused) return;
+  // Only a link: a button in another row would do something else.
+  const href = focused.getAttribute("href");
+  const link = href && parent.querySelector(`a[href="${CSS.escape(href)}"]`);
+  (focused.isConnected ? focused : link || parent).focus({ preventScroll: true });
+}
+
 /** Escape codes and direction overrides, spelled out as the command line does. */
 export function harmless(text) {
   const spell = (mark) => {
@@ -56,10 +68,12 @@ function update(old, fresh) {
     if (name !== "open" && !fresh.hasAttribute(name)) old.removeAttribute(name);
   }
   for (const { name, value } of fresh.attributes) {
-    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+    if (name !== "open" && old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
   for (const name of HANDLERS) old[name] = fresh[name];
+  const { value } = fresh;
   show(old, [...fresh.childNodes]);
+  if (old.matches("input, select, textarea") && old.value !== value) old.value = value;
 }
 
 function nodes(children) {

@@ -32,6 +32,19 @@ export function clockTime(ms, detail = {}) {
   return new Date(ms).toLocaleString([], { ...day, hour: "numeric", minute: "2-digit", ...detail });
 }
 
+export const since = (timestamp) => duration(Math.max(Date.now() - moment(timestamp), 1000));
+
+export const money = (amount) =>
+  amount.toLocaleString([], {
+    minimumFractionDigits: 2,
+    maximumFractionDigits: amount < 1 ? 4 : 2,
+  });
+
+/** `in_progress` as "in progress". */
+export const words = (name) => name.replaceAll("_", " ");
+
+export const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
+
 export function count(number, noun) {
   return `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 }

@@ -1,41 +1,35 @@
-// Signing in, and choosing the project to show. The address names it: `#project=ID`.
+// Signing in, and following the address to a project.
 
+import { changed, here, replace } from "./address.js";
 import { listProjects, Project, session } from "./api.js";
 import { Board } from "./board.js";
-import { h, harmless, show } from "./dom.js";
-import { badge, toneOf } from "./parts.js";
+import { show } from "./dom.js";
+import { forgetDrafts } from "./fields.js";
+import { showConnection, showProjects } from "./top-bar.js";
 
 const POLL_MS = 5000;
 const $ = (selector) => document.querySelector(selector);
 
-let projects = [];
+let projects = null;
 let board = null;
 const statuses = new Map();
-
-function takeTokenFromAddress() {
-  const address = new URLSearchParams(location.hash.slice(1));
-  if (!address.has("token")) return;
-  const token = address.get("token");
-  address.delete("token");
-  history.replaceState(null, "", address.size ? `#${address}` : location.pathname);
-  signIn(token);
-}
 
 function signIn(token) {
   if (!/^[!-~]+$/.test(token)) return signOut("That is not the token.");
   session.begin(token);
   $("#sign-in").reset();
+  loadProjects();
 }
 
 function signOut(reason = "") {
   session.end();
-  projects = [];
+  projects = null;
   showProject();
   show($("#sign-in .problem"), reason);
   $("#sign-in input").focus();
 }
 
-async function refresh() {
+async function loadProjects() {
   if (!session.token()) return showProject();
   try {
     projects = await listProjects();
@@ -45,69 +39,73 @@ async function refresh() {
     return;
   }
   showProject();
-  for (const { id } of projects) {
+  for (const { id } of projects ?? []) {
     // One at a time, to leave the browser's few connections to the panels.
-    statuses.set(id, await new Project(id).ask("project.status").catch(() => null));
-    showNavigation();
+    const receipt = await new Project(id).ask("project.status").catch(() => null);
+    noteStatus(id, receipt?.result);
   }
+}
+
+function noteStatus(id, status) {
+  statuses.set(id, status);
+  showProjects(projects ?? [], statuses, board?.project.id);
 }
 
 function showProject() {
   const isSignedIn = session.token() !== null;
-  const wanted = new URLSearchParams(location.hash.slice(1)).get("project") ?? board?.project.id;
-  const chosen = isSignedIn ? (projects.find(({ id }) => id === wanted) ?? projects[0]) : undefined;
+  if (!isSignedIn) projects = null;
+  const wanted = here().project;
+  if (projects?.length && !wanted) return replace(changed({ project: projects[0].id }));
+  const id = projects?.find((project) => project.id === wanted)?.id;
   $("#sign-in").hidden = isSignedIn;
   $("#sign-out").hidden = !isSignedIn;
-  $("#no-project").hidden = !isSignedIn || chosen !== undefined;
-  $("#board").hidden = !chosen;
-  document.title = chosen ? `${harmless(chosen.name)} · soda-state` : "soda-state";
-  if (chosen?.id !== board?.project.id) {
+  $("#no-project").hidden = projects?.length !== 0;
+  $("#wrong-project").hidden = !projects?.length || id !== undefined;
+  $("#board").hidden = !id;
+  if (id !== board?.project.id) {
     board?.stop();
     $("#board").replaceChildren();
-    board = chosen ? new Board($("#board"), chosen.id, showConnection) : null;
+    showConnection(null);
+    const listeners = { onConnection: showConnection, onStatus: (one) => noteStatus(id, one) };
+    board = id ? new Board($("#board"), id, listeners) : null;
+    board?.showAddress();
   }
-  if (!board) show($("#connection"));
+  if (!board) showConnection(null);
   else if (!document.hidden) board.start();
-  showNavigation();
+  showProjects(projects ?? [], statuses, id);
 }
 
-function showNavigation() {
-  const link = ({ id, name, root }) => {
-    const { run_status: status, failed } = statuses.get(id) ?? {};
-    const attributes = {
-      href: `#project=${id}`,
-      title: [root, status].filter(Boolean).join(": "),
-      "aria-current": id === board?.project.id && "page",
-      "data-key": id,
-    };
-    const dot = h("span.dot", { "data-tone": toneOf(status) });
-    return h("a", attributes, dot, name, failed > 0 && badge(`${failed} failed`, "bad"));
-  };
-  show($("#projects"), session.token() && projects.map(link));
+function followAddress() {
+  const { token } = here();
+  if (token !== undefined) {
+    history.replaceState(null, "", changed({ token: null }));
+    signIn(token);
+  }
+  showProject();
+  board?.showAddress();
 }
 
-function showConnection(isLive) {
-  show($("#connection"), isLive ? badge("Live", "good") : badge("Reconnecting…", "bad"));
-}
-
+/** A hidden tab polls too, so that its title can tell of a new question. */
 async function poll() {
-  if (!document.hidden) await refresh();
+  await loadProjects();
   setTimeout(poll, POLL_MS);
 }
 
 $("#sign-in").onsubmit = (event) => {
   event.preventDefault();
   signIn(event.target.elements.token.value.trim());
-  refresh();
 };
-$("#sign-out").onclick = () => signOut();
+$("#sign-out").onclick = () => {
+  forgetDrafts();
+  signOut();
+};
 session.addEventListener("refused", () => signOut("That is not the token."));
-addEventListener("hashchange", () => {
-  takeTokenFromAddress();
-  refresh();
-});
+history.scrollRestoration = "manual"; // The board does it, once the screen is in place.
+addEventListener("hashchange", followAddress);
 // A browser allows six connections to a server, so hidden tabs give their streams back.
-document.addEventListener("visibilitychange", () => (document.hidden ? board?.stop() : refresh()));
+document.addEventListener("visibilitychange", () =>
+  document.hidden ? board?.stop() : showProject(),
+);
 
-takeTokenFromAddress();
+followAddress();
 poll();

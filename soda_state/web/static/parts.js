@@ -1,28 +1,39 @@
 // Small pieces that several panels use.
 
+import { toItem } from "./address.js";
 import { h } from "./dom.js";
-import { ago, moment } from "./format.js";
+import { ago, moment, words } from "./format.js";
 
-const TONES = new Map([
-  ["running", "active"],
-  ["done", "good"],
-  ["paused", "warn"],
-  ["pause", "warn"],
-  ["resume", "good"],
-  ["stuck", "bad"],
-  ["abort", "bad"],
-  ["aborted", "bad"],
-  ["failed", "bad"],
-  ["rejected", "warn"],
-]);
+const TONES = {
+  active: ["running", "in_progress", "checking", "merging"],
+  good: ["done", "resume", "closed", "landed", "approved", "passed", "applied"],
+  warn: ["paused", "pause", "rejected", "blocked", "expired", "sent_back", "reverted"],
+  review: ["review", "review_requested", "needs_review"],
+  bad: ["stuck", "abort", "aborted", "failed", "timed_out", "changed_files"],
+};
 
-export const toneOf = (word) => TONES.get(word) ?? "plain";
+export const toneOf = (word) =>
+  Object.keys(TONES).find((tone) => TONES[tone].includes(word)) ?? "plain";
 
 export const badge = (text, tone = toneOf(text)) => h("span.badge", { "data-tone": tone }, text);
+
+/** A badge for a state as the API spells it. */
+export const stateBadge = (state) => badge(words(state), toneOf(state));
 
 export const heading = (title, ...more) => h("header", h("h2", title), more);
 
 export const empty = (...text) => h("p.empty", text);
+
+export const link = (href, ...text) => h("a", { href }, text);
+
+export const taskLink = (id) => link(toItem({ task: id }), h("code", id));
+
+export const commitLink = (id, base) =>
+  link(toItem({ commit: id, base }), h("code", id.slice(0, 7)));
+
+export const checkLink = (path, text) => link(toItem({ check: path.split("/").at(-1) }), text);
+
+export const moreButton = (label, onclick) => h("button.more", { type: "button", onclick }, label);
 
 export function when(timestamp) {
   const title = new Date(moment(timestamp)).toLocaleString();
@@ -37,15 +48,22 @@ export function facts(...items) {
   );
 }
 
-/** A button that shows all of a list, or only its first few again. */
-export function showAll(state, name, total, redraw) {
-  const onclick = () => {
-    state[name] = !state[name];
-    redraw();
-  };
+/** Large numbers, each above its name. */
+export function figures(byName) {
   return h(
-    "button.more",
-    { type: "button", onclick },
-    state[name] ? "Show fewer" : `Show all ${total}`,
+    "dl.figures",
+    Object.entries(byName).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
   );
+}
+
+const revealed = new WeakMap();
+
+/** Scroll a row of tabs to the current one, unless the reader has since scrolled away from it. */
+export function revealCurrent(tabs) {
+  const current = tabs?.querySelector("[aria-current]");
+  if (!current) return;
+  const place = `${current.textContent} ${current.offsetLeft} ${tabs.clientWidth}`;
+  if (revealed.get(tabs) === place) return;
+  revealed.set(tabs, place);
+  tabs.scrollLeft = current.offsetLeft - Math.max(tabs.clientWidth - current.offsetWidth, 0) / 2;
 }

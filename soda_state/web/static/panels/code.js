@@ -2,16 +2,18 @@
 
 import { h } from "../dom.js";
 import { clip, count } from "../format.js";
-import { empty, facts, heading } from "../parts.js";
+import { Pages } from "../paging.js";
+import { commitLink, empty, facts, heading } from "../parts.js";
 
 const COMMITS = 5;
 
 export const title = "Code";
-export const changesWith = /^(git|worktree|run)\.|^task\.commit/;
+export const changesWith = /^(git|worktree|run)\.|^task\.(commit|land|revert)/;
 
-export const load = ({ project }) => project.ask("git.state");
+export const load = ({ ask }) => ask("git.state");
 
-export function draw({ branch, staged, unstaged, untracked, conflicted, commits, diff }) {
+export function draw({ branch, staged, unstaged, untracked, conflicted, commits, diff }, panel) {
+  const pages = Pages.inPanel(panel, "commits", COMMITS, commits.length);
   const uncommitted = Object.entries({ conflicted, staged, unstaged, untracked })
     .filter(([, paths]) => paths.length > 0)
     .map(([state, paths]) => `${paths.length} ${state}`);
@@ -22,10 +24,11 @@ export function draw({ branch, staged, unstaged, untracked, conflicted, commits,
       diff && `${count(diff.files.length, "file")}, +${diff.insertions} −${diff.deletions}`,
       uncommitted.join(", ") || "nothing uncommitted",
     ),
-    commits.length ? h("ul.commits", commits.slice(0, COMMITS).map(row)) : empty("No new commits."),
+    commits.length ? h("ul.commits", pages.of(commits).map(row)) : empty("No new commits."),
+    pages.controls(commits.length),
   ];
 }
 
 function row({ id, author, subject }) {
-  return h("li", { title: author }, h("code", id.slice(0, 7)), h("span", clip(subject, 200)));
+  return h("li", { title: author, "data-key": id }, commitLink(id), h("span", clip(subject, 200)));
 }

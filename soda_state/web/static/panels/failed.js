@@ -1,97 +1,85 @@
-// Commands that were rejected or failed, each of which can be sent again once.
+// Commands that were rejected or failed. Each can be sent again once, or dismissed.
 
+import { toItem } from "../address.js";
 import { h } from "../dom.js";
-import { clip } from "../format.js";
-import { badge, empty, facts, heading, showAll, when } from "../parts.js";
+import { count } from "../format.js";
+import { pagedRows } from "../paging.js";
+import { badge, empty, facts, heading, link, moreButton, when } from "../parts.js";
+import { longText } from "../text.js";
 
 const ROWS = 3;
-const MOST = 100;
+const MOST = 99;
+// Their caller does the slow part in its own worktree, so only it can send them again.
+const NEED_THEIR_CALLER = /^task\.(begin|open_attempt|land|request_review|revert)$/;
 
 export const title = "Failed commands";
 export const changesWith = /./;
 
-export async function load({ project }) {
-  return (await project.ask("queue.failed", { limit: MOST })).entries.toReversed();
+export async function load({ ask, state }) {
+  const { routine = false, before = null } = state;
+  const [status, { entries }] = await Promise.all([
+    ask("project.status"),
+    ask("queue.failed", { limit: MOST, routine, before }),
+  ]);
+  return { status, routine, before, entries: entries.toReversed() };
 }
 
-export function draw(entries, panel) {
-  const { state } = panel;
+export function draw({ status, routine, before, entries }, panel) {
+  const failures = status.failed - status.routine_refusals;
+  const list = (choices) => () => panel.choose({ "page of failures": 0, before: null, ...choices });
+  const dismissAll = async () =>
+    confirm(`Dismiss ${count(entries.length, "command")}?`) ? dismiss(entries, panel) : null;
   return [
     heading(
-      title,
-      entries.length > 0 && badge(entries.length < MOST ? entries.length : `${MOST}+`, "bad"),
+      routine ? "Routine refusals" : title,
+      !routine && failures > 0 && badge(failures, "bad"),
     ),
-    h("p.outcome", { role: "status", "data-tone": state.outcome?.tone }, state.outcome?.text),
     entries.length === 0 && empty("None."),
+    pagedRows(panel, "failures", ROWS, entries, (entry) => row(entry, routine, panel)),
+    panel.actions.outcome(),
     h(
-      "ul.rows",
-      (state.all ? entries : entries.slice(0, ROWS)).map((entry) => row(entry, panel)),
+      "div.links",
+      before && moreButton("Newest", list({})),
+      entries.length === MOST && moreButton("Older", list({ before: entries.at(-1).seq })),
+      routine && moreButton("Back to failures", list({ routine: false })),
+      !routine &&
+        status.routine_refusals > 0 &&
+        moreButton(count(status.routine_refusals, "routine refusal"), list({ routine: true })),
+      entries.length > 1 &&
+        panel.actions.button(`Dismiss these ${entries.length}`, dismissAll, { class: "more" }),
     ),
-    entries.length > ROWS && showAll(state, "all", entries.length, panel.redraw),
   ];
 }
 
-function row(entry, panel) {
+function row(entry, isRoutine, panel) {
   const { id, kind, status, actor, error } = entry;
-  const button = {
-    type: "button",
-    "aria-label": `Retry ${kind}`,
-    onclick: () => retry(entry, panel),
-  };
+  const button = (label, work) =>
+    panel.actions.button(label, work, { "aria-label": `${label} ${kind}` });
   return h(
     "li",
     { "data-key": id },
-    h("div.row", h("code", kind), badge(status), h("button", button, "Retry")),
-    h("p.said", clip(error.message, 1000)),
     h(
-      "details.args",
-      h(
-        "summary",
-        { onclick: () => loadArguments(id, panel) },
-        facts(actor, when(entry.finished_at), "arguments"),
-      ),
-      h("pre", { tabindex: 0 }, panel.state.args?.get(id)),
+      "div.row",
+      h("code", kind),
+      isRoutine ? badge(status, "plain") : badge(status),
+      !isRoutine && !NEED_THEIR_CALLER.test(kind) && button("Retry", () => retry(entry, panel)),
+      button("Dismiss", () => dismiss([entry], panel)),
     ),
+    longText(error.message),
+    facts(actor, when(entry.finished_at), link(toItem({ command: id }), "details")),
   );
 }
 
-async function loadArguments(id, { project, state, redraw }) {
-  const text = await project.ask("journal.show", { command_id: id }).then(
-    ({ args }) => JSON.stringify(args, null, 2),
-    (error) => error.message,
-  );
-  (state.args ??= new Map()).set(id, clip(text, 10_000));
-  redraw();
+function dismiss(entries, { actions }) {
+  return actions.send("queue.dismiss", { command_ids: entries.map(({ id }) => id) }, () => null);
 }
 
-async function retry({ id, seq, kind }, { project, state, refresh, redraw }) {
-  try {
-    // An id made from the failure's own, so that a double click adds no failure of its own.
-    const receipt = await project.send(
-      "queue.retry",
-      { command_id: id },
-      { id: `web-retry-${seq}`, actor: "web" },
-    );
-    state.outcome = await outcomeOf(receipt, kind, project);
-  } catch (error) {
-    state.outcome = { tone: "bad", text: error.message };
-  }
-  redraw();
-  refresh();
-}
-
-async function outcomeOf(receipt, kind, project) {
-  const queued = { tone: "plain", text: `The retry of ${kind} is queued.` };
-  if (receipt.status === "queued") return queued;
-  if (receipt.error) return { tone: "bad", text: receipt.error.message };
+async function retry({ id, kind }, { actions, project }) {
+  actions.say(`Retrying ${kind}…`);
+  const retried = await actions.complete("queue.retry", { command_id: id });
   // With no worker, this wait is also what applies it.
-  const { depth } = await project.ask("queue.wait", { ...receipt.result, wait_seconds: 10 });
-  if (depth > 0) return queued;
-  const { status } = await project.ask("journal.show", receipt.result);
-  return status === "applied"
-    ? { tone: "good", text: `The retry of ${kind} was applied.` }
-    : {
-        tone: "bad",
-        text: `The retry of ${kind} ${status === "failed" ? "failed" : "was rejected"} too.`,
-      };
+  while ((await project.ask("queue.wait", { ...retried, wait_seconds: 10 })).result.depth > 0);
+  const { status } = (await project.ask("journal.show", retried)).result;
+  if (status === "applied") return `The retry of ${kind} was applied.`;
+  throw new Error(`The retry of ${kind} ${status === "failed" ? "failed" : "was rejected"} too.`);
 }

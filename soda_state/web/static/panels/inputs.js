@@ -1,33 +1,52 @@
 // What people have told the agents, and whether an agent has taken it up.
 
 import { h } from "../dom.js";
-import { clip } from "../format.js";
-import { badge, facts, showAll, when } from "../parts.js";
+import { pagedRows } from "../paging.js";
+import { badge, facts, when } from "../parts.js";
+import { shownRun } from "../runs.js";
+import { longText } from "../text.js";
 
 const ROWS = 3;
 
 export const changesWith = /^(input|run)\./;
 
-export async function load({ project, box }) {
-  const { run_id: runId } = await project.ask("project.status");
-  box.aimAt(runId);
-  const { inputs } = await project.ask(runId ? "input.list" : "input.pending", { run_id: runId });
-  return inputs.toReversed();
+/** Comments that were never read come first, whichever run they were for. */
+export async function load(panel) {
+  const run = await shownRun(panel);
+  const [{ run_id: currentRun }, unread, pending, ofRun] = await Promise.all([
+    panel.ask("project.status"),
+    panel.ask("input.list", { unread: true }),
+    panel.ask("input.pending"),
+    run ? panel.ask("input.list", { run_id: run.id }) : { inputs: [] },
+  ]);
+  const held = pending.inputs.filter((input) => input.run_id === null);
+  const inOrder = [unread.inputs, held, ofRun.inputs].flatMap((inputs) => inputs.toReversed());
+  return { currentRun, inputs: [...new Map(inOrder.map((input) => [input.id, input])).values()] };
 }
 
-export function draw(inputs, { state, redraw }) {
+export function draw({ currentRun, inputs }, panel) {
   return [
-    h("ul.rows", (state.all ? inputs : inputs.slice(0, ROWS)).map(row)),
-    inputs.length > ROWS && showAll(state, "all", inputs.length, redraw),
+    pagedRows(panel, "inputs", ROWS, inputs, (input) => row(input, currentRun, panel)),
+    panel.actions.outcome(),
   ];
 }
 
-function row(input) {
+function row(input, currentRun, { actions }) {
+  const isLost = !input.consumed_at && ![null, currentRun].includes(input.run_id);
+  const passOn = () =>
+    actions.send("input.forward", { input_id: input.id }, ({ run_id: runId }) =>
+      runId ? "Passed on to the current run." : "Held for the next run.",
+    );
   return h(
     "li",
     { "data-key": input.id },
-    h("p.said", input.type !== "comment" && [badge(input.type), " "], clip(input.content, 1000)),
-    facts(input.actor, when(input.created_at), fate(input)),
+    input.type !== "comment" && h("div.row", badge(input.type)),
+    input.content && longText(input.content),
+    h(
+      "div.row",
+      facts(input.actor, when(input.created_at), isLost ? h("em", "never read") : fate(input)),
+      isLost && input.type === "comment" && actions.button("Pass it on", passOn),
+    ),
   );
 }
 

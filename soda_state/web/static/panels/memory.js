@@ -1,28 +1,46 @@
-// The project's memory, as the text that it is.
+// The project's memory, as the text that it is. Its own tab can search it.
 
+import { here, toView } from "../address.js";
 import { h } from "../dom.js";
+import { searchField } from "../fields.js";
 import { count } from "../format.js";
-import { empty, heading } from "../parts.js";
+import { Pages } from "../paging.js";
+import { empty, heading, link } from "../parts.js";
 
-const CHARACTERS = 100_000;
+const LAST_LINES = 10;
+const PAGE_LINES = 120;
 
 export const title = "Memory";
 export const changesWith = /^memory\./;
 
-export const load = ({ project }) => project.ask("memory.read");
+export const load = ({ ask }) => ask("memory.read");
 
 export function draw({ text, size_bytes: size }) {
   if (!text.trim()) return [heading(title), empty("Nothing remembered yet.")];
-  // Splitting on a group leaves the headings at the odd places.
-  const parts = text.slice(-CHARACTERS).split(/^(#{1,6} .*)/m);
+  const lines = text
+    .trimEnd()
+    .split(/\r?\n/)
+    .map((content, at) => ({ content, number: at + 1 }));
+  if (here().view === "memory") return whole(lines);
   return [
     heading(title, h("span.aside", count(size, "byte"))),
-    text.length > CHARACTERS &&
-      empty("Only its end is shown. ", h("code", "soda-state memory read"), " gives all."),
-    h(
-      "pre",
-      { tabindex: 0 },
-      parts.map((part, at) => (at % 2 ? h("b", part) : part)),
-    ),
+    h("pre", { tabindex: 0 }, lines.slice(-LAST_LINES).map(plain)),
+    lines.length > LAST_LINES &&
+      h("div.links", link(toView("memory"), `All ${count(lines.length, "line")}`)),
   ];
 }
+
+function whole(lines) {
+  const fold = (text) => text.normalize("NFKC").toLowerCase();
+  const words = fold(here().q ?? "").split(/\s+/);
+  const found = lines.filter(({ content }) => words.every((word) => fold(content).includes(word)));
+  const pages = Pages.inAddress(PAGE_LINES);
+  const numbered = (line) => h("span.line", { "data-number": line.number }, plain(line));
+  return [
+    heading(title, searchField("Search the memory")),
+    found.length ? h("pre", pages.of(found).map(numbered)) : empty("No line has all those words."),
+    pages.controls(found.length),
+  ];
+}
+
+const plain = ({ content }) => [/^#{1,6} /.test(content) ? h("b", content) : content, "\n"];

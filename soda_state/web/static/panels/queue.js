@@ -2,19 +2,19 @@
 
 import { h } from "../dom.js";
 import { clockTime, count, duration, moment } from "../format.js";
-import { empty, heading, when } from "../parts.js";
-import { plot } from "../plot.js";
+import { empty, figures, heading, when } from "../parts.js";
+import { plot } from "../charts/bars.js";
 
 const COMMANDS = 100;
 
 export const title = "Queue";
 export const changesWith = /./;
 
-export async function load({ project }) {
+export async function load({ ask }) {
   const [{ worker }, backlog, { entries }] = await Promise.all([
-    project.ask("project.status"),
-    project.ask("queue.list", { limit: COMMANDS }),
-    project.ask("journal.list", { limit: COMMANDS }),
+    ask("project.status"),
+    ask("queue.list", { limit: COMMANDS }),
+    ask("journal.list", { limit: COMMANDS }),
   ]);
   return { worker, backlog, entries };
 }
@@ -24,19 +24,17 @@ export function draw({ worker, backlog, entries }, panel) {
   const sorted = latencies.toSorted((a, b) => a - b);
   const percentile = (share) =>
     sorted.length ? duration(sorted[Math.ceil(share * sorted.length) - 1]) : "–";
-  const figure = (value, name) => h("div", h("dt", name), h("dd", value));
   const [next] = backlog.commands;
   return [
     heading(
       title,
       entries.length > 0 && h("span.aside", `last ${count(entries.length, "command")}`),
     ),
-    h(
-      "dl.figures",
-      figure(backlog.depth.toLocaleString(), "waiting"),
-      figure(percentile(0.5), "median latency"),
-      figure(percentile(0.95), "95th percentile"),
-    ),
+    figures({
+      waiting: backlog.depth.toLocaleString(),
+      "median latency": percentile(0.5),
+      "95th percentile": percentile(0.95),
+    }),
     entries.length ? plots(entries, latencies, backlog) : empty("No command has ended yet."),
     next &&
       h("p.next", "Next is ", h("code", next.kind), ", accepted ", when(next.accepted_at), "."),
@@ -69,18 +67,13 @@ function depthsOf(entries, backlog) {
   });
 }
 
-function applyOffer({ project, state, refresh }) {
-  const onclick = async () => {
-    const receipt = await project
-      .send("queue.wait", { wait_seconds: 30 })
-      .catch((error) => ({ error }));
-    state.applyError = receipt.error?.message ?? (receipt.result.depth > 0 && receipt.warnings?.[0]);
-    refresh();
+function applyOffer({ project, actions }) {
+  const apply = async () => {
+    const { result, warnings } = await project.ask("queue.wait", { wait_seconds: 30 });
+    if (result.depth > 0) throw new Error(warnings?.[0] ?? "Some commands still wait.");
   };
-  return h(
-    "div.row",
-    h("span.hint", "No worker is running."),
-    h("button", { type: "button", onclick }, "Apply now"),
-    state.applyError && h("p.problem", state.applyError),
-  );
+  return [
+    h("div.row", h("span.hint", "No worker is running."), actions.button("Apply now", apply)),
+    actions.outcome(),
+  ];
 }

@@ -1,43 +1,58 @@
 // A run, its iterations on a timeline, and what the agents produced in one of them.
 
+import { changed, go, here, replace, toView } from "../address.js";
+import { timeline } from "../charts/timeline.js";
 import { h } from "../dom.js";
 import { clip, clockTime, count, duration, moment } from "../format.js";
-import { badge, empty, facts, heading, showAll, toneOf, when } from "../parts.js";
+import { Pages } from "../paging.js";
+import { badge, empty, facts, heading, toneOf, when } from "../parts.js";
+import { shownRun } from "../runs.js";
+import { firstLine, longText } from "../text.js";
+import { outputLink } from "./outputs.js";
 
 const RUNS = 20;
 const ROWS = 5;
-const OUTPUTS = 200;
+const OUTPUTS = 5;
+const SHORT = { intent: 200, label: 40 };
 
 export const title = "Run";
 export const changesWith = /^(run|iteration|output)\./;
 
-export async function load({ project, state }) {
-  const { runs } = await project.ask("run.list", { limit: RUNS });
-  const run = runs.find(({ id }) => id === state.runId) ?? runs[0];
+export async function load(panel) {
+  const { ask, state } = panel;
+  const limit = state.runs ?? RUNS;
+  const [run, { runs }] = await Promise.all([shownRun(panel), ask("run.list", { limit })]);
   if (!run) return { run };
-  const { iterations } = await project.ask("iteration.list", { run_id: run.id });
-  const opened = iterations.find(({ id }) => id === state.iterationId) ?? iterations.at(-1);
-  const { outputs } = opened
-    ? await project.ask("output.list", { iteration_id: opened.id, limit: OUTPUTS })
-    : {};
-  return { runs, run, iterations, opened, outputs };
+  const { iterations } = await ask("iteration.list", { run_id: run.id });
+  // The newest is open, unless another was chosen or is being read.
+  const isBeingRead = panel.element.querySelector(".outputs:is(:hover, :focus-within)");
+  const wanted = Number(here().iteration) || (isBeingRead && state.openedId);
+  const opened = iterations.find(({ id }) => id === wanted) ?? iterations.at(-1);
+  state.openedId = opened?.id;
+  const query = opened && { iteration_id: opened.id, ...outputPages(opened, panel).query };
+  const { outputs } = query ? await ask("output.list", { ...query, newest_first: true }) : {};
+  return { runs, hasOlder: runs.length === limit, run, iterations, opened, outputs };
 }
 
-export function draw({ runs, run, iterations, opened, outputs }, panel) {
+export function draw({ runs, hasOlder, run, iterations, opened, outputs }, panel) {
   if (!run) {
     const how = h("code", 'soda-state run start "what to build"');
     return [heading(title), empty("No run yet. An agent begins one with ", how, ".")];
   }
   const spans = iterations.map((iteration, at) => spanOf(iteration, iterations[at + 1], run));
-  const listed = panel.state.all ? spans : spans.slice(-ROWS);
+  const pages = Pages.inPanel(panel, `run ${run.id}`, ROWS);
+  const listed = pages.of(spans.toReversed());
+  // One that is open stays, though newer ones have pushed it off the first page.
+  if (opened && pages.offset === 0 && !listed.some(({ id }) => id === opened.id))
+    listed.push(spans.find(({ id }) => id === opened.id));
   const end = run.ended_at ? moment(run.ended_at) : Date.now();
   return [
-    heading(title, badge(run.status), runs.length > 1 && picker(runs, run, panel)),
+    heading(title, badge(run.status), runs.length > 1 && picker(runs, run, hasOlder, panel)),
     h(
       "details.spec",
       { "data-key": run.id },
       h("summary", nameOf(run)),
-      h("pre", { tabindex: 0 }, clip(run.spec_content, 50_000)),
+      h("pre", { tabindex: 0 }, run.spec_content),
     ),
     facts(
       h("code", run.id),
@@ -45,21 +60,18 @@ export function draw({ runs, run, iterations, opened, outputs }, panel) {
       ["started ", when(run.started_at)],
       count(iterations.length, "iteration"),
     ),
-    spans.length
-      ? timeline(spans, moment(run.started_at), end, opened)
-      : empty("No iteration yet."),
+    opened && timeline(spans, moment(run.started_at), end, opened.id),
     h(
       "ol.iterations",
-      listed.toReversed().map((span) => row(span, span.id === opened.id && outputs, spans, panel)),
+      listed.map((span) => row(span, span.id === opened.id && outputs, panel)),
     ),
-    spans.length > ROWS && showAll(panel.state, "all", spans.length, panel.redraw),
+    pages.controls(spans.length),
   ];
 }
 
-function nameOf(run) {
-  const firstLine = run.spec_content.match(/[^#\s].*/)?.[0];
-  return clip(firstLine ?? run.spec_path ?? run.id, 120);
-}
+const nameOf = (run) => firstLine(run.spec_content, 120) || run.spec_path || run.id;
+
+const outputPages = ({ id }, panel) => Pages.inPanel(panel, `iteration ${id}`, OUTPUTS);
 
 /** An iteration with its place in time. One that a crash left unfinished ends where the next begins. */
 function spanOf(iteration, next, run) {
@@ -69,57 +81,32 @@ function spanOf(iteration, next, run) {
   return { ...iteration, label, start: moment(iteration.started_at), end };
 }
 
-function picker(runs, shown, panel) {
-  const onchange = ({ target }) => {
+function picker(runs, shown, hasOlder, panel) {
+  const onchange = ({ target: { value } }) => {
+    if (!value) return panel.choose({ runs: runs.length + RUNS });
     // Choosing the newest goes back to following whichever is newest.
-    panel.state.runId = target.value === runs[0].id ? null : target.value;
-    panel.refresh();
+    go(toView("overview", { run: value !== runs[0].id && value }));
   };
+  const chosen = here().run ?? shown.id;
   const option = (run) =>
     h(
       "option",
-      { value: run.id, selected: run === shown, "data-key": run.id },
+      { value: run.id, selected: run.id === chosen && "", "data-key": run.id },
       `${clockTime(moment(run.started_at))} · ${clip(nameOf(run), 40)}`,
     );
   return h(
     "select",
-    { "aria-label": "Run to show", "data-key": runs[0].id, onchange },
+    { "aria-label": "Run to show", onchange },
     runs.map(option),
+    !runs.some(({ id }) => id === shown.id) && option(shown),
+    hasOlder && h("option", { value: "" }, "List older runs…"),
   );
 }
 
-function timeline(spans, start, runEnd, opened) {
-  const end = Math.max(runEnd, spans.at(-1).end, start + 1);
-  const share = (ms) => `${((100 * ms) / (end - start)).toFixed(2)}%`;
-  const bar = (span) =>
-    h(
-      span.id === opened.id ? "rect.span.opened" : "rect.span",
-      {
-        x: share(span.start - start),
-        width: share(Math.max(span.end - span.start, (end - start) / 100)),
-        height: "100%",
-        rx: 5,
-        "data-tone": toneOf(span.label),
-      },
-      h("title", `${span.number}. ${clip(span.intent, 200)}`),
-    );
-  return h(
-    "figure.timeline",
-    h("svg", { role: "img", "aria-label": "The iterations on a timeline" }, spans.map(bar)),
-    h(
-      "figcaption",
-      h("span", clockTime(start)),
-      h("span", duration(end - start)),
-      h("span", clockTime(end)),
-    ),
-  );
-}
-
-function row(span, outputs, spans, panel) {
-  const onclick = () => {
-    panel.state.iterationId = span === spans.at(-1) ? null : span.id;
-    panel.refresh();
-  };
+function row(span, outputs, panel) {
+  const isChosen = Number(here().iteration) === span.id;
+  const onclick = () => replace(changed({ iteration: !isChosen && span.id }));
+  const wasCut = Object.keys(SHORT).filter((name) => span[name].length > SHORT[name]);
   return h(
     "li",
     { "data-key": span.id },
@@ -127,26 +114,22 @@ function row(span, outputs, spans, panel) {
       "button.iteration",
       { type: "button", "aria-expanded": String(Boolean(outputs)), onclick },
       h("span.number", span.number),
-      h("span.intent", clip(span.intent, 500)),
-      badge(clip(span.label, 60), toneOf(span.label)),
+      h("span.intent", clip(span.intent, SHORT.intent)),
+      badge(clip(span.label, SHORT.label), toneOf(span.label)),
       h("span.length", duration(span.end - span.start)),
     ),
-    outputs && outputList(outputs),
+    outputs &&
+      h(
+        "div.outputs",
+        wasCut.map((name) => longText(span[name])),
+        h("ul", outputs.slice(0, OUTPUTS).map(outputItem)),
+        outputs.length === 0 && empty("No output."),
+        outputPages(span, panel).controlsAfter(outputs),
+      ),
   );
 }
 
-function outputList(outputs) {
-  const item = ({ id, actor, agent_type: type, summary }) =>
-    h(
-      "li",
-      { "data-key": id },
-      h("b", { title: type }, actor ?? type),
-      h("span", clip(summary, 1000)),
-    );
-  return h(
-    "ul.outputs",
-    outputs.map(item),
-    outputs.length === 0 && h("li.empty", "No output."),
-    outputs.length === OUTPUTS && h("li.empty", `These are the first ${OUTPUTS}.`),
-  );
+function outputItem(output) {
+  const { id, actor, agent_type: type } = output;
+  return h("li", { "data-key": id }, h("b", { title: type }, actor ?? type), outputLink(output));
 }

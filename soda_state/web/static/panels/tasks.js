@@ -1,86 +1,90 @@
-// Tasks by state, with who holds them.
+// Tasks by stage, with who holds them. Their own tab can search them, and page through one stage.
 
+import { changed, here, toItem, toView } from "../address.js";
 import { h } from "../dom.js";
-import { clip, duration, moment } from "../format.js";
-import { badge, empty, heading, showAll, when } from "../parts.js";
+import { searchField } from "../fields.js";
+import { capitalised, clip, words } from "../format.js";
+import { Pages } from "../paging.js";
+import { badge, empty, facts, heading, link, taskLink, toneOf } from "../parts.js";
+import { shownRoot } from "../runs.js";
 
-const CARDS = 4;
-const MOST_CARDS = 500;
+const CARDS = { overview: 3, tab: 8, stage: 40 };
 
 export const title = "Tasks";
 export const changesWith = /^(task|tracker|run|git)\./;
 
-export const load = ({ project }) => project.ask("task.state");
+export async function load(panel) {
+  const { view, stage, q: text, all } = here();
+  const isTab = view === "tasks";
+  const limit = CARDS[isTab ? (stage ? "stage" : "tab") : "overview"];
+  const offset = stage ? Pages.inAddress(limit).offset : 0;
+  const args = { root: await shownRoot(panel), everything: Boolean(all), text, limit, offset };
+  return { ...(await panel.ask("task.board", args)), isTab, stage, text };
+}
 
-export function draw(state, panel) {
-  const total = state.open.length + state.closed.length;
-  if (total === 0) return [heading(title), empty("No tasks yet.")];
-  const comments = Map.groupBy(state.comments, (comment) => comment.task_id);
-  const parents = new Set(state.open.map((task) => task.parent));
-  const cardOf = (task) => card(task, comments.get(task.id) ?? [], parents.has(task.id));
+export function draw({ root, stages, isTab, stage, text }) {
+  const total = stages.reduce((sum, column) => sum + column.total, 0);
+  const closed = stages.at(-1).total;
+  const chosen = stages.find((column) => column.stage === stage);
+  const shown = stages.filter((column) => column.total > 0 || column.stage !== "review");
   return [
     heading(
       title,
-      h("span.aside", `${state.closed.length} of ${total} closed`),
-      h("progress", { value: state.closed.length, max: total, "aria-label": "Tasks closed" }),
+      isTab && searchField("Search tasks"),
+      total > 0 && [
+        h("span.aside", `${closed.toLocaleString()} of ${total.toLocaleString()} closed`),
+        h("progress", { value: closed, max: total, "aria-label": "Tasks closed" }),
+      ],
     ),
-    h(
-      "div.task-columns",
-      columnsOf(state).map((one) => column(one, cardOf, panel)),
-    ),
+    isTab &&
+      root &&
+      facts(["Under ", taskLink(root)], link(changed({ all: 1 }), "show every task")),
+    isTab && h("nav.filters", { "aria-label": "Stages" }, [{ total }, ...stages].map(filter)),
+    total === 0 && empty(text ? "No task has all those words." : "No tasks yet."),
+    total > 0 && !chosen && h("div.task-columns", shown.map(column)),
+    chosen && h("div.task-grid", chosen.tasks.map(card)),
+    chosen && Pages.inAddress(CARDS.stage).controls(chosen.total),
   ];
 }
 
-/** Each task is in one column. Blocked has the rest, so also parents whose children are open. */
-function columnsOf({ open, ready, closed }) {
-  const readyIds = new Set(ready.map(({ id }) => id));
-  const isInProgress = (task) =>
-    task.claimed_by || ["in_progress", "needs_review"].includes(task.status);
-  const newestFirst = (a, b) => (b.closed_at ?? "").localeCompare(a.closed_at ?? "");
-  return [
-    ["Ready", "plain", ready.filter((task) => !isInProgress(task))],
-    ["In progress", "active", open.filter(isInProgress)],
-    ["Blocked", "warn", open.filter((task) => !isInProgress(task) && !readyIds.has(task.id))],
-    ["Closed", "good", closed.toSorted(newestFirst)],
-  ];
+const nameOf = (stage) => capitalised(words(stage));
+
+function toStage(stage) {
+  const { q, root, all } = here();
+  return toView("tasks", { q, root, all, stage });
 }
 
-function column([name, tone, tasks], cardOf, { state, redraw }) {
-  const shown = tasks.slice(0, state[name] ? MOST_CARDS : CARDS);
+function filter({ stage, total }) {
   return h(
-    "div.task-column",
-    { role: "group", "aria-label": name },
-    h("h3", h("span.dot", { "data-tone": tone }), name, h("span.aside", tasks.length)),
-    shown.map(cardOf),
-    shown.length === MOST_CARDS && empty(`These are the first ${MOST_CARDS}.`),
-    tasks.length > CARDS && showAll(state, name, tasks.length, redraw),
+    "a",
+    { href: toStage(stage), "aria-current": stage === here().stage && "true" },
+    stage ? nameOf(stage) : "All",
+    h("span.aside", total.toLocaleString()),
   );
 }
 
-function card(task, comments, hasOpenSubtasks) {
-  const isUrgent = task.priority < 2 && task.status !== "closed";
-  const comment = ({ author, text, created_at: at }) =>
-    h("p.comment", h("b", author ?? "Somebody"), " ", when(at), "\n", clip(text, 2000));
+function column({ stage, total, tasks }) {
+  const number = total.toLocaleString();
   return h(
-    "details.card",
-    { "data-key": task.id },
+    "div.task-column",
+    { role: "group", "aria-label": nameOf(stage), "data-key": stage },
+    h("h3", h("span.dot", { "data-tone": toneOf(stage) }), nameOf(stage), h("span.aside", number)),
+    tasks.map(card),
+    total > tasks.length && h("div.links", link(toStage(stage), `All ${number}`)),
+  );
+}
+
+function card({ id, title, priority, stage, claimed_by: holder, note }) {
+  return h(
+    "a.card",
+    { href: toItem({ task: id }), "data-key": id },
+    h("span.name", clip(title, 120)),
     h(
-      "summary",
-      h("span.name", clip(task.title, 200)),
-      h(
-        "span.marks",
-        h("code", task.id),
-        isUrgent && badge(`P${task.priority}`, "bad"),
-        task.status === "needs_review" && badge("review", "warn"),
-        task.claimed_by && badge(task.claimed_by, "active"),
-      ),
-      task.blocked_by.length > 0 &&
-        h("span.marks", "waits for ", h("code", task.blocked_by.join(", "))),
-      hasOpenSubtasks && h("span.marks", "waits for its subtasks"),
+      "span.marks",
+      h("code", id),
+      priority < 2 && stage !== "closed" && badge(`P${priority}`, "bad"),
+      holder && badge(holder, "active"),
     ),
-    h("p.description", clip(task.description, 5000) || "No description."),
-    task.claim_expires_at &&
-      h("p.lease", `The claim ends in ${duration(moment(task.claim_expires_at) - Date.now())}.`),
-    comments.slice(-10).map(comment),
+    note && h("span.marks", note),
   );
 }

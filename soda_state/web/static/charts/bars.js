@@ -1,15 +1,17 @@
 // A small bar plot, scaled to its highest value.
 
-import { h } from "./dom.js";
+import { h } from "../dom.js";
 
 const HEIGHT = 100;
-const MIN_BARS = 30; // So that a few values do not become slabs.
+// So that a few values, or small ones, do not become slabs.
+const MIN_BARS = 30;
+const MIN_SCALE = 4;
 
 export function plot(name, values, labels, format) {
   const peak = Math.max(...values);
   const width = Math.max(values.length, MIN_BARS);
   const bar = (value, at) => {
-    const height = Math.max((HEIGHT * value) / (peak || 1), 4);
+    const height = Math.max((HEIGHT * value) / Math.max(peak, MIN_SCALE), 4);
     const x = width - values.length + at;
     return h(
       "rect",

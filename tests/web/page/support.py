@@ -1,0 +1,52 @@
+"""Finding things on the page as a reader does: by role and name."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.web.support import TOKEN
+
+PHONE = {"width": 390, "height": 700}
+
+
+def program(*names):
+    search = f"{os.environ['PATH']}:/usr/sbin"
+    if path := next(filter(None, (shutil.which(name, path=search) for name in names)), None):
+        return path
+    return (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{names[0]} is not on PATH")
+
+
+def open_live(tab, url, client):
+    """The page never polls, so whatever it learns comes by the event stream."""
+    tab.add_init_script("window.setInterval = () => 0")
+    tab.goto(f"{url}/#token={TOKEN}&project={client.project_id}")
+    expect(tab.locator("#connection")).to_have_text("Live")
+    return tab
+
+
+def panel(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
+def button(place, name):
+    return place.get_by_role("button", name=name, exact=True)
+
+
+def link(place, name):
+    return place.get_by_role("link", name=name)
+
+
+def column(page, name):
+    return page.get_by_role("group", name=name)
+
+
+def view(page, name):
+    tab = link(page.get_by_role("navigation", name="Views"), name)
+    tab.click()
+    expect(tab).to_have_attribute("aria-current", "page")
+
+
+def size_of(page):
+    return page.evaluate("[document.documentElement.scrollWidth, document.body.scrollHeight]")
