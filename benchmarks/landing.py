@@ -79,6 +79,7 @@ def _land(repo: Path, actor: str) -> str | None:
 def _one_landing(has_moved: bool) -> tuple[float, float]:
     names = (f"file-{number}" for number in itertools.count())
     with served(_TASKS) as (repo, _), Client.open(repo, actor="agent") as soda:
+        git(repo, "config", "--unset", "core.hooksPath")  # As in a repository with no hooks.
         tree = repo.parent / "plain"
         git(repo, "worktree", "add", "--quiet", "-b", "plain", str(tree))
 
