@@ -32,10 +32,8 @@ def read(stored: bytes | msgspec.Raw | None) -> Any:
     return msgspec.msgpack.decode(stored) if stored else None
 
 
-def as_line(args: Any) -> str:
+def as_line(args: dict[str, Any]) -> str:
     """Such as `task_id="i-1a2b" reason="It leaks"`."""
-    if not isinstance(args, dict):
-        return ""
     line = " ".join(f"{name}={msgspec.json.encode(v).decode()}" for name, v in args.items())
     return _cut_text(line, _LINE_CHARACTERS)
 

@@ -34,8 +34,10 @@ from soda_state.queue import message as envelopes
 from soda_state.queue.storage import QueueFile
 from soda_state.system import clock, faults
 
+# The first two make `asked`. These kinds choose their task, so their result names it.
 _COLUMNS = """
     args,
+    iif(kind IN ('task.begin', 'task.claim', 'task.land'), json_extract(result, '$.task.id'), NULL),
     seq, id, kind, actor, status, accepted_at, finished_at, wait_ms, duration_ms, error, retried_as
 """
 
@@ -174,6 +176,8 @@ def _select(db: sqlite3.Connection, clauses: str, *values: object) -> list[Entry
 
 
 def _entry(row: tuple[Any, ...]) -> Entry:
-    entry = Entry(*row[1:], asked=journal_args.as_line(journal_args.read(row[0])))
+    stored, task_id, *fields = row
+    args = ({"task_id": task_id} if task_id else {}) | (journal_args.read(stored) or {})
+    entry = Entry(*fields, asked=journal_args.as_line(args))
     entry.error = read_problem(row[-2])
     return entry

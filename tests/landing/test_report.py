@@ -82,6 +82,6 @@ def test_the_report_adds_up_a_run(embedded, team, repo):
     assert report.total.seconds == pytest.approx(sum(t.seconds for t in report.by_task))
     assert "Work of ann" in cli(repo, "run", "report").stdout
 
-    team.call(c.FinishRun("done"))
+    team.call(c.FinishRun("aborted"))
     assert team.call(c.ReportRun(run)).total == report.total
     assert team.call(c.ReportRun()).total.tokens == 1035

@@ -42,6 +42,13 @@ def test_the_history_shows_what_an_actor_asked(soda, repo):
     }
 
 
+def test_the_history_names_the_task_that_was_chosen(team):
+    task = team.work("ann", {"a": ""}).task.id
+    team.land("ann", message="Add a")
+    begun, landed = team.call(c.ListJournal(by_actor="ann")).entries[-2:]
+    assert (begun.asked, landed.asked) == (f'task_id="{task}"', f'task_id="{task}" message="Add a"')
+
+
 def test_the_journal_keeps_no_conversation(soda, repo):
     soda.call(save_checkpoint("chat", "private"), id="saved")
     assert soda.call(c.ShowReceipt("saved")).args == {"thread_id": "chat"}
