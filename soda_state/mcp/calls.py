@@ -1,4 +1,4 @@
-"""Calls that outlast a client's patience. They go on, and the same call again picks them up."""
+"""Calls that outlast a client's timeout. They go on, and the same call again picks them up."""
 
 import asyncio
 import os
@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from soda_state.client.preparing import on_progress
+from soda_state.commands.attempts import BeginTask
 from soda_state.commands.base import Query, Request
 from soda_state.commands.parsing import encode_args
 from soda_state.commands.receipt import Receipt
@@ -44,11 +45,13 @@ class _Unanswered:
 
     def is_outdated_by(self, call: Call) -> bool:
         """Once an actor has begun its next task, a bare `task_land` is no retry of the last one."""
-        if not self.sending.done():
-            return False
-        has_moved_on = call.actor == self.call.actor and _is_prepared(call)
-        is_old = time.monotonic() - self.asked_at > _FORGET_SECONDS
-        return is_old or (has_moved_on and _is_prepared(self.call))
+        is_done = self.sending.done()
+        if is_done and time.monotonic() - self.asked_at > _FORGET_SECONDS:
+            return True
+        # A begin waits for its actor's landing, whose thread may still be handing in the receipt.
+        has_ended = is_done or isinstance(call.request, BeginTask)
+        is_own = call.actor == self.call.actor
+        return has_ended and is_own and _is_prepared(call) and _is_prepared(self.call)
 
 
 class Calls:
@@ -78,7 +81,7 @@ class Calls:
             return _still_running(entry)
         receipt = entry.sending.result()
         if _has_receipt(entry) and entry in self._unanswered:
-            self._unanswered.remove(entry)
+            self._forget(entry)
         if was_finished:
             receipt.warnings.append("This answers your earlier call, which had timed out.")
         return receipt
@@ -92,10 +95,15 @@ class Calls:
         else:
             id = os.urandom(16).hex() if call.id is None else call.id
             entry = _Unanswered(call._replace(id=id), args)
-            self._unanswered = [each for each in self._unanswered if not each.is_outdated_by(call)]
             self._unanswered.append(entry)
         self._start(entry)
         return entry
+
+    def _forget(self, answered: _Unanswered) -> None:
+        place = self._unanswered.index(answered)
+        self._unanswered[: place + 1] = [
+            each for each in self._unanswered[:place] if not each.is_outdated_by(answered.call)
+        ]
 
     def _start(self, entry: _Unanswered) -> None:
         def send() -> Receipt:
