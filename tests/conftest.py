@@ -13,7 +13,7 @@ from soda_state import Client
 from soda_state.db import migrations
 from soda_state.system.processes import GIT_LOCAL_VARIABLES
 from tests import layouts, templates
-from tests.support import Server, make_repo
+from tests.support import Server
 
 # A shell's background job ignores SIGINT, and so would the processes that we send Ctrl-C to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -61,11 +61,9 @@ def isolated_environment(soda_home, tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture
-def repo(tmp_path):
+def repo(request, tmp_path):
     """A repository with one commit, on main."""
-    if layout := os.environ.get("SODA_TEST_LAYOUT"):
-        return layouts.make(layout, tmp_path / "demo")
-    return make_repo(tmp_path / "demo")
+    return layouts.make(getattr(request, "param", layouts.CHOSEN), tmp_path / "demo")
 
 
 @pytest.fixture

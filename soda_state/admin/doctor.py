@@ -339,7 +339,8 @@ def _git(target: _Target) -> Notes:
     project, location = target.project, locate(target.checkout)
     if (shared := location.git_folder) is None:
         return
-    for lock in (shared / "index.lock", *shared.glob("worktrees/*/index.lock")):
+    of_all_refs = shared / "reftable" / "tables.list.lock"
+    for lock in (shared / "index.lock", *shared.glob("worktrees/*/index.lock"), of_all_refs):
         if index_lock.is_signed(lock, project):
             if _is_lock_free(project) and lock.exists():
                 yield "problem", f"A writer died holding {lock}. Run `soda-state queue wait`."

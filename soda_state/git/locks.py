@@ -15,10 +15,11 @@ from pathlib import Path
 
 import msgspec
 
+from soda_state.core.preparation import PreparationContext, wait_is_over
 from soda_state.project import index_lock
 from soda_state.project.folder import Project
 from soda_state.project.index_lock import held as held
-from soda_state.system import files
+from soda_state.system import files, processes
 
 Locks = Mapping[Path, str | None]
 """Lock files, each with the line that git will write to it, or None if that cannot be known."""
@@ -46,6 +47,19 @@ def is_foreign(lock: Path, project: Project) -> bool:
     content = files.read(project.runtime / _REF_LOCK_RECORD)
     noted = msgspec.msgpack.decode(content, type=_RefLockRecord).locks if content else {}
     return os.fsencode(lock) not in noted and os.path.lexists(lock)
+
+
+def wait_for(ctx: PreparationContext, paths: Sequence[Path]) -> None:
+    """Until another program holds none of these locks."""
+
+    def foreign() -> Path | None:
+        return next((path for path in paths if is_foreign(path, ctx.project)), None)
+
+    if lock := foreign():
+        ctx.report(f"Waiting for another git process to release {lock}")
+        seconds = min(index_lock.FOREIGN_LOCK_SECONDS, ctx.seconds_left)
+        if not processes.poll(lambda: foreign() is None, seconds):
+            raise held(foreign() or lock) if ctx.seconds_left else wait_is_over()
 
 
 def clear_left_behind(project: Project) -> None:

@@ -13,14 +13,13 @@ import msgspec
 from soda_state.commands.base import Command, R, result_type
 from soda_state.commands.receipt import Receipt
 from soda_state.core.error_mapping import explain
-from soda_state.core.preparation import PreparationContext, wait_is_over
+from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import prepares
 from soda_state.errors import CannotRunHere, SodaError
 from soda_state.git import locks, turns
 from soda_state.git.checkout import Checkout
 from soda_state.git.runner import GitRunner
-from soda_state.project import index_lock
-from soda_state.system import files, processes
+from soda_state.system import files
 
 C = TypeVar("C")
 Prepare = Callable[[C, GitRunner], None]
@@ -57,20 +56,11 @@ def wait_for_locks(
     They are the locks of these branches, the `shared` ones of the repository, and with `index`,
     those of the checkout's index and HEAD.
     """
-    ctx = runner.caller
     paths = [runner.ref_lock(branch) for branch in branches if branch]
     paths += [runner.shared_folder / name for name in shared]
     if index:
         paths += [runner.own_folder / "index.lock", runner.ref_lock(None)]
-
-    def foreign() -> Path | None:
-        return next((path for path in paths if locks.is_foreign(path, ctx.project)), None)
-
-    if lock := foreign():
-        ctx.report(f"Waiting for another git process to release {lock}")
-        seconds = min(index_lock.FOREIGN_LOCK_SECONDS, ctx.seconds_left)
-        if not processes.poll(lambda: foreign() is None, seconds):
-            raise locks.held(foreign() or lock) if ctx.seconds_left else wait_is_over()
+    locks.wait_for(runner.caller, paths)
 
 
 @contextmanager

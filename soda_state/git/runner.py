@@ -1,13 +1,14 @@
 """Running git so that it may be killed at any moment, and knowing afterwards what it did."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
-from soda_state.errors import Failed
+from soda_state.errors import CannotRunHere, Failed
 from soda_state.git import locks
 from soda_state.git.checkout import HEADS, Checkout, is_limit_of_process
 from soda_state.git.locks import Locks
@@ -27,6 +28,8 @@ _SETTINGS = (
     "submodule.recurse=false",
 )
 OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
+_CHANGE_REFS = ("checkout", "merge", "update-ref")  # Of those that a preparation runs.
+_REFTABLE_IS_LOCKED = b"cannot lock references"
 
 
 class GitRunner(Checkout):
@@ -57,6 +60,9 @@ class GitRunner(Checkout):
         takes: Locks | None = None,
     ) -> Finished:
         """Run git, whatever its exit status. `takes` lists the shared locks that it will need."""
+        is_caller = isinstance(self.ctx, PreparationContext)
+        if is_caller and args[0] in _CHANGE_REFS and self.uses_reftable:
+            return self._attempt_with_reftable(args, env, stdin)
         argv = ["git", *OPTIONS, *args]
         if not takes:
             return self._start(argv, env, stdin)
@@ -70,10 +76,8 @@ class GitRunner(Checkout):
         finally:
             locks.clear_ref_locks(self.ctx.project)
         faults.point("git.changed")
-        for lock in takes if git.status != 0 and not is_limit_of_process(git) else ():
-            is_named = os.fsencode(lock) in git.stderr and b"Unable to create" in git.stderr
-            if is_named or b"cannot lock references" in git.stderr:  # The latter is reftable's.
-                raise locks.held(lock)
+        if git.status != 0 and not is_limit_of_process(git):
+            self._raise_if_locked_out(git, takes)
         for folder in {lock.parent for lock in takes}:  # Git syncs a ref, but not its new name.
             with suppress(FileNotFoundError, NotADirectoryError):
                 files.sync_folder(folder)
@@ -87,6 +91,26 @@ class GitRunner(Checkout):
         takes: Locks | None = None,
     ) -> bytes:
         return self.output_of(self.attempt(*args, stdin=stdin, env=env, takes=takes), args[0])
+
+    def _attempt_with_reftable(
+        self, args: Sequence[str], env: Mapping[str, str] | None, stdin: bytes
+    ) -> Finished:
+        """All refs share one lock, so a caller contends for it even over a branch of its own."""
+        lock = self.ref_lock("any")
+        locks.wait_for(self.caller, [lock])
+        patience = f"reftable.lockTimeout={index_lock.FOREIGN_LOCK_SECONDS * 1000:.0f}"
+        git = self._start(["git", *OPTIONS, "-c", patience, *args], env, stdin)
+        if git.status != 0:
+            self._raise_if_locked_out(git, [lock])
+        return git
+
+    def _raise_if_locked_out(self, git: Finished, needed: Collection[Path]) -> None:
+        for lock in needed:
+            if self.uses_reftable and not os.access(lock.parent, os.W_OK):  # Git gives no cause.
+                raise CannotRunHere("git_failed", f"This process may not write in {lock.parent}.")
+            is_named = os.fsencode(lock) in git.stderr and b"Unable to create" in git.stderr
+            if is_named or _REFTABLE_IS_LOCKED in git.stderr:
+                raise locks.held(lock)
 
     def _start(self, argv: list[str], env: Mapping[str, str] | None, stdin: bytes) -> Finished:
         if isinstance(self.ctx, PreparationContext):

@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from soda_state.commands import AddWorktree, CreateBranch, DeleteBranch, StartRun
 from soda_state.system import faults
 from soda_state.testing import immediate_client
-from tests.git.helpers import branch_with, branches, commit, tip
+from tests.git.helpers import branch_with, branches, commit, hook, tip
 from tests.support import git, make_repo, refused
 
 
@@ -99,10 +99,7 @@ def test_a_branch_can_start_from_one_that_is_queued_just_before_it(client, repo)
 
 
 def test_a_branch_that_a_hook_refuses_fails_alone(client, repo):
-    hook = repo / ".git/hooks/reference-transaction"
-    hook.parent.mkdir(exist_ok=True)
-    hook.write_text("#!/bin/sh\n! grep -q heads/bad\n")
-    hook.chmod(0o755)
+    hook(repo, "reference-transaction", "! grep -q heads/bad")
     tickets = [client.submit(CreateBranch(name)) for name in ("a", "bad", "c")]
     assert [ticket.receipt().status for ticket in tickets] == ["applied", "failed", "applied"]
     assert "cut short" not in tickets[1].receipt().error.message

@@ -9,6 +9,7 @@ from soda_state.commands import CommitFiles, ReadCodeState, ReadMemory
 from soda_state.errors import Rejected, SodaWarning
 from soda_state.testing import immediate_client
 from tests.git.helpers import branch_with, changes, commit, hook, locks_in, tip, write
+from tests.layouts import git_path
 from tests.support import cli, git, make_repo, refused
 
 
@@ -94,7 +95,7 @@ def test_a_bad_path_commits_nothing(soda, repo):
         ("typo", "not_found", "no 'typo'"),
         ("g*", "not_found", "never patterns"),
         (".env", "invalid", "ignores '.env'"),
-        (".git/config", "invalid", "no file of this repository"),
+        (".git", "invalid", "no file of this repository"),
         ("../outside", "invalid", "outside"),
         ("a\0", "invalid", "NUL"),
     ]:
@@ -180,10 +181,10 @@ def test_a_refusing_hooks_output_reaches_the_caller_and_the_index_is_restored(so
     hook(repo, "pre-commit", "git add --all; echo 'a:1 line too long'; exit 137")
     write(repo, {"a": "1", "theirs": "1"})
     git(repo, "add", "theirs")
-    index = (repo / ".git" / "index").read_bytes()
+    index = git_path(repo, "index").read_bytes()
     with refused("hook_refused", "a:1 line too long"):
         soda.call(CommitFiles("Refused", ["a"]))
-    assert ((repo / ".git" / "index").read_bytes(), locks_in(repo)) == (index, [])
+    assert (git_path(repo, "index").read_bytes(), locks_in(repo)) == (index, [])
 
 
 def test_a_hook_may_submit_and_query_but_not_call(client, repo, tmp_path):
@@ -213,7 +214,7 @@ def test_conflict_markers_are_not_committed_by_accident(soda, repo):
         soda.call(CommitFiles("Merge", ["README.md"]))
     assert soda.call(CommitFiles("Merge", all=True)).paths == ["README.md", "brought"]
     assert git(repo, "log", "-1", "--format=%P").split() == [ours, theirs]
-    assert (changes(repo), (repo / ".git" / "MERGE_HEAD").exists()) == ([], False)
+    assert (changes(repo), git_path(repo, "MERGE_HEAD").exists()) == ([], False)
 
 
 def test_intended_markers_can_be_committed_and_the_file_edited_later(soda, repo):

@@ -27,6 +27,7 @@ from soda_state.commands import (
 from soda_state.errors import SodaWarning
 from tests.crashes.writers import drain
 from tests.git.helpers import branch_with, changes, commit, files_in, hook, tip, write
+from tests.layouts import git_path, lock_path
 from tests.support import SODA, cli, git, project_of, refused, wait_until
 
 
@@ -122,7 +123,7 @@ def test_others_go_on_while_it_runs(client, repo, threads, gate, case):
     gate.wait()
     client.call(AppendMemory("Meanwhile"))
     assert client.call(CreateBranch("meanwhile")).branch == "meanwhile"
-    assert not slow.done() and not (repo / ".git" / "index.lock").exists()
+    assert not slow.done() and not lock_path(repo, "index").exists()
     gate.open()
     assert slow.result().commit
 
@@ -191,7 +192,7 @@ def test_a_worktree_starts_from_the_tip_that_it_finds_in_its_turn(client, repo, 
     gate.open()
     made = slow.result()
     assert (made.commit, files_in(made.path)["c"], changes(made.path)) == (newer, "1", [])
-    assert os.listdir(repo / ".git" / "soda-state-prepared") == []
+    assert os.listdir(git_path(repo, "objects").with_name("soda-state-prepared")) == []
 
 
 def test_at_its_timeout_a_caller_leaves_the_commit_to_the_worker(client, repo, gate, worker):

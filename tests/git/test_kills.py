@@ -34,6 +34,7 @@ from tests.git.helpers import (
     tip,
     write,
 )
+from tests.layouts import CHOSEN, git_path, lock_path
 from tests.support import SODA, git, project_of, refused, wait_until
 
 OLD = {"a": "old a\n", "b": "old b\n", "gone": "old\n", "m.trap": "old m\n", "z": "old z\n"}
@@ -74,7 +75,7 @@ def trap(repo, once):
     """Main holds OLD, and `other` NEW. Gives a way to act when git is halfway through the files."""
     commit(repo, {**OLD, "README.md": None})
     branch_with(repo, "other", {"gone": None, **NEW})
-    write(repo, {".git/info/attributes": "*.trap filter=trap\n"})
+    write(repo, {git_path(repo, "info/attributes"): "*.trap filter=trap\n"})
     return lambda script: git(repo, "config", "filter.trap.smudge", f"{once(script)}; cat")
 
 
@@ -154,7 +155,8 @@ def test_a_half_filled_worktree_is_finished_around_an_edit(repo, trap, crash):
 
 def test_a_half_registered_worktree_is_registered_afresh(client, repo, tmp_path, monkeypatch, once):
     """A stand-in for git leaves the record as a kill does while it writes `commondir`."""
-    damage = once('"$REAL" "$@"; : > .git/worktrees/agent/commondir; kill -9 $$')
+    record = git_path(repo, "worktrees/agent")
+    damage = once(f'"$REAL" "$@"; : > "{record}/commondir"; kill -9 $$')
     script = (
         f'#!/bin/sh\nREAL="{shutil.which("git")}"\n'
         f'case "$*" in *"worktree add"*) {damage};; esac\nexec "$REAL" "$@"\n'
@@ -226,12 +228,12 @@ def test_a_commit_stands_if_only_its_post_commit_hook_dies(soda, repo):
 
 @pytest.mark.parametrize("case", ["commit", "checkout"])
 def test_ctrl_c_stops_git_and_leaves_the_checkout_as_it_was(repo, trap, once, case):
-    interrupt = "sleep 0.1; kill -INT $(cat .git/pid); sleep 600"
+    interrupt = "sleep 0.1; kill -INT $(cat ~/pid); sleep 600"
     trap(interrupt)
     hook(repo, "pre-commit", once(interrupt))
     write(repo, {"mine": "1"})
     args = ["checkout", "other"] if case == "checkout" else ["commit", "--message=Mine", "mine"]
-    noting_pid = ["sh", "-c", 'echo $$ > .git/pid; exec "$@"', "sh"]
+    noting_pid = ["sh", "-c", 'echo $$ > ~/pid; exec "$@"', "sh"]
     assert subprocess.run([*noting_pid, *SODA, "git", *args], cwd=repo).returncode == 3
     assert (files_in(repo), changes(repo), locks_in(repo)) == (
         {**OLD, "mine": "1"},
@@ -263,12 +265,12 @@ def test_the_next_writer_waits_for_the_dead_ones_git(repo, tmp_path, crash, once
     assert (tmp_path / "runs").read_text() == "ran\nended\nran\n"
 
 
-@pytest.mark.parametrize("name", ["index.lock", "HEAD.lock", "refs/heads/main.lock"])
+@pytest.mark.parametrize("name", ["index", "HEAD", "refs/heads/main"])
 def test_somebody_elses_lock_is_waited_for_and_never_removed(soda, repo, monkeypatch, name):
     command, is_applied_once = commit_case(repo)
-    lock = repo / ".git" / name
+    lock = lock_path(repo, name)
     lock.touch()
-    with refused("locked", name):
+    with refused("locked", lock.name):
         soda.call(command)
     assert locks_in(repo) == [lock.name]
     monkeypatch.setattr("soda_state.writer.retry.time.sleep", lambda _: lock.unlink(True))
@@ -277,16 +279,21 @@ def test_somebody_elses_lock_is_waited_for_and_never_removed(soda, repo, monkeyp
 
 
 @pytest.mark.parametrize(
-    ("victims", "content"),
-    [("$(cat ~/writer)", ""), ("$(cat ~/writer) 0", "f" * 40 + "\n")],
+    ("repo", "victims", "content"),
+    [
+        (CHOSEN, "$(cat ~/writer)", ""),
+        (None, "$(cat ~/writer) 0", "f" * 40 + "\n"),  # Reftable's lock holds no commit.
+    ],
+    indirect=["repo"],
     ids=["our git ended by itself", "our git would have written something else"],
 )
 def test_a_lock_taken_after_a_crash_is_not_mistaken_for_ours(repo, crash, once, victims, content):
+    lock = lock_path(repo, "refs/heads/main")
     branch_with(repo, "work", {"a": "1"})
     at_ref_change(repo, "prepared", once(f"kill -9 {victims}; exit 1"))
     ticket = crash(MergeBranch("work"))
     with closing(FileLock(project_of(repo).child_record)) as child, child:
-        write(repo, {".git/refs/heads/main.lock": content})
-    with refused("locked", "main.lock"):
+        lock.write_text(content)
+    with refused("locked", lock.name):
         ticket.result()
-    assert (locks_in(repo), changes(repo)) == (["main.lock"], [])
+    assert (locks_in(repo), changes(repo)) == ([lock.name], [])

@@ -10,9 +10,10 @@ import pytest
 from soda_state import Client
 from soda_state.commands import AddWorktree, CommitFiles, DropCommand, MergeBranch
 from soda_state.system import faults
+from tests import layouts
 from tests.crashes.writers import drain, dying_at, exit_status_of
 from tests.git.helpers import branch_with, branches, changes, commit, locks_in, tip, write
-from tests.support import git, make_repo, project_of, refused
+from tests.support import git, project_of, refused
 
 
 def a_commit(repo):
@@ -60,7 +61,7 @@ STEP = 1 if os.environ.get("SODA_ALL_CRASHES") else 4
 @pytest.mark.parametrize("case", [a_commit, a_merge, a_worktree])
 def test_the_command_takes_effect_once(tmp_path, case):
     for number in itertools.count(0, STEP):
-        repo = make_repo(tmp_path / f"demo-{number}")
+        repo = layouts.make(layouts.CHOSEN, tmp_path / str(number) / "demo")
         command, check = case(repo)
         status = exit_status_of(call, repo, command, dying_at(number))
         drain(project_of(repo))
@@ -75,11 +76,21 @@ def test_the_command_takes_effect_once(tmp_path, case):
     assert number > 10
 
 
-def test_a_dropped_commit_leaves_no_lock(client, repo):
-    def die_with_the_lock(name):
-        if name == "git.index_locked":
-            os.kill(os.getpid(), signal.SIGKILL)
+def die_with_the_lock(name):
+    if name == "git.index_locked":
+        os.kill(os.getpid(), signal.SIGKILL)
 
+
+def test_a_dead_lettered_commit_leaves_no_lock(client, repo):
+    command, _ = a_commit(repo)
+    ticket = client.submit(command)
+    while exit_status_of(drain, project_of(repo), die_with_the_lock) == -signal.SIGKILL:
+        assert locks_in(repo) == ["index.lock"]
+    assert (ticket.receipt().error.code, locks_in(repo)) == ("poison", [])
+    assert changes(repo) == ["A. theirs", "?? a"]
+
+
+def test_a_dropped_commit_leaves_no_lock(client, repo):
     command, _ = a_commit(repo)
     ticket = client.submit(command)
     assert exit_status_of(drain, project_of(repo), die_with_the_lock) == -signal.SIGKILL

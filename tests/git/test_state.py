@@ -6,6 +6,7 @@ from soda_state.commands import ChangedFile, ReadCodeState, StartRun
 from soda_state.errors import SodaWarning
 from soda_state.testing import immediate_client
 from tests.git.helpers import branch_with, commit, tip, write
+from tests.layouts import git_path
 from tests.support import cli, git, make_repo, refused
 
 
@@ -113,9 +114,9 @@ def test_conflicted_files_are_named(soda, repo):
 
 def test_reading_writes_nothing_and_needs_no_lock(soda, repo):
     os.utime(repo / "README.md", (1, 1))  # Plain `git status` would now rewrite the index.
-    index = (repo / ".git" / "index").read_bytes()
+    index = git_path(repo, "index").read_bytes()
     assert soda.call(ReadCodeState()).unstaged == []
-    assert (repo / ".git" / "index").read_bytes() == index
+    assert git_path(repo, "index").read_bytes() == index
 
 
 def test_outside_git_the_error_says_so():

@@ -21,29 +21,31 @@ from soda_state.commands import (
 )
 from soda_state.system import faults
 from tests.git.helpers import branch_with, tip, write
+from tests.layouts import git_path, lock_path
 from tests.support import SODA, git, project_of, refused
 
 
 @pytest.mark.parametrize(
-    ("command", "lock"),
+    ("command", "locked"),
     [
-        (CommitFiles("A", ["a"]), "index.lock"),
-        (CheckoutBranch("other"), "index.lock"),
-        (MergeBranch("other"), "refs/heads/main.lock"),
-        (CreateBranch("new"), "refs/heads/new.lock"),
-        (AddWorktree("new"), "refs/heads/new.lock"),
-        (DeleteBranch("merged"), "packed-refs.lock"),
+        (CommitFiles("A", ["a"]), "index"),
+        (CheckoutBranch("other"), "index"),
+        (MergeBranch("other"), "refs/heads/main"),
+        (CreateBranch("new"), "refs/heads/new"),
+        (AddWorktree("new"), "refs/heads/new"),
+        (DeleteBranch("merged"), "packed-refs"),
     ],
     ids=repr,
 )
-def test_a_caller_waits_for_a_foreign_lock_before_it_queues(client, repo, command, lock):
+def test_a_caller_waits_for_a_foreign_lock_before_it_queues(client, repo, command, locked):
     branch_with(repo, "other", {"b": "1"})
     git(repo, "branch", "merged")
-    write(repo, {"a": "1", f".git/{lock}": ""})
+    write(repo, {"a": "1"})
+    (lock := lock_path(repo, locked)).touch()
     is_waiting = threading.Event()
 
     def call():
-        on_progress.set(lambda progress: lock in progress and is_waiting.set())
+        on_progress.set(lambda progress: str(lock) in progress and is_waiting.set())
         return client.call(command)
 
     with ThreadPoolExecutor(1) as thread:
@@ -51,7 +53,7 @@ def test_a_caller_waits_for_a_foreign_lock_before_it_queues(client, repo, comman
         assert is_waiting.wait(30)
         client.call(AppendMemory("Meanwhile"))
         assert not waiting.done()
-        (repo / ".git" / lock).unlink()
+        lock.unlink()
         assert waiting.result().commit
 
 
@@ -71,7 +73,9 @@ def sandboxed(repo):
     """Runs the command line where the repository is mounted read-only."""
     if os.geteuid() != 0 or subprocess.run(["unshare", "--mount", "true"]).returncode != 0:
         pytest.skip("a read-only mount needs root")
-    script = 'mount --bind "$0" "$0" && mount -o remount,bind,ro "$0" && cd "$0" && exec "$@"'
+    folders = (git_path(repo, "objects").parent, repo)
+    mounts = "".join(f'mount --bind -o ro "{folder}" "{folder}" && ' for folder in folders)
+    script = mounts + 'cd "$0" && exec "$@"'
 
     def run(*args):
         argv = ["unshare", "--mount", "sh", "-c", script, repo, *SODA, *args, "--json"]

@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from soda_state.commands import (
     Worktree,
 )
 from tests.git.helpers import branches, changes, commit, files_in, hook, tip, write
+from tests.layouts import git_path
 from tests.support import git, project_of, refused
 
 
@@ -56,11 +58,11 @@ def test_a_path_may_be_given_if_it_is_free(soda, repo, tmp_path):
         with refused("conflict", "in use"):
             soda.call(AddWorktree("b", path=path))
     with refused("invalid", "cannot go in"):
-        soda.call(AddWorktree("b", path=".git/inside"))
+        soda.call(AddWorktree("b", path=str(git_path(repo, "inside"))))
     with refused("git_failed"):
         soda.call(AddWorktree("b", path="README.md/under-a-file"))
     assert branches(repo) == ["a", "main"]
-    assert [record.name for record in repo.glob(".git/worktrees/*")] == ["one-two"]
+    assert set(os.listdir(git_path(repo, "worktrees"))) - {repo.name} == {"one-two"}
 
 
 def test_a_remote_caller_works_in_a_worktree_but_names_no_path_outside(repo, tmp_path):

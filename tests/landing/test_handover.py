@@ -125,7 +125,7 @@ def test_pruning_clears_finished_attempts_and_keeps_their_work(team, repo):
     pruned = team.call(c.PruneWorktrees())
     assert [Path(path).name for path in pruned.worktrees] == ["ann", "bob", "ann"]
     assert branches(repo) == ["main", busy.branch]
-    assert len(git(repo, "worktree", "list").splitlines()) == 2
+    assert git(repo, "worktree", "list", "--porcelain").count("\nHEAD ") == 2
     (saved,) = pruned.saved
     assert team.call(c.PruneWorktrees()) == c.PrunedWorktrees([], [], [], [])
     team.call(c.UnblockTask(dropped.task.id))

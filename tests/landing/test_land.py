@@ -14,6 +14,7 @@ from soda_state.client.local import LocalTransport
 from soda_state.client.preparing import on_progress
 from soda_state.errors import Failed
 from tests.git.helpers import changes, commit, hook, tip, write
+from tests.layouts import lock_path
 from tests.support import SODA, cli, git, project_of, refused
 
 
@@ -162,7 +163,7 @@ def test_a_persons_edits_in_the_target_are_kept(team, repo):
 
 def test_the_caller_waits_for_a_persons_git(team, repo):
     team.work("ann", {"a.txt": "A\n"})
-    lock = repo / ".git" / "index.lock"
+    lock = lock_path(repo, "index")
     lock.touch()
     token = on_progress.set(lambda step: "another git process" in step and lock.unlink())
     try:

@@ -29,6 +29,7 @@ from soda_state.system import faults
 from soda_state.system.files import FileLock
 from soda_state.testing import immediate_client
 from soda_state.trackers.trace.tracker import MAX_TEXT_BYTES
+from tests.layouts import plain
 from tests.support import git, json_lines, make_repo, refused
 from tests.tasks.fixtures import hide_trc, trc
 
@@ -165,6 +166,7 @@ def test_a_byte_order_mark_does_not_cost_the_first_issue(soda, file):
         ("ssh://git@example.com/team/renamed.git", "both 'renamed'.* and 'demo'"),
     ],
 )
+@plain
 def test_a_remote_with_another_name_erases_nothing(new, repo, file, url, complaint):
     task = new()
     git(repo, "remote", "add", "upstream", url)
