@@ -86,7 +86,7 @@ def test_a_dead_lettered_commit_leaves_no_lock(client, repo):
     ticket = client.submit(command)
     while exit_status_of(drain, project_of(repo), die_with_the_lock) == -signal.SIGKILL:
         assert locks_in(repo) == ["index.lock"]
-    assert (ticket.receipt().error.code, locks_in(repo)) == ("poison", [])
+    assert (ticket.receipt().error.code, locks_in(repo)) == ("kills_writer", [])
     assert changes(repo) == ["A. theirs", "?? a"]
 
 
