@@ -10,7 +10,7 @@ from soda_state.commands.parsing import suggest
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.errors import CannotRunHere, Failed, Rejected
 from soda_state.system import environment, processes
-from soda_state.system.git_folders import own_git_folder, rebase_or_merge
+from soda_state.system.git_folders import abort_command, own_git_folder, rebase_or_merge
 from soda_state.system.processes import Finished
 
 HEADS = "refs/heads/"
@@ -167,10 +167,11 @@ class Checkout:
         return None
 
     def require_finished(self, *, but: str | None = None) -> None:
-        if (verb := self.unfinished()) not in (None, but):
+        if (verb := self.unfinished()) and verb != but:
+            abort = abort_command(self.own_folder, verb)
             raise Rejected(
                 "wrong_status",
-                f"A {verb} is under way in {self.path}. Finish it, or run `git {verb} --abort`.",
+                f"A {verb} is under way in {self.path}. Finish it, or run `{abort}`.",
             )
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from soda_state.errors import Busy
 from soda_state.project.folder import Project
 from soda_state.system import faults, files
-from soda_state.system.git_folders import own_git_folder, rebase_or_merge
+from soda_state.system.git_folders import abort_command, own_git_folder, rebase_or_merge
 
 FOREIGN_LOCK_SECONDS = 9.0  # A caller waits as long as the writer retries.
 _NOTE = "git-index-lock"  # In the runtime folder. It names the git folder that we have locked.
@@ -75,7 +75,7 @@ def tracker_obstacle(project: Project, root: Path) -> Busy | None:
         return Busy(
             "locked",
             f"A {verb} is under way in {root}, and could undo a change to the tasks. Finish it, or "
-            f"run `git {verb} --abort`; then try again.",
+            f"run `{abort_command(git_folder, verb)}`; then try again.",
         )
     return None
 

@@ -25,6 +25,12 @@ def rebase_or_merge(own_folder: Path) -> str | None:
     return None
 
 
+def abort_command(own_folder: Path, verb: str) -> str:
+    """A rebase that met a lock just after its autostash has not begun, and cannot be aborted."""
+    has_not_begun = verb == "rebase" and not any(own_folder.glob("rebase-*/orig-head"))
+    return f"git {verb} {'--quit' if has_not_begun else '--abort'}"
+
+
 def exclude(shared_folder: Path, pattern: str) -> None:
     """Have git ignore something in every worktree, without touching a tracked file."""
     path = shared_folder / "info" / "exclude"

@@ -95,7 +95,7 @@ def test_a_branch_with_no_commits_can_be_left(soda, repo):
 
 def test_a_sparse_checkout_stays_sparse(soda, repo):
     branch_with(repo, "other", {"in/a": "1", "out/a": "1"})
-    git(repo, "sparse-checkout", "set", "in")
+    git(repo, "sparse-checkout", "set", "--cone", "in")
     soda.call(CheckoutBranch("other"))
     assert (sorted(files_in(repo)), changes(repo)) == (["README.md", "in/a"], [])
 

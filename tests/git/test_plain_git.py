@@ -46,6 +46,17 @@ def test_no_task_is_written_while_git_is_at_work(tracker, client, repo, impatien
     assert {task.title for task in client.call(c.ListTasks()).tasks} == {"Old", "New"}
 
 
+@pytest.mark.parametrize("command", [c.CreateTask("New"), c.CommitFiles("New", ["a"])])
+def test_the_advice_works_on_a_rebase_that_met_a_lock(embedded, soda, repo, impatient, command):
+    """Git leaves only its autostash, and then cannot abort."""
+    write(repo, {"README.md": "Edited", "a": "1"})
+    write(git_path(repo, "rebase-merge"), {"autostash": git(repo, "stash", "create")})
+    advice = soda.send(command).error.message.split("`")[1]
+    subprocess.run(advice.split(), cwd=repo, check=True)
+    assert soda.send(command).status == "applied"
+    assert (repo / "README.md").read_text() == "Edited"
+
+
 def test_git_is_locked_out_while_a_task_is_written(tracker, soda, repo, monkeypatch):
     soda.call(c.CreateTask("First"))
     seen = []
@@ -160,11 +171,12 @@ class Person:
 
     def step(self, number):
         self.random.choice([self.pull, self.switch, self.stash, self.rebase, self.commit])(number)
-        if git_path(self.repo, "rebase-merge").exists():
-            while (
-                not self.git("rebase", "--abort") and git_path(self.repo, "rebase-merge").exists()
-            ):
-                pass
+        wait_until(self.leave_rebase, "the rebase to be given up")
+
+    def leave_rebase(self):
+        if (rebase := git_path(self.repo, "rebase-merge")).exists():
+            self.git("rebase", "--abort" if (rebase / "orig-head").exists() else "--quit")
+        return not rebase.exists()
 
     def pull(self, number):
         commit(self.upstream, {f"upstream-{number}": "1"})
