@@ -10,7 +10,6 @@ and keeps the writer from changing files that a hook has stashed. Nobody holds i
 for the writer. A thread that holds either may take it again.
 """
 
-import math
 import os
 import threading
 import zlib
@@ -19,10 +18,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from soda_state.core.preparation import PreparationContext, wait_is_over
+from soda_state.errors import Failed, SodaError
 from soda_state.git.checkout import Checkout
 from soda_state.system import files, processes
 
 _BRANCH_TURNS = 64  # Branches share so many lock files, which are never removed.
+_GRACE_SECONDS = 1.0  # For a hook that reaches its time limit to be stopped.
 _HELD: set[tuple[int, Path]] = set()
 
 
@@ -46,7 +47,7 @@ def hold_files(checkout: Checkout) -> Iterator[None]:
     """Wait until no hook of ours runs in the checkout, not even a dead caller's."""
     with _hold(checkout, checkout.own_folder / "soda-state-files"):
         if not processes.wait_for_orphan(hook_record(checkout), _seconds_left(checkout)):
-            raise wait_is_over()
+            raise _timed_out(checkout)
         yield
 
 
@@ -77,10 +78,22 @@ def _wait(checkout: Checkout, acquire: Callable[[], bool]) -> None:
     if isinstance(checkout.ctx, PreparationContext):
         checkout.ctx.report(f"Waiting for another command in {checkout.path}")
     if not processes.poll(acquire, _seconds_left(checkout)):
-        raise wait_is_over()
+        raise _timed_out(checkout)
 
 
 def _seconds_left(checkout: Checkout) -> float:
-    """The writer has no deadline, and needs none: each hook has its time limit."""
+    """The writer needs a limit too: a caller that is suspended keeps its lock."""
     ctx = checkout.ctx
-    return ctx.seconds_left if isinstance(ctx, PreparationContext) else math.inf
+    if isinstance(ctx, PreparationContext):
+        return ctx.seconds_left
+    return ctx.project.settings().child_timeout_seconds + _GRACE_SECONDS
+
+
+def _timed_out(checkout: Checkout) -> SodaError:
+    if isinstance(checkout.ctx, PreparationContext):
+        return wait_is_over()
+    return Failed(
+        "locked",
+        f"Another caller has been running hooks in {checkout.path} for longer than "
+        "child_timeout_seconds. If it is suspended, resume or end it; then try again.",
+    )

@@ -299,3 +299,20 @@ def test_a_hooks_folder_that_a_worktree_lacks_is_named(soda, repo):
         write(soda.call(AddWorktree("agent")).path, {"a": "1"})
     with pytest.warns(SodaWarning, match="No git hook runs"):
         soda.call(CommitFiles("A", ["a"], worktree="agent"))
+
+
+def test_a_caller_that_is_suspended_in_a_hook_blocks_no_queue(client, repo, gate):
+    hook(repo, "pre-commit", gate.script)
+    write(repo, {"a": "1", "b": "1"})
+    with subprocess.Popen([*SODA, "git", "commit", "--message=A", "a"], cwd=repo) as caller:
+        gate.wait()
+        caller.send_signal(signal.SIGSTOP)
+        try:
+            client.call(ChangeSetting("child_timeout_seconds", 1))
+            with refused("locked", "suspended"):
+                client.submit(CommitFiles("B", ["b"])).result()
+            client.call(ChangeSetting("child_timeout_seconds", 120))
+        finally:
+            gate.open()
+            caller.send_signal(signal.SIGCONT)
+    assert git(repo, "log", "--format=%s").split() == ["A", "Start"]
