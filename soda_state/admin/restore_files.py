@@ -11,8 +11,11 @@ from soda_state.admin import archive, databases, restore_queue
 from soda_state.admin.archive import MEMORY, OUTPUTS, SETTINGS
 from soda_state.admin.databases import CHECKPOINTS, QUEUE, STATE
 from soda_state.checkpoints.store import checkpoints_path
+from soda_state.db import pending_files
 from soda_state.errors import SodaError, StoreError
 from soda_state.project.folder import Project
+from soda_state.queue import preparations
+from soda_state.queue.storage import QueueFile
 from soda_state.system import faults, files, sqlite
 from soda_state.writer.stores import Stores
 
@@ -31,6 +34,8 @@ class Swap:
     def back_up_current_state(self) -> None:
         """Byte for byte, since it may be damaged."""
         project = self._project
+        with suppress(StoreError), databases.reading(project.database) as db:
+            pending_files.publish(db)  # The last writer may have died just after its commit.
         live = {STATE: project.database, MEMORY: project.memory, SETTINGS: project.settings_file}
         with suppress(SodaError):  # Broken settings cannot say where the checkpoints are.
             live[CHECKPOINTS] = self._old_checkpoints = checkpoints_path(project)
@@ -48,6 +53,8 @@ class Swap:
         project, queue = self._project, self._staged / QUEUE
         self.has_begun = True
         self._drop_queue_if_unusable()
+        with closing(QueueFile(project)) as live:  # While the journal can say which have run.
+            preparations.hand_over_abandoned(project, live)
         in_doubt = restore_queue.in_doubt(project, queue, trusts_journal=self._trusts_journal)
         last_seq = 0
         with suppress(StoreError), databases.reading(project.database) as db:
@@ -55,6 +62,7 @@ class Swap:
         self._install_files()
         try:
             with closing(Stores(project)) as stores:
+                pending_files.store(stores.db, [])  # Their paths may be another machine's.
                 restore_queue.note_in_journal(stores, last_seq)
                 self.set_aside = restore_queue.set_aside(stores, in_doubt)
         except sqlite3.Error as error:

@@ -76,7 +76,7 @@ def set_aside(stores: Stores, envelopes: list[Envelope]) -> list[str]:
 
 def note_in_journal(stores: Stores, after_seq: int) -> None:
     """For the record, and so that sequence numbers never go back for those who follow them."""
-    envelope = Envelope(new_id(), "project.restore", msgspec.Raw(b""), time.time())
+    envelope = Envelope(new_id(), receipts.RESTORE_KIND, msgspec.Raw(b""), time.time())
     seq = max(after_seq, databases.last_seq(stores.db)) + 1
     receipt = Receipt(envelope.id, envelope.kind, "applied", seq, {}, None)
     now = clock.timestamp(time.time())

@@ -70,8 +70,7 @@ class LocalTransport:
         self._upgrade(MIGRATION_WAIT_SECONDS)
         if not is_new and (earlier := self.queries.receipt(envelope.key())):
             return earlier
-        first = None if is_new else preparations.find(self.project, envelope.id)
-        if first and first.key() == envelope.key():  # Its caller, or else a writer, queues it.
+        if not is_new and self._joins_preparation(envelope):
             return Receipt(envelope.id, envelope.kind, "queued", None, None, None)
         with self._queues.borrow() as queue:
             self._submitted[threading.get_ident()] = self._put(queue, envelope)
@@ -189,6 +188,17 @@ class LocalTransport:
         self._root = self._root or self.project.roots()
         return bool(self._root and index_lock.tracker_obstacle(self.project, Path(self._root.root)))
 
+    def _joins_preparation(self, envelope: Envelope) -> bool:
+        """Whether a live caller is preparing this very command, and will queue it.
+
+        A dead caller's is queued now, so that it goes before whatever we submit next.
+        """
+        first = preparations.find(self.project, envelope.id)
+        if first is None or first.key() != envelope.key():
+            return False
+        self._hand_over_abandoned()
+        return preparations.sync(self.project, envelope.id)
+
     def _is_queued(self, command_id: str) -> bool:
         with self._queues.borrow() as queue:
             return any(message.envelope().id == command_id for message in queue.waiting())
@@ -277,7 +287,13 @@ class LocalTransport:
                 raise StillQueued("still_queued", message, {"command_id": id}) from None
 
     def _answer_when_satisfied(self, query: WaitingQuery[Any], envelope: Envelope) -> Receipt:
+        runs_writer = query.runs_writer and os.access(self.project.folder, os.W_OK)
+        # A repeat has its receipt already, so no answer shows that its message is still there.
+        last = self.queries.waiting().stop - 1 if runs_writer and query.empties_queue() else 0
+
         def satisfying() -> Receipt | None:
+            if last and last in self.queries.waiting():
+                return None
             receipt = self.queries.answer(query, envelope)
             return receipt if query.is_satisfied(receipt.result) else None
 
@@ -286,7 +302,6 @@ class LocalTransport:
         with closing(self._notifier.watcher_listener()) as listener:
             try:
                 limit = query.wait_limit_seconds()
-                runs_writer = query.runs_writer and os.access(self.project.folder, os.W_OK)
                 return self._waiter.until(satisfying, listener, limit, runs_writer=runs_writer)
             except GaveUp as reason:
                 receipt = self.queries.answer(query, envelope)

@@ -17,8 +17,8 @@ from soda_state.commands.receipt import Receipt
 from soda_state.core.error_mapping import explain, valid_unicode
 from soda_state.core.preparation import PreparationContext, wait_is_over
 from soda_state.core.registry import open_envelope, preparation_of
-from soda_state.db.receipts import id_conflict
-from soda_state.errors import StillQueued, StoreError
+from soda_state.db import receipts
+from soda_state.errors import Failed, StillQueued, StoreError
 from soda_state.project import index_lock
 from soda_state.project.folder import Project
 from soda_state.queue import preparations
@@ -65,7 +65,11 @@ def prepare_and_call(
             with transport.queries.connection() as db:
                 receipt = _Preparation(transport, db, envelope, deadline, has_worker).to_receipt()
         except BaseException as error:
-            with suppress(StoreError):  # The record stays, and the next writer hands it over.
+            if isinstance(error, Failed) and error.code == "backlog_full":
+                record.remove()  # The caller is told that it was not accepted.
+                raise
+            # If it cannot be queued now, the record stays, and a writer queues it later.
+            with suppress(Failed):
                 transport.hand_over(record)
             if isinstance(error, StillQueued | StoreError):
                 reason = error if isinstance(error, StoreError) else "The wait is over."
@@ -81,7 +85,7 @@ def _acquire_or_join(transport: LocalSide, envelope: Envelope, seconds: float) -
 
     def attempt() -> Record | Receipt | None:
         if (first := preparations.find(transport.project, key.id)) and first.key() != key:
-            return Receipt.of_error(id_conflict(key), key.id, key.kind)
+            return Receipt.of_error(receipts.id_conflict(key), key.id, key.kind)
         record = Record.acquire(transport.project, envelope)
         receipt = transport.queries.receipt(key)
         if record and receipt:
@@ -105,6 +109,7 @@ class _Preparation(PreparationContext):
     ) -> None:
         super().__init__(transport.project, db, envelope)
         self.deadline, self.has_worker, self._transport = deadline, has_worker, transport
+        self._began_after, _ = receipts.latest(db)
 
     def to_receipt(self) -> Receipt:
         try:
@@ -129,7 +134,9 @@ class _Preparation(PreparationContext):
         faults.point("preparation.finished")
         warnings, self.warnings = [*map(valid_unicode, dict.fromkeys(self.warnings))], []
         encoded = msgspec.Raw(msgspec.msgpack.encode(result))
-        receipt = self._send(Preparation(encoded, warnings), self.seconds_left)
+        receipt = self._send(
+            Preparation(encoded, warnings, began_after=self._began_after), self.seconds_left
+        )
         if receipt is None and not self.seconds_left:
             raise wait_is_over()
         return receipt
@@ -141,6 +148,8 @@ class _Preparation(PreparationContext):
             envelope, max(self.seconds_left, _FAILURE_SECONDS), is_new=True
         )
         receipt.raise_for_error()
+        with self._transport.queries.connection() as db:  # After a restore, ours is the old file.
+            receipts.refuse_if_restored(db, self._began_after)
         self.warnings += receipt.warnings
         expected: Any = result_type(type(command))
         result: R = msgspec.convert(receipt.result, expected)

@@ -157,6 +157,10 @@ class WaitingQuery(Query[R]):
     def is_satisfied(self, result: R) -> bool:
         raise NotImplementedError
 
+    def empties_queue(self) -> bool:
+        """Whether it also waits until the messages that are queued now have been acknowledged."""
+        return False
+
 
 @cache
 def result_type(request: type[Request[R]]) -> type[R]:

@@ -145,6 +145,9 @@ class WaitForQueue(WaitingQuery[Backlog]):
     def is_satisfied(self, result: Backlog) -> bool:
         return result.depth == 0
 
+    def empties_queue(self) -> bool:
+        return self.command_id is None
+
 
 class ListFailed(Query[Entries]):
     """List the latest commands that were rejected or failed, and not retried or dismissed."""

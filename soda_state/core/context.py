@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 import msgspec
 
 from soda_state.core.staged_files import StagedChanges
-from soda_state.db import intents
+from soda_state.db import intents, receipts
 from soda_state.db.read_snapshot import ReadSnapshot
 from soda_state.project.checkouts import Location
 from soda_state.project.folder import Project
@@ -139,6 +139,8 @@ class CommandContext(QueryContext):
         """What a waiting caller prepared. If it no longer fits, raise `StalePreparation`."""
         preparation = self.envelope.preparation
         decoded = preparation and msgspec.msgpack.decode(preparation.result, type=shape | None)
+        if preparation and decoded is not None:
+            receipts.refuse_if_restored(self.db, preparation.began_after)
         return cast("T | None", decoded)
 
     def staged(self, name: Hashable, create: Callable[[], D]) -> D:

@@ -7,8 +7,10 @@ import msgspec
 
 from soda_state.commands.receipt import Problem, Receipt
 from soda_state.db.journal_args import shorten
-from soda_state.errors import Rejected
+from soda_state.errors import Failed, Rejected
 from soda_state.queue.message import ABOVE_NEW_IDS, Envelope, Key, pack
+
+RESTORE_KIND = "project.restore"  # The receipt that a restore leaves.
 
 # 0 stands for NULL, because sqlite3 takes several times as long to bind None.
 _INSERT = """
@@ -52,6 +54,15 @@ def latest(db: sqlite3.Connection) -> tuple[int, str]:
 
 def has_receipt(db: sqlite3.Connection, command_id: str) -> bool:
     return db.execute("SELECT 1 FROM receipts WHERE id = ?", (command_id,)).fetchone() is not None
+
+
+def refuse_if_restored(db: sqlite3.Connection, after_seq: int) -> None:
+    """For what was prepared from the database: the ids in it may now be those of other rows."""
+    select = "SELECT 1 FROM receipts WHERE seq > ? AND +kind = ?"
+    if db.execute(select, (after_seq, RESTORE_KIND)).fetchone():
+        raise Failed(
+            "restored", "A backup was restored while this command was being prepared. Run it again."
+        )
 
 
 def find_receipt(db: sqlite3.Connection, key: Key) -> Receipt | None:

@@ -30,12 +30,13 @@ class Preparation(msgspec.Struct, omit_defaults=True):
     """What a waiting caller did for its command before queueing it.
 
     Only the local client sets this. No interface takes it from a sender, and a retry drops it.
+    One with no result says that the caller prepared nothing, gave up waiting or died.
     """
 
     result: msgspec.Raw = msgspec.Raw(b"\xc0")  # By default, MessagePack's null.
     warnings: list[str] = []
     failure: Receipt | None = None
-    is_abandoned: bool = False  # Its caller died or gave up waiting.
+    began_after: int = 0  # The journal's last sequence number when the caller began.
 
 
 class Envelope(msgspec.Struct, omit_defaults=True):

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from soda_state.errors import Failed
 from soda_state.project.folder import Project
 from soda_state.queue.message import UNREADABLE, Envelope, Preparation, pack, unpack
 from soda_state.queue.storage import QueueFile
@@ -32,16 +33,19 @@ class Record:
         if not record._try_lock():
             record.close()
             return None
-        if _read(record._path) is None:
-            record._path.write_bytes(pack(envelope))
+        try:
+            if _read(record._path) is None:
+                record._path.write_bytes(pack(envelope))
+        except OSError as error:
+            record.close()
+            raise sqlite.store_error(project.folder, error) from error
         return record
 
     def hand_over(self, queue: QueueFile) -> int:
         """Queue the command as one that nobody waits for. Gives its position."""
         position = 0
         if envelope := _read(self._path):
-            abandoned = Preparation(is_abandoned=True)
-            position = queue.put(pack(replace(envelope, preparation=abandoned, reply_to=None)))
+            position = queue.put(pack(replace(envelope, preparation=Preparation(), reply_to=None)))
             queue.sync()
         self.remove()
         return position
@@ -60,22 +64,40 @@ def find(project: Project, command_id: str) -> Envelope | None:
     return _read(_path(project, command_id))
 
 
+def sync(project: Project, command_id: str) -> bool:
+    """Make a record survive a power cut. False if its caller has just finished with it."""
+    try:
+        with _path(project, command_id).open("rb") as file:
+            files.sync(file.fileno())
+        for folder in (folder_of(project), project.runtime):
+            files.sync_folder(folder)
+    except FileNotFoundError:
+        return False
+    except OSError as error:
+        raise sqlite.store_error(project.folder, error) from error
+    return True
+
+
 def is_awaited(project: Project, envelope: Envelope) -> bool:
     """Whether the caller that prepared this command is alive, and has not given up."""
     return files.is_locked(_path(project, envelope.id))
 
 
 def hand_over_abandoned(project: Project, queue: QueueFile) -> int:
-    """Queue the commands of callers that died. Gives how many are still being prepared."""
-    live = 0
+    """Queue the commands of callers that died. Gives how many records are left.
+
+    One that cannot be read, or that the backlog has no room for, waits for a later call. Raising
+    would stop the writer, which alone can make room.
+    """
+    left = 0
     with suppress(FileNotFoundError):
         for name in os.listdir(folder_of(project)):
-            with closing(Record(folder_of(project) / name)) as record:
+            left += 1
+            with suppress(Failed, OSError), closing(Record(folder_of(project) / name)) as record:
                 if record._try_lock():
                     record.hand_over(queue)
-                else:
-                    live += 1
-    return live
+                    left -= 1
+    return left
 
 
 def folder_of(project: Project) -> Path:

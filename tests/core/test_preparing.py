@@ -10,9 +10,11 @@ from soda_state import Client, Failed, StillQueued
 from soda_state import commands as c
 from soda_state.core import registry
 from soda_state.errors import StalePreparation
+from soda_state.queue import preparations
 from tests.core.rigging import replace_handler
 from tests.crashes.writers import exit_status_of
-from tests.support import TIMEOUT_SECONDS, refused
+from tests.support import TIMEOUT_SECONDS, cli, project_of, refused, wait_until
+from tests.upkeep.support import as_json
 
 OUTPUT = c.RecordOutput("executor", "one")
 
@@ -105,3 +107,63 @@ def test_a_repeat_joins_the_preparation(preparing, client):
         may_finish.set()
         assert first.result() == ticket.result()
     assert (len(runs), summaries(client)) == (1, ["once"])
+
+
+def die_preparing(preparing, client, **options):
+    preparing(lambda command, ctx: signal.raise_signal(signal.SIGKILL))
+    assert exit_status_of(lambda: client.call(OUTPUT, **options)) == -signal.SIGKILL
+
+
+def test_a_dead_callers_command_that_is_submitted_again_keeps_its_place(preparing, client):
+    die_preparing(preparing, client, id="first")
+    client.submit(OUTPUT, id="first")
+    client.submit(c.RecordOutput("executor", "two"), id="second")
+    client.call(c.WaitForQueue())
+    assert [entry.id for entry in client.call(c.ListJournal()).entries] == ["first", "second"]
+
+
+def test_a_dead_callers_command_waits_for_room_in_a_full_backlog(preparing, soda, repo):
+    soda.call(c.ChangeSetting("max_backlog_megabytes", 12))
+    with Client.open(repo) as client:
+        big = c.RecordOutput("executor", "big", content="x" * 5_000_000)
+        preparing(lambda command, ctx: signal.raise_signal(signal.SIGKILL))
+        assert exit_status_of(client.call, big) == -signal.SIGKILL
+        client.submit(big)
+        client.submit(big)
+        wait_until(lambda: len(summaries(client)) == 3, "all three")
+
+
+def test_a_command_that_a_full_backlog_refused_never_runs(preparing, soda, repo):
+    soda.call(c.ChangeSetting("max_backlog_megabytes", 12))
+    preparing(lambda command, ctx: ctx.apply("prepared"))
+    with Client.open(repo) as client:
+        with refused("backlog_full"):
+            client.call(c.RecordOutput("executor", "big", content="x" * 13_000_000))
+        assert not any(preparations.folder_of(project_of(repo)).iterdir())
+        assert summaries(client) == []
+
+
+def test_a_record_that_cannot_be_read_holds_nobody_up(client, repo):
+    client.call(c.ListOutputs())
+    (preparations.folder_of(project_of(repo)) / "stray").mkdir(parents=True)
+    with Client.open(repo) as other:
+        assert other.call(OUTPUT).summary == "one"
+
+
+@pytest.mark.parametrize("next_step", ["apply", "call"])
+def test_what_was_prepared_before_a_restore_is_not_applied_after_it(
+    preparing, client, repo, next_step
+):
+    def prepare(command, ctx):
+        cli(repo, "restore", backup)
+        if next_step == "call":
+            ctx.call(c.AppendMemory("a step"))
+            pytest.fail("It went on with the database that was replaced.")
+        ctx.apply("from the state that was replaced")
+
+    client.call(c.ListOutputs())
+    backup = as_json(repo, "backup")["path"]
+    preparing(prepare)
+    with refused("restored", kind=Failed):
+        client.call(OUTPUT)
+    assert summaries(client) == []

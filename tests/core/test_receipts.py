@@ -1,12 +1,16 @@
 """Command ids, receipts, the journal and retries."""
 
+from contextlib import closing
+
 import pytest
 
 from soda_state import Rejected, StillQueued
 from soda_state import commands as c
+from soda_state.queue.message import pack, seal
+from soda_state.queue.storage import QueueFile
 from tests.core.locks import writer_lock_held
 from tests.core.rigging import replace_handler
-from tests.support import refused
+from tests.support import project_of, refused
 
 OUTPUT = c.RecordOutput("executor", "one")
 
@@ -118,3 +122,13 @@ def test_the_journal_is_listed_filtered_and_followed(soda):
     assert seqs(c.ListJournal(of_kind="output.record", by_actor="two")) == [3]
     assert seqs(c.FollowJournal(after=1)) == [2, 3]
     assert seqs(c.FollowJournal(after=3, wait_seconds=0)) == []
+
+
+@pytest.mark.parametrize("summary", ["one", "another"])
+def test_waiting_for_the_queue_leaves_no_repeat_in_it(client, repo, summary):
+    client.call(c.RecordOutput("executor", "one"), id="same", actor="ann")
+    with closing(QueueFile(project_of(repo))) as queue:
+        queue.put(pack(seal(c.RecordOutput("executor", summary), "same", "ann")))
+        assert client.call(c.WaitForQueue()).depth == 0
+        assert not queue.span()
+    assert count(client) == 1

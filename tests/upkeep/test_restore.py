@@ -1,5 +1,7 @@
 import json
+import os
 import shutil
+import signal
 import threading
 from contextlib import closing
 from hashlib import sha256
@@ -11,6 +13,7 @@ from soda_state import Client
 from soda_state.commands import (
     AppendMemory,
     ChangeSetting,
+    CommitFiles,
     CreateBranch,
     FollowJournal,
     ListFailed,
@@ -22,7 +25,8 @@ from soda_state.commands import (
 )
 from soda_state.commands.parsing import parse
 from soda_state.system.files import FileLock
-from tests.crashes.writers import dying_at
+from tests.crashes.writers import drain, dying_at, exit_status_of
+from tests.git.helpers import hook
 from tests.support import cli, git, make_repo, project_of, refused, wait_until
 from tests.upkeep.support import (
     as_json,
@@ -275,3 +279,43 @@ def test_a_restore_killed_at_any_point_stops_writers_until_it_is_repeated(client
         client.call(WaitForQueue())
         assert notes(client) == ["old", "new", *["waiting"] * (number + 1)]
     assert number >= 7
+
+
+def killed_at(point):
+    return lambda name: name == point and signal.raise_signal(signal.SIGKILL)
+
+
+def test_a_commit_whose_caller_died_after_it_is_not_made_again(client, repo, backup):
+    hook(repo, "post-commit", 'kill -KILL "$(cat caller)"')
+
+    def commit():
+        (repo / "caller").write_text(str(os.getpid()))
+        client.call(CommitFiles("Once", ["README.md"], allow_empty=True), id="once")
+
+    assert exit_status_of(commit) == -signal.SIGKILL
+    assert as_json(repo, "restore", backup)["set_aside"] == ["once"]
+    client.call(WaitForQueue())
+    assert git(repo, "log", "--format=%s").split() == ["Once", "Start"]
+
+
+def test_what_it_keeps_has_the_files_of_a_writer_that_died_after_its_commit(client, repo, backup):
+    client.submit(AppendMemory("last"))
+    assert exit_status_of(drain, project_of(repo), killed_at("batch.committed")) == -signal.SIGKILL
+    replaced = as_json(repo, "restore", backup)["replaced"]
+    assert Path(replaced, "memory.md").read_text().split() == ["old", "new", "last"]
+
+
+def test_the_paths_of_the_machine_that_made_a_backup_are_forgotten(
+    client, repo, backup, tmp_path, monkeypatch
+):
+    client.close()
+    home = project_of(repo).home
+    shutil.copytree(backup, tmp_path / "carried")
+    shutil.rmtree(home)
+    home.write_text("Here, that path leads nowhere.")
+    monkeypatch.setenv("SODA_HOME", str(tmp_path / "another home"))
+    clone = make_repo(tmp_path / "clone")
+    as_json(clone, "restore", tmp_path / "carried")
+    with Client.open(clone) as there:
+        say(there, "more")
+        assert said(there) == ["old", "more"]

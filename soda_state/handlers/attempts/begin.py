@@ -168,7 +168,7 @@ def _fill(worktree: Worktree, attempt: AttemptRow) -> _Prepared:
     if attempt.base is None:
         prepared.base, prepared.saved = _fill_anew(worktree, attempt)
     elif handover.held_branch(worktree) != attempt.branch:
-        _make_again(worktree, attempt)
+        prepared.saved = _make_again(worktree, attempt)
     shell.set_up(worktree)
     return prepared
 
@@ -193,7 +193,8 @@ def _fill_anew(worktree: Worktree, attempt: AttemptRow) -> tuple[str, str | None
     return base, saved
 
 
-def _make_again(worktree: Worktree, attempt: AttemptRow) -> None:
+def _make_again(worktree: Worktree, attempt: AttemptRow) -> str | None:
+    """Gives the ref to which another attempt's work was saved, if the worktree held any."""
     repository = Checkout(worktree.ctx, worktree.ctx.root)
     if repository.find_commit(HEADS + attempt.branch) is None:
         raise Failed(
@@ -201,6 +202,10 @@ def _make_again(worktree: Worktree, attempt: AttemptRow) -> None:
             f"The worktree {worktree.path} and its branch are gone. Bring them back, or run "
             f"`soda-state task release {attempt.task_id}` and begin again.",
         )
+    if handover.held_branch(worktree):  # That of a later attempt, which a restore has undone.
+        saved = handover.vacate(worktree, attempt.saved_ref + "-before")
+        handover.fill(worktree, attempt.branch, HEADS + attempt.branch, attempt)
+        return saved
     if not worktree.exists():
         worktree.create(HEADS + attempt.branch)
     handover.restore(worktree, attempt.branch)
@@ -208,3 +213,4 @@ def _make_again(worktree: Worktree, attempt: AttemptRow) -> None:
         f"The worktree {worktree.path} was gone, and has been made again from its branch. If you "
         "moved it, copy your uncommitted files over."
     )
+    return None

@@ -1,0 +1,43 @@
+"""A restore takes attempts and messages back, while git and the tracker stay as they are."""
+
+from pathlib import Path
+
+from soda_state.commands import ReadInbox, ReleaseTask, SendMessage
+from tests.support import git, refused
+from tests.upkeep.support import as_json
+
+
+def test_an_attempt_and_its_messages_outlive_their_state(team, repo):
+    begun = team.work("ann", {"a": "1"})
+    team.call(SendMessage(to="ann", text="Mind the tests"), actor="bob")
+    backup = as_json(repo, "backup")["path"]
+    team.call(SendMessage(to="ann", text="Undone"), actor="bob")
+    as_json(repo, "restore", backup)
+    assert [m.text for m in team.call(ReadInbox(), actor="ann").messages] == ["Mind the tests"]
+    team.land("ann")
+    assert (team.landed(), team.status(begun.task.id)) == (["a"], "closed")
+
+
+def test_what_has_landed_since_does_not_land_again(team, repo):
+    team.work("ann", {"a": "1"})
+    backup = as_json(repo, "backup")["path"]
+    tip = team.land("ann").commit
+    as_json(repo, "restore", backup)
+    with refused("wrong_status", "closed"):
+        team.land("ann")
+    assert team.begin("ann").reason == "done"
+    assert git(repo, "rev-parse", "main").strip() == tip
+
+
+def test_the_work_of_a_forgotten_attempt_is_saved_and_not_mixed_in(team, repo):
+    first = team.work("ann", {"first": "1"})
+    backup = as_json(repo, "backup")["path"]
+    team.call(ReleaseTask(first.task.id), actor="ann")
+    team.work("ann", {"second": "2"})
+    as_json(repo, "restore", backup)
+    again = team.begin("ann")
+    assert again.claim_id == first.claim_id
+    assert not Path(again.path, "second").exists()
+    assert git(repo, "show", f"{again.saved}:second").strip() == "2"
+    team.land("ann")
+    assert team.landed() == ["first"]
