@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from typing import TypeVar
 
 from soda_state.client.queries import Queries
+from soda_state.client.transport import still_queued
 from soda_state.client.upgrading import too_old
 from soda_state.commands.receipt import Receipt
 from soda_state.commands.status import WorkerInfo
@@ -77,13 +77,17 @@ class Waiter:
         return found
 
     def write_once(self, own_id: str, deadline: float) -> None:
-        """One batch, which is usually all that a call needs. `until` deals with any error."""
-        with (
-            suppress(StoreError, CannotRunHere),
-            self._inline.hold_lock(own_id, deadline=deadline) as writer,
-        ):
-            if writer is not None:
-                writer.step()
+        """One batch, which is usually all that a call needs.
+
+        `until` deals with any error, unless no time is left for it to meet that error again.
+        """
+        try:
+            with self._inline.hold_lock(own_id, deadline=deadline) as writer:
+                if writer is not None:
+                    writer.step()
+        except (StoreError, CannotRunHere) as error:
+            if time.monotonic() >= deadline:
+                raise still_queued(own_id, self._describe(error)) from None
 
     def _write_until(
         self, answer: Callable[[], object], deadline: float, own_id: str | None
