@@ -35,11 +35,10 @@ def advance(runner: GitRunner, plan: Advance, attempts: Attempts[Advance], reaso
         raise Rejected("wrong_status", message)
     with locked_index(target) as index:
         move, private = update_checkout.prepare(index, plan.new, "combine")
-        if (move.old, target.branch()) != (plan.old, plan.into):
+        if (move.old, move.branch) != (plan.old, plan.into):
             raise moved_meanwhile(runner.writer, plan.into)
         plan.checkout, plan.move = os.fsencode(target.path), move
         attempts.intend(plan)
-        _set_orig_head(target, plan.old)
         update_checkout.apply(
             index,
             move,
@@ -65,14 +64,12 @@ def moved_meanwhile(ctx: CommandContext, into: str) -> Busy:
     return kind("locked", f"Another program keeps moving the branch {into!r}. Try again.")
 
 
-def _set_orig_head(target: GitRunner, commit: str) -> None:
-    lock = target.ref_lock(None) if target.uses_reftable else target.own_folder / "ORIG_HEAD.lock"
-    target.run("update-ref", "ORIG_HEAD", commit, takes={lock: None})
-
-
 def _move_branch(runner: GitRunner, plan: Advance, reason: str) -> None:
     try:
-        runner.move_branch(plan.into, plan.old, plan.new, reason)
+        if plan.checkout:
+            runner.advance_own_branch(plan.into, plan.old, plan.new, reason)
+        else:
+            runner.move_branch(plan.into, plan.old, plan.new, reason)
     except Failed as error:
         if _has_taken_effect(runner, plan):
             return

@@ -10,7 +10,7 @@ from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import CannotRunHere, Failed
 from soda_state.git import locks
-from soda_state.git.checkout import HEADS, Checkout, is_limit_of_process
+from soda_state.git.checkout import HEADS, Checkout, as_input, is_limit_of_process
 from soda_state.git.locks import Locks
 from soda_state.project import index_lock
 from soda_state.system import faults, files
@@ -130,6 +130,15 @@ class GitRunner(Checkout):
             *("update-ref", "-m", reason, HEADS + branch, new, old or ""),
             takes=self.ref_locks(branch, new),
         )
+
+    def advance_own_branch(self, branch: str, old: str, new: str, reason: str) -> None:
+        """`move_branch` for the one checked out here. As a merge does, it sets ORIG_HEAD."""
+        takes: dict[Path, str | None] = {self.ref_lock(branch): None, self.ref_lock(None): None}
+        if not self.uses_reftable:
+            contents = {self.ref_lock(branch): new, self.ref_lock(None): ""}
+            takes = {**contents, self.own_folder / "ORIG_HEAD.lock": old}
+        updates = [f"update {HEADS}{branch}", new, old, "update ORIG_HEAD", old, ""]
+        self.run("update-ref", "-m", reason, "-z", "--stdin", stdin=as_input(updates), takes=takes)
 
     def logged(self, branch: str | None, mark: str) -> str | None:
         """The commit that we put on a branch with this reflog mark, if the branch moved to it."""

@@ -39,15 +39,17 @@ class Move(msgspec.Struct):
     tasks: TaskEffects
     size: int = 0  # How many files change.
     submodules: list[bytes] = []  # Those whose commit changes.
+    branch: str | None = None  # The one that the checkout is on, before the move.
 
 
 def prepare(index: LockedIndex, new: str, policy: Policy) -> tuple[Move, PrivateIndex]:
     """Check that nobody's work is in the way. Nothing changes."""
     runner = index.runner
     runner.require_finished()
-    changes = changes_between(runner, runner.find_commit("HEAD"), new)
-    live = tracker_files.live_changes(runner, changes, policy)
     status = read_status(runner)
+    changes = changes_between(runner, status.head, new)
+    if live := tracker_files.live_changes(runner, changes, policy):
+        status = read_status(runner)._replace(head=status.head)  # Trace may just have written.
     tasks = tracker_files.plan(runner, status, live, policy)
     alone = [c.new for c in (*live, *(c for c in changes if status.staged.get(c.path) == c.new))]
     _refuse_overwriting(runner, status, changes, {entry.path for entry in alone})
@@ -65,7 +67,7 @@ def prepare(index: LockedIndex, new: str, policy: Policy) -> tuple[Move, Private
     if dry_run.status != 0:
         raise _in_the_way(runner, dry_run)
     submodules = [os.fsencode(c.path) for c in changes if c.new.mode == SUBMODULE]
-    return Move(status.head, new, source, tasks, len(changes), submodules), private
+    return Move(status.head, new, source, tasks, len(changes), submodules, status.branch), private
 
 
 def apply(
