@@ -25,6 +25,14 @@ from tools.reference import results_within
 ROOT = Path(__file__).parent.parent
 LISTING = ROOT / "tests" / "release" / "surface.txt"
 
+# These classes also serve the built-in handlers, so only what docs/plugins.md describes is public.
+PUBLIC_MEMBERS: dict[type, tuple[str, ...]] = {
+    plugin_api.QueryContext: ("db", "actor", "now", "root", "warn"),
+    plugin_api.CommandContext: ("intend", "recall", "run"),
+    plugin_api.Effect: ("DATABASE", "EXTERNAL"),
+    plugin_api.Command: (),
+}
+
 
 def listed() -> set[str]:
     return set(LISTING.read_text().splitlines()) if LISTING.exists() else set()
@@ -50,8 +58,10 @@ def _names() -> Iterator[str]:
 def _member(path: str, value: Any) -> Iterator[str]:
     yield f"name {path}"
     if isinstance(value, type):
-        for name in vars(value):
-            if not name.startswith("_"):
+        for name in PUBLIC_MEMBERS.get(value, vars(value)):
+            if name in inspect.get_annotations(value) and value in PUBLIC_MEMBERS:
+                yield f"name {path}.{name}"
+            elif not name.startswith("_"):
                 yield from _member(f"{path}.{name}", getattr(value, name))
     elif inspect.isroutine(value):
         for place, parameter in enumerate(inspect.signature(value).parameters.values()):

@@ -43,6 +43,10 @@ S = TypeVar("S", bound=Resource)
 class QueryContext:
     """A query's view. `db` is one read-only snapshot."""
 
+    db: sqlite3.Connection
+    actor: str | None
+    now: str  # When the request was accepted, which stays the same however often it is attempted.
+
     def __init__(
         self,
         project: Project,
@@ -55,7 +59,6 @@ class QueryContext:
         self.db = db
         self.envelope = envelope
         self.actor = envelope.actor
-        # When the request was accepted, which stays the same however often it is attempted.
         self.now = clock.timestamp(envelope.accepted_at)
         self.warnings: list[str] = []
         self._location: Location | None = None
