@@ -12,6 +12,7 @@ import pytest
 from soda_state import AsyncClient, Client, Rejected, SodaWarning
 from soda_state import commands as c
 from soda_state.system import files
+from soda_state.writer.stores import Stores
 from tests.core.crowd import in_processes
 from tests.core.locks import writer_lock_held
 from tests.support import cli, project_of, refused
@@ -246,3 +247,8 @@ def test_tasks_outlive_the_worktree_that_a_command_came_from(client, monkeypatch
         assert agent.call(c.CloseTask(task.id)).status == "closed"
         with refused("bad_checkout"):
             agent.call(c.CommitFiles("Never in another checkout", all=True))
+
+
+def test_the_writer_syncs_each_commit(repo):
+    with closing(Stores(project_of(repo))) as stores:
+        assert stores.db.execute("PRAGMA synchronous").fetchone() == (2,)  # FULL

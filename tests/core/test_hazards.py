@@ -21,6 +21,7 @@ from soda_state.writer import retry
 from soda_state.writer.poison import MAX_CRASHES
 from tests.core.rigging import replace_handler, rigged
 from tests.support import cli, make_repo, project_of, refused, wait_until
+from tests.tasks.fixtures import use_trace_double
 
 OUTPUT = c.RecordOutput("executor", "one")
 
@@ -212,11 +213,16 @@ def test_a_deleted_state_folder_starts_afresh(client, repo, worker, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["soda.db", "queue.db"])
-def test_a_damaged_database_is_named_kept_and_stops_no_other_lane(repo, start, tmp_path, name):
+@pytest.mark.parametrize(
+    ("offset", "spoiled"), [(0, b"junk" * 100), (60, b"\0\0\3\0")], ids=["damaged", "newer"]
+)
+def test_an_unusable_database_is_named_kept_and_stops_no_other_project(
+    repo, start, tmp_path, name, offset, spoiled
+):
     cli(repo, "memory", "append", "x")
     path = project_of(repo).folder / name
     healthy = path.read_bytes()
-    path.write_bytes(damaged := b"junk" * 100 + healthy[400:])
+    path.write_bytes(damaged := healthy[:offset] + spoiled + healthy[offset + len(spoiled) :])
     worker = start("worker")
     assert str(path) in worker.wait_for("lane.paused")["reason"]
     assert str(path) in cli(repo, "status", status=1).stderr
@@ -257,3 +263,13 @@ def test_a_power_cut_that_brings_back_acknowledged_messages_doubles_nothing(repo
         client.call(c.RecordOutput("a", "two"))
         assert summaries(client) == ["one", "two"]
         assert client.call(c.ReadMemory()).text == "once\n"
+
+
+def test_a_trc_that_hangs_is_stopped_and_the_queue_moves_on(client, tmp_path, monkeypatch):
+    use_trace_double(monkeypatch, tmp_path)
+    client.call(c.CreateTask("First"))
+    client.call(c.ChangeSetting("child_timeout_seconds", 0.3))
+    (tmp_path / "trace-double" / "trc").write_text("#!/bin/sh\nexec sleep 600\n")
+    with refused("time_limit", kind=Failed):
+        client.call(c.CreateTask("Second"))
+    assert client.call(OUTPUT).summary == "one"

@@ -1,4 +1,5 @@
 import shutil
+import signal
 import sqlite3
 from contextlib import closing
 from hashlib import sha256
@@ -9,7 +10,9 @@ from sqlite_utils import Database
 
 from soda_state import commands as c
 from soda_state.testing import immediate_client
+from tests.crashes.writers import drain, exit_status_of, killed_at
 from tests.support import ROOT, project_of, shared_data
+from tests.upkeep.support import sql
 
 TABLES = ("runs", "iterations", "agent_outputs", "human_inputs")
 
@@ -103,3 +106,16 @@ def test_a_rewrite_that_a_writer_of_format_5_died_in_is_ended(repo, was_renamed)
         versions = [one.version for one in soda.call(c.ListMemoryVersions()).versions]
     assert ("redone" in versions) == was_renamed
     assert not staged.exists()
+
+
+def test_a_migration_that_is_killed_changes_nothing(repo):
+    path = project_of(repo).database
+    shutil.copyfile(ROOT / "tests/release/v0.1/state/soda.db", path)
+    before = sql(path, "SELECT sql FROM sqlite_master"), sql(path, "PRAGMA user_version")
+    killed = exit_status_of(drain, project_of(repo), killed_at("migration.before_commit"))
+    assert killed == -signal.SIGKILL
+    for one in (path, path.with_name("soda.db.v5.bak")):
+        assert (
+            sql(one, "SELECT sql FROM sqlite_master"),
+            sql(one, "PRAGMA user_version"),
+        ) == before

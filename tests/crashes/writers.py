@@ -72,3 +72,8 @@ def drain_despite_a_pause(project, hook):
     with suppress(StoreError):
         drain(project, hook)
     drain(project)
+
+
+def killed_at(point):
+    """A fault hook that kills its process at the point with this name."""
+    return lambda name: name == point and signal.raise_signal(signal.SIGKILL)

@@ -3,10 +3,13 @@
 import re
 import subprocess
 import sys
+from pkgutil import iter_modules
 from typing import get_args
 
 import pytest
 
+import soda_state
+from soda_state.admin.databases import FORMATS
 from soda_state.errors import Code
 from tests.support import ROOT, git
 from tools import reference
@@ -80,3 +83,11 @@ def test_every_error_code_is_explained():
     table = (ROOT / "docs" / "using.md").read_text().partition("## Error codes")[2]
     explained = set(re.findall(r"^\| `(\w+)` \|", table.partition("\n## ")[0], re.MULTILINE))
     assert explained == set(get_args(Code))
+
+
+def test_the_architecture_names_every_package_and_the_present_formats():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    named = re.findall(r"`(\w+)`", "".join(re.findall(r"^\| (`.*?) \|", page, re.MULTILINE)))
+    assert {found.name for found in iter_modules(soda_state.__path__)} - {*named} == {"__main__"}
+    for store, number in FORMATS.items():
+        assert re.search(rf"^\| `{store}` \|.*\| {number} \|$", page, re.MULTILINE), store

@@ -25,7 +25,7 @@ from soda_state.commands import (
 )
 from soda_state.commands.parsing import parse
 from soda_state.system.files import FileLock
-from tests.crashes.writers import drain, dying_at, exit_status_of
+from tests.crashes.writers import drain, dying_at, exit_status_of, killed_at
 from tests.git.helpers import hook
 from tests.support import cli, git, make_repo, project_of, refused, wait_until
 from tests.upkeep.support import (
@@ -279,10 +279,6 @@ def test_a_restore_killed_at_any_point_stops_writers_until_it_is_repeated(client
         client.call(WaitForQueue())
         assert notes(client) == ["old", "new", *["waiting"] * (number + 1)]
     assert number >= 7
-
-
-def killed_at(point):
-    return lambda name: name == point and signal.raise_signal(signal.SIGKILL)
 
 
 def test_a_commit_whose_caller_died_after_it_is_not_made_again(client, repo, backup):
