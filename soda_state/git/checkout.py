@@ -172,6 +172,7 @@ class Checkout:
             raise Rejected(
                 "wrong_status",
                 f"A {verb} is under way in {self.path}. Finish it, or run `{abort}`.",
+                {"under_way": verb},
             )
 
 

@@ -4,6 +4,7 @@ import os
 import pty
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -13,8 +14,9 @@ from soda_state import commands as c
 from soda_state.client.local import LocalTransport
 from soda_state.client.preparing import on_progress
 from soda_state.errors import Failed
+from soda_state.handlers.attempts import target
 from tests.git.helpers import changes, commit, hook, tip, write
-from tests.layouts import lock_path
+from tests.layouts import git_path, lock_path
 from tests.support import SODA, cli, git, project_of, refused
 
 
@@ -286,3 +288,20 @@ def test_a_failure_of_the_merged_tree_can_be_seen_and_fixed_in_the_worktree(team
     (folder / "a").unlink()
     team.land("bob")
     assert team.landed() == ["b"]
+
+
+@pytest.mark.parametrize("does_it_end", [True, False])
+def test_a_persons_merge_is_waited_for_and_the_check_is_kept(
+    team, repo, tmp_path, monkeypatch, does_it_end
+):
+    merge_head, runs = git_path(repo, "MERGE_HEAD"), tmp_path / "runs"
+    team.set(check_command=f"echo >> {runs}; git rev-parse main > {merge_head}")
+    team.work("ann", {"a": ""})
+    monkeypatch.setattr(target, "FOREIGN_LOCK_SECONDS", 0.05)
+    token = on_progress.set(lambda step: does_it_end and "merge in" in step and merge_head.unlink())
+    try:
+        with nullcontext() if does_it_end else refused("wrong_status", "A merge is under way"):
+            team.land("ann")
+    finally:
+        on_progress.reset(token)
+    assert (team.landed(), runs.read_text()) == (["a"] * does_it_end, "\n")

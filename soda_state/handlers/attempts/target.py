@@ -21,7 +21,8 @@ from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import Attempts, GitRunner, open_runner
 from soda_state.handlers.attempts import task_updates
 from soda_state.handlers.tasks.session import TrackerSession
-from soda_state.system import faults
+from soda_state.project.index_lock import FOREIGN_LOCK_SECONDS
+from soda_state.system import faults, processes
 from soda_state.trackers.select import backend
 
 
@@ -36,6 +37,7 @@ class Proposal(msgspec.Struct):
     check_command: str | None = None
     check: Check | None = None
     failure: Receipt | None = None
+    has_waited_in_vain: bool = False  # For a merge or a rebase in the target's checkout to end.
 
 
 def propose(
@@ -46,7 +48,7 @@ def propose(
     on_failure: Callable[[Verdict], None] = lambda verdict: None,
 ) -> None:
     """Go through the landing queue until the command has its receipt."""
-    repository = GitRunner(ctx, ctx.root)
+    repository, is_repeat = GitRunner(ctx, ctx.root), False
     with closing(Speculation(ctx, entry, build)) as speculation:
         while ctx.receipt is None:
             verdict = speculation.verdict()
@@ -57,6 +59,9 @@ def propose(
                 proposal.failure = Receipt.of_error(verdict.error, None, None)
             else:
                 _wait_for_others(repository, entry.target)
+                if is_repeat:
+                    proposal.has_waited_in_vain = not _is_finished_soon(repository, entry.target)
+            is_repeat = True
             ctx.apply(proposal)
     notifies = ctx.receipt.error is None and hooks.may_have_any(repository)
     if notifies and (holder := holder_of(repository, entry.target)):
@@ -73,7 +78,13 @@ def move(
             _accept(ctx, runner, proposal, verify)
             expect()
             plan = Advance(proposal.target, proposal.base, proposal.commits[-1])
-            advance(runner, plan, plans, ctx.envelope.kind)
+            try:
+                advance(runner, plan, plans, ctx.envelope.kind)
+            except Rejected as error:
+                # A person's pull takes a moment, and a refusal would waste the check.
+                if "under_way" in error.details and not proposal.has_waited_in_vain:
+                    raise StalePreparation("conflict", error.message) from error
+                raise
     faults.point("landing.target_moved")
     for attempt_id in proposal.attempt_ids:
         task_updates.record(ctx, rows.by_id(ctx.db, attempt_id))
@@ -92,6 +103,17 @@ def _wait_for_others(main: GitRunner, target: str) -> None:
         with turns.hold_files(main):
             pass
     wait_for_locks(main, target, index=is_in_the_way)
+
+
+def _is_finished_soon(main: GitRunner, target: str) -> bool:
+    """Whether the target's checkout is, or soon comes, out of any merge or rebase."""
+    holder = holder_of(main, target)
+    if holder is None or not (holder.path / ".git").exists():
+        return True
+    checkout, seconds = main.at(holder.path), min(FOREIGN_LOCK_SECONDS, main.caller.seconds_left)
+    if verb := checkout.unfinished():
+        main.caller.report(f"Waiting for the {verb} in {checkout.path} to end")
+    return processes.poll(lambda: checkout.unfinished() is None, seconds)
 
 
 def _accept(

@@ -37,7 +37,7 @@ def main():
     folder, started = Path(tempfile.mkdtemp(prefix="soak-")).resolve(), time.monotonic()
     print(f"Soaking in {folder}, which is kept if anything is wrong.", flush=True)
     isolate(folder)
-    report = Soak(folder, options.seed).run(options.kills)
+    report = Soak(folder, options.seed).run(options.kills, with_plain_git=True)
     for fault in report.faults:
         print(*fault)
     found = Counter(fault.sort for fault in report.faults)
@@ -47,6 +47,7 @@ def main():
     print(f"accepted   {report.accepted.total()} commands of {len(kinds)} kinds")
     print(f"uncovered  {sorted(report.uncovered) or 0}")
     print(f"poison     {report.dead_lettered} dead-lettered")
+    print(f"plain git  {report.refused_for_a_merge} refused during the person's merge")
     for sort in ("lost", "doubled", "reordered", "refused", "leftover", "unchecked", "unfenced"):
         print(f"{sort:10} {found[sort]}")
     has_failed = bool(found or report.uncovered)

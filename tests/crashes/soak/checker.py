@@ -8,6 +8,7 @@ from typing import NamedTuple
 from soda_state.checkpoints.store import checkpoints_path
 from soda_state.commands import ShowTask
 from soda_state.testing import immediate_client
+from tests.crashes.soak import person
 from tests.crashes.soak.producer import DEAD_LETTERED
 from tests.landing import invariants
 from tests.support import git, project_of
@@ -38,6 +39,12 @@ def dead_letters(site):
     return [id for id, outcome in journal_of(site).items() if outcome.code == DEAD_LETTERED]
 
 
+def refused_for_a_merge(site):
+    """As they should be, while the person is in the middle of one."""
+    outcomes = journal_of(site).items()
+    return [id for id, outcome in outcomes if "A merge is under way" in (outcome.message or "")]
+
+
 def passed_checks(repo):
     return repo.with_name(f"{repo.name}-passed-checks")
 
@@ -52,7 +59,7 @@ def covered_kinds(site, entries):
 def check(site, entries):
     """`entries` are those of every producer, all of which have finished."""
     journal = journal_of(site)
-    disrupted = set(map(_episode, dead_letters(site)))
+    disrupted = set(map(_episode, [*dead_letters(site), *refused_for_a_merge(site)]))
     for entry in entries:
         if entry.id not in journal:
             yield Fault("lost", f"{entry.kind} {entry.id} has no receipt")
@@ -62,6 +69,7 @@ def check(site, entries):
         yield from _check_store(store, marks, [e for e in entries if e.store == store], journal)
     yield from _check_retries(site, entries, journal, disrupted)
     yield from _check_landings(site, entries, disrupted)
+    yield from _check_persons_work(site.repo)
     yield from _check_integrity(site)
     for leftover in _leftovers(site.repo):
         if not disrupted.intersection(map(_episode, _MARK.findall(leftover))):
@@ -164,6 +172,14 @@ def _check_landings(site, entries, disrupted):
     for tip in tips:
         if tip.actor.startswith("stale-"):
             yield Fault("unfenced", f"{tip.actor} landed {tip.landed} after its attempt had ended")
+
+
+def _check_persons_work(repo):
+    made = person.made_files(repo)
+    on_main = set(git(repo, "ls-tree", "--name-only", "main").split())
+    for name in made.read_text().split() if made.exists() else ():
+        if name not in on_main:
+            yield Fault("lost", f"{name}, which the person committed, is not on main")
 
 
 def _check_integrity(site):

@@ -20,7 +20,7 @@ from soda_state.queue.notifier import Notifier
 from soda_state.testing import immediate_client
 from soda_state.worker.main import run_worker
 from tests.crashes.scenarios import COMMANDS
-from tests.crashes.soak import checker
+from tests.crashes.soak import checker, person
 from tests.crashes.soak.ledger import Ledger
 from tests.crashes.soak.producer import PER_PROJECT, produce
 from tests.crashes.writers import drain, exit_status_of, fork
@@ -46,6 +46,7 @@ class Report:
     kills: Counter = field(default_factory=Counter)
     accepted: Counter = field(default_factory=Counter)  # By tracker and kind.
     dead_lettered: int = 0
+    refused_for_a_merge: int = 0
     faults: list = field(default_factory=list)
     covered: set = field(default_factory=set)  # Kinds that ended as their episode expects.
 
@@ -68,17 +69,20 @@ class Soak:
         for request in KINDS.values():
             handler_of(request)  # Loaded once here, rather than after every fork.
 
-    def run(self, kills):
+    def run(self, kills, with_plain_git=False):
+        people = [site.repo for site in self.sites if with_plain_git]
         try:
+            for repo in people:
+                self._processes[repo] = fork(person.work, repo, self._seed, self._stop_file)
             while self._kills.total() < kills:
                 self._start_the_missing()
                 self._let_them_work()
                 self._kill_one()
-            self._stop_file.touch()
             self._start_the_missing()
-            for number in self._producers:
-                self._processes[number].join()
-                assert self._processes[number].exitcode == 0, f"producer {number} failed"
+            self._stop_file.touch()
+            for name in (*self._producers, *people):
+                self._processes[name].join()
+                assert self._processes[name].exitcode == 0, f"{name} failed"
         finally:
             for process in self._processes.values():
                 process.kill()
@@ -95,6 +99,7 @@ class Soak:
             entries = [entry for ledger in ledgers for entry in ledger.entries.values()]
             report.accepted.update((site.tracker, entry.kind) for entry in entries)
             report.dead_lettered += len(checker.dead_letters(site))
+            report.refused_for_a_merge += len(checker.refused_for_a_merge(site))
             report.covered |= checker.covered_kinds(site, entries)
             report.faults += [
                 checker.Fault(sort, f"{site.tracker}: {what}")
