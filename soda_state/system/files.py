@@ -126,7 +126,7 @@ class Version(NamedTuple):
 def version(path: str | bytes | Path) -> Version | None:
     try:
         return version_of(os.stat(path))
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return None
 
 

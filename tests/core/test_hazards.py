@@ -273,3 +273,12 @@ def test_a_trc_that_hangs_is_stopped_and_the_queue_moves_on(client, tmp_path, mo
     with refused("time_limit", kind=Failed):
         client.call(c.CreateTask("Second"))
     assert client.call(OUTPUT).summary == "one"
+
+
+def test_a_file_in_the_place_of_the_trackers_folder_pauses_nothing(client, repo, monkeypatch):
+    monkeypatch.setenv("SODA_TRACKER", "sudocode")
+    client.call(c.CreateTask("First"))
+    client.call(c.CreateTask("Second"))
+    shutil.rmtree(repo / ".sudocode")
+    (repo / ".sudocode").touch()
+    assert client.call(c.AppendMemory("still works"), timeout=5).size_bytes
