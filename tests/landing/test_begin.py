@@ -182,3 +182,8 @@ def test_it_needs_an_actor_a_target_and_a_caller_that_waits(team, soda, repo):
     with refused("invalid", "needs an actor"):
         team.begin(None)
     assert team.status(task) == "open"
+
+
+@pytest.mark.parametrize("name", ["actors", "checks"])
+def test_a_plain_worktree_does_not_take_the_folder_of_the_actors(team, name):
+    assert Path(team.call(c.AddWorktree(name)).path).name == f"{name}-2"

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import msgspec
 
+from soda_state.attempts.worktree import FOLDER, check_path, work_path
 from soda_state.commands.git import AddWorktree, ListWorktrees, Worktree, Worktrees
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
@@ -30,8 +31,6 @@ from soda_state.handlers.git import branches
 from soda_state.handlers.git.branches import NewBranch
 from soda_state.system import faults, files
 from soda_state.system.git_folders import exclude
-
-DEFAULT_FOLDER = ".soda-worktrees"
 
 
 class _AddPlan(msgspec.Struct):
@@ -103,16 +102,17 @@ def add_worktree(command: AddWorktree, ctx: CommandContext) -> Worktree:
 
 
 def _choose_path(checkout: Checkout, given: str | None, branch: str) -> Path:
-    home = checkout.ctx.root / DEFAULT_FOLDER
+    home = checkout.ctx.root / FOLDER
     taken = {worktree.path for worktree in list_worktrees(checkout)}
     if given is None:
+        taken |= {path(checkout.ctx, "any").parent.resolve() for path in (work_path, check_path)}
         name = re.sub(r"[^\w.-]+", "-", branch).encode()[:200].decode(errors="ignore")
         paths = (home.resolve() / (name if n == 1 else f"{name}-{n}") for n in count(1))
         return next(path for path in paths if path not in taken and not os.path.lexists(path))
     path = Path(os.path.realpath(path_from(checkout, given)))
     if checkout.ctx.envelope.remote and path.parent != home:
         raise Rejected(
-            "local_only", f"A remote caller's worktree goes in {DEFAULT_FOLDER}/. Leave out path."
+            "local_only", f"A remote caller's worktree goes in {FOLDER}/. Leave out path."
         )
     if path == home or path.is_relative_to(checkout.shared_folder) or "\n" in given:
         raise Rejected("invalid", f"A worktree cannot go in {given!r}. Give another path.")
@@ -122,8 +122,8 @@ def _choose_path(checkout: Checkout, given: str | None, branch: str) -> Path:
 
 
 def _register(runner: GitRunner, plan: _AddPlan) -> None:
-    if plan.path.is_relative_to(runner.ctx.root / DEFAULT_FOLDER):
-        exclude(runner.shared_folder, f"/{DEFAULT_FOLDER}/")
+    if plan.path.is_relative_to(runner.ctx.root / FOLDER):
+        exclude(runner.shared_folder, f"/{FOLDER}/")
     faults.point("worktree.before_add")
     runner.run("worktree", "add", "--quiet", "--no-checkout", str(plan.path), plan.branch.name)
     runner.writer.intend(plan.branch.mark, bool, lambda: True)
