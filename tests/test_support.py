@@ -33,7 +33,7 @@ def test_a_variable_that_python_reads_at_start_up_needs_a_new_process(forks, rep
 
 def test_a_copied_database_is_like_a_migrated_one(tmp_path, monkeypatch):
     def described(path):
-        connection.prepare(path)
+        connection.create_or_migrate(path)
         with closing(sqlite3.connect(path)) as db:
             pragmas = ("user_version", "journal_mode", "page_size", "auto_vacuum")
             schema = db.execute("SELECT sql FROM sqlite_master").fetchall()

@@ -15,7 +15,7 @@ from soda_state.admin import archive, databases
 from soda_state.admin.databases import FORMATS, STATE
 from soda_state.commands.base import Result
 from soda_state.db import pending_files
-from soda_state.db.connection import Reader, Unprepared
+from soda_state.db.connection import NeedsMigration, Reader
 from soda_state.errors import Failed, Rejected
 from soda_state.project.checkouts import locate, read_id
 from soda_state.project.folder import Project
@@ -97,7 +97,7 @@ def _try_snapshots(project: Project, held: ExitStack) -> Snapshots | None:
     found = databases_now()
     try:
         monitor = held.enter_context(closing(Reader(project.database))).db
-    except Unprepared:
+    except NeedsMigration:
         return None
     # The queue last, so that it holds every command that the checkpoints know and soda.db does not.
     in_order = sorted(found.items(), key=lambda item: item[0] == databases.QUEUE)

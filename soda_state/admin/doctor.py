@@ -211,7 +211,7 @@ def _checkpoints(target: _Target) -> Notes:
 
 
 def _store(path: Path, name: str, way_out: str) -> Generator[tuple[Status, str], None, bool]:
-    """Ends with whether the file can be read further."""
+    """The generator returns whether the file is sound enough for further checks."""
     if not path.exists():
         yield "ok", f"{path.name} will be made when it is needed."
         return False
@@ -308,11 +308,11 @@ def _tracker(target: _Target) -> Notes:
             return receipt.result, receipt.warnings
 
         try:
-            is_prepared = queries.is_prepared()
+            is_migrated = queries.is_migrated()
         except SodaError:
             yield "warning", "It cannot be checked until soda.db is repaired."
             return
-        if not is_prepared:
+        if not is_migrated:
             yield "ok", "The first task command will choose one."
             return
         choice, _ = ask(ShowTracker())

@@ -69,7 +69,7 @@ class Swap:
             raise sqlite.store_error(project.database, error) from error
         faults.point("restore.journalled")
         with self._queue_locked():
-            restore_queue.put_in_front(project, queue)
+            restore_queue.prepend_saved(project, queue)
         faults.point("restore.queued")
 
     def _drop_queue_if_unusable(self) -> None:

@@ -28,13 +28,13 @@ from soda_state.writer.stores import Stores
 
 def in_doubt(project: Project, saved_queue: Path, *, trusts_journal: bool) -> list[Envelope]:
     """The waiting commands that may have changed git or the tracker already."""
-    live = list(_reaching_outside(project.queue))
+    live = list(_with_outside_effects(project.queue))
     unstarted = _unstarted(project, live) if trusts_journal else set()
-    waiting = {one.key(): one for one in (*_reaching_outside(saved_queue), *live)}
+    waiting = {one.key(): one for one in (*_with_outside_effects(saved_queue), *live)}
     return [one for one in waiting.values() if one.id not in unstarted]
 
 
-def put_in_front(project: Project, saved_queue: Path) -> None:
+def prepend_saved(project: Project, saved_queue: Path) -> None:
     """Needs the queue's lock. The file stays in place, since producers may be about to write."""
     if not any(databases.waiting_in(saved_queue)):
         return
@@ -83,7 +83,7 @@ def note_in_journal(stores: Stores, after_seq: int) -> None:
     receipts.insert(stores.db, [Outcome(envelope, envelope.key(), receipt, 0, 0, now, "{}")], now)
 
 
-def _reaching_outside(queue: Path) -> Iterator[Envelope]:
+def _with_outside_effects(queue: Path) -> Iterator[Envelope]:
     for envelope in databases.waiting_in(queue):
         request = KINDS.get(envelope.kind)
         effect = handler_of(request).effect if request else None
@@ -92,7 +92,7 @@ def _reaching_outside(queue: Path) -> Iterator[Envelope]:
 
 
 def _unstarted(project: Project, live: list[Envelope]) -> set[str]:
-    """Those that the journal about to be replaced can vouch for."""
+    """The ids of those that have not begun, by the journal that is about to be replaced."""
     with suppress(StoreError), databases.reading(project.database) as db:
         select = "SELECT 1 FROM receipts WHERE id = ?"
         ids = [one.id for one in live if not db.execute(select, (one.id,)).fetchall()]

@@ -36,8 +36,8 @@ def events(follow: bool, after: int | None, as_json: bool) -> None:
 
         if after is None:
             after = min((entry.seq for entry in read(ListJournal(limit=20))), default=1) - 1
-        patience = 30 if follow else 0
-        while (entries := read(FollowJournal(after, wait_seconds=patience))) or follow:
+        wait_seconds = 30 if follow else 0
+        while (entries := read(FollowJournal(after, wait_seconds=wait_seconds))) or follow:
             for entry in entries:
                 _print_event(entry, as_json)
                 after = entry.seq

@@ -21,7 +21,7 @@ class AsyncClient:
 
     def __init__(self, client: Client) -> None:
         self._client = client
-        # By process, since a fork has none, and by size.
+        # By process id, as a fork inherits no threads, and by size.
         self._threads: dict[tuple[int, int], ThreadPoolExecutor] = {}
 
     @classmethod

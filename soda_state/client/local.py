@@ -1,4 +1,4 @@
-"""The way to a writer on this machine: the queue file out, and a socket or the journal back."""
+"""The local transport. Commands go into `queue.db`; receipts come by socket or from the journal."""
 
 import os
 import threading
@@ -63,7 +63,7 @@ class LocalTransport:
         self._inline = InlineWriter(project, huey)
         self._waiter = Waiter(self._inline, self.queries, self._notifier)
         self._submitted: dict[int, int] = {}  # Each thread's last position in the queue.
-        self._has_looked = self._is_upgraded = False
+        self._has_read_journal = self._is_upgraded = False
         self._root: Roots | None = None
 
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
@@ -84,15 +84,16 @@ class LocalTransport:
     def call(self, envelope: Envelope, timeout_seconds: float, *, is_new: bool) -> Receipt:
         self._refuse_inside_writer()
         self._upgrade(min(timeout_seconds, MIGRATION_WAIT_SECONDS))
-        # The first look also refuses a database that we cannot read, before anything is queued.
-        if not (is_new and self._has_looked) and (earlier := self.queries.receipt(envelope.key())):
+        # The first read also refuses a database that we cannot read, before anything is queued.
+        must_read = not (is_new and self._has_read_journal)
+        if must_read and (earlier := self.queries.receipt(envelope.key())):
             return earlier
-        self._has_looked = True
+        self._has_read_journal = True
         is_slow = _is_prepared(envelope) or self._must_wait_for_git(envelope)
         if is_slow and (is_new or not self._is_queued(envelope.id)):
             from soda_state.client.preparing import prepare_and_call
 
-            # Once awake, it looks out for callers that die while they prepare.
+            # An idle worker must wake, to queue this command if we die while we prepare it.
             has_worker = self._notifier.wake_worker()
             return prepare_and_call(self, self._stamp(envelope), timeout_seconds, has_worker)
         return self._queue_and_wait(envelope, timeout_seconds)
@@ -170,7 +171,7 @@ class LocalTransport:
                 raise
 
     def _upgrade(self, seconds: float) -> None:
-        """See `upgrading`. Any other error is left to the step that would have met it."""
+        """Migrate `soda.db` and refuse an older worker. Later steps report any other error."""
         if self._is_upgraded:
             return
         if not self._notifier.worker():
@@ -184,7 +185,7 @@ class LocalTransport:
             raise error
 
     def _must_wait_for_git(self, envelope: Envelope) -> bool:
-        """Whether it would keep the writer retrying, while plain git is at the tracker's files."""
+        """Whether it changes tasks while plain git holds their checkout."""
         if "tracker" not in envelope.origin or envelope.kind == "task.renew":  # It writes no file.
             return False
         self._root = self._root or self.project.roots()
@@ -219,7 +220,7 @@ class LocalTransport:
         return queue.put(pack(self._stamp(envelope)))
 
     def _mark_if_drop(self, queue: QueueFile, envelope: Envelope) -> None:
-        """In its own turn a drop would come too late, so its caller marks the message."""
+        """The command to drop is ahead of the drop in the queue, so the caller marks it now."""
         if envelope.kind == "queue.drop":
             drop: Any = open_envelope(self._stamp(envelope))
             queue.mark_dropped(drop.command_id)
@@ -274,7 +275,7 @@ class LocalTransport:
 
         def caught_up() -> bool | None:
             is_behind = last and last in self.queries.waiting()
-            return True if not is_behind and self.queries.is_prepared() else None
+            return True if not is_behind and self.queries.is_migrated() else None
 
         if caught_up():
             return
@@ -311,7 +312,7 @@ class LocalTransport:
                 return receipt
 
     def _is_inside_writer(self) -> bool:
-        """As a git hook is, or a signal handler that interrupted this thread as it wrote."""
+        """Whether the writer may be waiting for us: in a git hook, or in a signal handler."""
         if self._inline.writing_thread == threading.get_ident():
             return True
         if self._is_inside_callers_hook():

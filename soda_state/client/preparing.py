@@ -35,7 +35,7 @@ _FAILURE_SECONDS = 10.0  # To get a failure's receipt, even when the caller's ti
 
 
 class LocalSide(Protocol):
-    """The local transport's side."""
+    """What a preparation needs of the local transport."""
 
     project: Project
     queries: Queries

@@ -10,7 +10,7 @@ from typing import Any
 from soda_state.commands.base import Query
 from soda_state.commands.receipt import Receipt
 from soda_state.db import pending_files, plugin_versions
-from soda_state.db.connection import Reader, Unprepared
+from soda_state.db.connection import NeedsMigration, Reader
 from soda_state.db.read_snapshot import ReadSnapshot
 from soda_state.db.receipts import find_receipt
 from soda_state.project.folder import Project
@@ -25,11 +25,11 @@ class Queries:
         self._project, self._queues = project, queues
         self._readers = Pool(lambda: Reader(project.database))
 
-    def is_prepared(self) -> bool:
+    def is_migrated(self) -> bool:
         try:
             with self._readers.borrow():
                 return True
-        except Unprepared:
+        except NeedsMigration:
             return False
 
     def waiting(self) -> range:
@@ -49,7 +49,7 @@ class Queries:
                 if receipt is not None:
                     pending_files.publish(reader.db)
                 return receipt
-        except Unprepared:
+        except NeedsMigration:
             return None
         except sqlite3.Error as error:
             raise sqlite.store_error(self._project.database, error) from error

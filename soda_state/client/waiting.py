@@ -1,4 +1,4 @@
-"""Waiting on the writer. With no worker, whoever waits is the writer until they are answered."""
+"""Waiting on the writer. With no worker, a caller runs the writer inline until it has an answer."""
 
 import time
 from collections.abc import Callable
@@ -63,7 +63,7 @@ class Waiter:
                     if self._write_until(answer, deadline, own_id):
                         last_error = None
                 except (StoreError, CannotRunHere) as error:
-                    if own_id is None and not self._queries.is_prepared():
+                    if own_id is None and not self._queries.is_migrated():
                         raise
                     last_error, deadline = error, min(deadline, time.monotonic() + FALLBACK_SECONDS)
                 if (found := answer()) is not None:
@@ -110,8 +110,8 @@ class Waiter:
 
 
 def has_work(queries: Queries) -> bool:
-    """Whether the writer has commands to apply, or a database to prepare."""
-    return not queries.is_prepared() or bool(queries.waiting())
+    """Whether the writer has commands to apply, or a database to migrate."""
+    return not queries.is_migrated() or bool(queries.waiting())
 
 
 def receipt_unless_lost(queries: Queries, key: Key, may_be_queued: bool) -> Receipt | None:

@@ -93,7 +93,7 @@ class QueryContext:
 
 
 class WriterSide(Protocol):
-    """The writer's side of `CommandContext`."""
+    """What `CommandContext` needs of the writer's transaction."""
 
     project: Project
     db: sqlite3.Connection

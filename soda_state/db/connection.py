@@ -9,7 +9,7 @@ from soda_state.db import migrations
 from soda_state.system import files, sqlite
 
 
-class Unprepared(Exception):
+class NeedsMigration(Exception):
     """The database is missing or in an older format. A writer must open it first."""
 
 
@@ -20,12 +20,12 @@ class Reader:
         self._path = str(path)
         self._inode = files.inode(path)
         if self._inode is None:
-            raise Unprepared
+            raise NeedsMigration
         try:
             with ExitStack() as undo:
                 self.db = undo.enter_context(closing(sqlite.connect(path, read_only=True)))
                 if format_of(self.db, path) < migrations.latest():
-                    raise Unprepared
+                    raise NeedsMigration
                 undo.pop_all()
             if not os.access(path.parent, os.W_OK):
                 self._inode = -1  # It may not be following the log, so it is used only once.
@@ -49,8 +49,8 @@ class WriterConnection(sqlite3.Connection):
         return sqlite3.SQLITE_DENY if is_denied else sqlite3.SQLITE_OK
 
 
-def prepare(path: Path) -> None:
-    """Create or migrate the database. Needs the writer's lock."""
+def create_or_migrate(path: Path) -> None:
+    """Needs the writer's lock."""
     with closing(sqlite.connect(path)) as db:
         found = format_of(db, path)
         if found < migrations.latest():
@@ -59,7 +59,7 @@ def prepare(path: Path) -> None:
 
 
 def open_for_writing(path: Path) -> WriterConnection:
-    prepare(path)
+    create_or_migrate(path)
     db = sqlite.connect(path, factory=WriterConnection)
     assert isinstance(db, WriterConnection)
     sqlite.use_wal(db, synchronous="FULL")

@@ -17,12 +17,10 @@ from soda_state.errors import Failed
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope, seal
 from soda_state.system import clock
+from soda_state.system.clock import DAY_SECONDS
 
-DAY_SECONDS = 86400
 STEPS = 30  # In a retention period.
-PRUNE_BATCH_SIZE = (
-    2000  # So many receipts go at once, unasked: few enough not to hold up the queue.
-)
+PRUNE_BATCH_SIZE = 2000  # For automatic pruning: few enough receipts not to hold up the queue.
 
 _EXPIRED = "SELECT seq FROM receipts WHERE seq < :before AND finished_at < :cutoff"
 
@@ -80,7 +78,7 @@ def _first_to_keep(db: sqlite3.Connection, now: float, days: float) -> int:
     """Where the retention period begins, judged so that a clock cannot jump over it.
 
     We walk back through the journal in equal steps, each to the last receipt before it. A gap
-    therefore counts as one step however long it looks, and we take one to spare.
+    therefore counts as one step however long it looks, and we take one extra step as a margin.
     """
     first, last = db.execute(
         "SELECT (SELECT min(seq) FROM receipts), (SELECT max(seq) FROM receipts)"

@@ -16,7 +16,7 @@ _NOTE = "soda-state-main-checkout"
 
 
 def may_be_bare(shared: Path) -> bool:
-    """A quick look, which spares ordinary repositories a run of git."""
+    """A cheap test, so that git need not be run for an ordinary repository."""
     settings = (files.read(shared / name) or b"" for name in ("config", "config.worktree"))
     return any(b"bare = true" in content for content in settings)
 

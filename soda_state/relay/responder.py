@@ -106,7 +106,7 @@ class Responder:
             may_be_queued = pending.position in queued or self._is_in_a_child(subject)
             if receipt := receipt_unless_lost(self.queries, subject, may_be_queued):
                 return Reply(receipt, following=list(self._read_ahead(pending.following)))
-        elif self.queries.is_prepared() and pending.position not in queued:
+        elif self.queries.is_migrated() and pending.position not in queued:
             return self._delegate(pending, subject)
         if not pending.is_due(pending.wait_seconds):
             return None

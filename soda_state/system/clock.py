@@ -3,6 +3,8 @@
 import time
 from functools import lru_cache
 
+DAY_SECONDS = 86400
+
 
 def timestamp(epoch_seconds: float) -> str:
     return f"{_whole(epoch_seconds // 1)}.{str(int(epoch_seconds % 1 * 1e6)).zfill(6)}Z"

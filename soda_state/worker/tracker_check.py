@@ -11,7 +11,7 @@ from soda_state.client.client import Client
 from soda_state.client.local import LocalTransport
 from soda_state.commands.embedded import SyncTracker
 from soda_state.core.error_mapping import explain
-from soda_state.db.connection import Reader, Unprepared
+from soda_state.db.connection import NeedsMigration, Reader
 from soda_state.log import Log
 from soda_state.project.checkouts import locate
 from soda_state.project.folder import Project
@@ -138,7 +138,7 @@ class TrackerCheck:
         try:
             with closing(Reader(self._project.database)) as reader:
                 chosen = reader.db.execute("SELECT name FROM tracker").fetchone()
-        except Unprepared:
+        except NeedsMigration:
             return False
         return bool(chosen and chosen[0] == "sudocode")
 

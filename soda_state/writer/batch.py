@@ -44,7 +44,7 @@ class Batch:
         """Whether this command can be next, by the effect that its handler declares."""
         if self.is_alone or self.error:
             return False
-        if envelope.kind == self._kind:  # Like the one before it.
+        if envelope.kind == self._kind:  # The command before it had the same effect.
             return True
         self._kind = envelope.kind
         self._transaction.memo.clear()

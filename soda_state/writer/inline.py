@@ -33,7 +33,7 @@ class InlineWriter:
         """The writer, or None if somebody else may be writing.
 
         `own_id` is the one command that may fail because of what this process lacks. At the
-        `deadline`, by the monotonic clock, a batch ends with the command in hand.
+        `deadline`, by the monotonic clock, a batch ends with the command in flight.
         """
         with self._locks.borrow() as lock:
             if not lock.acquire(wait=wait):

@@ -6,9 +6,10 @@ from contextlib import suppress
 
 from soda_state.db import receipts
 from soda_state.errors import Failed
-from soda_state.handlers.upkeep import DAY_SECONDS, PRUNE_BATCH_SIZE, STEPS, overdue
+from soda_state.handlers.upkeep import PRUNE_BATCH_SIZE, STEPS, overdue
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope
+from soda_state.system.clock import DAY_SECONDS
 
 PRUNE_EVERY_COMMANDS = 1000
 CHECK_SECONDS = 60.0

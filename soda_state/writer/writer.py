@@ -42,8 +42,7 @@ class Writer:
     Its methods raise `StoreError` when nothing can be written, and `CannotRunHere` for a command
     that is left for a better equipped writer. Either way, nothing is lost.
 
-    Commands are executed through `huey`. A process that writes only in passing may give none, and
-    so spare itself the import.
+    Commands are executed through `huey`. An inline writer may give none, to avoid importing it.
     """
 
     def __init__(self, project: Project, log: Log, huey: "SodaHuey | None" = None) -> None:
@@ -52,8 +51,8 @@ class Writer:
         self.is_in_a_stream = False  # The last batch was a few commands for which nobody waits.
         self.commit_delay: CommitDelay | None = None  # What the next batch might wait for.
         self.unacknowledged = range(0)  # Positions in the queue whose commands have ended.
-        self.preparing = 0  # How many callers were preparing a command, at the last look.
-        self._project, self._huey, self._next_look = project, huey, 0.0
+        self.preparing = 0  # How many callers were preparing a command, at the last scan.
+        self._project, self._huey, self._next_scan = project, huey, 0.0
         self._events, self._notifier = Events(log, project.id), Notifier(project)
         with self._as_store_error():
             self.stores = Stores(project)
@@ -131,8 +130,8 @@ class Writer:
     def _reserve(self) -> list[Message]:
         with self._as_store_error():
             faults.point("batch.before_reserve")
-            if time.monotonic() >= self._next_look:
-                self._next_look = time.monotonic() + ABANDONED_POLL_SECONDS
+            if time.monotonic() >= self._next_scan:
+                self._next_scan = time.monotonic() + ABANDONED_POLL_SECONDS
                 self.preparing = preparations.hand_over_abandoned(self._project, self.stores.queue)
             return self.stores.queue.peek(self.retries.batch_size, self.unacknowledged.stop - 1)
 
@@ -173,7 +172,8 @@ class Writer:
                 break
             if not batch.outcomes and batch.may_run_programs:
                 self.acknowledge()  # It may be slow, and those before it are done.
-                processes.wait_for_orphan(self._project.child_record)  # Of an attempt that raised.
+                # An earlier try that raised may have left its child running.
+                processes.wait_for_orphan(self._project.child_record)
             if self._huey is None:
                 batch.apply(envelope)
             else:

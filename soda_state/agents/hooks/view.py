@@ -27,7 +27,7 @@ class View:
     def reading(self) -> Iterator[QueryContext]:
         """What a query's handler would be given."""
         query, transport = ListAttempts(by_actor=self.actor), self._transport
-        if not transport.queries.is_prepared():
+        if not transport.queries.is_migrated():
             self.client.call(query)
         with transport.queries.connection() as db:
             yield QueryContext(transport.project, db, seal(query, actor=self.actor))

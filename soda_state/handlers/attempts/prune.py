@@ -18,8 +18,6 @@ from soda_state.git.status import read_status
 from soda_state.handlers.attempts import holder
 from soda_state.system import clock, faults, files
 
-_DAY_SECONDS = 86400
-
 
 @prepares(PruneWorktrees)
 def clear_finished(command: PruneWorktrees, ctx: PreparationContext) -> None:
@@ -36,7 +34,7 @@ def prune_worktrees(command: PruneWorktrees, ctx: CommandContext) -> PrunedWorkt
 
 def _clear(ctx: PreparationContext) -> PrunedWorktrees:
     repository, pruned = GitRunner(ctx, ctx.root), PrunedWorktrees([], [], [], [])
-    cutoff = time.time() - ctx.project.settings().retention_days * _DAY_SECONDS
+    cutoff = time.time() - ctx.project.settings().retention_days * clock.DAY_SECONDS
     _expire(repository, cutoff, pruned)
     folders = (work_path(ctx, "any").parent, check_path(ctx, "any").parent)
     for registered in list_worktrees(repository):
