@@ -56,13 +56,15 @@ class Swap:
         with closing(QueueFile(project)) as live:  # While the journal can say which have run.
             preparations.hand_over_abandoned(project, live)
         in_doubt = restore_queue.in_doubt(project, queue, trusts_journal=self._trusts_journal)
-        last_seq = 0
+        last_seq, last_ids = 0, []
         with suppress(StoreError), databases.reading(project.database) as db:
             last_seq = databases.last_seq(db)
+            last_ids = db.execute("SELECT name, seq FROM sqlite_sequence").fetchall()
         self._install_files()
         try:
             with closing(Stores(project)) as stores:
                 pending_files.store(stores.db, [])  # Their paths may be another machine's.
+                _skip_ids(stores.db, last_ids)
                 restore_queue.note_in_journal(stores, last_seq)
                 self.set_aside = restore_queue.set_aside(stores, in_doubt)
         except sqlite3.Error as error:
@@ -117,6 +119,14 @@ class Swap:
     def _queue_locked(self) -> Iterator[None]:
         with closing(files.FileLock(self._project.runtime / "queue")) as lock, lock:
             yield
+
+
+def _skip_ids(db: sqlite3.Connection, last_ids: list[tuple[str, int]]) -> None:
+    """An agent may yet acknowledge or answer a message that was undone, so no id is used again."""
+    for table, last in last_ids:
+        raise_it = "UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = ?"
+        if not db.execute(raise_it, (last, table)).rowcount:
+            db.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", (table, last))
 
 
 def _install(staged: Path, target: Path) -> None:

@@ -11,6 +11,7 @@ import pytest
 
 from soda_state import Client
 from soda_state.commands import (
+    AddInput,
     AppendMemory,
     ChangeSetting,
     CommitFiles,
@@ -20,6 +21,7 @@ from soda_state.commands import (
     ListThreads,
     RecordOutput,
     RetryCommand,
+    SendMessage,
     ShowStatus,
     WaitForQueue,
 )
@@ -315,3 +317,13 @@ def test_the_paths_of_the_machine_that_made_a_backup_are_forgotten(
     with Client.open(clone) as there:
         say(there, "more")
         assert said(there) == ["old", "more"]
+
+
+def test_the_ids_of_what_was_undone_are_not_given_out_again(client, repo, backup):
+    def ids():
+        commands = SendMessage("Hello", "ann"), AddInput("Hello"), RecordOutput("executor", "Hello")
+        return [client.call(command).id for command in commands]
+
+    undone = ids()
+    as_json(repo, "restore", backup)
+    assert ids() == [id + 1 for id in undone]

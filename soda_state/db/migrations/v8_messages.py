@@ -7,7 +7,7 @@ def migrate(db: Database) -> None:
     db.executescript(
         """
         CREATE TABLE messages (
-            id INTEGER PRIMARY KEY,
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
             sender TEXT,
             recipient TEXT NOT NULL,
             text TEXT NOT NULL,
