@@ -23,7 +23,7 @@ from soda_state.commands import plugins
 from soda_state.commands.base import Query, R, Result
 from soda_state.commands.tasks import ListTasks, ShowTracker
 from soda_state.core.context import QueryContext
-from soda_state.db.failures import UNRESOLVED
+from soda_state.db.failures import ROUTINE, UNRESOLVED
 from soda_state.db.receipts import has_receipt
 from soda_state.errors import SodaError
 from soda_state.git import lost_tasks
@@ -182,12 +182,16 @@ def _journal(project: Project) -> Notes:
     with databases.reading(project.database) as db:
         failed, newest = db.execute(
             f"""
-            SELECT (SELECT count(*) FROM receipts WHERE {UNRESOLVED} AND status = 'failed'),
+            SELECT (
+                    SELECT count(*) FROM receipts
+                    WHERE {UNRESOLVED} AND status = 'failed' AND NOT {ROUTINE}
+                ),
                 (SELECT finished_at FROM receipts ORDER BY seq DESC LIMIT 1)
             """
         ).fetchone()
     if failed:
-        yield "warning", f"Failed and not retried: {failed}. See `soda-state queue failed`."
+        how = "See `soda-state queue failed --no-routine`, and retry or dismiss them."
+        yield "warning", f"Failed and not retried: {failed}. {how}"
     if newest and newest > clock.timestamp(time.time() + 60):
         yield "warning", f"The last receipt is dated {newest}, in the future. Check the clock."
 

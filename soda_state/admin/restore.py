@@ -31,7 +31,7 @@ class Restored(Result):
     warnings: list[str]
 
     def as_text(self) -> str:
-        lines = [f"Restored the backup of {self.backup_made_at}."]
+        lines = [f"Restored the backup of {self.backup_made_at[:19]}Z, but not git or the tracker."]
         if self.replaced:
             lines.append(f"The state that it replaced is in {self.replaced}")
         if self.set_aside:

@@ -64,7 +64,10 @@ class CheckRun:
                 "the setting check_timeout_seconds."
             )
         elif status == _NOT_FOUND:
-            self._problem = "did not find a program. Install it, or correct check_command."
+            self._problem = (
+                "did not find a program. Install it, or correct check_command. It runs in a "
+                "worktree, so reach an ignored folder such as .venv through $SODA_MAIN_CHECKOUT."
+            )
         elif status != 0:
             self._problem = f"failed with exit status {status}."
         elif changed := self._changed_files():

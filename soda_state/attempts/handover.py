@@ -99,7 +99,8 @@ def _inherit(worktree: Worktree, earlier: AttemptRow, saved: str) -> None:
     """Commits stay commits, unless they conflict. The rest arrives as uncommitted changes."""
     if commits := worktree.find_commit(HEADS + earlier.branch):
         merge = ("merge", "--quiet", "--ff", "--no-edit", "--no-verify", "--no-overwrite-ignore")
-        if worktree.attempt(*merge, commits).status != 0:
+        message = f"Continue from attempt {earlier.number} at {earlier.task_id}"
+        if worktree.attempt(*merge, "-m", message, commits).status != 0:
             worktree.attempt("merge", "--abort")
     if merge_into_worktree(worktree, saved, squash=True):
         worktree.ctx.warn(

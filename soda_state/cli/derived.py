@@ -174,7 +174,8 @@ def _value(field: Field, given: dict[str, Any]) -> Any:
         raise click.UsageError(f"{flag_of(field)} was given in more than one way.")
     if not values:
         if field.required:
-            raise click.UsageError(f"{flag_of(field)} is required. {field.description}")
+            name = field.name.upper() if f"{field.name}_argument" in given else flag_of(field)
+            raise click.UsageError(f"{name} is required. {field.description}")
         return None
     (value,) = values
     if field.long and value == "-":

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 from collections.abc import Sequence
+from typing import Any
 
 import click
 import msgspec
@@ -13,27 +14,60 @@ from soda_state.commands.receipt import Problem
 from soda_state.system.terminal import harmless
 
 _CELL_CHARACTERS = 120
+_COMMIT_CHARACTERS = 12
+# For commands whose result alone would not say what they did.
+_SUMMARIES = {
+    "message.ack": "Acknowledged {message_ids}",
+    "run.abort": "Aborted run {id}",
+    "run.finish": "Finished run {id} as {status}",
+    "run.pause": "Paused run {id}",
+    "run.resume": "Resumed run {id}",
+    "run.start": "Started run {id}",
+    "task.block": "Blocked {id}: {title}",
+    "task.close": "Closed {id}: {title}",
+    "task.create": "Created {id}: {title}",
+    "task.release": "Released {id}: {title}",
+    "task.reopen": "Reopened {id}: {title}",
+    "task.request_changes": "Sent back {id}: {title}",
+    "task.request_review": "Asked for a review of {id}: {title}",
+    "task.unblock": "Unblocked {id}: {title}",
+    "task.unlink": "Removed the link: {source} {type} {target}",
+}
 
 
-def show(result: Result) -> None:
+def show(result: Result, kind: str | None = None) -> None:
+    fields = msgspec.structs.asdict(result)
+    if summary := _SUMMARIES.get(kind or ""):
+        click.echo(summary.format_map({name: _cell(name, v) for name, v in fields.items()}))
+        return
     if (text := result.as_text()) is not None:
         click.echo(harmless(text), nl=bool(text) and not text.endswith("\n"))
         if footnote := result.footnote():
             click.echo(footnote, err=True)
         return
-    fields = msgspec.structs.asdict(result)
+    _show_fields(fields)
+
+
+def _show_fields(fields: dict[str, Any]) -> None:
     tables = {name: value for name, value in fields.items() if _is_table(value)}
     plain = {n: v for n, v in fields.items() if n not in tables and v is not None}
     if list(fields.values()) in ([], [[]]):
         click.echo("none" if fields else "done")
         return
+    if len(tables) == 1 and list(plain) == ["total"]:
+        (rows,) = tables.values()
+        show_table(rows)
+        if len(rows) < plain["total"]:
+            click.echo(f"{len(rows)} of {plain['total']}")
+        return
     width = max(map(len, plain), default=0)
     for name, value in plain.items():
-        lines = _text(value).rstrip("\n").replace("\n", "\n" + " " * (width + 2))
+        text = _cell(name, value) if name.endswith("_at") else _text(value)
+        lines = text.rstrip("\n").replace("\n", "\n" + " " * (width + 2))
         click.echo(f"{name:{width}}  {lines}".rstrip())
-    for name, rows in tables.items():
+    for position, (name, rows) in enumerate(tables.items()):
         if len(fields) > 1:
-            click.echo(f"\n{name}")
+            click.echo(f"\n{name}" if plain or position else name)
         show_table(rows)
 
 
@@ -99,6 +133,10 @@ def _cell(name: str, value: object) -> str:
     text = "" if value in (None, []) else " ".join(_text(value)[: 4 * _CELL_CHARACTERS].split())
     if name.endswith("_at"):
         return re.sub(r"T([\d:]+)(\.\d+)?", r" \1", text)
+    if name == "commit":
+        return text[:_COMMIT_CHARACTERS]
+    if name == "seconds" and isinstance(value, float):
+        return f"{value:.0f}"
     return text if len(text) <= _CELL_CHARACTERS else text[: _CELL_CHARACTERS - 1] + "…"
 
 

@@ -75,7 +75,7 @@ def report(receipt: Receipt, as_json: bool) -> None:
         from soda_state.cli.render import show
 
         if request := KINDS.get(receipt.kind or ""):
-            show(msgspec.convert(receipt.result, result_type(request)))
+            show(msgspec.convert(receipt.result, result_type(request)), request.kind)
         else:  # A restore's note, or a newer release's command.
             print_json(receipt.result)
     elif receipt.error is None:

@@ -1,5 +1,6 @@
 """From claim to landed: beginning a task, review, landing and reverting."""
 
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from soda_state.commands.attempt_results import (
@@ -50,7 +51,7 @@ class Begun(Result):
     """Work in `path`. With no `task`, `reason` says why.
 
     `previous` lists the task's earlier attempts. `saved` is the ref that now holds what the
-    worktree had in it before.
+    worktree had in it before. With `is_review`, the worktree holds the commit to review.
     """
 
     task: Task | None = None
@@ -63,20 +64,35 @@ class Begun(Result):
     reason: NoTaskReason | None = None
     into: str | None = None
     saved: str | None = None
+    is_review: bool = False
 
     def as_text(self) -> str:
         if self.reason:
             return f"No task: {self.reason}. {_NO_TASK[self.reason]}"
         assert self.task and self.expires_at
+        what = f"a review of {self.task.id}" if self.is_review else self.task.id
         lines = [
-            f"Began {self.task.id}: {' '.join(self.task.title.split())}",
+            f"Began {what}: {' '.join(self.task.title.split())}",
             *(f"  {line}" for line in self.task.description.strip().splitlines()),
             *(attempt.summary() for attempt in self.previous[-3:]),
             self.saved and f"What your worktree held is saved to {self.saved}",
-            f"Attempt {self.attempt}, for {self.into}, until {self.expires_at[:19]}Z",
-            f"Work in {self.path}",
+            *self._next_steps(self.task.id, f"for {self.into}, until {self.expires_at[:19]}Z"),
         ]
         return "\n".join(filter(None, lines))
+
+    def _next_steps(self, task_id: str, terms: str) -> Iterator[str]:
+        if self.is_review:
+            yield f"Review of attempt {self.attempt}, {terms}"
+            yield f"Read it in {self.path}, as with `git diff {self.into}...`"
+            yield (
+                "`soda-state task land` approves it, and "
+                f"`soda-state task request-changes {task_id} REASON` sends it back"
+            )
+            return
+        yield f"Attempt {self.attempt}, {terms}"
+        if self.previous and self.previous[-1].ending not in ("landed", "reverted", "closed"):
+            yield f"It starts from whatever attempt {self.previous[-1].attempt} left"
+        yield f"Work in {self.path}"
 
 
 class Landed(Result):
@@ -113,6 +129,15 @@ class PrunedWorktrees(Result):
     branches: list[str]
     saved: list[str]
     expired: list[str]
+
+    def as_text(self) -> str:
+        lines = [
+            f"Worktrees removed: {len(self.worktrees)}",
+            f"Branches removed: {len(self.branches)}",
+            *(f"Unlanded work is saved to {ref}" for ref in self.saved),
+            *(f"Deleted {ref}, which had expired" for ref in self.expired),
+        ]
+        return "\n".join(lines)
 
 
 class Opened(Result):

@@ -179,6 +179,12 @@ def _explain(error: str, values: dict[str, Any], struct: type[msgspec.Struct], n
         missing = re.search(r"missing required field `(\w+)`", error)
         return f"The {noun} {missing[1]!r} is required." if missing else f"Bad {noun}: {error}."
     name = place.rstrip("`")
+    if nested := re.search(r"unknown field `(.*)`", problem):
+        from soda_state.commands.fields import fields_of
+
+        item = {field.name: field.type for field in fields_of(struct)}.get(name.partition("[")[0])
+        if item and hasattr(item, "__struct_fields__"):
+            return _explain(problem, {nested[1]: None}, item, f"{name} field")
     if choices := _choices(struct).get(name.partition("[")[0]):
         return f"The {noun} {name!r} must be one of: {', '.join(choices)}."
     if r"regex '\\S'" in problem:

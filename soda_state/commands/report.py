@@ -19,6 +19,19 @@ class Totals(Result, kw_only=True):
     tokens: int = 0
     cost: float = 0
 
+    def as_text(self) -> str:
+        counts = {
+            "attempt": self.attempts,
+            "review": self.reviews,
+            "commit": self.commits,
+            "revert": self.reverts,
+            "failed check": self.failed_checks,
+            "second": round(self.seconds),
+            "token": self.tokens,
+        }
+        parts = (f"{count:,} {noun}{'' if count == 1 else 's'}" for noun, count in counts.items())
+        return f"{', '.join(parts)}, cost {round(self.cost, 4):,}"
+
 
 class TaskTotals(Totals):
     """`title` and `status` are null if the tracker does not have the task."""

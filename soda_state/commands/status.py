@@ -41,13 +41,14 @@ class ProjectStatus(Result):
         iteration = f", iteration {self.iteration_number}" if self.iteration_number else ""
         plural = "" if self.open_questions == 1 else "s"
         how = "; `soda-state message list --open` shows them" if self.open_questions else ""
+        failed = self.failed - self.routine_refusals
         lines = {
             "project": self.project_id,
             "root": self.root,
             "state": self.state_folder,
             "worker": worker,
             "queue": f"{self.queued} waiting{since}",
-            "journal": f"{self.last_seq} ended, {self.failed} rejected or failed and not retried",
+            "journal": f"{self.last_seq} ended, {failed} rejected or failed and not retried",
             "run": f"{self.run_id}, {self.run_status}{iteration}" if self.run_id else "none",
             "input": f"{self.pending_inputs} pending",
             "asked": f"{self.open_questions} open question{plural}{how}",

@@ -8,10 +8,12 @@ _LOST_RACE = f"""
     AND {_CODE} IN ('conflict', 'wrong_status')
 """
 _LANDED_SINCE = """
-    kind = 'task.land' AND EXISTS (
-        SELECT 1 FROM attempts WHERE attempts.actor = receipts.actor
-        AND receipts.accepted_at BETWEEN started_at AND ended_at
-        AND ending IN ('landed', 'approved', 'review_requested', 'reverted')
+    kind IN ('task.land', 'task.request_review', 'git.commit') AND EXISTS (
+        SELECT 1 FROM attempts AS own
+        JOIN attempts AS later ON later.task_id = own.task_id AND later.id >= own.id
+        WHERE own.actor = receipts.actor
+        AND receipts.accepted_at BETWEEN own.started_at AND own.ended_at
+        AND later.ending IN ('landed', 'approved', 'review_requested', 'reverted')
     )
 """
 # The search is bounded, so that it costs the same however long the journal is.
@@ -25,4 +27,4 @@ _REDONE_SINCE = f"""
 """
 
 ROUTINE = f"(({_LOST_RACE}) OR ({_LANDED_SINCE}) OR ({_REDONE_SINCE}))"
-"""A refusal that needs nobody: its caller lost a race, or has since succeeded."""
+"""A refusal that needs nobody: its caller lost a race, or the work has since succeeded."""

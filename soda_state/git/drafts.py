@@ -158,7 +158,7 @@ def _refuse_markers(checkout: Checkout, private: PrivateIndex, status: Status) -
         raise Rejected(
             "conflict",
             f"There are conflict markers in {names}. Resolve them, or if they are meant, give "
-            "allow_conflict_markers.",
+            "allow_conflict_markers to git.commit.",
             details,
         )
 

@@ -1,6 +1,7 @@
 """Sending, reading and acknowledging messages."""
 
 from contextlib import suppress
+from difflib import get_close_matches
 from typing import Any
 
 from msgspec.structs import astuple
@@ -40,6 +41,8 @@ def send_message(command: SendMessage, ctx: CommandContext) -> Message:
             (original.id,),
         )
     assert to is not None
+    if command.reply_to is None and to != HUMAN and get_close_matches(to, [HUMAN], cutoff=0.8):
+        ctx.warn(f"This went to an actor named {to!r}. To ask a person, send it to {HUMAN!r}.")
     is_persons_reply = command.reply_to is not None and ctx.actor in (None, HUMAN)
     is_open = to == HUMAN and not is_persons_reply and not command.answer_only
     is_closed = task_id is not None and _is_closed(ctx, task_id, must_exist=bool(command.task_id))

@@ -32,7 +32,7 @@ from soda_state.handlers.memory import read_memory
 from soda_state.handlers.outputs import select_outputs
 from soda_state.handlers.snapshot_attempt import attempt_section
 from soda_state.handlers.snapshot_looks import swap_look
-from soda_state.handlers.tasks.queries import work_state
+from soda_state.handlers.tasks.queries import import_notice, work_state
 
 S = TypeVar("S", CodeSection, WorkSection, RunSection, InputsSection, MemorySection)
 
@@ -86,11 +86,7 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
 
 def _work(ctx: QueryContext, root: str | None) -> WorkSection:
     work = WorkSection(*astuple(work_state(ctx, root, LAST_COMMENTS)))
-    if not (work.root or work.open or work.closed) and (ctx.root / ".beads").is_dir():
-        how = "bd export | soda-state tracker import"
-        if (ctx.root / ".beads/issues.jsonl").is_file():
-            how = "soda-state tracker import .beads/issues.jsonl"
-        work.notice = f"The tasks are in Beads. To bring them in, run `{how}` in the main checkout"
+    work.notice = import_notice(ctx)
     return work
 
 

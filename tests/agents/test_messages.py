@@ -124,3 +124,8 @@ def test_the_inbox_waits_for_a_message(client, repo):
         cli(repo, "message", "send", "Not yours", "--to", "bob")
         cli(repo, "message", "send", "Yours", "--to", "agent")
         assert [message.text for message in waiting.result().messages] == ["Yours"]
+
+
+def test_a_question_for_a_misspelt_human_warns(soda):
+    assert "send it to 'human'" in soda.send(c.SendMessage("Euros?", "humna")).warnings[0]
+    assert soda.send(c.SendMessage("Euros?", "juan")).warnings == []

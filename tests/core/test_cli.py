@@ -73,7 +73,7 @@ def test_lists_and_json_objects_are_taken(run, client):
     [
         (["memroy"], None, 2, "Did you mean 'memory'"),
         (["memory", "apend"], None, 2, "Did you mean 'append'"),
-        (["memory", "append"], None, 2, "--text is required"),
+        (["memory", "append"], None, 2, "TEXT is required"),
         (["memory", "append", "a", "--text=b"], None, 2, "more than one way"),
         (["memory", "append", "--text-file=nope"], None, 2, "nope"),
         (["memory", "append", "-"], b"a\ncaf\xe9", 1, "Line 2"),

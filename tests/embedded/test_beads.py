@@ -141,3 +141,10 @@ def test_the_snapshot_names_the_import_until_there_are_tasks(soda, repo):
     assert "soda-state tracker import .beads/issues.jsonl" in text and "0 open" not in text
     cli(repo, "tracker", "import", ".beads/issues.jsonl")
     assert soda.call(c.ReadSnapshot()).work.notice is None
+
+
+def test_beginning_names_the_import_until_there_are_tasks(soda, repo):
+    (repo / ".beads").mkdir()
+    assert "bd export | soda-state tracker import" in cli(repo, "task", "begin", "--actor=a").stderr
+    soda.call(c.CloseTask(soda.call(c.CreateTask("Done already")).id))
+    assert cli(repo, "task", "begin", "--actor=a").stderr == ""

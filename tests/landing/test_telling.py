@@ -3,7 +3,8 @@
 import pytest
 
 from soda_state import commands as c
-from tests.support import cli, project_of
+from tests.git.helpers import write
+from tests.support import cli, git, project_of, refused
 from tests.upkeep.support import save_checkpoint, sql
 
 
@@ -85,3 +86,61 @@ def test_finishing_a_run_with_open_tasks_warns(tracker, team, client):
         assert client.send(c.FinishRun("done")).warnings == [
             f"Run {run} is done, with tasks still open: {task}." for task in expected
         ]
+
+
+def test_the_command_line_says_what_happened(embedded, team, repo):
+    def said(*args):
+        return cli(repo, *args).stdout.splitlines()
+
+    task = team.work("ann", {"a": ""}).task.id
+    named = f"{task}: Work of ann"
+    assert said("task", "release", task, "--actor=ann") == [f"Released {named}"]
+    assert "It starts from whatever attempt 1 left" in said("task", "begin", "--actor=bob")
+    assert said("task", "request-review", "--actor=bob") == [f"Asked for a review of {named}"]
+    review = said("task", "begin", "--review", "--actor=cy")
+    assert review[0] == f"Began a review of {named}" and f"request-changes {task}" in review[-1]
+    team.land("cy")
+    assert said("run", "report")[0].startswith("total  2 attempts, 1 review, 1 commit, 0 reverts")
+    team.new("Another")
+    assert said("task", "list", "Another")[0].split() == ["id", "status", "priority", "title"]
+    team.new("Another")
+    assert said("task", "list", "Another", "--limit=1")[-1] == "1 of 2"
+
+
+def test_a_failed_check_needs_nobody_once_its_task_has_landed(embedded, team, repo):
+    team.set(check_command="test -e fixed")
+    task = team.work("ann", {"a": ""}).task.id
+    with refused("check_failed"):
+        team.land("ann")
+    team.call(c.ReleaseTask(task), actor="ann")
+    assert "Failed and not retried: 1" in cli(repo, "doctor").stdout
+    write(team.begin("bob").path, {"fixed": ""})
+    team.land("bob")
+    assert "Failed and not retried" not in cli(repo, "doctor").stdout
+    assert ", 0 rejected or failed" in cli(repo, "status").stdout
+
+
+def test_conflict_markers_that_are_meant_land_as_the_error_says(embedded, team):
+    begun = team.work("ann", {"example": "<<<<<<< a\n=======\n>>>>>>> b\n"})
+    with refused("conflict", "allow_conflict_markers to git.commit"):
+        team.land("ann")
+    cli(begun.path, "git", "commit", "-m", "Add an example", "--all", "--allow-conflict-markers")
+    team.land("ann")
+    assert team.landed() == ["example"]
+
+
+def test_after_a_restore_a_later_attempts_work_is_saved_and_not_landed(
+    embedded, team, repo, tmp_path
+):
+    first = team.work("ann", {"first": ""})
+    cli(repo, "backup", tmp_path / "backup")
+    team.call(c.RequestReview(), actor="ann")
+    team.work("ann", {"second": "Later work\n"})
+    cli(repo, "restore", tmp_path / "backup")
+    assert "holds another attempt" in cli(repo, "task", "land", "--actor=ann", status=1).stderr
+    began, held, *_ = cli(repo, "task", "begin", "--actor=ann").stdout.splitlines()
+    assert first.task.id in began
+    saved = held.split()[-1]
+    assert git(repo, "show", f"{saved}:second").strip() == "Later work"
+    cli(repo, "task", "land", "--actor=ann")
+    assert team.landed() == ["first"]

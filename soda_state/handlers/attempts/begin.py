@@ -20,6 +20,7 @@ from soda_state.git.checkout import HEADS, Checkout, shown
 from soda_state.handlers.attempts import holder, task_updates
 from soda_state.handlers.attempts.choice import Choice, choose
 from soda_state.handlers.tasks import history, leases, limits
+from soda_state.handlers.tasks.queries import import_notice
 from soda_state.handlers.tasks.session import open_session
 from soda_state.system import faults
 from soda_state.trackers.base import Changes
@@ -72,6 +73,8 @@ def open_attempt(command: OpenAttempt, ctx: CommandContext) -> Opened:
 def begin_task(command: BeginTask, ctx: CommandContext) -> Begun:
     prepared = holder.require_prepared(ctx, _Prepared)
     if prepared.attempt_id is None:
+        if prepared.reason == "done" and (notice := import_notice(ctx)):
+            ctx.warn(f"{notice}.")
         return Begun(reason=prepared.reason)
     attempt = rows.by_id(ctx.db, prepared.attempt_id)
     lease = leases.on_task(ctx, attempt.task_id)
@@ -95,6 +98,7 @@ def begin_task(command: BeginTask, ctx: CommandContext) -> Begun:
         previous=history.describe(ctx, earlier),
         into=attempt.target,
         saved=prepared.saved,
+        is_review=attempt.review_of is not None,
     )
 
 

@@ -37,11 +37,14 @@ def with_trailers(text: str, trailers: dict[str, str | None]) -> str:
 def commit_worktree(ctx: PreparationContext, attempt: AttemptRow, message: str) -> Commit:
     """Gives the tip of the attempt's branch."""
     worktree = Worktree(ctx, work_path(ctx, attempt.actor))
-    if handover.held_branch(worktree) != attempt.branch:
+    if (held := handover.held_branch(worktree)) != attempt.branch:
+        problem = "is gone. Move it back, or run"
+        if held:
+            problem = "holds another attempt, as it may after a restore. Run"
         raise Failed(
             "bad_checkout",
-            f"The worktree {worktree.path} is gone. Move it back, or run `soda-state task begin` "
-            "to make it again from what was committed.",
+            f"The worktree {worktree.path} {problem} `soda-state task begin` to make it again "
+            "from what was committed.",
         )
     ctx.report("Committing")
     worktree.wait_for_git()

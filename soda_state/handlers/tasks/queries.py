@@ -147,3 +147,13 @@ def _mentions(task: Task, comments: Sequence[Comment], words: list[str]) -> bool
 
 def _fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
+
+
+def import_notice(ctx: QueryContext) -> str | None:
+    """How to bring in the tasks of Beads, while the tracker has none."""
+    if not (ctx.root / ".beads").is_dir() or read_view(ctx).tasks():
+        return None
+    how = "bd export | soda-state tracker import"
+    if (ctx.root / ".beads/issues.jsonl").is_file():
+        how = "soda-state tracker import .beads/issues.jsonl"
+    return f"The tasks are in Beads. To bring them in, run `{how}` in the main checkout"
