@@ -51,20 +51,21 @@ class Draft:
     @contextmanager
     def settings(self) -> Iterator[Settings]:
         """The file as data. Its text is left alone unless the data is changed."""
-        is_toml = self.name.endswith(".toml")
         with self.explained():
-            data = tomlkit.parse(self.text) if is_toml else json.loads(self.text.strip() or "{}")
-            if not isinstance(data, dict):
-                raise Rejected("bad_file", "it should hold an object")
-            before = copy.deepcopy(data)
-            yield data
-        if data == before:
-            return
-        if is_toml:
-            self.text = f"{text}\n" if (text := tomlkit.dumps(data).rstrip("\n")) else ""
-        else:
-            indent = found[1] if (found := re.search(r'^([ \t]+)"', self.text, re.M)) else 2
-            self.text = f"{json.dumps(data, indent=indent, ensure_ascii=False)}\n" if data else ""
+            if self.name.endswith(".toml"):
+                document = tomlkit.parse(self.text)
+                before = document.unwrap()
+                yield document
+                if document.unwrap() != before:
+                    self.text = _as_toml(document, self.text)
+            else:
+                data = json.loads(self.text.strip() or "{}")
+                if not isinstance(data, dict):
+                    raise Rejected("bad_file", "it should hold an object")
+                before = copy.deepcopy(data)
+                yield data
+                if data != before:
+                    self.text = _as_json(data, self.text)
 
     def diff(self) -> str:
         old, new = self._old.splitlines(), self.text.splitlines()
@@ -83,6 +84,24 @@ class Draft:
         mark = "\ufeff" if old.startswith("\ufeff") else ""
         self.path.parent.mkdir(parents=True, exist_ok=True)
         files.replace(self.path, (mark + text).encode(encoding))
+
+
+def _as_json(data: Settings, old: str) -> str:
+    indent = found[1] if (found := re.search(r'^([ \t]+)"', old, re.MULTILINE)) else 2
+    return f"{json.dumps(data, indent=indent, ensure_ascii=False)}\n" if data else ""
+
+
+def _as_toml(document: tomlkit.TOMLDocument, old: str) -> str:
+    """tomlkit drops the comments that follow a removed table, and can put a new one above keys."""
+    changes = difflib.ndiff(old.splitlines(True), document.as_string().splitlines(True))
+    text = "".join(line[2:] for line in changes if re.match(r"[ +]|-\s+#", line)).rstrip("\n")
+    if tomlkit.parse(text).unwrap() != document.unwrap():
+        raise Rejected(
+            "bad_file",
+            "a new table would capture other keys. Write dotted keys such as "
+            "`mcp_servers.NAME.command` under a heading, `[mcp_servers.NAME]`",
+        )
+    return text and f"{text}\n"
 
 
 class Drafts:

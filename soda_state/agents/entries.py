@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import MutableMapping
+from collections.abc import Callable, MutableMapping
 from typing import Any
 
 from soda_state.agents.clients import CODEX, CURSOR, GEMINI, Agent
@@ -12,7 +12,9 @@ Settings = MutableMapping[str, Any]
 
 SERVER = "soda-state"
 _HOOK_SECONDS = 15
-_OUR_HOOK = re.compile(r"soda-state'? hook \w+ \w+")
+_RUNS_OUR_HOOK = re.compile(r"soda-state'? hook \w+ \w+")
+# Any other command that runs it, such as with `make fmt &&` or `uvx` before it, is a person's own.
+_WRITTEN_BY_US = re.compile(r"('[^']*soda-state'|[\w@%+:,./-]*soda-state) hook \w+ \w+ \|\| true")
 # Codex gives a server only the variables that are named.
 _PASSED_ON = [
     *("SODA_ACTOR", "SODA_BROKER_URL", "SODA_HOME", "SODA_PROJECT", "SODA_TRACKER", "TRACE_HOME"),
@@ -30,6 +32,9 @@ def set_server(agent: Agent, settings: Settings, program: str | None) -> None:
     """With no program, remove it. What a person has added to the entry stays."""
     key = _servers_key(agent)
     servers = _part(settings, key, {})
+    entry = _part(servers, SERVER, {})
+    if not str(entry.get("command", SERVER)).endswith(SERVER) or entry.keys() & {"url", "httpUrl"}:
+        return  # A person's own way to reach it, such as through `uvx`.
     if program is None:
         if servers.pop(SERVER, None) is not None and not servers:
             del settings[key]
@@ -41,11 +46,9 @@ def set_server(agent: Agent, settings: Settings, program: str | None) -> None:
         defaults |= {"type": "stdio", "args": ["-C", "${workspaceFolder}", "mcp"]}
     if key not in settings:
         settings[key] = {SERVER: defaults}
-    elif (entry := _part(servers, SERVER, {})).get("command") is None:
+    elif "command" not in entry:
         servers[SERVER] = defaults | dict(entry)
     else:
-        if not str(entry["command"]).endswith(SERVER):  # Such as `uvx`, with its own arguments.
-            return
         for name, value in defaults.items():
             if name not in entry or (name == "command" and entry[name] != value):
                 entry[name] = value
@@ -65,7 +68,9 @@ def set_hooks(agent: Agent, settings: Settings, program: str | None) -> None:
         entries = _part(hooks, event, [])
         if event in wanted and _commands_in(entries) == _commands_in(wanted[event]):
             continue
-        hooks[event] = _without_ours(entries) + ([wanted[event]] if event in wanted else [])
+        theirs = _without_ours(entries)
+        is_needed = event in wanted and not _commands_in(theirs, _RUNS_OUR_HOOK.search)
+        hooks[event] = [*theirs, wanted[event]] if is_needed else theirs
         if not hooks[event]:
             del hooks[event]
     if agent is CURSOR and program:
@@ -79,7 +84,7 @@ def set_hooks(agent: Agent, settings: Settings, program: str | None) -> None:
 
 
 def has_hooks(settings: Settings) -> bool:
-    return bool(_commands_in(list(_part(settings, "hooks", {}).values())))
+    return bool(_commands_in([*_part(settings, "hooks", {}).values()], _RUNS_OUR_HOOK.search))
 
 
 def _entry(agent: Agent, command: str) -> dict[str, Any]:
@@ -90,14 +95,16 @@ def _entry(agent: Agent, command: str) -> dict[str, Any]:
     return {"hooks": [{"type": "command", "command": command, "timeout": timeout}]}
 
 
-def _commands_in(entry: object) -> list[str]:
-    """Ours, in a handler, a group of handlers or a list of either."""
+def _commands_in(
+    entry: object, matches: Callable[[str], object] = _WRITTEN_BY_US.fullmatch
+) -> list[str]:
+    """Those that match, in a handler, a group of handlers or a list of either."""
     if isinstance(entry, list):
-        return [command for one in entry for command in _commands_in(one)]
+        return [command for one in entry for command in _commands_in(one, matches)]
     if not isinstance(entry, dict):
         return []
     command = str(entry.get("command"))
-    return [command] if _OUR_HOOK.search(command) else _commands_in(entry.get("hooks"))
+    return [command] if matches(command) else _commands_in(entry.get("hooks"), matches)
 
 
 def _without_ours(entries: list[Any]) -> list[Any]:

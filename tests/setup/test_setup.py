@@ -106,6 +106,39 @@ def test_a_persons_additions_to_our_entry_stay(repo):
     assert "make fmt" in text and "/old/" not in text
 
 
+def test_a_persons_own_ways_to_run_us_stay(repo):
+    own = {
+        "hooks": [{"type": "command", "command": "make fmt; soda-state hook gemini stop || true"}]
+    }
+    theirs = {
+        "mcpServers": {"soda-state": {"command": "uvx", "args": ["soda-state", "mcp"]}},
+        "hooks": {"AfterAgent": [own]},
+    }
+    write(repo, {".gemini/settings.json": json.dumps(theirs)})
+    cli(repo, "setup", "gemini")
+    settings = json.loads((repo / ".gemini/settings.json").read_text())
+    assert (settings["hooks"]["AfterAgent"], len(settings["hooks"])) == ([own], 4)
+    cli(repo, "setup", "gemini", "--remove")
+    assert json.loads((repo / ".gemini/settings.json").read_text()) == theirs
+
+
+def test_servers_may_be_scattered_through_a_toml_file(repo):
+    theirs = "[mcp_servers.a]\nn = 1\n[other]\nn = 2\n[mcp_servers.b]\nn = 3\n"
+    write(repo, {".codex/config.toml": theirs})
+    cli(repo, "setup", "codex")
+    config = tomllib.loads((repo / ".codex/config.toml").read_text())
+    assert config["mcp_servers"].pop("soda-state")["args"] == ["mcp"]
+    assert config == tomllib.loads(theirs)
+
+
+def test_removal_keeps_the_comments_that_follow_our_table(repo):
+    config, theirs = repo / ".codex/config.toml", "# For short tasks\n[profiles.fast]\nn = 1\n"
+    cli(repo, "setup", "codex")
+    config.write_text(f"{config.read_text()}\n{theirs}")
+    cli(repo, "setup", "codex", "--remove")
+    assert config.read_text() == theirs
+
+
 @pytest.mark.parametrize("mark", [codecs.BOM_UTF8, codecs.BOM_UTF16_LE], ids=["utf-8", "utf-16"])
 def test_files_keep_their_encoding_and_line_ends(mark, repo):
     encoding = "utf-8" if mark == codecs.BOM_UTF8 else "utf-16-le"
@@ -137,6 +170,7 @@ def test_instructions_that_already_lead_to_agents_md_are_left(repo):
         ("claude", ".claude/settings.json", b"[]", "should hold an object"),
         ("claude", ".claude/settings.json", b'{"hooks": {"Stop": 1}}', "`Stop` should be a list"),
         ("codex", ".codex/config.toml", b"model = \n", "line 1"),
+        ("codex", ".codex/config.toml", b'mcp_servers.db.command = "db"\nn = 1\n', "dotted keys"),
         ("codex", "AGENTS.md", b"caf\xe9", "not UTF-8"),
         ("cursor", "AGENTS.md", b"<!-- soda-state: begin -->\nMine\n", "soda-state: end"),
     ],
