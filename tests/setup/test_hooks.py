@@ -1,5 +1,6 @@
 """What an agent is told by its hooks, and when."""
 
+import os
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from soda_state.agents.clients import AGENTS
 from soda_state.commands import (
     AddInput,
     AppendMemory,
+    CloseTask,
     ReleaseTask,
     SendMessage,
     ShowTask,
@@ -17,7 +19,7 @@ from soda_state.commands import (
 )
 from soda_state.system import clock
 from tests.git.helpers import write
-from tests.support import cli, git, project_of, wait_until
+from tests.support import SODA, cli, git, project_of, wait_until
 from tests.upkeep.support import sql
 
 each_agent = pytest.mark.parametrize("agent", AGENTS)
@@ -112,6 +114,39 @@ def test_much_news_comes_in_parts_that_fit(team, sessions):
     assert max(len(part.encode()) for part in parts) <= 8_000
     assert ["".join(parts).count(f"<{number}>") for number in range(6)] == [1] * 6
     assert "`soda-state message inbox` has the rest" in parts[0]
+
+
+def test_what_the_snapshot_has_no_room_for_follows_it(team, sessions):
+    for number in range(8):
+        team.call(SendMessage(text=f"<m{number}>" + "x" * 900, to="all"), actor="bob")
+        team.call(AddInput(f"<i{number}>" + "x" * 900), actor="person")
+    session = sessions.new("codex")
+    parts = [session.say("start"), *iter(session.say, "")]
+    assert max(len(part.encode()) for part in parts) <= 8_000
+    counts = ["".join(parts).count(f"<{kind}{number}>") for kind in "mi" for number in range(8)]
+    assert counts == [1] * 16
+
+
+def test_news_that_an_agent_did_not_wait_for_is_told_again(team, sessions):
+    session = sessions.started("claude")
+    team.call(SendMessage(text="Hello", to=session.name), actor="bob")
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer) as unread:
+        payload = session.payload("news").encode()
+        subprocess.run([*SODA, "hook", "claude", "news"], input=payload, stdout=unread)
+    assert "> Hello" in session.say()
+
+
+def test_a_reply_that_returns_to_its_asker_is_told(team, sessions):
+    session = sessions.started("claude")
+    task = team.work(session.name, {}).task.id
+    question = team.call(SendMessage(text="Which?", to="human", task_id=task), actor=session.name)
+    team.call(ReleaseTask(task), actor=session.name)
+    team.call(SendMessage(text="Neither", reply_to=question.id), actor="human")
+    assert session.say() == ""
+    team.call(CloseTask(task))
+    assert "> Neither" in session.say()
 
 
 def test_a_tool_call_renews_the_lease(team, sessions, repo):

@@ -5,7 +5,8 @@ import os
 import shlex
 import shutil
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 import msgspec
@@ -35,22 +36,37 @@ class Event(msgspec.Struct):
     status: str = "completed"
 
 
-def answer(agent_name: str, moment: str, payload: bytes) -> str | None:
+def answer(agent_name: str, moment: str, payload: bytes) -> bool:
+    """Print the reply. False if there is nothing to say."""
     # Unlike msgspec, `json` takes the half of a surrogate pair that a cut tool output may end in.
     agent, event = AGENTS[agent_name], msgspec.convert(json.loads(payload), Event)
     session_id = event.conversation_id or event.session_id
     if not session_id:
         raise Rejected("invalid", "The hook's input names no session.")
     if event.agent_id or event.status != "completed":
-        return None  # News is kept for a subagent's parent, and a person's interrupt stands.
+        return False  # News is for a subagent's parent, and no reminder follows an interrupt.
     session = Session(session_name(agent.name, session_id))
     default_home().mkdir(mode=0o700, parents=True, exist_ok=True)
     os.makedirs(session.folder, mode=0o700, exist_ok=True)
     with closing(files.FileLock(Path(session.folder))) as lock, lock:  # Tools run side by side.
         if moment == "start" or not session.read("actor"):
             _join(agent, event, session)
-        text = _text(agent, moment, session)
-    return json.dumps(_reply(agent, moment, event, text)) if text else None
+        with _untold_on_error(session):
+            if text := _text(agent, moment, session):
+                print(json.dumps(_reply(agent, moment, event, text)), end="", flush=True)
+    return bool(text)
+
+
+@contextmanager
+def _untold_on_error(session: Session) -> Iterator[None]:
+    """A reply that fails, as when the agent has stopped waiting, is left for the next hook."""
+    before = {file: session.read(file) for file in ("told", "fingerprint", "needs_snapshot")}
+    try:
+        yield
+    except BaseException:
+        for file, text in before.items():
+            session.write(file, text)
+        raise
 
 
 def _join(agent: Agent, event: Event, session: Session) -> None:
@@ -67,10 +83,10 @@ def _join(agent: Agent, event: Event, session: Session) -> None:
         session.write("transcript", str(os.path.getsize(transcript)))
     session.write("needs_snapshot", "yes")
     session.write("actor", os.environ.get("SODA_ACTOR") or session.name)
-    _clear_up()
+    _forget_old_sessions()
 
 
-def _clear_up() -> None:
+def _forget_old_sessions() -> None:
     names.forget_ended()
     for folder in Path(sessions_folder()).iterdir():
         with suppress(FileNotFoundError):

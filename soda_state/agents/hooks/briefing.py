@@ -1,5 +1,6 @@
 """Choosing what to tell an agent: each thing once, and no more than it keeps."""
 
+import re
 import warnings
 
 import msgspec
@@ -14,11 +15,13 @@ from soda_state.commands.snapshot import ReadSnapshot
 from soda_state.core.context import QueryContext
 
 _WAIT_SECONDS = 5.0
+_KEPT_FOR_NEWS_BYTES = 500
+_LISTED = re.compile(r"^- ((?:message|input) \d+) \(", re.MULTILINE)  # A snapshot's item.
 _MORE = "More follows after your next tool call."
 
 
 class Told(msgspec.Struct):
-    inputs_after: int | None = None  # Earlier input was in the first snapshot.
+    inputs_after: int | None = None  # Earlier input is told only if it is still pending.
     keys: set[str] = set()
 
 
@@ -39,29 +42,24 @@ class Briefing:
         self._told = msgspec.json.decode(session.read("told") or "{}", type=Told)
 
     def update(self) -> str:
-        """The news, and a snapshot if the agent has none. That shows unread messages itself."""
-        session, limit = self._session, self._agent.context_bytes
+        """The news, after a snapshot if the agent has none."""
+        session = self._session
         with self._view.reading() as ctx:
-            mark, lease_seconds = session.look()  # First, so that nothing falls between.
-            if needs_snapshot := session.read("needs_snapshot"):
-                opening = [introduction(self._agent, self._view.actor), *_holdings(ctx)]
-                self._told.keys.update(key for one in news.unread(ctx) for key in one.keys)
-            else:
-                opening = ["News from soda-state:"]
+            fingerprint, lease_seconds = session.poll()  # First, so that nothing falls between.
             if self._told.inputs_after is None:
                 self._told.inputs_after = news.newest_input(ctx)
-            items, is_all = self._take_news(ctx, limit // 3 if needs_snapshot else limit - 200)
-        text = "\n\n".join([*opening, *items, *([] if is_all else [_MORE])])
-        if needs_snapshot:
-            query = ReadSnapshot(max_bytes=limit - len(text.encode()) - 2)
-            with warnings.catch_warnings(action="ignore"):  # It shows its own errors.
-                text += f"\n\n{self._view.client.call(query).as_text()}"
-            session.write("needs_snapshot", "")
+            holdings = _holdings(ctx)
+        snapshot = self._snapshot(holdings) if session.read("needs_snapshot") else ""
+        opening = snapshot or "News from soda-state:"
+        room = self._agent.context_bytes - len(f"{opening}\n\n{_MORE}".encode())
+        with self._view.reading() as ctx:
+            items, is_all = self._take_news(ctx, room)
         self._save()
-        session.write("mark", mark if is_all else "behind")
+        session.write("fingerprint", fingerprint if is_all else "behind")
         if lease_seconds:
             session.refresh(lease_seconds)
-        return text if items or needs_snapshot else ""
+        parts = [opening, *items] if is_all else [opening, *items, _MORE]
+        return "\n\n".join(parts) if snapshot or items else ""
 
     def reminder(self) -> str:
         with self._view.reading() as ctx:
@@ -81,6 +79,16 @@ class Briefing:
     def close(self) -> None:
         self._view.close()
 
+    def _snapshot(self, holdings: list[str]) -> str:
+        """The messages and input that fit in it count as told."""
+        opening = "\n\n".join([introduction(self._agent, self._view.actor), *holdings, ""])
+        room = self._agent.context_bytes - len(opening.encode()) - _KEPT_FOR_NEWS_BYTES
+        with warnings.catch_warnings(action="ignore"):  # It shows its own errors.
+            snapshot = self._view.client.call(ReadSnapshot(max_bytes=room)).as_text()
+        self._told.keys.update(_LISTED.findall(snapshot))
+        self._session.write("needs_snapshot", "")
+        return opening + snapshot.rstrip()
+
     def _take_news(self, ctx: QueryContext, room: int) -> tuple[list[str], bool]:
         """As much as fits, and whether that is all."""
         overlaps = msgspec.json.decode(self._session.read("overlaps") or "[]", type=list[Overlap])
@@ -94,7 +102,7 @@ class Briefing:
         for keys, text in found:
             if not self._told.keys.issuperset(keys):
                 room -= len(text.encode()) + 2
-                if room < 0 and taken:
+                if room < 0:
                     return taken, False
                 taken.append(text)
                 self._told.keys.update(keys)

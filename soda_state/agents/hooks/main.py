@@ -14,16 +14,17 @@ _GEMINI_SUMMARY = b"</state_snapshot>"
 
 def run(agent: str, moment: str) -> None:
     """Never fails: an agent takes some exit statuses as a refusal of its tool call."""
-    reply = None
     try:
         payload = sys.stdin.buffer.read()
         if not _is_quiet(agent, moment, payload):
             from soda_state.agents.hooks.answer import answer
 
-            reply = answer(agent, moment, payload)
+            if answer(agent, moment, payload):
+                return
     except Exception as error:
         print(f"soda-state: the hook did nothing: {error!r}", file=sys.stderr)
-    print(reply or ("{}" if agent in ("gemini", "cursor") else ""), end="", flush=True)
+    if agent in ("gemini", "cursor"):
+        print("{}", end="", flush=True)
 
 
 def _is_quiet(agent: str, moment: str, payload: bytes) -> bool:
@@ -33,19 +34,19 @@ def _is_quiet(agent: str, moment: str, payload: bytes) -> bool:
         return False
     session_id = _first(payload, b"conversation_id" if agent == "cursor" else b"session_id")
     session = Session(session_name(agent, session_id))
-    if not (told := session.read("mark")):
+    if not (last_seen := session.read("fingerprint")):
         return False
     if agent == "gemini":
         _notice_compaction(session, _first(payload, b"transcript_path"))
     try:
-        mark, lease_seconds = session.look()
+        fingerprint, lease_seconds = session.poll()
     except Exception:
         return False  # Such as a database that is gone, or in an older format.
     if moment == "stop":
         return lease_seconds is None
     if lease_seconds:
         session.refresh(lease_seconds)
-    return mark == told and not session.read("needs_snapshot")
+    return fingerprint == last_seen and not session.read("needs_snapshot")
 
 
 def _first(payload: bytes, key: bytes) -> str:

@@ -1,5 +1,6 @@
-"""What an agent is told between tool calls. Each is a plain fact: an order reads as an attack."""
+"""What an agent is told between tool calls, as facts: models take orders for prompt injection."""
 
+import json
 import sys
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -7,10 +8,11 @@ from typing import NamedTuple
 from soda_state.attempts import rows
 from soda_state.core.context import QueryContext
 from soda_state.db import messages
+from soda_state.handlers.inputs import pending as pending_inputs
 from soda_state.handlers.tasks import leases
 
 _QUOTED_BYTES = 2_000
-_NAMED_PATHS = 8
+_NAMED_PATHS, _PATH_BYTES = 8, 150
 
 
 class News(NamedTuple):
@@ -57,10 +59,12 @@ def newest_input(ctx: QueryContext) -> int:
 
 def inputs(ctx: QueryContext, after: int) -> Iterator[News]:
     """Also input that another agent has consumed: a pause is meant for everybody."""
+    pending = json.dumps([one.id for one in pending_inputs(ctx.db, None)])
     found = ctx.db.execute(
         "SELECT id, input_type, content, consumed_at, consumed_by FROM human_inputs "
-        "WHERE id > ?1 AND actor IS NOT ?2 AND consumed_by IS NOT ?2 ORDER BY id",
-        (after, ctx.actor),
+        "WHERE (id > ?1 OR id IN (SELECT value FROM json_each(?2))) "
+        "AND actor IS NOT ?3 AND consumed_by IS NOT ?3 ORDER BY id",
+        (after, pending, ctx.actor),
     )
     for id, type, content, consumed_at, consumed_by in found:
         state = f"consumed by {consumed_by or 'another'}" if consumed_at else "pending"
@@ -71,7 +75,7 @@ def inputs(ctx: QueryContext, after: int) -> Iterator[News]:
 def overlaps(ctx: QueryContext, found: list[Overlap], told: set[str]) -> Iterator[News]:
     for own_id, other_id, has_landed, paths in found:
         by_key = {f"overlap {own_id} {other_id} {has_landed} {path}": path for path in paths}
-        new = [repr(path[-200:]) for key, path in by_key.items() if key not in told]
+        new = [_short(path) for key, path in by_key.items() if key not in told]
         if not new or not rows.select(ctx.db, "id = ? AND ending IS NULL", own_id):
             continue
         other, more = rows.by_id(ctx.db, other_id), len(new) - _NAMED_PATHS
@@ -81,6 +85,11 @@ def overlaps(ctx: QueryContext, found: list[Overlap], told: set[str]) -> Iterato
         else:
             text = f"{other.actor}, at work on {other.task_id}, has also changed"
         yield News([*by_key], f"{text} {names}. Your own changes there may conflict.")
+
+
+def _short(path: str) -> str:
+    """Its end, quoted. Every item of news must fit in one reply."""
+    return repr(path.encode()[-_PATH_BYTES:].decode(errors="ignore"))
 
 
 def quote(text: str, command: str) -> str:

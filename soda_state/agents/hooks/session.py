@@ -1,4 +1,4 @@
-"""What hooks remember of one agent's session: a folder of small files, none of them precious."""
+"""What hooks remember of one agent's session: a folder of small files, safe to delete."""
 
 import os
 import sys
@@ -7,10 +7,12 @@ import time
 _REFRESH_SECONDS = 5.0
 
 # Changes whenever the database may have news for the actor.
-_MARK = """
+_FINGERPRINT = """
     SELECT
         (SELECT max(id) FROM human_inputs),
-        (SELECT max(id) FROM messages WHERE recipient IN (:actor, 'all')),
+        (SELECT max(id) FROM messages WHERE recipient = 'all' AND NOT is_delivered),
+        (SELECT group_concat(id) FROM messages
+            WHERE recipient = :actor AND NOT is_delivered AND NOT is_for_holder),
         (SELECT group_concat(id) FROM messages
             WHERE is_for_holder AND task_id IN (SELECT task_id FROM claims WHERE actor = :actor)),
         (SELECT group_concat(claim_id) FROM claims
@@ -36,7 +38,7 @@ class Session:
     actor, checkout  Who it is, and where it started.
     database         The project's `soda.db`, as a URI.
     told             What it has been told.
-    mark             `look()`'s mark, when it was last told all that there was.
+    fingerprint      What `poll()` gave, when it was last told all that there was.
     overlaps         What the background process found.
     refreshed        Written when the background process was last started.
     needs_snapshot   Not empty after a compaction.
@@ -60,13 +62,14 @@ class Session:
             opened.write(text.encode())
         os.replace(temporary, os.path.join(self.folder, file))
 
-    def look(self) -> tuple[str, float | None]:
-        """A mark that changes when there may be news, and the shortest lease that it holds."""
+    def poll(self) -> tuple[str, float | None]:
+        """A fingerprint that changes when there may be news, and its actor's shortest lease."""
         from _sqlite3 import connect  # `sqlite3` adds only `datetime`, and a tenth to our time.
 
         db = connect(f"{self.read('database')}?mode=ro", uri=True, timeout=1)
         try:
-            *newest, lease_seconds = db.execute(_MARK, {"actor": self.read("actor")}).fetchone()
+            given = {"actor": self.read("actor")}
+            *newest, lease_seconds = db.execute(_FINGERPRINT, given).fetchone()
         finally:
             db.close()
         return repr((newest, self.read("overlaps"))), lease_seconds
