@@ -23,6 +23,14 @@ from soda_state.handlers.memory_file import VERSION_DIGITS, StagedMemory, versio
 from soda_state.system import files
 
 CURATE_ABOVE_BYTES = 50 * 1024
+RESTORABLE_EDITS = 100  # Each keeps a whole copy. An older one's note still says what it changed.
+
+_FORGET_OLD_EDIT = """
+    DELETE FROM memory_versions WHERE (version, replaced_at) = (
+        SELECT previous_version, added_at FROM memory_notes WHERE replaced_text IS NOT NULL
+        ORDER BY id DESC LIMIT 1 OFFSET ?
+    )
+"""
 
 
 @handles(AppendMemory, Effect.FILES)
@@ -40,6 +48,7 @@ def edit_memory(command: EditMemory, ctx: CommandContext) -> MemoryVersion:
     previous = memory.version()
     _replace(ctx, memory.edited(command.old, command.new))
     _record_note(ctx, command.new, previous, replaced_text=command.old)
+    ctx.db.execute(_FORGET_OLD_EDIT, (RESTORABLE_EDITS,))
     return _describe(memory, ctx)
 
 

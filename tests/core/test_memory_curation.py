@@ -109,3 +109,14 @@ def test_the_command_line_takes_bullets_and_shows_the_version(soda, repo):
     read = cli(repo, "memory", "read")
     assert read.stdout == "--force is banned\n- another\n"
     assert read.stderr == f"version {soda.call(ReadMemory()).version}\n"
+
+
+def test_only_the_latest_edits_keep_a_copy_of_the_whole_memory(soda, monkeypatch):
+    monkeypatch.setattr("soda_state.handlers.memory.RESTORABLE_EDITS", 2)
+    for text in ("Replaced", "0"):
+        soda.call(ReplaceMemory(text))
+    for number in range(5):
+        soda.call(EditMemory(str(number), str(number + 1)))
+    history = soda.call(ListMemoryVersions())
+    kept = [soda.call(ReadMemory(one.version)).text for one in history.versions]
+    assert (kept, len(history.notes)) == (["4", "3", "Replaced"], 5)
