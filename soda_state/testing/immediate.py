@@ -1,8 +1,16 @@
 """The local transport, with each command applied at once instead of queued."""
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from soda_state.client.local import LocalTransport
 from soda_state.commands.receipt import Receipt
+from soda_state.errors import Failed
 from soda_state.queue.message import Envelope
+from soda_state.writer.writer import Writer
+
+_RETRY_SECONDS = 0.005
 
 
 class ImmediateTransport(LocalTransport):
@@ -14,8 +22,7 @@ class ImmediateTransport(LocalTransport):
     def _queue_and_wait(self, envelope: Envelope, timeout_seconds: float) -> Receipt:
         with self._queues.borrow() as queue:
             self._mark_if_drop(queue, envelope)
-        with self._inline.hold_lock(wait=True) as writer:
-            assert writer is not None
+        with self._as_writer() as writer:
             writer.retries.may_fail = lambda envelope: True
             while writer.step():  # What other processes queued comes first.
                 pass
@@ -23,6 +30,21 @@ class ImmediateTransport(LocalTransport):
             while writer.step():  # What a retry or a git hook queued.
                 pass
         return self.queries.receipt(envelope.key()) or outcome.receipt
+
+    @contextmanager
+    def _as_writer(self) -> Iterator[Writer]:
+        """Another caller soon lets go of the lock, but a worker never does."""
+        while not (worker := self._notifier.worker()):
+            with self._inline.hold_lock() as writer:
+                if writer is not None:
+                    yield writer
+                    return
+            time.sleep(_RETRY_SECONDS)
+        raise Failed(
+            "unsupported",
+            f"A worker (process {worker.pid}) serves this project, so the `soda` fixture and "
+            "immediate_client cannot apply commands themselves. Use Client.open beside a worker.",
+        )
 
     def _stamp(self, envelope: Envelope) -> Envelope:
         if "trace_home" in envelope.origin:

@@ -2,6 +2,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
+from soda_state import Failed
 from soda_state.commands import AppendMemory, ReadMemory, ShowStatus
 from soda_state.testing import immediate_client
 
@@ -23,6 +26,11 @@ def test_users_get_the_fixture_with_no_set_up(tmp_path):
         "    assert soda.call(RecordOutput('a', 's')).id == 1\n"
     )
     # Without a folder of its own, this pytest would stop to clear away earlier runs' folders.
-    pytest = [sys.executable, "-m", "pytest", "--basetemp", tmp_path / "inner"]
-    done = subprocess.run(pytest, cwd=tmp_path, capture_output=True)
+    command = [sys.executable, "-m", "pytest", "--basetemp", tmp_path / "inner"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True)
     assert b"1 passed" in done.stdout
+
+
+def test_beside_a_worker_the_fixture_says_why_it_cannot_write(soda, worker):
+    with pytest.raises(Failed, match=r"A worker .* Use Client\.open"):
+        soda.call(AppendMemory("never"))
