@@ -45,7 +45,13 @@ def send_message(command: SendMessage, ctx: CommandContext) -> Message:
         ctx.warn(f"This went to an actor named {to!r}. To ask a person, send it to {HUMAN!r}.")
     is_persons_reply = command.reply_to is not None and ctx.actor in (None, HUMAN)
     is_open = to == HUMAN and not is_persons_reply and not command.answer_only
-    is_closed = task_id is not None and _is_closed(ctx, task_id, must_exist=bool(command.task_id))
+    status = task_id and _status_of(ctx, task_id, must_exist=bool(command.task_id))
+    is_closed = status == "closed"
+    if is_for_holder and status == "blocked":
+        ctx.warn(
+            f"{task_id} is still blocked, so nobody will read this reply until you run "
+            f"`soda-state task unblock {task_id}`."
+        )
     return messages.insert(
         ctx.db,
         Message(0, ctx.actor, to, command.text, task_id, command.reply_to, ctx.now, is_open),
@@ -112,14 +118,14 @@ def _require_answer(ctx: QueryContext, command: SendMessage) -> None:
     )
 
 
-def _is_closed(ctx: QueryContext, task_id: str, *, must_exist: bool) -> bool:
+def _status_of(ctx: QueryContext, task_id: str, *, must_exist: bool) -> str | None:
     from soda_state.trackers import graph, select
 
     with suppress(Failed):  # A broken tracker is a good reason to ask a person.
         view = select.read_view(ctx)
         task = graph.find_task(view, task_id) if must_exist else view.task(task_id)
-        return task is None or task.status == "closed"
-    return False
+        return task.status if task else "closed"
+    return None
 
 
 def _holds(ctx: QueryContext, task_id: str | None) -> bool:

@@ -4,10 +4,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from soda_state import SodaWarning
 from soda_state import commands as c
 from tests.landing.conftest import team
-from tests.support import cli, refused
+from tests.support import cli, project_of, refused
 from tests.tasks.fixtures import tracker
+from tests.upkeep.support import sql
 
 __all__ = ["team", "tracker"]
 
@@ -44,6 +46,17 @@ def test_all_reaches_each_other_actor_once(soda):
     soda.call(c.AckMessages([sent.id]), actor="bob")
     assert [inbox(soda, actor) for actor in ("ann", "bob", "cy")] == [[], [], ["Rebase"]]
     assert soda.call(c.ListMessages()).messages[0].read_by == ["bob"]
+
+
+def test_a_newcomer_gets_only_the_last_days_broadcasts(soda, team, repo):
+    team.begin("bob", team.new())
+    for text in ("Before Bob", "Last week", "Today"):
+        send(soda, "ann", text, "all")
+    database, ago = project_of(repo).database, "strftime('%Y-%m-%dT%H:%M:%fZ', 'now', '-{} days')"
+    sql(database, f"UPDATE attempts SET started_at = {ago.format(9)}")
+    sql(database, f"UPDATE messages SET sent_at = {ago.format(11)} WHERE id = 1")
+    sql(database, f"UPDATE messages SET sent_at = {ago.format(7)} WHERE id = 2")
+    assert (inbox(soda, "bob"), inbox(soda, "cy")) == (["Last week", "Today"], ["Today"])
 
 
 def test_a_question_is_open_until_it_has_a_reply(soda):
@@ -112,7 +125,8 @@ def test_a_task_that_used_up_its_attempts_asks_a_person(tracker, soda, team, rep
     (question,) = soda.call(c.ListMessages(open=True)).messages
     assert (question.task_id, question.sender) == (task, "soda-state")
     if replies:
-        send(soda, "pat", "Use the new API", reply_to=question.id)
+        with pytest.warns(SodaWarning, match=f"still blocked.*task unblock {task}"):
+            send(soda, "pat", "Use the new API", reply_to=question.id)
     soda.call(c.UnblockTask(task))
     team.begin("bob")
     assert (questions(soda), inbox(soda, "bob")) == ([], ["Use the new API"] * replies)

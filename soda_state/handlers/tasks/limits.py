@@ -35,5 +35,5 @@ def _question(task_id: str) -> str:
     return (
         f"{task_id} is blocked, because it has used up its attempts. Can a person make it clearer, "
         f"split it or close it? `soda-state task attempts {task_id}` shows what was tried, and "
-        f"`soda-state task unblock {task_id}` starts the count again."
+        f"`soda-state task unblock {task_id}` starts the count again. A reply alone does not."
     )

@@ -14,6 +14,7 @@ export class Actions {
   #outcome = {};
   #timer;
   #actor;
+  #warnings = [];
   #unanswered = new Map();
 
   constructor(panel) {
@@ -31,6 +32,10 @@ export class Actions {
     return h("button", { type: "button", onclick, ...state, ...attributes }, label);
   }
 
+  get isWarning() {
+    return this.#outcome.tone === "warn";
+  }
+
   outcome() {
     const { text, tone } = this.#outcome;
     return h("div.outcome", { role: "status", "data-tone": tone }, text && longText(text));
@@ -41,9 +46,11 @@ export class Actions {
     if (this.#isBusy) return;
     this.#isBusy = true;
     this.#actor = supervisor();
+    this.#warnings = [];
     this.say("Sending…");
     const [text, tone] = await work().then(
-      (text) => [text, "good"],
+      (text) =>
+        this.#warnings.length > 0 ? [[text, ...this.#warnings].join(" "), "warn"] : [text, "good"],
       (error) => [error.message, "bad"],
     );
     this.#isBusy = false;
@@ -54,14 +61,17 @@ export class Actions {
   say(text, tone = "plain") {
     this.#outcome = { text, tone };
     clearTimeout(this.#timer);
-    if (tone === "good") this.#timer = setTimeout(() => this.say(null), SUCCESS_SHOWN_MS);
+    if (tone === "good" || tone === "warn")
+      this.#timer = setTimeout(() => this.say(null), SUCCESS_SHOWN_MS);
     this.#panel.redraw();
   }
 
   /** Send a command, and give what `describe` makes of its result. Throws if it is refused. */
   async send(kind, args, describe) {
     const receipt = await this.#sendOnce(kind, args);
-    return receipt.status === "queued" ? QUEUED : describe(receipt.result);
+    if (receipt.status === "queued") return QUEUED;
+    this.#warnings.push(...(receipt.warnings ?? []));
+    return describe(receipt.result);
   }
 
   /** A command's result, however long it takes. Short requests outlast any proxy's timeout. */

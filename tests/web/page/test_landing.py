@@ -6,7 +6,7 @@ from playwright.sync_api import expect
 from soda_state import commands as c
 from tests.git.helpers import write
 from tests.landing.helpers import Gate, Team
-from tests.support import git
+from tests.support import git, wait_until
 from tests.web.page.support import button, column, link, panel, view
 
 
@@ -79,3 +79,62 @@ def test_a_task_is_added_reviewed_landed_and_reverted(page, team, tmp_path):
     assert (team.landed(), team.status(task)) == ([], "open")
     attempts.get_by_text("reverted by").get_by_role("link").click()
     expect(panel(page, "Commit").locator(".removed")).to_have_text("-Hello")
+
+
+def test_a_reply_unblocks_a_task_or_says_that_it_is_still_blocked(page, team):
+    team.set(max_attempts=1)
+
+    def reply_with(label):
+        task = team.begin("ann", team.new()).task.id
+        team.call(c.ReleaseTask(task), actor="ann")
+        page.get_by_label("Reply to soda-state").fill("Use the new API")
+        button(page, label).click()
+        expect(page.get_by_label("Reply to soda-state")).to_have_count(0)
+        return task
+
+    left = reply_with("Reply")
+    expect(panel(page, "Questions")).to_contain_text(f"{left} is still blocked")
+    unblocked = reply_with("Reply and unblock")
+    wait_until(lambda: team.status(unblocked) == "open", "the task to be unblocked")
+    assert team.begin("bob").task.id == unblocked
+    assert team.call(c.ReadInbox(), actor="bob").messages[0].text == "Use the new API"
+
+
+def test_approving_lands_only_the_commit_that_was_shown(page, team):
+    team.set(remote_landing=True)
+    task = team.work("ann", {"hello": "Hello\n"}).task
+    team.call(c.RequestReview(), actor="ann")
+    link(page, task.title).click()
+    expect(panel(page, "Attempts").locator(".added")).to_have_text("+Hello")
+
+    def change_it_first(route):
+        if route.request.post_data_json["kind"] == "task.begin" and not changed:
+            changed.append(team.call(c.RequestChanges(task.id, "Say more"), actor="bob"))
+            write(team.begin("ann").path, {"unseen": "Surprise\n"})
+            team.call(c.RequestReview(), actor="ann")
+        route.continue_()
+
+    changed = []
+    page.route("**/call?*", change_it_first)
+    button(page, "Approve and land").click()
+    expect(panel(page, "Decide")).to_contain_text("changed it meanwhile")
+    assert (team.landed(), team.call(c.ShowTask(task.id)).claimed_by) == ([], None)
+    expect(panel(page, "Attempts").locator(".file code")).to_have_text(["hello", "unseen"])
+
+
+def test_a_long_diff_and_a_long_output_open_to_the_whole(page, team):
+    team.set(check_command="cat a z")
+    task = team.work("ann", {"a": "START\n" + ("x" * 999 + "\n") * 250, "z": "END\n"}).task
+    team.land("ann")
+    link(page, task.title).click()
+    attempts, output = panel(page, "Attempts"), panel(page, "Check output")
+    expect(attempts.locator(".file code")).to_have_text(["a"])
+    button(attempts, "The diff goes on. Show more").click()
+    expect(attempts.locator(".file code")).to_have_text(["a", "z"])
+    expect(attempts.get_by_text("Show more")).to_have_count(0)
+
+    link(attempts, "output").click()
+    expect(output).to_contain_text("END")
+    expect(output).not_to_contain_text("START")
+    button(output, "The start is left out. Show more").click()
+    expect(output).to_contain_text("START")

@@ -7,6 +7,7 @@ import { badge, facts, heading, taskLink, when } from "../parts.js";
 import { longText } from "../text.js";
 
 const ROWS = 3;
+const OUT_OF_ATTEMPTS = "soda-state"; // The sender of the question about such a task.
 
 export const title = "Questions";
 export const changesWith = /^(message|task)\./;
@@ -17,7 +18,7 @@ export async function load({ ask }) {
 }
 
 export function draw(questions, panel) {
-  if (questions.length === 0) return null;
+  if (questions.length === 0 && !panel.actions.isWarning) return null;
   return [
     heading(title, badge(questions.length, "warn")),
     pagedRows(panel, "questions", ROWS, questions, (question) => row(question, panel)),
@@ -28,11 +29,15 @@ export function draw(questions, panel) {
 function row({ id, sender, text, task_id: taskId, sent_at: sentAt }, panel) {
   const { actions } = panel;
   const draft = new Draft(panel, `reply ${id}`);
-  const reply = () =>
-    draft.sendWith(
-      (text) => actions.send("message.send", { text, reply_to: id }, () => "The reply was sent."),
-      "Write a reply first.",
-    );
+  const send = (text) =>
+    actions.send("message.send", { text, reply_to: id }, () => "The reply was sent.");
+  // The reply goes first, so that it is there when an agent takes the task.
+  const sendAndUnblock = async (text) => {
+    await actions.complete("message.send", { text, reply_to: id });
+    return actions.send("task.unblock", { task_id: taskId }, () => "Sent, and unblocked.");
+  };
+  const replyBy = (how) => () => draft.sendWith(how, "Write a reply first.");
+  const reply = replyBy(send);
   const box = { rows: 1, placeholder: "Your reply. Ctrl+Enter sends it." };
   return h(
     "li.question",
@@ -44,6 +49,7 @@ function row({ id, sender, text, task_id: taskId, sent_at: sentAt }, panel) {
         actions.run(reply),
       ),
       actions.button("Reply", reply, { class: "primary" }),
+      sender === OUT_OF_ATTEMPTS && actions.button("Reply and unblock", replyBy(sendAndUnblock)),
     ),
   );
 }
