@@ -105,7 +105,8 @@ class Landed(Result):
 
     def as_text(self) -> str:
         heading = f"Landed {self.task.id} on {self.into} as {self.commit[:12]}: {self.task.title}"
-        return f"{heading}\n{self.check.as_text()}" if self.check else heading
+        check = self.check.as_text() if self.check else "no check ran: check_command is not set"
+        return f"{heading}\n{check}"
 
 
 class Reverted(Result):

@@ -30,9 +30,11 @@ def change_setting(command: ChangeSetting, ctx: CommandContext) -> Setting:
 
 
 def _typed(command: ChangeSetting) -> object:
-    """The command line gives numbers, true and false as text."""
+    """The command line gives numbers, true and false as text, and prints yes and no."""
     for field in fields_of(Settings):
         if field.name == command.name and field.type is not str:
+            if field.type is bool and command.value in ("yes", "no"):
+                return command.value == "yes"
             with suppress(msgspec.ValidationError):
                 shape = bool if field.type is bool else int | float
                 return msgspec.convert(command.value, shape, strict=False)

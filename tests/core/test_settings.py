@@ -49,3 +49,8 @@ def test_a_bad_value_can_be_mended_by_a_command(client, repo):
     project_of(repo).settings_file.write_text('{"retention_days": "soon"}')
     client.call(ChangeSetting("retention_days", 3))
     assert values(client)["retention_days"] == 3
+
+
+@pytest.mark.parametrize(("text", "value"), [("yes", True), ("no", False), ("true", True)])
+def test_a_truth_value_is_taken_as_it_is_printed(soda, text, value):
+    assert soda.call(ChangeSetting("require_review", text)).value is value

@@ -3,7 +3,7 @@
 import pytest
 
 from soda_state import commands as c
-from tests.git.helpers import write
+from tests.git.helpers import commit, write
 from tests.support import cli, git, project_of, refused
 from tests.upkeep.support import save_checkpoint, sql
 
@@ -144,3 +144,15 @@ def test_after_a_restore_a_later_attempts_work_is_saved_and_not_landed(
     assert git(repo, "show", f"{saved}:second").strip() == "Later work"
     cli(repo, "task", "land", "--actor=ann")
     assert team.landed() == ["first"]
+
+
+def test_work_on_an_agents_own_branch_lands_as_the_error_says(embedded, team, repo):
+    begun = team.work("ann", {})
+    git(begun.path, "switch", "--create", "mine")
+    commit(begun.path, {"a": ""})
+    with refused("wrong_status", f"`git switch {begun.branch}`, then `git merge mine`"):
+        team.land("ann")
+    git(begun.path, "switch", begun.branch)
+    git(begun.path, "merge", "mine")
+    assert "no check ran" in cli(repo, "task", "land", "--actor=ann").stdout
+    assert team.landed() == ["a"]

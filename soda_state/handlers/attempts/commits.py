@@ -49,9 +49,21 @@ def commit_worktree(ctx: PreparationContext, attempt: AttemptRow, message: str) 
     ctx.report("Committing")
     worktree.wait_for_git()
     if not _commit_directly(worktree, attempt.branch, message):
+        _require_on_branch(worktree, attempt.branch)
         ctx.call(CommitFiles(message, all=True, branch=attempt.branch, worktree=str(worktree.path)))
     faults.point("attempt.committed")
     return candidate.read_commit(worktree, HEADS + attempt.branch)
+
+
+def _require_on_branch(worktree: Worktree, branch: str) -> None:
+    """Agents often make a branch of their own, out of habit."""
+    if not worktree.unfinished() and (current := worktree.branch()) != branch:
+        raise Rejected(
+            "wrong_status",
+            f"The worktree {worktree.path} has left its attempt's branch. There, run `git switch "
+            f"{branch}`, then `git merge {current or worktree.find_commit('HEAD')}` if you have "
+            "committed since, and try again.",
+        )
 
 
 def _commit_directly(worktree: Worktree, branch: str, message: str) -> bool:
