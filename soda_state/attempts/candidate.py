@@ -5,7 +5,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from soda_state.attempts.worktree import scratch_index
-from soda_state.git import drafts, merging
+from soda_state.git import build_commit, merging
 from soda_state.git.checkout import Checkout, as_input, fields
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import changes_between, read_status
@@ -69,7 +69,7 @@ def revert(runner: GitRunner, into: str, base: str, landed: str) -> Merge:
 
 
 def commit(runner: GitRunner, tree: str, parents: list[str], message: str) -> str:
-    return drafts.commit_tree(runner, tree, parents, os.fsencode(message))
+    return build_commit.commit_tree(runner, tree, parents, os.fsencode(message))
 
 
 def has_same_code(checkout: Checkout, one: str, other: str) -> bool:

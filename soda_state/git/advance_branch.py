@@ -11,7 +11,7 @@ from soda_state.git import update_checkout
 from soda_state.git.checkout import HEADS
 from soda_state.git.index import locked_index
 from soda_state.git.resolve_paths import holder_of
-from soda_state.git.runner import Attempts, GitRunner
+from soda_state.git.runner import GitRunner, Plans
 from soda_state.git.update_checkout import Move
 
 
@@ -23,10 +23,10 @@ class Advance(msgspec.Struct):
     move: Move | None = None
 
 
-def advance(runner: GitRunner, plan: Advance, attempts: Attempts[Advance], reason: str) -> None:
+def advance(runner: GitRunner, plan: Advance, plans: Plans[Advance], reason: str) -> None:
     holder = holder_of(runner, plan.into)
     if holder is None:
-        _move_branch(runner, attempts.intend(plan), reason)
+        _move_branch(runner, plans.intend(plan), reason)
         return
     target = runner.at(holder.present_path())
     if holder.branch is None:
@@ -38,25 +38,25 @@ def advance(runner: GitRunner, plan: Advance, attempts: Attempts[Advance], reaso
         if (move.old, move.branch) != (plan.old, plan.into):
             raise moved_meanwhile(runner.writer, plan.into)
         plan.checkout, plan.move = os.fsencode(target.path), move
-        attempts.intend(plan)
+        plans.intend(plan)
         update_checkout.apply(
             index,
             move,
             private,
             move_ref=lambda: _move_branch(target, plan, reason),
-            has_landed=lambda: _has_taken_effect(target, plan),
+            has_moved=lambda: _has_taken_effect(target, plan),
         )
 
 
 def recover(runner: GitRunner, plan: Advance) -> bool:
-    """Finish or undo an earlier attempt. Returns whether it took effect."""
-    has_landed = _has_taken_effect(runner, plan)
+    """Finish or undo an earlier try. Returns whether it took effect."""
+    has_moved = _has_taken_effect(runner, plan)
     if plan.checkout and not os.path.isdir(plan.checkout):
         plan.checkout = None
     if plan.checkout and plan.move:
         with locked_index(runner.at(Path(os.fsdecode(plan.checkout)))) as index:
-            (update_checkout.finish if has_landed else update_checkout.undo)(index, plan.move)
-    return has_landed
+            (update_checkout.finish if has_moved else update_checkout.undo)(index, plan.move)
+    return has_moved
 
 
 def moved_meanwhile(ctx: CommandContext, into: str) -> Busy:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from soda_state.core.context import HOOK_RECORD_VARIABLE, CommandContext
 from soda_state.errors import Failed, StillQueued, ToolMissing
-from soda_state.git import turns
+from soda_state.git import checkout_locks
 from soda_state.git.checkout import Checkout, as_input, fields
 from soda_state.git.runner import OPTIONS, GitRunner
 from soda_state.queue import preparations
@@ -18,10 +18,10 @@ _NO_FILTER = ("unspecified", "unset", "set")
 
 def run(runner: GitRunner, hook: str, *args: str, env: Mapping[str, str] | None = None) -> Finished:
     argv = ["git", *OPTIONS, *_KEEP_SKIPPED, "hook", "run", "--ignore-missing", hook, "--", *args]
-    with turns.hold_files(runner):
+    with checkout_locks.files_lock(runner):
         if isinstance(runner.ctx, CommandContext):
             return runner.ctx.run(argv, cwd=runner.path, env=env, inherit=runner.environment)
-        record = turns.hook_record(runner)
+        record = checkout_locks.hook_record(runner)
         env = {**(env or {}), HOOK_RECORD_VARIABLE: f"{runner.ctx.project.id}:{record}"}
         return runner.ctx.run(argv, cwd=runner.path, env=env, record=record)
 

@@ -7,7 +7,7 @@ from itertools import count
 from os.path import lexists
 from pathlib import Path
 
-from soda_state.git import turns
+from soda_state.git import checkout_locks
 from soda_state.git.checkout import as_input, fields
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import Change, TreeEntry, parse_changes
@@ -106,7 +106,7 @@ class LockedIndex(IndexCopies):
 
 @contextmanager
 def locked_index(runner: GitRunner) -> Iterator[LockedIndex]:
-    with turns.hold_files(runner):
+    with checkout_locks.files_lock(runner):
         try:
             index_lock.take(runner.writer.project, runner.own_folder)
             scratch = index_lock.scratch(runner.ctx.project, runner.own_folder)

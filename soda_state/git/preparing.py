@@ -16,7 +16,7 @@ from soda_state.core.error_mapping import explain
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import prepares
 from soda_state.errors import CannotRunHere, SodaError
-from soda_state.git import locks, turns
+from soda_state.git import checkout_locks, locks
 from soda_state.git.checkout import Checkout
 from soda_state.git.runner import GitRunner
 from soda_state.system import files
@@ -64,10 +64,14 @@ def wait_for_locks(
 
 
 @contextmanager
-def in_turn(runner: GitRunner, branch: str | None = None) -> Iterator[None]:
-    """Foreign locks come first, or each caller in the line would wait for them in full."""
+def lock_checkout(runner: GitRunner, branch: str | None = None) -> Iterator[None]:
+    """Take the preparation lock.
+
+    Git's own locks are waited for first. Otherwise each of the callers that want ours would wait
+    for them in full, one after another.
+    """
     wait_for_locks(runner, branch)
-    with turns.take_turn(runner):
+    with checkout_locks.preparation_lock(runner):
         wait_for_locks(runner, branch)  # One may have appeared while we waited.
         yield
 

@@ -98,8 +98,8 @@ class GitRunner(Checkout):
         """All refs share one lock, so a caller contends for it even over a branch of its own."""
         lock = self.ref_lock("any")
         locks.wait_for(self.caller, [lock])
-        patience = f"reftable.lockTimeout={index_lock.FOREIGN_LOCK_SECONDS * 1000:.0f}"
-        git = self._start(["git", *OPTIONS, "-c", patience, *args], env, stdin)
+        lock_timeout = f"reftable.lockTimeout={index_lock.FOREIGN_LOCK_SECONDS * 1000:.0f}"
+        git = self._start(["git", *OPTIONS, "-c", lock_timeout, *args], env, stdin)
         if git.status != 0:
             self._raise_if_locked_out(git, [lock])
         return git
@@ -171,8 +171,8 @@ def open_runner(ctx: CommandContext) -> GitRunner:
     return GitRunner(ctx)
 
 
-class Attempts(Generic[T]):
-    """One command's plans. If an attempt had no effect, the next plans again from the new state."""
+class Plans(Generic[T]):
+    """One command's intents. If a try had no effect, the next plans again from the new state."""
 
     def __init__(self, ctx: CommandContext, shape: type[T]) -> None:
         self._ctx, self._shape, self._count = ctx, shape, 0

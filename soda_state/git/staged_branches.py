@@ -15,7 +15,7 @@ from soda_state.db import intents
 from soda_state.errors import Busy, Failed, Rejected
 from soda_state.git.branch_names import BranchNames, check_name
 from soda_state.git.checkout import HEADS, Checkout
-from soda_state.git.runner import Attempts, GitRunner, new_mark
+from soda_state.git.runner import GitRunner, Plans, new_mark
 from soda_state.queue.message import Key
 
 
@@ -37,7 +37,7 @@ class StagedBranches(StagedChanges):
         first = self._runner.ctx
         if (ctx.envelope.origin, ctx.root) != (first.envelope.origin, first.root):
             raise _in_the_next_batch()  # Hooks run in their own sender's environment.
-        plan = Attempts(ctx, NewBranch).last
+        plan = Plans(ctx, NewBranch).last
         if plan is None or self._runner.logged(plan.name, plan.mark) is None:
             check_name(self._runner, name)
             commit = self._commit_of(ctx, base or "HEAD")

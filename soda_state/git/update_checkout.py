@@ -75,7 +75,7 @@ def apply(
     move: Move,
     private: PrivateIndex,
     move_ref: Callable[[], object],
-    has_landed: Callable[[], bool],
+    has_moved: Callable[[], bool],
 ) -> None:
     try:
         _write_files(index, move, private)
@@ -83,7 +83,7 @@ def apply(
         move_ref()
     except BaseException:
         processes.wait_for_orphan(index.runner.ctx.project.child_record)  # It may yet move the ref.
-        if has_landed():
+        if has_moved():
             index.install(private)
         else:
             undo(index, move)

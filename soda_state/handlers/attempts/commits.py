@@ -12,6 +12,7 @@ from soda_state.commands.tasks import Task
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed, Rejected
 from soda_state.git import commit_paths, hooks
+from soda_state.git.build_commit import check_message
 from soda_state.git.checkout import HEADS, as_input
 from soda_state.git.status import read_status
 from soda_state.git.tracker_files import TrackerPaths
@@ -27,8 +28,7 @@ def commit_message(text: str | None, task: Task, actor: str, reviewer: str | Non
 
 def with_trailers(text: str, trailers: dict[str, str | None]) -> str:
     """Git reads trailers only from the last paragraph, so ours join any that the text ends in."""
-    if "\0" in text:
-        raise Rejected("invalid", "The message holds a NUL character, which git cannot store.")
+    check_message(text)
     text = text.strip() + "\n"
     lines = "".join(f"{name}: {value}\n" for name, value in trailers.items() if value)
     return text + ("" if _ENDS_IN_TRAILERS.search(text) else "\n") + lines

@@ -13,12 +13,12 @@ from soda_state.commands.receipt import Receipt
 from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Busy, Failed, Rejected, StalePreparation, StoreError
-from soda_state.git import hooks, turns
+from soda_state.git import checkout_locks, hooks
 from soda_state.git.advance_branch import Advance, advance, recover
 from soda_state.git.checkout import HEADS
 from soda_state.git.preparing import wait_for_locks
 from soda_state.git.resolve_paths import holder_of
-from soda_state.git.runner import Attempts, GitRunner, open_runner
+from soda_state.git.runner import GitRunner, Plans, open_runner
 from soda_state.handlers.attempts import task_updates
 from soda_state.handlers.tasks.session import TrackerSession
 from soda_state.project.index_lock import FOREIGN_LOCK_SECONDS
@@ -72,7 +72,7 @@ def move(
     ctx: CommandContext, proposal: Proposal, verify: Callable[[], None], expect: Callable[[], None]
 ) -> None:
     """Move the target, once, unless `verify` rejects that. `expect` marks the attempts."""
-    runner, plans = open_runner(ctx).at(ctx.root), Attempts(ctx, Advance)
+    runner, plans = open_runner(ctx).at(ctx.root), Plans(ctx, Advance)
     if not (plans.last and recover(runner, plans.last)):
         with _keeping_the_record(ctx, proposal):
             _accept(ctx, runner, proposal, verify)
@@ -97,10 +97,10 @@ def update_tasks(session: TrackerSession, proposal: Proposal) -> None:
 
 def _wait_for_others(main: GitRunner, target: str) -> None:
     """Wait here for a hook or a git in the main checkout, so that the writer need not."""
-    signs = (turns.hook_record(main), main.own_folder / "index.lock")
+    signs = (checkout_locks.hook_record(main), main.own_folder / "index.lock")
     is_in_the_way = any(sign.exists() for sign in signs) and main.branch() == target
     if is_in_the_way:
-        with turns.hold_files(main):
+        with checkout_locks.files_lock(main):
             pass
     wait_for_locks(main, target, index=is_in_the_way)
 

@@ -9,7 +9,7 @@ from soda_state.git.branch_names import BranchNames, check_name
 from soda_state.git.checkout import HEADS, Checkout
 from soda_state.git.merging import is_squashed_into
 from soda_state.git.resolve_paths import holder_of
-from soda_state.git.runner import Attempts, GitRunner, new_mark, open_runner
+from soda_state.git.runner import GitRunner, Plans, new_mark, open_runner
 from soda_state.git.staged_branches import NewBranch as NewBranch
 from soda_state.git.staged_branches import StagedBranches
 
@@ -23,10 +23,10 @@ def create_branch(command: CreateBranch, ctx: CommandContext) -> Branch:
 
 @handles(DeleteBranch, Effect.EXTERNAL)
 def delete_branch(command: DeleteBranch, ctx: CommandContext) -> Branch:
-    runner, attempts, name = open_runner(ctx), Attempts(ctx, str), command.branch
-    commit = attempts.last
+    runner, plans, name = open_runner(ctx), Plans(ctx, str), command.branch
+    commit = plans.last
     if commit is None or name in runner.branches():
-        commit = attempts.intend(_deletable_tip(runner, name, command.into))
+        commit = plans.intend(_deletable_tip(runner, name, command.into))
         delete(runner, name, commit)
     # Or the next branch of this name would inherit its upstream.
     keys = runner.find("config", "--local", "--name-only", "--get-regexp", r"^branch\.") or ""

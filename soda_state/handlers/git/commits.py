@@ -1,6 +1,6 @@
 """Committing some files and no others.
 
-A waiting caller drafts the commit, and the writer only moves the ref to it. For a command that
+A waiting caller builds the commit, and the writer only moves the ref to it. For a command that
 nobody waits for, the writer does both.
 """
 
@@ -14,30 +14,31 @@ from soda_state.commands.git import CommitFiles, CommitTasks, Committed
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Busy, Failed, StalePreparation
-from soda_state.git import commit_paths, hooks, locks, turns
+from soda_state.git import checkout_locks, commit_paths, hooks, locks
+from soda_state.git.build_commit import BuiltCommit, CommitRequest, build_commit
 from soda_state.git.checkout import HEADS, shown
-from soda_state.git.drafts import CommitRequest, Draft, make_draft
 from soda_state.git.index import IndexCopies, LockedIndex, PrivateIndex, locked_index
 from soda_state.git.preparing import (
-    in_turn,
+    lock_checkout,
     prepares_git,
     result_of,
     scratch_folder,
     wait_for_locks,
 )
 from soda_state.git.resolve_paths import in_worktree
-from soda_state.git.runner import Attempts, GitRunner, new_mark, open_runner
+from soda_state.git.runner import GitRunner, Plans, new_mark, open_runner
 from soda_state.git.status import Status, changes_between
 from soda_state.git.tracker_files import TrackerPaths
+from soda_state.system import files
 from soda_state.trackers import select
 
-_Stamps = list[tuple[int, int, int]]
+_Versions = list[files.Version | None]
 
 
 class _Prepared(msgspec.Struct):
-    draft: Draft
-    tracker_stamps: _Stamps
-    index_stamps: _Stamps = []
+    built: BuiltCommit
+    tracker_versions: _Versions
+    index_versions: _Versions = []
     next_index: bytes = b""  # The index after the commit, which is slow to make under filters.
 
 
@@ -71,8 +72,9 @@ def commit_files(command: CommitFiles, ctx: CommandContext) -> Committed:
 def commit_tasks(command: CommitTasks, ctx: CommandContext) -> Committed:
     runner, prepared = open_runner(ctx).at(ctx.root), ctx.prepared(_Prepared)
     select.backend(ctx).before_git(ctx)
-    if prepared and prepared.tracker_stamps != _tracker_stamps(runner):
-        prepared = None  # It may hold half a file. Preparing again might never catch a quiet spell.
+    if prepared and prepared.tracker_versions != _tracker_versions(runner):
+        # It may hold half a file. The writer builds the commit, as the tasks may never stand still.
+        prepared = None
     return _commit(runner, _tasks_request(command, runner), prepared)
 
 
@@ -104,16 +106,16 @@ def _tasks_request(command: CommitTasks, runner: GitRunner) -> CommitRequest:
 
 def _prepare(command: CommitFiles | CommitTasks, runner: GitRunner, request: CommitRequest) -> None:
     ctx, branch = runner.caller, runner.branch()
-    with in_turn(runner, branch), scratch_folder(runner) as scratch:
+    with lock_checkout(runner, branch), scratch_folder(runner) as scratch:
         index = IndexCopies(runner, scratch)
         while ctx.receipt is None:
-            tracker_stamps = _tracker_stamps(runner) if isinstance(command, CommitTasks) else []
-            prepared = _Prepared(make_draft(runner, request), tracker_stamps)
+            tracker_versions = _tracker_versions(runner) if isinstance(command, CommitTasks) else []
+            prepared = _Prepared(build_commit(runner, request), tracker_versions)
             wait_for_locks(runner, branch)
-            if commit := prepared.draft.commit:
-                prepared.index_stamps = _stamps(index.real)
-                changes = changes_between(runner, prepared.draft.position.head, commit)
-                paths = {*(c.path for c in changes), *map(os.fsdecode, prepared.draft.paths)}
+            if commit := prepared.built.commit:
+                prepared.index_versions = _versions(index.real)
+                changes = changes_between(runner, prepared.built.position.head, commit)
+                paths = {*(c.path for c in changes), *map(os.fsdecode, prepared.built.paths)}
                 prepared.next_index = os.fsencode(index.caught_up(paths, commit).path)
             ctx.apply(prepared)
         if (result := result_of(command, ctx.receipt)) and result.commit:
@@ -121,18 +123,18 @@ def _prepare(command: CommitFiles | CommitTasks, runner: GitRunner, request: Com
 
 
 def _commit(runner: GitRunner, request: CommitRequest, prepared: _Prepared | None) -> Committed:
-    attempts = Attempts(runner.writer, _CommitPlan)
-    plan = attempts.last
-    with turns.hold_files(runner):
+    plans = Plans(runner.writer, _CommitPlan)
+    plan = plans.last
+    with checkout_locks.files_lock(runner):
         if plan and (commit := runner.logged(plan.branch, plan.mark)):
             with locked_index(runner) as index:
                 result = _finish(index, plan, commit, None)
         else:
             if prepared is None:
                 _require_unlocked(runner)
-            draft = prepared.draft if prepared else make_draft(runner, request)
+            built = prepared.built if prepared else build_commit(runner, request)
             with locked_index(runner) as index:
-                result = _apply(index, attempts, draft, prepared)
+                result = _apply(index, plans, built, prepared)
         if result.commit:
             hooks.notify_unless_caller_will(runner, "post-commit")
     return result
@@ -146,24 +148,24 @@ def _require_unlocked(runner: GitRunner) -> None:
 
 
 def _apply(
-    index: LockedIndex, attempts: Attempts[_CommitPlan], draft: Draft, prepared: _Prepared | None
+    index: LockedIndex, plans: Plans[_CommitPlan], built: BuiltCommit, prepared: _Prepared | None
 ) -> Committed:
-    runner, position, branch = index.runner, draft.position, draft.position.branch_name
+    runner, position, branch = index.runner, built.position, built.position.branch_name
     moved = (StalePreparation if prepared else Busy)(
         "locked", f"Another program keeps moving the HEAD of {runner.path}. Try again."
     )
     if not position.is_current(runner):
         raise moved
-    if draft.commit is None:
+    if built.commit is None:
         return Committed(None, branch and shown(branch), [])
-    plan = _CommitPlan(new_mark(), branch, position.head, draft.paths, bool(position.merging))
-    attempts.intend(plan)
+    plan = _CommitPlan(new_mark(), branch, position.head, built.paths, bool(position.merging))
+    plans.intend(plan)
     try:
-        _move_head(runner, plan, draft.commit)
+        _move_head(runner, plan, built.commit)
     except Failed as error:
         if not runner.logged(branch, plan.mark):
             raise (error if position.is_current(runner) else moved) from None
-    return _finish(index, plan, draft.commit, prepared)
+    return _finish(index, plan, built.commit, prepared)
 
 
 def _move_head(runner: GitRunner, plan: _CommitPlan, commit: str) -> None:
@@ -193,7 +195,7 @@ def _finish(
 
 def _take_next_index(index: LockedIndex, prepared: _Prepared) -> PrivateIndex | None:
     """None if somebody has staged something since, or the caller has given up and removed it."""
-    if prepared.index_stamps == _stamps(index.real):
+    if prepared.index_versions == _versions(index.real):
         with suppress(FileNotFoundError):
             private = index.empty()
             os.rename(prepared.next_index, private.path)
@@ -201,14 +203,13 @@ def _take_next_index(index: LockedIndex, prepared: _Prepared) -> PrivateIndex | 
     return None
 
 
-def _tracker_stamps(runner: GitRunner) -> _Stamps:
+def _tracker_versions(runner: GitRunner) -> _Versions:
     """Only Trace rewrites its file in place, so only there can a caller read half of one."""
     ctx = runner.ctx
     if select.tracker_name(ctx) != "trace":
         return []
-    return _stamps(*(ctx.root / path for path in select.backend(ctx).tracked_paths(ctx.root)))
+    return _versions(*(ctx.root / path for path in select.backend(ctx).tracked_paths(ctx.root)))
 
 
-def _stamps(*paths: Path) -> _Stamps:
-    stats = (path.stat() for path in paths if path.exists())
-    return [(stat.st_ino, stat.st_ctime_ns, stat.st_size) for stat in stats]
+def _versions(*paths: Path) -> _Versions:
+    return [files.version(path) for path in paths]

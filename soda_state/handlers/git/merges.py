@@ -12,18 +12,18 @@ from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.db.runs import current_run
 from soda_state.errors import Rejected
-from soda_state.git import hooks, merging, tracker_files, turns
+from soda_state.git import checkout_locks, hooks, merging, tracker_files
 from soda_state.git.advance_branch import Advance, advance, moved_meanwhile, recover
+from soda_state.git.build_commit import check_message, commit_tree
 from soda_state.git.checkout import fields, refusal_over
-from soda_state.git.drafts import check_message, commit_tree
-from soda_state.git.preparing import in_turn, prepares_git, result_of, wait_for_locks
+from soda_state.git.preparing import lock_checkout, prepares_git, result_of, wait_for_locks
 from soda_state.git.resolve_paths import holder_of
-from soda_state.git.runner import Attempts, GitRunner, open_runner
+from soda_state.git.runner import GitRunner, Plans, open_runner
 from soda_state.handlers.attempts.holder import fence_branch
 from soda_state.handlers.git.branches import milestone_branch
 
 
-class _Joined(msgspec.Struct):
+class _Merge(msgspec.Struct):
     """Two tips, and the commit that holds both. That is `old` if there is nothing to merge."""
 
     into: str
@@ -40,31 +40,31 @@ def prepare_merge(command: MergeBranch, runner: GitRunner) -> None:
         holder = holder_of(runner, into)
         if holder is None or not (holder.path / ".git").exists():
             wait_for_locks(runner, into, index=False)
-            with turns.take_branch_turn(runner, into):
-                ctx.apply(_join_tips(runner, command, into))
+            with checkout_locks.branch_preparation_lock(runner, into):
+                ctx.apply(_merge_tips(runner, command, into))
             continue
         target = runner.at(holder.path)
-        with in_turn(target, into):
-            result = result_of(command, ctx.apply(_join_tips(runner, command, into)))
+        with lock_checkout(target, into):
+            result = result_of(command, ctx.apply(_merge_tips(runner, command, into)))
             if result and result.commit:
                 hooks.notify(target, "post-merge", "0")
 
 
 @handles(MergeBranch, Effect.EXTERNAL)
 def merge_branch(command: MergeBranch, ctx: CommandContext) -> Merged:
-    runner, attempts = open_runner(ctx), Attempts(ctx, Advance)
-    plan = attempts.last
+    runner, plans = open_runner(ctx), Plans(ctx, Advance)
+    plan = plans.last
     if plan is None or not recover(runner, plan):
         fence_branch(ctx, command.branch)
         into = _target_of(runner, command)
-        joined = ctx.prepared(_Joined) or _join_tips(runner, command, into)
+        merge = ctx.prepared(_Merge) or _merge_tips(runner, command, into)
         tips = (into, runner.tip_of(into), runner.tip_of(command.branch))
-        if tips != (joined.into, joined.old, joined.theirs):
+        if tips != (merge.into, merge.old, merge.theirs):
             raise moved_meanwhile(ctx, into)
-        if joined.new == joined.old:
+        if merge.new == merge.old:
             return Merged(into, None, [])
-        plan = Advance(into, joined.old, joined.new)
-        advance(runner, plan, attempts, f"merge {command.branch}")
+        plan = Advance(into, merge.old, merge.new)
+        advance(runner, plan, plans, f"merge {command.branch}")
     if plan.checkout is None or plan.move is None:
         return Merged(plan.into, plan.new, [])
     target = runner.at(Path(os.fsdecode(plan.checkout)))
@@ -80,14 +80,20 @@ def _target_of(runner: GitRunner, command: MergeBranch) -> str:
     return into
 
 
-def _join_tips(runner: GitRunner, command: MergeBranch, into: str) -> _Joined:
+def _merge_tips(runner: GitRunner, command: MergeBranch, into: str) -> _Merge:
     old, theirs = runner.tip_of(into), runner.tip_of(command.branch)
     hooks.warn_of_unseen_settings(runner)
-    new = old if runner.is_ancestor(theirs, old) else _join(runner, command, into, old, theirs)
-    return _Joined(into, old, theirs, new)
+    new = (
+        old
+        if runner.is_ancestor(theirs, old)
+        else _merge_commit(runner, command, into, old, theirs)
+    )
+    return _Merge(into, old, theirs, new)
 
 
-def _join(runner: GitRunner, command: MergeBranch, into: str, ours: str, theirs: str) -> str:
+def _merge_commit(
+    runner: GitRunner, command: MergeBranch, into: str, ours: str, theirs: str
+) -> str:
     """The commit that holds both histories."""
     message = check_message(command.message or f"Merge branch '{command.branch}' into {into}\n")
     merge_base = runner.find("merge-base", ours, theirs)

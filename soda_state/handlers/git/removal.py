@@ -10,11 +10,11 @@ from soda_state.commands.git import RemoveWorktree, Worktree
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Rejected
-from soda_state.git import locks, turns
+from soda_state.git import checkout_locks, locks
 from soda_state.git.checkout import Checkout, fields, refusal_over
-from soda_state.git.preparing import in_turn, prepares_git
+from soda_state.git.preparing import lock_checkout, prepares_git
 from soda_state.git.resolve_paths import Registered, find_worktree, list_worktrees
-from soda_state.git.runner import Attempts, GitRunner, open_runner
+from soda_state.git.runner import GitRunner, Plans, open_runner
 from soda_state.git.status import read_status
 from soda_state.system import faults, files
 
@@ -30,17 +30,17 @@ class _RemovePlan(msgspec.Struct):
 def prepare_removal(command: RemoveWorktree, runner: GitRunner) -> None:
     worktree = find_worktree(runner, command.worktree)
     if not worktree.is_main and (worktree.path / ".git").exists():
-        with in_turn(runner.at(worktree.path)):
+        with lock_checkout(runner.at(worktree.path)):
             runner.caller.apply()
 
 
 @handles(RemoveWorktree, Effect.EXTERNAL)
 def remove_worktree(command: RemoveWorktree, ctx: CommandContext) -> Worktree:
     # Recovery needs no checkout, as the caller's own may be the one that has gone.
-    attempts = Attempts(ctx, _RemovePlan)
-    plan = attempts.last
+    plans = Plans(ctx, _RemovePlan)
+    plan = plans.last
     if plan is None or os.path.lexists(plan.folder):
-        plan = attempts.intend(_plan(open_runner(ctx), command))
+        plan = plans.intend(_plan(open_runner(ctx), command))
         if os.path.lexists(plan.folder):
             os.rename(plan.folder, plan.trash)
         faults.point("worktree.set_aside")
@@ -59,7 +59,9 @@ def _plan(checkout: Checkout, command: RemoveWorktree) -> _RemovePlan:
     _check_free(checkout, worktree, record)
     if os.path.lexists(worktree.path):
         present = checkout.at(worktree.present_path())
-        with turns.hold_files(present):  # While a hook has edits stashed, it would look clean.
+        with checkout_locks.files_lock(
+            present
+        ):  # While a hook has edits stashed, it would look clean.
             _check_files(present, command.discard_ignored)
     trash = worktree.path.with_name(f".soda-removing-{os.urandom(6).hex()}")
     return _RemovePlan(worktree.as_result(), *map(os.fsencode, (worktree.path, trash, record)))

@@ -9,35 +9,39 @@ from soda_state.errors import Failed, Rejected, StalePreparation
 from soda_state.git import hooks, tracker_files, update_checkout
 from soda_state.git.checkout import HEADS
 from soda_state.git.index import LockedIndex, locked_index
-from soda_state.git.preparing import in_turn, prepares_git, result_of
+from soda_state.git.preparing import lock_checkout, prepares_git, result_of
 from soda_state.git.resolve_paths import holder_of
-from soda_state.git.runner import Attempts, GitRunner, open_runner
+from soda_state.git.runner import GitRunner, Plans, open_runner
 from soda_state.git.update_checkout import Move
 
 
-class _Left(msgspec.Struct):
+class _Before(msgspec.Struct):
     """Where the caller found the checkout, which decides how it runs the hook."""
 
-    is_there: bool
+    is_on_branch: bool
     commit: str | None
+
+    @classmethod
+    def of(cls, runner: GitRunner, branch: str) -> "_Before":
+        return cls(runner.branch() == branch, runner.find_commit("HEAD"))
 
 
 @prepares_git(CheckoutBranch)
 def prepare_checkout(command: CheckoutBranch, runner: GitRunner) -> None:
     ctx = runner.caller
-    with in_turn(runner):
+    with lock_checkout(runner):
         while ctx.receipt is None:
-            left = _Left(runner.branch() == command.branch, runner.find_commit("HEAD"))
-            ctx.apply(left)
-        if (result := result_of(command, ctx.receipt)) and not left.is_there:
-            hooks.notify(runner, "post-checkout", *_hook_arguments(left.commit, result.commit))
+            before = _Before.of(runner, command.branch)
+            ctx.apply(before)
+        if (result := result_of(command, ctx.receipt)) and not before.is_on_branch:
+            hooks.notify(runner, "post-checkout", *_hook_arguments(before.commit, result.commit))
 
 
 @handles(CheckoutBranch, Effect.EXTERNAL)
 def checkout_branch(command: CheckoutBranch, ctx: CommandContext) -> CheckedOut:
-    runner, attempts, branch = open_runner(ctx), Attempts(ctx, Move), command.branch
-    move, left = attempts.last, ctx.prepared(_Left)
-    if left and not move and left != _Left(runner.branch() == branch, runner.find_commit("HEAD")):
+    runner, plans, branch = open_runner(ctx), Plans(ctx, Move), command.branch
+    move, before = plans.last, ctx.prepared(_Before)
+    if before and not move and before != _Before.of(runner, branch):
         raise StalePreparation("locked", f"The HEAD of {runner.path} has moved.")
     if move is None and runner.branch() == branch:
         return CheckedOut(branch, runner.commit_of("HEAD"), [])
@@ -47,7 +51,7 @@ def checkout_branch(command: CheckoutBranch, ctx: CommandContext) -> CheckedOut:
         else:
             if move is not None:
                 update_checkout.undo(index, move)
-            move = _switch(index, command, attempts)
+            move = _switch(index, command, plans)
     changed_tasks = tracker_files.apply_effects(runner, move.tasks)
     hooks.warn_of_unseen_settings(runner)
     hooks.notify_unless_caller_will(runner, "post-checkout", *_hook_arguments(move.old, move.new))
@@ -58,7 +62,7 @@ def _hook_arguments(old: str | None, new: str) -> tuple[str, str, str]:
     return old or "0" * len(new), new, "1"
 
 
-def _switch(index: LockedIndex, command: CheckoutBranch, attempts: Attempts[Move]) -> Move:
+def _switch(index: LockedIndex, command: CheckoutBranch, plans: Plans[Move]) -> Move:
     runner, branch = index.runner, command.branch
     tip, left = runner.tip_of(branch), runner.branch()
     if holder := holder_of(runner, branch):
@@ -71,13 +75,13 @@ def _switch(index: LockedIndex, command: CheckoutBranch, attempts: Attempts[Move
     move, private = update_checkout.prepare(
         index, tip, "follow" if command.follow_tasks else "carry"
     )
-    attempts.intend(move)
+    plans.intend(move)
     update_checkout.apply(
         index,
         move,
         private,
         move_ref=lambda: _point_head(runner, left or move.old, branch),
-        has_landed=lambda: runner.branch() == branch,
+        has_moved=lambda: runner.branch() == branch,
     )
     if left is None and move.old and not runner.is_referenced(move.old):
         runner.ctx.warn(f"The commit {move.old} is on no branch. To keep it, make one from it.")

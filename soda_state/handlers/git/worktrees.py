@@ -25,7 +25,7 @@ from soda_state.git.checkout import Checkout, fields, shown
 from soda_state.git.index import LockedIndex, PrivateIndex, locked_index
 from soda_state.git.preparing import prepares_git, result_of, scratch_folder, wait_for_locks
 from soda_state.git.resolve_paths import find_worktree, list_worktrees, path_from
-from soda_state.git.runner import Attempts, GitRunner, open_runner
+from soda_state.git.runner import GitRunner, Plans, open_runner
 from soda_state.git.status import changes_between
 from soda_state.handlers.git import branches
 from soda_state.handlers.git.branches import NewBranch
@@ -74,8 +74,8 @@ def prepare_worktree(command: AddWorktree, runner: GitRunner) -> None:
 
 @handles(AddWorktree, Effect.EXTERNAL)
 def add_worktree(command: AddWorktree, ctx: CommandContext) -> Worktree:
-    runner, attempts = open_runner(ctx), Attempts(ctx, _AddPlan)
-    plan = attempts.last
+    runner, plans = open_runner(ctx), Plans(ctx, _AddPlan)
+    plan = plans.last
     is_registered = plan is not None and _is_registered(ctx, plan)
     if plan is not None and not is_registered:
         _unregister(runner, plan)  # First, since most git commands fail on a partial record.
@@ -83,7 +83,7 @@ def add_worktree(command: AddWorktree, ctx: CommandContext) -> Worktree:
         branch = branches.plan_branch(runner, command.branch, command.base)
         path = _choose_path(runner, command.path, branch.name)
         records = [os.fsencode(record.name) for record in _records(runner)]
-        plan = attempts.intend(_AddPlan(branch, os.fsencode(path), records))
+        plan = plans.intend(_AddPlan(branch, os.fsencode(path), records))
         branches.create(runner, branch)
     name, commit = plan.branch.name, plan.branch.commit
     try:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from soda_state.errors import CannotRunHere, Failed, Rejected
-from soda_state.git import hooks, turns
+from soda_state.git import checkout_locks, hooks
 from soda_state.git.checkout import Checkout, as_input, fields, refusal_over, shown
 from soda_state.git.index import IndexCopies, PrivateIndex
 from soda_state.git.runner import GitRunner
@@ -51,14 +51,14 @@ class Position(msgspec.Struct):
         return self == Position.of(checkout, checkout.branch(), checkout.find_commit("HEAD"))
 
 
-class Draft(msgspec.Struct):
+class BuiltCommit(msgspec.Struct):
     position: Position
     commit: str | None = None  # None if nothing has changed.
     paths: list[bytes] = []
 
 
-def make_draft(runner: GitRunner, request: CommitRequest) -> Draft:
-    with turns.hold_files(runner), _index_copies(runner) as index:
+def build_commit(runner: GitRunner, request: CommitRequest) -> BuiltCommit:
+    with checkout_locks.files_lock(runner), _index_copies(runner) as index:
         status = read_status(runner)
         _check(runner, status, request)
         position = Position.of(runner, status.branch, status.head)
@@ -66,7 +66,7 @@ def make_draft(runner: GitRunner, request: CommitRequest) -> Draft:
         may_be_empty, head = ends_merge or request.allows_empty, status.head or runner.empty_tree
         private = _stage(index, status, paths, ends_merge) if paths or may_be_empty else None
         if private is None or not (may_be_empty or private.staged(head)):
-            return Draft(position)
+            return BuiltCommit(position)
         if not request.allows_markers:
             _refuse_markers(runner, private, status)
         faults.point("commit.staged")
@@ -76,10 +76,12 @@ def make_draft(runner: GitRunner, request: CommitRequest) -> Draft:
         message = _run_hooks(runner, request.message, env)
         faults.point("commit.hooks_ran")
         if not may_be_empty and not private.staged(head):
-            return Draft(position)  # A hook took the change back.
+            return BuiltCommit(position)  # A hook took the change back.
         tree = private.run("write-tree").decode().strip()
     parents = [status.head, *position.merging] if status.head else []
-    return Draft(position, commit_tree(runner, tree, parents, message), [*map(os.fsencode, paths)])
+    return BuiltCommit(
+        position, commit_tree(runner, tree, parents, message), [*map(os.fsencode, paths)]
+    )
 
 
 def commit_tree(runner: GitRunner, tree: str, parents: list[str], message: bytes) -> str:
@@ -98,8 +100,8 @@ def check_message(message: str) -> bytes:
 
 @contextmanager
 def _index_copies(runner: GitRunner) -> Iterator[IndexCopies]:
-    """One folder serves all, as only the holder of the checkout's files uses it."""
-    scratch = runner.own_folder / "soda-state-draft"
+    """One folder serves all, as only the holder of the files lock uses it."""
+    scratch = runner.own_folder / "soda-state-commit"
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(exist_ok=True)
     try:

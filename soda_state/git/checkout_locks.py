@@ -1,13 +1,12 @@
-"""Taking turns in a checkout, with two locks that are ours and mean nothing to git.
+"""Two locks on a checkout that keep callers and hooks apart. They mean nothing to git.
 
-| Lock      | Held by                | From and until                                            |
-|-----------|------------------------|-----------------------------------------------------------|
-| The turn  | Callers only           | Its preparation begins; it has its receipt and post hook. |
-| The files | A caller or the writer | Hooks begin, or the writer changes the checkout; they end. |
+The preparation lock keeps one caller's commit from making another's stale. Only callers take it,
+from the start of a preparation until its post hook has run.
 
-The turn keeps one caller's commit from making another's stale. The other lock keeps hooks apart,
-and keeps the writer from changing files that a hook has stashed. Nobody holds it while waiting
-for the writer. A thread that holds either may take it again.
+The files lock keeps two hooks from running at once, and the writer from changing files that a hook
+has stashed. Callers and the writer take it, and nobody holds it while waiting for the writer.
+
+A thread that holds either may take it again.
 """
 
 import os
@@ -22,28 +21,28 @@ from soda_state.errors import Failed, SodaError
 from soda_state.git.checkout import Checkout
 from soda_state.system import files, processes
 
-_BRANCH_TURNS = 64  # Branches share so many lock files, which are never removed.
+_BRANCH_LOCKS = 64  # Branches share so many lock files, which are never removed.
 _GRACE_SECONDS = 1.0  # For a hook that reaches its time limit to be stopped.
 _HELD: set[tuple[int, Path]] = set()
 
 
 @contextmanager
-def take_turn(checkout: Checkout) -> Iterator[None]:
+def preparation_lock(checkout: Checkout) -> Iterator[None]:
     """For a preparation whose command moves this checkout's HEAD or files."""
-    with _hold(checkout, checkout.own_folder / "soda-state-turn"):
+    with _hold(checkout, checkout.own_folder / "soda-state-preparation"):
         yield
 
 
 @contextmanager
-def take_branch_turn(checkout: Checkout, branch: str) -> Iterator[None]:
+def branch_preparation_lock(checkout: Checkout, branch: str) -> Iterator[None]:
     """The same, for a branch that is checked out nowhere."""
-    name = f"turn-{zlib.crc32(os.fsencode(branch)) % _BRANCH_TURNS}"
+    name = f"branch-{zlib.crc32(os.fsencode(branch)) % _BRANCH_LOCKS}"
     with _hold(checkout, checkout.ctx.project.runtime / name):
         yield
 
 
 @contextmanager
-def hold_files(checkout: Checkout) -> Iterator[None]:
+def files_lock(checkout: Checkout) -> Iterator[None]:
     """Wait until no hook of ours runs in the checkout, not even a dead caller's."""
     with _hold(checkout, checkout.own_folder / "soda-state-files"):
         if not processes.wait_for_orphan(hook_record(checkout), _seconds_left(checkout)):
@@ -52,7 +51,7 @@ def hold_files(checkout: Checkout) -> Iterator[None]:
 
 
 def hook_record(checkout: Checkout) -> Path:
-    """It names the hook that a caller is running."""
+    """The file that names the hook that a caller is running."""
     return checkout.own_folder / "soda-state-hook"
 
 
