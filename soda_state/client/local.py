@@ -157,8 +157,6 @@ class LocalTransport:
                 position = self._put(queue, envelope)
             try:
                 stale_after = position if envelope.preparation else None
-                if not timeout_seconds:  # Its one try at writing must be the one that reports.
-                    return self._wait_for_receipt(envelope.key(), listener, 0, stale_after)
                 reply = self._quick_reply(envelope.id, listener, timeout_seconds)
                 return reply or self._wait_for_receipt(
                     envelope.key(), listener, timeout_seconds, stale_after, deadline
