@@ -1,23 +1,22 @@
-"""A snapshot's Markdown with only what differs from an earlier look."""
+"""A snapshot's Markdown with only what differs from an earlier one."""
 
 from dataclasses import replace
 
 from soda_state.commands.snapshot import Snapshot
 from soda_state.commands.snapshot_markdown import Part, parts_of, render_parts
 
-Look = dict[str, list[str]]
-"""The lines of each part of a snapshot, by its title."""
+LinesByPart = dict[str, list[str]]  # By the part's title.
 
 _TITLE = "# Changes since your last snapshot\n"
 # Lines drop out of these without anything having happened to what they describe.
 _EXCERPTS = ("Overview", "Last ", "Commits", "Changed files", "Closed tasks")
 
 
-def look_at(snapshot: Snapshot) -> Look:
+def lines_by_part(snapshot: Snapshot) -> LinesByPart:
     return {part.title: part.lines for part in parts_of(snapshot) if part.lines}
 
 
-def render_changes(snapshot: Snapshot, before: Look, max_bytes: int) -> str:
+def render_changes(snapshot: Snapshot, before: LinesByPart, max_bytes: int) -> str:
     parts = list(parts_of(snapshot))
     added = [
         replace(part, lines=_without(part.lines, before.get(part.title, []))) for part in parts

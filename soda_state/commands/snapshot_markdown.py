@@ -14,7 +14,7 @@ from soda_state.commands.snapshot_attempt import attempt_facts
 from soda_state.commands.task_results import Task
 
 _URGENT, _MAIN, _DETAIL = 60, 3, 1  # Shares of the budget, when there is not enough for all.
-_PINNED = 600
+_PINNED = 600  # So large a share that it is cut last.
 _ITEM_BYTES, _LONG_ITEM_BYTES = 300, 4000
 _CUT, _GAP = " […]", "> […]"
 _TITLE = "# Project snapshot\n"
@@ -85,7 +85,8 @@ def _fill(parts: list[Part], room: int) -> bool:
     return all(part.kept == len(part.lines) for part in parts)
 
 
-def parts_of(snapshot: Snapshot, long: int = _LONG_ITEM_BYTES) -> Iterator[Part]:
+def parts_of(snapshot: Snapshot) -> Iterator[Part]:
+    long = _LONG_ITEM_BYTES
     sections = {
         name: getattr(snapshot, name) for name in ("code", "work", "run", "inputs", "memory")
     }

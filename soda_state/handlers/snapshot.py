@@ -1,4 +1,4 @@
-"""The snapshot: five reads, each of which can fail without affecting the others."""
+"""The snapshot: one read for each section, which can fail without affecting the others."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -31,7 +31,7 @@ from soda_state.handlers.git.code import code_state
 from soda_state.handlers.memory import read_memory
 from soda_state.handlers.outputs import select_outputs
 from soda_state.handlers.snapshot_attempt import attempt_section
-from soda_state.handlers.snapshot_looks import swap_look
+from soda_state.handlers.snapshot_seen import record_seen
 from soda_state.handlers.tasks.queries import import_notice, work_state
 
 S = TypeVar("S", CodeSection, WorkSection, RunSection, InputsSection, MemorySection)
@@ -76,7 +76,7 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
     )
     if not snapshot.work.error and (lost := lost_tasks.warning(ctx, LAST_TASK_EVENTS)):
         ctx.warn(lost)
-    before, max_bytes = swap_look(query, snapshot, ctx), query.max_bytes or DEFAULT_MAX_BYTES
+    before, max_bytes = record_seen(query, snapshot, ctx), query.max_bytes or DEFAULT_MAX_BYTES
     if query.changes and before is not None:
         snapshot.markdown = render_changes(snapshot, before, max_bytes)
     elif query.changes or query.max_bytes is not None:

@@ -31,12 +31,8 @@ class Forwarder:
     def __init__(
         self, project: Project, consumer: QueueConsumer, responder: Responder, log: Log
     ) -> None:
-        self._project, self._consumer, self._responder, self._log = (
-            project,
-            consumer,
-            responder,
-            log,
-        )
+        self._project, self._log = project, log
+        self._consumer, self._responder = consumer, responder
         self._notifier = Notifier(project)
         self._positions: dict[str, int] = {}  # In `queue.db`, by client or by a call's id.
         self._inherited: int | None = None  # Commands up to here may be anybody's.

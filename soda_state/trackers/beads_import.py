@@ -84,11 +84,8 @@ class BeadsImport:
         return True
 
     def _link(self, issue_id: str, type: str, other: str) -> None:
-        issue, view, edge_type = (
-            self._entities[issue_id],
-            self._tracker.view(),
-            _EDGE_TYPES.get(type),
-        )
+        issue, view = self._entities[issue_id], self._tracker.view()
+        edge_type = _EDGE_TYPES.get(type)
         if type != _PARENT and edge_type is None:
             self._notes[f"{type:.80} link: left out"].append(issue_id)
             return
