@@ -149,6 +149,16 @@ def test_a_reply_that_returns_to_its_asker_is_told(team, sessions):
     assert "> Neither" in session.say()
 
 
+def test_news_is_told_though_a_restore_has_freed_its_id(team, sessions, repo):
+    session = sessions.started("claude")
+    cli(repo, "backup", repo.parent / "backup")
+    for text in ("Before", "After"):
+        team.call(SendMessage(text=text, to=session.name), actor="bob")
+        team.call(AddInput(text), actor="person")
+        assert session.say().count(f"> {text}") == 2
+        cli(repo, "restore", repo.parent / "backup")
+
+
 def test_a_tool_call_renews_the_lease(team, sessions, repo):
     session = sessions.started("claude")
     task = team.work(session.name, {}, lease_seconds=1000).task.id

@@ -53,7 +53,7 @@ class Briefing:
         opening = snapshot or "News from soda-state:"
         room = self._agent.context_bytes - len(f"{opening}\n\n{_MORE}".encode())
         with self._view.reading() as ctx:
-            items, is_all = self._take_news(ctx, room)
+            items, is_all = self._take_news(ctx, room, listed=_LISTED.findall(snapshot))
         self._save()
         session.write("fingerprint", fingerprint if is_all else "behind")
         if lease_seconds:
@@ -80,17 +80,15 @@ class Briefing:
         self._view.close()
 
     def _snapshot(self, holdings: list[str]) -> str:
-        """The messages and input that fit in it count as told."""
         opening = "\n\n".join([introduction(self._agent, self._view.actor), *holdings, ""])
         room = self._agent.context_bytes - len(opening.encode()) - _KEPT_FOR_NEWS_BYTES
         with warnings.catch_warnings(action="ignore"):  # It shows its own errors.
             snapshot = self._view.client.call(ReadSnapshot(max_bytes=room)).as_text()
-        self._told.keys.update(_LISTED.findall(snapshot))
         self._session.write("needs_snapshot", "")
         return opening + snapshot.rstrip()
 
-    def _take_news(self, ctx: QueryContext, room: int) -> tuple[list[str], bool]:
-        """As much as fits, and whether that is all."""
+    def _take_news(self, ctx: QueryContext, room: int, listed: list[str]) -> tuple[list[str], bool]:
+        """As much as fits, and whether that is all. What the snapshot has `listed` is told."""
         overlaps = msgspec.json.decode(self._session.read("overlaps") or "[]", type=list[Overlap])
         found = [
             *news.lost_claims(ctx),
@@ -98,6 +96,9 @@ class Briefing:
             *news.inputs(ctx, self._told.inputs_after or 0),
             *news.overlaps(ctx, overlaps, self._told.keys),
         ]
+        self._told.keys.update(
+            key for one in found for key in one.keys if key.partition(" at ")[0] in listed
+        )
         taken: list[str] = []
         for keys, text in found:
             if not self._told.keys.issuperset(keys):

@@ -49,7 +49,8 @@ def unread(ctx: QueryContext) -> Iterator[News]:
     assert ctx.actor is not None
     for message in messages.inbox(ctx.db, ctx.actor, ctx.now, sys.maxsize).messages:
         said = quote(message.text, "soda-state message inbox")
-        yield News([f"message {message.id}"], f"Unacknowledged {message.heading()}{said}")
+        key = f"message {message.id} at {message.sent_at}"  # After a restore, ids are used again.
+        yield News([key], f"Unacknowledged {message.heading()}{said}")
 
 
 def newest_input(ctx: QueryContext) -> int:
@@ -61,15 +62,16 @@ def inputs(ctx: QueryContext, after: int) -> Iterator[News]:
     """Also input that another agent has consumed: a pause is meant for everybody."""
     pending = json.dumps([one.id for one in pending_inputs(ctx.db, None)])
     found = ctx.db.execute(
-        "SELECT id, input_type, content, consumed_at, consumed_by FROM human_inputs "
+        "SELECT id, input_type, content, created_at, consumed_at, consumed_by FROM human_inputs "
         "WHERE (id > ?1 OR id IN (SELECT value FROM json_each(?2))) "
         "AND actor IS NOT ?3 AND consumed_by IS NOT ?3 ORDER BY id",
         (after, pending, ctx.actor),
     )
-    for id, type, content, consumed_at, consumed_by in found:
+    for id, type, content, created_at, consumed_at, consumed_by in found:
         state = f"consumed by {consumed_by or 'another'}" if consumed_at else "pending"
         said = quote(content, "soda-state input list")
-        yield News([f"input {id}"], f"Input {id} from a person ({type}, {state}){said}")
+        key = f"input {id} at {created_at}"
+        yield News([key], f"Input {id} from a person ({type}, {state}){said}")
 
 
 def overlaps(ctx: QueryContext, found: list[Overlap], told: set[str]) -> Iterator[News]:

@@ -6,14 +6,15 @@ import time
 
 _REFRESH_SECONDS = 5.0
 
-# Changes whenever the database may have news for the actor.
+# Changes whenever the database may have news for the actor. A restore frees ids, hence the times.
 _FINGERPRINT = """
     SELECT
-        (SELECT max(id) FROM human_inputs),
-        (SELECT max(id) FROM messages WHERE recipient = 'all' AND NOT is_delivered),
-        (SELECT group_concat(id) FROM messages
+        (SELECT id || created_at FROM human_inputs ORDER BY id DESC LIMIT 1),
+        (SELECT id || sent_at FROM messages
+            WHERE recipient = 'all' AND NOT is_delivered ORDER BY id DESC LIMIT 1),
+        (SELECT group_concat(id || sent_at) FROM messages
             WHERE recipient = :actor AND NOT is_delivered AND NOT is_for_holder),
-        (SELECT group_concat(id) FROM messages
+        (SELECT group_concat(id || sent_at) FROM messages
             WHERE is_for_holder AND task_id IN (SELECT task_id FROM claims WHERE actor = :actor)),
         (SELECT group_concat(claim_id) FROM claims
             WHERE actor = :actor AND (lost OR expires_at <= strftime('%Y-%m-%dT%H:%M:%fZ'))),
