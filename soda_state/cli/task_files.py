@@ -1,5 +1,6 @@
 """Commands that read their tasks from a file."""
 
+import re
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -13,6 +14,8 @@ from soda_state.commands.lenient import as_meant
 from soda_state.commands.parsing import check_nesting, decode_json, too_deep
 from soda_state.commands.plans import PlanTasks
 from soda_state.errors import Rejected
+
+_HASH_THEN_WORD = re.compile(r"[ \t]+#\w+")
 
 
 class _PlanLoader(yaml.SafeLoader):
@@ -35,6 +38,14 @@ class _PlanLoader(yaml.SafeLoader):
         if size(node) > MAX_VALUES:
             raise Rejected("too_large", f"A plan may hold {MAX_VALUES:,} values, aliases included.")
         return super().construct_document(node)
+
+    def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> Any:
+        """YAML reads the title `Fix #12` as `Fix` and a comment."""
+        end, is_plain = node.end_mark, isinstance(node, yaml.ScalarNode) and node.style is None
+        if is_plain and (rest := _HASH_THEN_WORD.match(end.buffer or "", end.pointer)):
+            problem = f"{rest[0].strip()!r} would start a comment; put the whole value in quotes"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=end)
+        return super().construct_scalar(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         """A repeated field is usually a forgotten dash, and PyYAML would drop a task for it."""

@@ -74,6 +74,10 @@ def test_the_command_line_reads_yaml_and_json(embedded, soda, repo, text, encodi
     [
         ("- key: a\n  title: A\n  key: b\n  title: B\n", "Line 3 of the plan"),
         ("- key: a\n  title: Fix: this\n", "Line 2 of the plan"),
+        (
+            "- key: a  # Fine\n  title: Fix #12\n",
+            "Line 2 of the plan is not valid YAML or JSON: '#12'",
+        ),
         ("- key: a\n  titel: A\n", "Did you mean 'title'?"),
         ("- {key: a, title: A, needs: [b]}\n", "There are: title, description, parent"),
         ("Just words", "list of tasks"),
