@@ -33,9 +33,9 @@ def send_message(command: SendMessage, ctx: CommandContext) -> Message:
         _require_answer(ctx, command)
     if command.reply_to is not None:
         original = _find(ctx, command.reply_to)
-        to, task_id = to or original.sender or HUMAN, task_id or original.task_id
+        to, task_id = to or _other_party(ctx, original), task_id or original.task_id
         if (to, task_id) == (original.sender, original.task_id):
-            is_for_holder = bool(_stored(ctx, "is_from_holder", original.id))
+            is_for_holder = bool(_column(ctx, "is_from_holder", original.id))
         ctx.db.execute(
             "UPDATE messages SET is_open = 0, is_delivered = 1 WHERE id = ? AND is_open",
             (original.id,),
@@ -70,7 +70,7 @@ def read_inbox(query: ReadInbox, ctx: QueryContext) -> Inbox:
 def ack_messages(command: AckMessages, ctx: CommandContext) -> Acknowledged:
     actor, message_ids = _reader(ctx), list(dict.fromkeys(command.message_ids))
     for message in (_find(ctx, message_id) for message_id in message_ids):
-        is_for_holder = _stored(ctx, "is_for_holder", message.id)
+        is_for_holder = _column(ctx, "is_for_holder", message.id)
         is_addressee = message.to in (actor, ALL) or actor in _readers(ctx, message.id)
         if not is_addressee and not (is_for_holder and _has_held(ctx, message.task_id)):
             raise Rejected(
@@ -97,7 +97,7 @@ def list_messages(query: ListMessages, ctx: QueryContext) -> Messages:
 
 
 def _listed(ctx: QueryContext, message: Message) -> ListedMessage:
-    command_id = _stored(ctx, "command_id", message.id)
+    command_id = _column(ctx, "command_id", message.id)
     replies = messages.select(ctx.db, "WHERE reply_to = ? ORDER BY id", message.id)
     fields: tuple[Any, ...] = (*astuple(message), command_id, _readers(ctx, message.id), replies)
     return ListedMessage(*fields)
@@ -105,6 +105,12 @@ def _listed(ctx: QueryContext, message: Message) -> ListedMessage:
 
 def _addressee(to: str | None) -> str | None:
     return to.lower() if to and to.lower() in (ALL, HUMAN) else to
+
+
+def _other_party(ctx: QueryContext, original: Message) -> str:
+    """As in email, a reply to one's own message goes where that went."""
+    is_follow_up = original.sender == ctx.actor and original.to != HUMAN
+    return original.to if is_follow_up else original.sender or HUMAN
 
 
 def _require_answer(ctx: QueryContext, command: SendMessage) -> None:
@@ -156,7 +162,7 @@ def _readers(ctx: QueryContext, message_id: int) -> list[str]:
     return [actor for (actor,) in ctx.db.execute(select, (message_id,))]
 
 
-def _stored(ctx: QueryContext, column: str, message_id: int) -> Any:
+def _column(ctx: QueryContext, column: str, message_id: int) -> Any:
     select = f"SELECT {column} FROM messages WHERE id = ?"
     return ctx.db.execute(select, (message_id,)).fetchone()[0]
 

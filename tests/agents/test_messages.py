@@ -41,6 +41,11 @@ def test_a_message_reaches_only_its_addressee_until_acknowledged(soda):
         assert inbox(soda, "bob") == []
 
 
+def test_a_follow_up_to_ones_own_message_goes_to_the_same_addressee(soda):
+    send(soda, "ann", "And more", reply_to=send(soda, "ann", "For Bob", "bob").id)
+    assert (inbox(soda, "ann"), inbox(soda, "bob")) == ([], ["For Bob", "And more"])
+
+
 def test_all_reaches_each_other_actor_once(soda):
     sent = send(soda, "ann", "Rebase", "All")
     soda.call(c.AckMessages([sent.id]), actor="bob")
