@@ -32,6 +32,7 @@ def make(name, folder):
         return outer / folder.name
     else:
         git(above, "clone", *clone_options(name, folder), origin.as_uri(), folder)
+        git(folder, "remote", "set-head", "origin", "--delete")  # A shallow clone would keep it.
     git(folder, "remote", "remove", "origin")
     if name == "sparse":
         git(folder, "sparse-checkout", "set", "--no-cone", "/*", "!/left-out/")

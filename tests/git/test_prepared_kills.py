@@ -63,6 +63,7 @@ def test_the_command_takes_effect_once(tmp_path, case):
     for number in itertools.count(0, STEP):
         repo = layouts.make(layouts.CHOSEN, tmp_path / str(number) / "demo")
         command, check = case(repo)
+        drain(project_of(repo))  # Creates the state, so that each kill finds the command queued.
         status = exit_status_of(call, repo, command, dying_at(number))
         drain(project_of(repo))
         refs = git(repo, "show-ref")

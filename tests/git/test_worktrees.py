@@ -49,11 +49,11 @@ def test_worktrees_share_one_project(soda, worktree):
     assert soda.call(ReadMemory()).text == "Learned\n"
 
 
-def test_a_path_may_be_given_if_it_is_free(soda, repo, tmp_path):
+def test_a_path_may_be_given_if_it_is_free(soda, repo):
     hook(repo, "post-checkout", 'echo "$3" > told')
-    assert soda.call(AddWorktree("a", path="../one two")).path == str(tmp_path / "one two")
-    assert (tmp_path / "one two" / "told").read_text() == "1\n"
-    write(tmp_path, {"full/file": "1"})
+    assert soda.call(AddWorktree("a", path="../one two")).path == str(repo.parent / "one two")
+    assert (repo.parent / "one two" / "told").read_text() == "1\n"
+    write(repo.parent, {"full/file": "1"})
     for path in ("../one two", "../full", "README.md"):
         with refused("conflict", "in use"):
             soda.call(AddWorktree("b", path=path))
