@@ -310,7 +310,7 @@ def test_the_paths_of_the_machine_that_made_a_backup_are_forgotten(
     home = project_of(repo).home
     shutil.copytree(backup, tmp_path / "carried")
     shutil.rmtree(home)
-    home.write_text("Here, that path leads nowhere.")
+    home.symlink_to(home)  # It cannot be read, even by root, as if it were another user's.
     monkeypatch.setenv("SODA_HOME", str(tmp_path / "another home"))
     clone = make_repo(tmp_path / "clone")
     as_json(clone, "restore", tmp_path / "carried")
