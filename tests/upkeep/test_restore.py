@@ -307,10 +307,10 @@ def test_the_paths_of_the_machine_that_made_a_backup_are_forgotten(
     client, repo, backup, tmp_path, monkeypatch
 ):
     client.close()
-    home = project_of(repo).home
+    folder = project_of(repo).folder
     shutil.copytree(backup, tmp_path / "carried")
-    shutil.rmtree(home)
-    home.symlink_to(home)  # It cannot be read, even by root, as if it were another user's.
+    shutil.rmtree(folder)
+    folder.symlink_to(folder)  # It cannot be read, even by root, as if it were another user's.
     monkeypatch.setenv("SODA_HOME", str(tmp_path / "another home"))
     clone = make_repo(tmp_path / "clone")
     as_json(clone, "restore", tmp_path / "carried")
