@@ -19,14 +19,11 @@ def work(repo, seed, stop_file):
         if stop_file.exists():
             return
         _try(repo, "status")
-        if chance.random() < 0.5:
-            _commit(repo, name)
-        else:
-            commit(upstream, {name: name})
-            if not _pull(repo, upstream):
-                continue
-        with made_files(repo).open("a") as made:
-            print(name, file=made)
+        is_made = _commit(repo, name) if chance.random() < 0.5 else _pull(repo, upstream, name)
+        wait_until(lambda: _clear_up(repo), "the person to clear up")
+        if is_made:
+            with made_files(repo).open("a") as made:
+                print(name, file=made)
         time.sleep(chance.uniform(0, MOST_SECONDS_BETWEEN_STEPS))
 
 
@@ -36,16 +33,21 @@ def made_files(repo):
 
 def _commit(repo, name):
     (repo / name).write_text(name)
-    wait_until(lambda: _try(repo, "add", name), "the person's add")
-    wait_until(lambda: _try(repo, "commit", "--message", name, name), "the person's commit")
+    return _try(repo, "add", name) and _try(repo, "commit", "--message", name, name)
 
 
-def _pull(repo, upstream):
-    if _try(repo, "pull", "--no-rebase", "--no-edit", upstream, "main"):
-        return True
-    if (repo / ".git/MERGE_HEAD").exists():
-        wait_until(lambda: _try(repo, "merge", "--abort"), "the person's merge to be given up")
-    return False
+def _pull(repo, upstream, name):
+    commit(upstream, {name: name})
+    return _try(repo, "pull", "--no-rebase", "--no-edit", upstream, "main")
+
+
+def _clear_up(repo):
+    """Git reads the index before it locks it, so it may write back one that is out of date."""
+    _try(repo, "merge", "--quit")
+    if not _try(repo, "diff", "--cached", "--quiet"):
+        _try(repo, "reset", "--quiet", "--", ".")
+        return False
+    return _try(repo, "clean", "--force", "--", "person-*")
 
 
 def _try(repo, *args):
