@@ -15,7 +15,7 @@ def mixed(trials: Trials) -> Iterator[Row]:
 
 
 def agents(trials: Trials) -> Iterator[Row]:
-    for count, loops, target in ((8, 6, 3), (32, 2, 6)):
+    for count, loops, target in ((8, 16, 3), (32, 8, 6)):
         systems = [NEW, OLD, FLOCK, HUEY]
         found = trials.in_turns(workloads.agents, systems, count, trials.size(loops, 1))
         measure = f"{count} agents that claim, comment, record, append and close"

@@ -107,10 +107,11 @@ def _sending(
 
     command.callback = run
     if issubclass(request, Command):
-        command.params += [
-            click.Option(["--id"], metavar="ID", help="Your own id, which makes a retry safe."),
-            click.Option(["--no-wait"], is_flag=True, help="Return once it is safely queued."),
-        ]
+        about = "Your own id, which makes a retry safe."
+        command.params.append(click.Option(["--id"], metavar="ID", help=about))
+        if not request.needs_caller:
+            about = "Return once it is safely queued."
+            command.params.append(click.Option(["--no-wait"], is_flag=True, help=about))
     for option in (session.actor_option, session.timeout_option, session.json_option):
         option(command)
     return command

@@ -156,7 +156,7 @@ class BeginTask(Command[Begun]):
     kind = "task.begin"
     positional = ("task_id",)
     origin = ("environment", "tracker")
-    prepared = True
+    prepared = needs_caller = True
 
     task_id: Annotated[Name | None, about("The task; by default the most urgent ready one.")] = None
     root: Root = None
@@ -189,7 +189,7 @@ class LandTask(Command[Landed]):
     kind = "task.land"
     positional = ("task_id",)
     origin = ("environment", "tracker")
-    prepared = True
+    prepared = needs_caller = True
 
     task_id: _OwnTask = None
     claim_id: ClaimId = None
@@ -206,7 +206,7 @@ class RequestReview(Command[Task]):
     kind = "task.request_review"
     positional = ("task_id",)
     origin = ("environment", "tracker")
-    prepared = True
+    prepared = needs_caller = True
 
     task_id: _OwnTask = None
     claim_id: ClaimId = None
@@ -231,7 +231,7 @@ class RevertTask(Command[Reverted]):
     positional = ("task_id", "reason")
     origin = ("environment", "tracker")
     destructive = True
-    prepared = True
+    prepared = needs_caller = True
 
     task_id: Annotated[Name | None, about("The task.")] = None
     reason: Annotated[Words | None, about("Why; it is posted as a comment.")] = None
@@ -274,4 +274,4 @@ class PruneWorktrees(Command[PrunedWorktrees]):
     origin = ("tracker",)
     destructive = True
     local_only = True
-    prepared = True
+    prepared = needs_caller = True

@@ -136,6 +136,9 @@ class Command(Request[R]):
     prepared: ClassVar[bool] = False
     """A caller that waits does the slow part first, in the function that `@prepares` it."""
 
+    needs_caller: ClassVar[bool] = False
+    """Nobody else can do that part, so it is invalid unless its caller waits."""
+
     def extra_seconds(self, check_timeout_seconds: float) -> float:
         """How much longer than its client's timeout a prepared command is waited for by default."""
         return 0

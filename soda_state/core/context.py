@@ -100,6 +100,7 @@ class WriterSide(Protocol):
     queue: QueueFile
     memo: dict[str, Any]
     locations: dict[str | None, Location]
+    may_defer_pages: bool
 
     def staged(self, name: Hashable, create: Callable[[], D]) -> D: ...
 
@@ -133,6 +134,11 @@ class CommandContext(QueryContext):
     def root(self) -> Path:
         known = self._transaction.locations.get(self.envelope.checkout)
         return known.root if known else super().root
+
+    @property
+    def may_defer_pages(self) -> bool:
+        """Whether this writer stays, and so can write the tracker's Markdown pages later."""
+        return self._transaction.may_defer_pages
 
     @property
     def queue(self) -> QueueFile:

@@ -24,7 +24,7 @@ class Transaction:
     def __init__(self, stores: Stores) -> None:
         self.project, self.queue = stores.project, stores.queue
         self.db: sqlite3.Connection = stores.db
-        self.may_commit_early = False
+        self.may_commit_early, self.may_defer_pages = False, stores.may_defer_pages
         self.memo: dict[str, Any] = {}
         self.locations: dict[str | None, Location] = {}
         self._stores, self._db = stores, stores.db

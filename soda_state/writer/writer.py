@@ -23,6 +23,7 @@ from soda_state.queue.storage import Message
 from soda_state.system import clock, faults, processes, sqlite
 from soda_state.writer.batch import Batch
 from soda_state.writer.commit_delay import CommitDelay
+from soda_state.writer.deferred_pages import DeferredPages
 from soda_state.writer.events import Events
 from soda_state.writer.poison import CrashCounter
 from soda_state.writer.retention import Retention
@@ -58,6 +59,7 @@ class Writer:
             self.stores = Stores(project)
             self._crashes = CrashCounter(project.runtime / "in-flight")
         self.retention = Retention(project, self.stores.db)
+        self.deferred_pages = DeferredPages(self.stores)
 
     def recover(self) -> None:
         """Deal with whatever the last writer left half done."""
@@ -120,6 +122,13 @@ class Writer:
             result = self.apply_now(command).receipt.result
             self.retention.pruned(result.removed if result else 0)
 
+    def write_deferred_pages(self) -> None:
+        try:
+            if pending := self.deferred_pages.commit():
+                self._publish(pending)
+        except Exception as error:
+            self._events.file_not_updated(explain(error, self._project).message)
+
     def is_stale(self) -> bool:
         return self.stores.is_stale()
 
@@ -160,6 +169,7 @@ class Writer:
             faults.point("batch.committed")
         if committed:
             self._publish(committed)
+            self.deferred_pages.schedule()
             with self._after_commit("notify"):
                 seconds = time.monotonic() - commit_began
                 self.commit_delay = CommitDelay(self.stores.queue, batch.outcomes, seconds)

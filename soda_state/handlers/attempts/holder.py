@@ -76,9 +76,7 @@ def require_prepared(ctx: CommandContext, shape: type[T]) -> T:
     kind = ctx.envelope.kind
     if ctx.envelope.preparation:
         raise Failed("abandoned", f"The caller of {kind} died or stopped waiting. Run it again.")
-    raise Rejected(
-        "invalid", f"{kind} needs a caller that waits for it. Use call, or leave out --no-wait."
-    )
+    raise Rejected("invalid", f"{kind} needs a caller that waits for it. Use call, not submit.")
 
 
 def as_of_now(ctx: QueryContext) -> QueryContext:

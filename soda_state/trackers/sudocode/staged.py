@@ -24,7 +24,8 @@ class StagedTracker(StagedChanges):
         if found.damage:
             raise Failed("bad_file", f"Nothing was written. {found.damage[0]}")
         self.space = Workspace(self.folder, found)
-        self.is_full_sync = False
+        self.is_full_sync = self.writes_outdated_pages = False
+        self._may_defer_pages = ctx.may_defer_pages
         self._db, self._kept = ctx.db, 0
         self._new_mode: str | None = None
         self._written: Contents | None = None
@@ -41,6 +42,8 @@ class StagedTracker(StagedChanges):
         self.space.undo(self._kept)
 
     def save(self) -> list[Rewrite]:
+        if self.writes_outdated_pages:
+            return self._pages(may_defer=False)
         if not self._kept and not self._new_mode and not self.is_full_sync:
             return []
         written = self.space.found
@@ -49,7 +52,7 @@ class StagedTracker(StagedChanges):
         if self.space.touched or self._new_mode:
             written = self._written = jsonl_cache.remember(self.folder, _encode(self.space))
             rewrites += self._jsonl_files(written)
-        rewrites += page_rewrites(self.space, self._db, is_full=self.is_full_sync)
+        rewrites += self._pages(may_defer=self._may_defer_pages and not self.is_full_sync)
         if self.is_full_sync and is_in_use:
             before = files.read(self.folder.path / CACHE)
             rewrites.append(Rewrite(self.folder.path / CACHE, before, refreshed(before, written)))
@@ -61,6 +64,10 @@ class StagedTracker(StagedChanges):
     def close(self) -> None:
         if self._written:
             self._written.origin = "written"
+
+    def _pages(self, *, may_defer: bool) -> list[Rewrite]:
+        found = page_rewrites(self.space, self._db, is_full=self.is_full_sync, may_defer=may_defer)
+        return [rewrite for rewrite in found if rewrite.before != rewrite.after]
 
     def _jsonl_files(self, written: Contents) -> list[Rewrite]:
         found = self.space.found

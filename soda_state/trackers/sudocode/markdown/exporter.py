@@ -17,8 +17,18 @@ from soda_state.trackers.sudocode.workspace import Placement, Workspace
 MAX_NEW_PAGES = 16
 
 
-def page_rewrites(space: Workspace, db: sqlite3.Connection, *, is_full: bool) -> Iterator[Rewrite]:
+def page_rewrites(
+    space: Workspace, db: sqlite3.Connection, *, is_full: bool, may_defer: bool
+) -> Iterator[Rewrite]:
     changed = _changed_ids(space)
+    if may_defer and not (space.placements or space.folder.is_markdown_first):
+        deferred = [id for id in changed if _keeps_its_name(space, id)]
+        sync_state.mark_outdated(db, deferred)
+        for entity_id in deferred:
+            del changed[entity_id]
+    else:
+        outdated = (id for id in sync_state.take_outdated(db) if id in space.found.rows)
+        changed |= {id: True for id in outdated if id not in space.unreadable}
     taken: set[str] = set()
     for entity_id, placement in _placements(space, db, changed, is_full=is_full).items():
         entity = space.graph.entities.get(entity_id)
@@ -69,6 +79,11 @@ def _changed_ids(space: Workspace) -> dict[str, bool]:
             for entity in filter(None, map(graph.entities.get, space.touched)):
                 changed |= {waiter.id: True for waiter in graph.waiters(entity)}
     return {id: True for id in changed if id not in space.unreadable}
+
+
+def _keeps_its_name(space: Workspace, entity_id: str) -> bool:
+    old, new = (graph.entities.get(entity_id) for graph in (space.found.graph, space.graph))
+    return bool(old and new and (old.title, old.file_path) == (new.title, new.file_path))
 
 
 def _recorded_placement(

@@ -1,6 +1,7 @@
 """What each Markdown file held at its last sync: the base of the next three-way merge."""
 
 import sqlite3
+from collections.abc import Iterable
 from hashlib import sha256
 from typing import NamedTuple
 
@@ -62,3 +63,14 @@ def record(
 
 def forget(db: sqlite3.Connection, entity_id: str) -> None:
     db.execute("DELETE FROM tracker_pages WHERE entity_id = ?", (entity_id,))
+
+
+def mark_outdated(db: sqlite3.Connection, entity_ids: Iterable[str]) -> None:
+    db.executemany("INSERT OR IGNORE INTO tracker_outdated_pages VALUES (?)", zip(entity_ids))
+
+
+def take_outdated(db: sqlite3.Connection) -> list[str]:
+    ids = [id for (id,) in db.execute("SELECT entity_id FROM tracker_outdated_pages")]
+    if ids:
+        db.execute("DELETE FROM tracker_outdated_pages")
+    return ids
