@@ -78,8 +78,8 @@ class Soak:
                 self._start_the_missing()
                 self._let_them_work()
                 self._kill_one()
-            self._start_the_missing()
             self._stop_file.touch()
+            self._start_the_missing()
             for name in (*self._producers, *people):
                 self._processes[name].join()
                 assert self._processes[name].exitcode == 0, f"{name} failed"
