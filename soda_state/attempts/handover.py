@@ -10,6 +10,7 @@ from soda_state.attempts.candidate import merge_into_worktree
 from soda_state.attempts.rows import AttemptRow, saved_ref
 from soda_state.attempts.worktree import Worktree, scratch_index, work_path
 from soda_state.core.preparation import PreparationContext
+from soda_state.errors import Failed
 from soda_state.git.checkout import HEADS
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import read_status
@@ -34,10 +35,8 @@ def save(ctx: PreparationContext, attempt: AttemptRow) -> str | None:
     Its holder may still be running, so its folder, index and branch are only read.
     """
     repository, worktree = GitRunner(ctx, ctx.root), Worktree(ctx, work_path(ctx, attempt.actor))
-    if held_branch(worktree) == attempt.branch:
-        commit = _snapshot(worktree)
-        if held_branch(worktree) == attempt.branch:  # Or its holder has saved it, and moved on.
-            return save_commit(repository, attempt.saved_ref, commit)
+    if commit := _snapshot_while_held(worktree, attempt.branch):
+        return save_commit(repository, attempt.saved_ref, commit)
     if saved := repository.find_commit(attempt.saved_ref):
         return saved
     tip = repository.find_commit(HEADS + attempt.branch)
@@ -107,6 +106,17 @@ def _inherit(worktree: Worktree, earlier: AttemptRow, saved: str) -> None:
             "The last attempt's work conflicts with what has landed since. `git status` lists the "
             "files, which have conflict markers."
         )
+
+
+def _snapshot_while_held(worktree: Worktree, branch: str) -> str | None:
+    """None once its holder or a prune has saved it, which may happen as we read."""
+    try:
+        commit = _snapshot(worktree) if held_branch(worktree) == branch else None
+        return commit if commit and held_branch(worktree) == branch else None
+    except (Failed, OSError):
+        if held_branch(worktree) == branch:
+            raise
+        return None
 
 
 def _snapshot(worktree: Worktree) -> str:

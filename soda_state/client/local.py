@@ -20,7 +20,7 @@ from soda_state.errors import Rejected, SodaError, StillQueued, StoreError
 from soda_state.project import index_lock
 from soda_state.project.folder import Project, Roots
 from soda_state.queue import preparations
-from soda_state.queue.message import Envelope, Key, pack, seal
+from soda_state.queue.message import Envelope, Key, Preparation, pack, seal
 from soda_state.queue.notifier import Notifier, read_reply_datagram
 from soda_state.queue.preparations import Record
 from soda_state.queue.storage import QueueFile
@@ -96,6 +96,8 @@ class LocalTransport:
             # An idle worker must wake, to queue this command if we die while we prepare it.
             has_worker = self._notifier.wake_worker()
             return prepare_and_call(self, self._stamp(envelope), timeout_seconds, has_worker)
+        if _is_prepared(envelope):  # Should the queued one prove stale, its caller is gone.
+            envelope.preparation = Preparation()
         return self._queue_and_wait(envelope, timeout_seconds)
 
     def wait(self, key: Key, timeout_seconds: float) -> Receipt:

@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
@@ -190,11 +191,17 @@ def _run_hooks(runner: GitRunner, message: str, env: Mapping[str, str]) -> bytes
             reason = git.error_text or "(no reason)"
             raise Failed("hook_refused", f"A git hook refused the commit: {reason}")
 
+    cleaned = runner.read("stripspace", stdin=message.encode())
+    if not hooks.may_have_any(runner):
+        return cleaned
     hooks.warn_of_missing_hooks(runner)
     run("pre-commit")
-    file = runner.own_folder / "COMMIT_EDITMSG"
-    file.write_bytes(runner.read("stripspace", stdin=message.encode()))
+    # A plain git that commits here meanwhile takes its message from COMMIT_EDITMSG.
+    file = Path(env["GIT_INDEX_FILE"]).with_name("COMMIT_EDITMSG")
+    file.write_bytes(cleaned)
     run("prepare-commit-msg", str(file), "message")
+    if hooks.is_installed(runner, "commit-msg"):  # Some ignore their argument, and look there.
+        (runner.own_folder / file.name).write_bytes(file.read_bytes())
     run("commit-msg", str(file))
     if final := runner.read("stripspace", stdin=file.read_bytes()):
         return final

@@ -33,11 +33,14 @@ def may_have_any(checkout: Checkout) -> bool:
     return any(hook.suffix != ".sample" for hook in checkout.shared_folder.glob("hooks/*"))
 
 
+def is_installed(checkout: Checkout, hook: str) -> bool:
+    path = checkout.line("rev-parse", "--git-path", f"hooks/{hook}")
+    return os.access(checkout.path / path, os.X_OK)
+
+
 def notify(runner: GitRunner, hook: str, *args: str) -> None:
     """Run a `post-` hook, which cannot undo the change."""
-    if not os.access(
-        runner.path / runner.line("rev-parse", "--git-path", f"hooks/{hook}"), os.X_OK
-    ):
+    if not is_installed(runner, hook):
         return  # So a checkout that has none waits for nobody.
     try:
         status = run(runner, hook, *args).status

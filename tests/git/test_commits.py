@@ -225,3 +225,16 @@ def test_intended_markers_can_be_committed_and_the_file_edited_later(soda, repo)
     assert soda.call(CommitFiles("Guide", ["guide"], allow_conflict_markers=True)).commit
     write(repo, {"guide": example + "More\n"})
     assert soda.call(CommitFiles("More", ["guide"])).commit
+
+
+def test_our_message_and_that_of_a_plain_commit_beside_it_stay_apart(soda, repo):
+    theirs = git_path(repo, "COMMIT_EDITMSG")
+    theirs.write_text("Theirs\n")
+    write(repo, {"a": "1", "b": "1", "c": "1"})
+    soda.call(CommitFiles("With no hook", ["a"]))
+    hook(repo, "prepare-commit-msg", 'echo Added >> "$1"')
+    soda.call(CommitFiles("With one", ["b"]))
+    assert theirs.read_text() == "Theirs\n"
+    hook(repo, "commit-msg", f"grep -q Ours {theirs} && echo Theirs > {theirs}")
+    soda.call(CommitFiles("Ours", ["c"]))
+    assert git(repo, "log", "-1", "--format=%B").split() == ["Ours", "Added"]

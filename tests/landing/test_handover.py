@@ -7,6 +7,7 @@ import pytest
 
 from soda_state import SodaWarning
 from soda_state import commands as c
+from soda_state.attempts import handover
 from tests.git.helpers import branches, changes, commit, files_in, tip, write
 from tests.support import git, refused
 
@@ -140,3 +141,19 @@ def test_pruning_keeps_a_worktree_that_holds_another_repository(team):
     team.call(c.ReleaseTask(begun.task.id), actor="ann")
     with pytest.warns(SodaWarning, match="was kept"):
         assert team.call(c.PruneWorktrees()).worktrees == []
+
+
+def test_a_prune_may_remove_the_last_holders_worktree_as_it_is_read(team, monkeypatch):
+    first = team.work("ann", {"new.txt": "New\n"})
+    team.call(c.ReleaseTask(first.task.id), actor="ann")
+    read_status = handover.read_status
+
+    def prune_first(worktree):
+        if str(worktree.path) == first.path:
+            monkeypatch.setattr(handover, "read_status", read_status)
+            team.call(c.PruneWorktrees())
+        return read_status(worktree)
+
+    monkeypatch.setattr(handover, "read_status", prune_first)
+    assert Path(team.begin("bob").path, "new.txt").read_text() == "New\n"
+    assert not Path(first.path).exists()

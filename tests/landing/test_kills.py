@@ -8,11 +8,12 @@ import pytest
 
 from soda_state import Client
 from soda_state import commands as c
+from soda_state.client.waiting import Waiter
 from soda_state.system import faults
 from tests.crashes.scenarios import attempts as scenarios
 from tests.crashes.world import World
 from tests.crashes.writers import dying_at, exit_status_of, points_passed
-from tests.git.helpers import branches, changes, locks_in, tip
+from tests.git.helpers import branches, changes, commit, locks_in, tip
 from tests.support import git
 
 pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
@@ -102,3 +103,18 @@ def test_a_caller_may_die_at_any_step(
             assert error is None or error.code == "abandoned"
             verify(client, repo, client.call(command, id="second" if error else "first"))
         assert locks_in(repo) == []
+
+
+def test_a_repeat_behind_a_dead_callers_stale_landing_ends_as_abandoned(client, repo):
+    client.send(c.CreateTask("A task"))
+    Path(client.call(c.BeginTask(), actor="ann").path, "a").touch()
+
+    def land_and_die_once_queued():
+        Waiter.write_once = lambda *_, **__: os.kill(os.getpid(), signal.SIGKILL)
+        with Client.open(repo, actor="ann") as caller:
+            caller.call(c.LandTask(), id="landing")
+
+    assert exit_status_of(land_and_die_once_queued) == -signal.SIGKILL
+    commit(repo, {"meanwhile": ""})
+    assert client.send(c.LandTask(), id="landing", actor="ann").error.code == "abandoned"
+    assert client.call(c.LandTask(), actor="ann").commit == tip(repo)

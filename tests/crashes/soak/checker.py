@@ -66,7 +66,10 @@ def check(site, entries):
     entries = sorted((e for e in entries if e.id in journal), key=lambda e: journal[e.id].seq)
     yield from _check_journal(entries, journal, disrupted)
     for store, marks in _marks_by_store(site):
-        yield from _check_store(store, marks, [e for e in entries if e.store == store], journal)
+        # Only a later command of its episode brings a commit to main.
+        never_merged = disrupted if store == "merged" else ()
+        own = [e for e in entries if e.store == store and _episode(e.id) not in never_merged]
+        yield from _check_store(store, marks, own, journal)
     yield from _check_retries(site, entries, journal, disrupted)
     yield from _check_landings(site, entries, disrupted)
     yield from _check_persons_work(site.repo)
