@@ -35,7 +35,7 @@ def take(project: Project, git_folder: Path) -> None:
     signed = scratch(project, git_folder).with_suffix(".signature")
     if files.read(signed) != _signature(project):
         files.replace(signed, _signature(project))
-    (project.runtime / _NOTE).write_bytes(os.fsencode(git_folder))
+    files.overwrite(project.runtime / _NOTE, os.fsencode(git_folder))
     try:
         _create_whole(lock, signed)
     except FileExistsError:
@@ -50,7 +50,7 @@ def release(project: Project) -> None:
         shutil.rmtree(scratch(project, git_folder), ignore_errors=True)
         if is_signed(git_folder / "index.lock", project):
             (git_folder / "index.lock").unlink()
-        note.unlink()
+        files.overwrite(note, b"")
         faults.point("git.index_released")
 
 

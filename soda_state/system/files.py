@@ -106,6 +106,13 @@ def _write_all(fd: int, pieces: Sequence[bytes]) -> None:
             written += os.write(fd, b"".join(some)[written:])
 
 
+def overwrite(path: Path, content: bytes) -> None:
+    """In place and unsynced, which costs much less than a new file or one emptied first."""
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.write(content)
+        file.truncate()
+
+
 def replace(path: Path, content: bytes) -> None:
     """Readers see the old content or the new, and a power cut leaves one of the two."""
     temporary = path.with_name(f".{path.name}.{os.urandom(4).hex()}.tmp")

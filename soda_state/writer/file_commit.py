@@ -29,12 +29,12 @@ class FileCommit:
         self._db = db
         self._pending: list[PendingFile] = []
         self._written: dict[bytes | None, tuple[Content, files.Version]] = {}  # By staged name.
-        self._staging_list = runtime / "staging"  # Names what is staged, committed or not.
+        self._staging_list = runtime / "staging"  # What was last staged, committed or not.
 
     def stage(self, rewrites: list[Rewrite]) -> list[PendingFile]:
         """Part of the open transaction. Raises `Busy` if a file has changed since it was read."""
         pending = self._pending = [_describe(rewrite) for rewrite in rewrites]
-        self._staging_list.write_bytes(b"\0".join(file.staged or b"" for file in pending))
+        files.overwrite(self._staging_list, b"\0".join(file.staged or b"" for file in pending))
         for file, rewrite in zip(pending, rewrites, strict=True):
             if file.staged and rewrite.after is not None:
                 file.path.parent.mkdir(parents=True, exist_ok=True)
@@ -91,7 +91,6 @@ class FileCommit:
 
     def finish(self) -> None:
         self._written.clear()
-        self._staging_list.unlink(missing_ok=True)
 
     def _note_version(self, file: PendingFile) -> None:
         """Spare the next batch a read of what this one wrote. A rename changes only the ctime."""
