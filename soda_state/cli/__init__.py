@@ -135,7 +135,6 @@ def cli(folder: str | None) -> None:
 
 
 def main() -> None:
-    gc.set_threshold(50_000)  # Imports and a large result make many objects, and little garbage.
     for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
         if getattr(sys, name) is None:  # Our caller closed it.
             setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
