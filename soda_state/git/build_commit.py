@@ -193,6 +193,7 @@ def _run_hooks(runner: GitRunner, message: str, env: Mapping[str, str]) -> bytes
 
     cleaned = runner.read("stripspace", stdin=message.encode())
     if not hooks.may_have_any(runner):
+        hooks.warn_of_unseen_settings(runner)
         return cleaned
     hooks.warn_of_missing_hooks(runner)
     run("pre-commit")
