@@ -87,6 +87,7 @@ class LocalTransport:
         # The first read also refuses a database that we cannot read, before anything is queued.
         must_read = not (is_new and self._has_read_journal)
         if must_read and (earlier := self.queries.receipt(envelope.key())):
+            self._recover_dead_writer()
             return earlier
         self._has_read_journal = True
         is_slow = _is_prepared(envelope) or self._must_wait_for_git(envelope)
@@ -183,6 +184,13 @@ class LocalTransport:
     def _refuse_older_worker(self) -> None:
         if error := too_old(self._notifier.worker()):
             raise error
+
+    def _recover_dead_writer(self) -> None:
+        """One that died between its commit and its acknowledgement may have left git locked."""
+        with suppress(SodaError):
+            if self.queries.waiting() and not self._notifier.wake_worker():
+                with self._inline.hold_lock():
+                    pass
 
     def _must_wait_for_git(self, envelope: Envelope) -> bool:
         """Whether it changes tasks while plain git holds their checkout."""

@@ -107,6 +107,7 @@ class Machine(RuleBasedStateMachine):
         if receipt.status == "applied":
             sent.is_retried = True
             self.model.apply(sent.command, sent.actor)
+            self.let_expire(sent.command)
 
     @rule(point=st.integers(0, 8))
     def crash(self, point):
@@ -142,10 +143,16 @@ class Machine(RuleBasedStateMachine):
         ticket = self.client.submit(command, id=id, actor=actor)
         if isinstance(command, c.StartRun | c.CreateTask) and ticket.receipt().error is None:
             new_id = ticket.result().id
+        self.let_expire(command)
         code = self.model.apply(command, actor, new_id)
         self.sent[id] = Record(
             command=command, actor=actor, code=code, is_retried=False, is_checked=False
         )
+
+    def let_expire(self, command):
+        """A lease counts from when it is granted, so it is live for all that were sent before."""
+        if getattr(command, "lease_seconds", None) == EXPIRED:
+            self.client.call(c.WaitForQueue())
 
     def actual(self):
         ask = self.client.call

@@ -10,6 +10,7 @@ from pathlib import Path
 
 _TIME = re.compile(
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(\.\d+)?(Z|\+00:00)?|(?<![\w-])[12]\d{9}(\d{9}|\.\d+)?\b"
+    r'|(?<=_ms":)[\d.e-]+'
 )
 _ID = re.compile(
     r"""(?<![0-9a-z])(
