@@ -101,9 +101,13 @@ def finish(index: LockedIndex, move: Move) -> None:
 def undo(index: LockedIndex, move: Move) -> None:
     """Roll back the files of a move whose ref was not updated. One edited since is kept."""
     runner = index.runner
-    if runner.find_commit("HEAD") != move.old:
-        return  # Somebody has changed the checkout since.
     changes = changes_between(runner, move.source, move.new)
+    if (head := runner.find_commit("HEAD")) != move.old:
+        if head is None:
+            return
+        # Git moves HEAD after it frees the index. The files that it changed are now its own.
+        theirs = {change.path for change in changes_between(runner, move.old, head)}
+        changes = [change for change in changes if change.path not in theirs]
     remove_written(index, changes)
     lost = [c.path for c in changes if c.old.is_file and not os.path.lexists(runner.path / c.path)]
     private = index.copy()

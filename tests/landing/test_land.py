@@ -15,6 +15,7 @@ from soda_state.client.local import LocalTransport
 from soda_state.client.preparing import on_progress
 from soda_state.errors import Failed
 from soda_state.handlers.attempts import target
+from soda_state.system import faults
 from tests.git.helpers import changes, commit, hook, tip, write
 from tests.layouts import git_path, lock_path
 from tests.support import SODA, cli, git, project_of, refused
@@ -305,3 +306,18 @@ def test_a_persons_merge_is_waited_for_and_the_check_is_kept(
     finally:
         on_progress.reset(token)
     assert (team.landed(), runs.read_text()) == (["a"] * does_it_end, "\n")
+
+
+def test_files_are_taken_back_if_plain_git_moves_the_target_as_they_are_written(
+    team, repo, monkeypatch
+):
+    team.work("ann", {"a": "A\n", "README.md": "Changed\n"})
+    theirs = git(repo, "commit-tree", "-p", "main", "-m", "Theirs", "main^{tree}")
+
+    def move_once(point):
+        if point == "git.files_moved" and tip(repo) != theirs:
+            git(repo, "update-ref", "refs/heads/main", theirs)
+
+    monkeypatch.setattr(faults, "hook", move_once)
+    assert team.land("ann").commit == tip(repo)
+    assert (tip(repo, "main^"), (repo / "README.md").read_text()) == (theirs, "Changed\n")
