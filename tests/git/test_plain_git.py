@@ -138,6 +138,19 @@ def test_what_another_branch_has_committed_is_not_lost(embedded, soda, repo):
     assert soda.send(c.ReadSnapshot()).warnings == []
 
 
+def test_a_commit_that_main_dropped_is_recovered_once_no_branch_has_it(embedded, soda, repo):
+    soda.call(c.CreateTask("Old"))
+    soda.call(c.CommitTasks())
+    new = soda.call(c.CreateTask("New")).id
+    soda.call(c.CommitTasks())
+    git(repo, "branch", "side")
+    git(repo, "reset", "--hard", "HEAD~")
+    assert soda.call(c.RecoverTasks()).ids == []
+    git(repo, "branch", "-D", "side")
+    assert soda.call(c.RecoverTasks()).ids == [new]
+    assert soda.call(c.ShowTask(new)).title == "New"
+
+
 @pytest.mark.parametrize("left", ["keep\n", "ke", ""])
 def test_recovery_keeps_a_file_that_was_only_shortened(client, repo, left):
     commit(repo, {"z": "keep\nobsolete\n"})
@@ -204,6 +217,11 @@ class Person:
         self.git("reset", "--hard")
         self.git("switch", "main")
 
+    def delete_side_branches(self):
+        """A rebase drops a merge with its tasks, and what a branch still has is not recovered."""
+        for name in git(self.repo, "branch", "--format=%(refname:short)", "-l", "side-*").split():
+            self.git("branch", "-D", name)
+
 
 def test_a_fleet_loses_nothing_to_a_persons_git(embedded, client, repo, worker, tmp_path):
     """`SODA_GIT_SOAK_STEPS` and `SODA_GIT_SOAK_SEED` make it long."""
@@ -237,6 +255,7 @@ def test_a_fleet_loses_nothing_to_a_persons_git(embedded, client, repo, worker, 
             is_over.set()
         done = {name: future.result() for name, future in fleet.items()}
     person.clear_up()
+    person.delete_side_branches()
     client.call(c.RecoverTasks())
     for name, (tasks, commits) in done.items():
         assert (
