@@ -12,6 +12,7 @@ from soda_state.system import files
 
 MAX_DATAGRAM_BYTES = 2048  # The most that macOS carries in one datagram, or that 0.1 reads.
 _MAX_FOLDER_BYTES = 75  # A socket's whole path may have 103, and our names have up to 24.
+_LINKS_PREFIX = "/tmp/soda-state-"
 _FULL = (errno.EAGAIN, errno.ENOBUFS)  # A listener has not read its datagrams: Linux, macOS.
 
 
@@ -124,7 +125,7 @@ def _short(folder: Path) -> str:
         return str(folder)
     import hashlib
 
-    links = Path(f"/tmp/soda-state-{os.getuid()}")
+    links = Path(f"{_LINKS_PREFIX}{os.getuid()}")
     links.mkdir(mode=0o700, exist_ok=True)
     status = links.lstat()
     if status.st_uid != os.getuid() or stat.S_IMODE(status.st_mode) != 0o700:
@@ -132,7 +133,8 @@ def _short(folder: Path) -> str:
     link = links / hashlib.sha256(os.fsencode(folder.parent)).hexdigest()[:24]
     with suppress(FileExistsError):
         link.symlink_to(folder.parent)
-        for other in links.iterdir():
-            if other != link and not other.exists():
-                other.unlink(missing_ok=True)
+        if link.name.startswith("00"):  # One new link in 256, as this looks at all the others.
+            for other in links.iterdir():
+                if other != link and not other.exists():
+                    other.unlink(missing_ok=True)
     return f"{link}/{folder.name}"
