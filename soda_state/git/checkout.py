@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Self
 
 from soda_state.commands.parsing import suggest
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.errors import CannotRunHere, Failed, Rejected
+from soda_state.git import worktree_races
 from soda_state.system import environment, processes
 from soda_state.system.git_folders import abort_command, own_git_folder, rebase_or_merge
 from soda_state.system.processes import Finished
@@ -83,7 +84,8 @@ class Checkout:
         return self.line("hash-object", "-t", "tree", "--stdin")
 
     def ask(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> Finished:
-        return processes.run(
+        run_git = partial(
+            processes.run,
             ["git", *args],
             cwd=self.path,
             env={"GIT_OPTIONAL_LOCKS": "0", **(env or {})},
@@ -91,6 +93,7 @@ class Checkout:
             timeout_seconds=self.timeout_seconds,
             inherit=self.environment,
         )
+        return worktree_races.retrying(run_git)
 
     def read(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
         return self.output_of(self.ask(*args, stdin=stdin, env=env), args[0])

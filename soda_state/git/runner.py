@@ -3,13 +3,14 @@
 import os
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import CannotRunHere, Failed
-from soda_state.git import locks
+from soda_state.git import locks, worktree_races
 from soda_state.git.checkout import HEADS, Checkout, as_input, is_limit_of_process
 from soda_state.git.locks import Locks
 from soda_state.project import index_lock
@@ -113,9 +114,12 @@ class GitRunner(Checkout):
                 raise locks.held(lock)
 
     def _start(self, argv: list[str], env: Mapping[str, str] | None, stdin: bytes) -> Finished:
-        if isinstance(self.ctx, PreparationContext):
-            return self.ctx.run(argv, cwd=self.path, env=env, stdin=stdin)
-        return self.ctx.run(argv, cwd=self.path, env=env, stdin=stdin, inherit=self.environment)
+        run = (
+            self.ctx.run
+            if isinstance(self.ctx, PreparationContext)
+            else partial(self.ctx.run, inherit=self.environment)
+        )
+        return worktree_races.retrying(lambda: run(argv, cwd=self.path, env=env, stdin=stdin))
 
     def ref_locks(self, branch: str | None, content: str | None) -> Locks:
         """What git locks to move a branch, or a detached HEAD. None stands for any content."""

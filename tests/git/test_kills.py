@@ -153,21 +153,43 @@ def test_a_half_filled_worktree_is_finished_around_an_edit(repo, trap, crash):
     assert (branches(repo), locks_in(repo)) == (["agent", "main", "other"], [])
 
 
-def test_a_half_registered_worktree_is_registered_afresh(client, repo, tmp_path, monkeypatch, once):
-    """A stand-in for git leaves the record as a kill does while it writes `commondir`."""
+@pytest.fixture
+def before_git(tmp_path, monkeypatch):
+    """Puts a stand-in for git on PATH, which first runs a script if its arguments have `words`."""
+
+    def before_git(words, script):
+        stand_in = (
+            f'#!/bin/sh\nREAL="{shutil.which("git")}"\n'
+            f'case "$*" in *"{words}"*) {script};; esac\nexec "$REAL" "$@"\n'
+        )
+        write(tmp_path, {"bin/git": stand_in})
+        (tmp_path / "bin" / "git").chmod(0o755)
+        monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+
+    return before_git
+
+
+def test_a_half_registered_worktree_is_registered_afresh(client, repo, tmp_path, before_git, once):
+    """The record is left as by a kill while git writes `commondir`."""
     record = git_path(repo, "worktrees/agent")
-    damage = once(f'"$REAL" "$@"; : > "{record}/commondir"; kill -9 $$')
-    script = (
-        f'#!/bin/sh\nREAL="{shutil.which("git")}"\n'
-        f'case "$*" in *"worktree add"*) {damage};; esac\nexec "$REAL" "$@"\n'
-    )
-    write(tmp_path, {"bin/git": script})
-    (tmp_path / "bin" / "git").chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}{os.pathsep}{os.environ['PATH']}")
+    before_git("worktree add", once(f'"$REAL" "$@"; : > "{record}/commondir"; kill -9 $$'))
     made = client.call(AddWorktree("agent"))
     assert (tmp_path / "once").exists()
     assert client.call(ListWorktrees()).worktrees[1:] == [made]
     assert (Path(made.path).name, changes(made.path)) == ("agent", [])
+
+
+@pytest.mark.parametrize("words", ["worktree list", "worktree add"])
+def test_git_is_retried_if_it_meets_a_worktree_that_is_being_added(
+    client, repo, tmp_path, before_git, once, words
+):
+    git(repo, "worktree", "add", tmp_path / "other")
+    file = git_path(repo, "worktrees/other/commondir")
+    race = f': > "{file}"; "$REAL" "$@"; status=$?; echo ../.. > "{file}"; exit $status'
+    before_git(words, once(race))
+    made = client.call(AddWorktree("agent"))
+    assert (tmp_path / "once").exists()
+    assert made in client.call(ListWorktrees()).worktrees
 
 
 def test_a_merge_whose_ref_may_not_move_puts_the_files_back(soda, repo, trap):
