@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -29,7 +30,7 @@ def pytest_configure():
         return
     can_run_hooks = not os.statvfs(_MEMORY_FOLDER).f_flag & os.ST_NOEXEC
     if can_run_hooks and shutil.disk_usage(_MEMORY_FOLDER).free > _MEMORY_NEEDED_BYTES:
-        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", _MEMORY_FOLDER)
+        os.environ["TMPDIR"] = tempfile.tempdir = _MEMORY_FOLDER
 
 
 def pytest_collection_finish():

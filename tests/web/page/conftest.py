@@ -19,7 +19,7 @@ QUIET = [
 
 @pytest.fixture(scope="package")
 def browser():
-    path = program("chromium", "chromium-browser")
+    path = program("chromium-headless-shell", "chromium", "chromium-browser")
     expect.set_options(timeout=TIMEOUT_SECONDS * 1000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=QUIET)
