@@ -27,7 +27,7 @@ from soda_state.commands import (
 from soda_state.errors import SodaWarning
 from tests.crashes.writers import drain
 from tests.git.helpers import branch_with, changes, commit, files_in, hook, tip, write
-from tests.layouts import git_path, lock_path
+from tests.layouts import git_path, lock_path, plain
 from tests.support import SODA, cli, git, project_of, refused, wait_until
 
 
@@ -281,6 +281,7 @@ def test_a_writer_that_cannot_read_the_senders_settings_says_so(client, repo):
         assert ticket.result().commit == tip(repo)
 
 
+@plain
 def test_a_filter_that_is_not_set_up_is_not_passed_over_in_silence(soda, repo):
     commit(repo, {".gitattributes": "*.bin filter=lfs\n*.txt filter=tidy\n"})
     write(repo, {"big.bin": "1", "a.txt": "1"})
