@@ -1,9 +1,9 @@
 """Running a setting's shell line in a worktree, in the background and with its output kept."""
 
 import os
-import subprocess
 import time
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 
 from soda_state.attempts.worktree import Worktree
 from soda_state.errors import Failed
@@ -13,13 +13,11 @@ from soda_state.system import processes
 
 _TAIL_BYTES = 4000
 
-# Standard input is a pipe from the caller, which closes however the caller ends. The whole process
-# group is then killed, so that nothing runs on in a worktree that the next caller resets.
-_UNTIL_CALLER_ENDS = """
-exec 3<&0 </dev/null
-(read -r _ <&3; kill -KILL 0) &
-exec /bin/sh -c "$0" 3<&-
-"""
+# The watchdog reads a pipe from the caller, which closes however the caller ends. It then kills the
+# line's process group, so that nothing runs on in a worktree that the next caller resets. It is
+# outside that group, so it outlives the signals that ask the group to stop.
+_WATCHDOG = 'read -r group && { read -r _; kill -s KILL -- "-$group"; }'
+_TELL_WATCHDOG_AND_RUN = 'echo $$ >&0 && exec </dev/null && exec /bin/sh -c "$0"'
 
 
 class Shell:
@@ -28,15 +26,18 @@ class Shell:
         folder.mkdir(mode=0o700, exist_ok=True)
         self.output_path = folder / f"{os.urandom(6).hex()}.log"
         self.timeout_seconds = timeout_seconds
+        environment = _environment(worktree)
+        self._watchdog = processes.start(
+            ["/bin/sh", "-c", _WATCHDOG], stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL
+        )
         with self.output_path.open("wb") as output:
-            self._child = subprocess.Popen(
-                ["/bin/sh", "-c", _UNTIL_CALLER_ENDS, line],
+            self._child = processes.start(
+                ["/bin/sh", "-c", _TELL_WATCHDOG_AND_RUN, line],
                 cwd=worktree.path,
-                env=_environment(worktree),
-                stdin=subprocess.PIPE,
+                env=environment,
+                stdin=self._watchdog.stdin,
                 stdout=output,
                 stderr=output,
-                start_new_session=True,
             )
         self._started = time.monotonic()
 
@@ -53,11 +54,10 @@ class Shell:
 
     def close(self) -> None:
         """Stop it, and whatever it left running."""
-        assert self._child.stdin is not None
-        if not self._child.stdin.closed:
+        if self._watchdog.returncode is None:
             if self.status is None:
                 processes.stop_group(self._child.pid, self._child.poll)
-            self._child.stdin.close()
+            self._watchdog.communicate(b"\n")
 
 
 def set_up(worktree: Worktree) -> None:

@@ -11,7 +11,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from soda_state.errors import Busy, Failed, ToolMissing
 from soda_state.system import faults, files
@@ -66,6 +66,12 @@ def inheritable(variables: Mapping[str, str] = os.environ) -> dict[str, str]:
     return {name: value for name, value in variables.items() if name not in _WITHHELD}
 
 
+def start(argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
+    """A child that leads a process group of its own, for `stop_group`."""
+    before_exec = _allow_interrupt if _ignores_interrupt() else None
+    return subprocess.Popen(argv, start_new_session=True, preexec_fn=before_exec, **options)
+
+
 def run(
     argv: Sequence[str],
     *,
@@ -95,16 +101,14 @@ def run(
         feed.write(stdin)
         feed.seek(0)
         try:
-            child = subprocess.Popen(
+            child = start(
                 [*_RECORD_OWN_PID, str(record), *argv] if record else argv,
                 cwd=cwd,
                 env=environment,
                 stdin=feed,
                 stdout=out,
                 stderr=err,
-                start_new_session=True,
                 pass_fds=[lock.fd] if lock else [],
-                preexec_fn=_allow_interrupt if _ignores_interrupt() else None,
             )
         finally:
             if lock:

@@ -82,11 +82,12 @@ def test_a_rejected_command_raises_as_in_huey(tasks):
 
 
 def test_a_timeout_leaves_it_queued(record, repo):
+    record("a", "first")(blocking=True)
     with writer_lock_held(repo):
         handle = record("a", "s")
         with pytest.raises(ResultTimeout):
             handle.get(blocking=True, timeout=0.01)
-    assert handle(blocking=True).id == 1
+    assert handle(blocking=True).id == 2
 
 
 def test_an_id_makes_a_retry_safe(record):
