@@ -9,8 +9,7 @@ from typing import Self
 from soda_state.commands.parsing import suggest
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.errors import CannotRunHere, Failed, Rejected
-from soda_state.git import worktree_races
-from soda_state.system import environment, processes
+from soda_state.system import environment, processes, worktree_races
 from soda_state.system.git_folders import abort_command, own_git_folder, rebase_or_merge
 from soda_state.system.processes import Finished
 

@@ -10,11 +10,11 @@ from typing import Generic, TypeVar
 from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import CannotRunHere, Failed
-from soda_state.git import locks, worktree_races
+from soda_state.git import locks
 from soda_state.git.checkout import HEADS, Checkout, as_input, is_limit_of_process
 from soda_state.git.locks import Locks
 from soda_state.project import index_lock
-from soda_state.system import faults, files
+from soda_state.system import faults, files, worktree_races
 from soda_state.system.processes import Finished
 
 T = TypeVar("T")

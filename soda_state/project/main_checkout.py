@@ -79,7 +79,10 @@ def _move_tasks(shared: Path, checkout: Path) -> None:
 
 
 def _ask_git(shared: Path, *args: str) -> str:
-    from soda_state.system import processes
+    from soda_state.system import processes, worktree_races
 
     argv = ["git", f"--git-dir={shared}", *args]
-    return os.fsdecode(processes.run(argv, cwd=shared, timeout_seconds=60).stdout)
+    git = worktree_races.retrying(lambda: processes.run(argv, cwd=shared, timeout_seconds=60))
+    if git.status > 1:  # 1 means that there is no such setting, or that HEAD is detached.
+        raise Failed("git_failed", f"Cannot find the main checkout of {shared}: {git.error_text}")
+    return os.fsdecode(git.stdout)

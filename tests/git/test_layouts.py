@@ -74,6 +74,17 @@ def test_the_folder_above_a_bare_clone_is_the_same_project(laid_out, tmp_path):
     assert project_of(tmp_path).id == project_of(repo).id == project_of(tmp_path / "demo.git").id
 
 
+def test_the_main_checkout_is_not_guessed_while_git_cannot_list_worktrees(laid_out, tmp_path):
+    repo = laid_out("bare")
+    git(repo, "worktree", "add", tmp_path / "other")
+    git(repo, "worktree", "add", tmp_path / "partial")
+    (record := git_path(repo, "worktrees/partial/commondir")).write_text("")
+    with refused("git_failed", "commondir"):
+        project_of(tmp_path / "other")
+    record.write_text("../..\n")
+    assert project_of(tmp_path / "other").roots().root == str(repo)
+
+
 def test_tasks_outside_a_sparse_checkout_are_refused_with_the_way_out(soda, repo):
     soda.call(c.CreateTask("Old"))
     soda.call(c.CommitTasks())
