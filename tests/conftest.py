@@ -33,6 +33,12 @@ def pytest_configure():
         os.environ["TMPDIR"] = tempfile.tempdir = _MEMORY_FOLDER
 
 
+@pytest.hookimpl(wrapper=True, optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests also wait for timeouts and polls."""
+    return (yield) + 1
+
+
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection, here and in every fork, searches all that was imported.
 
