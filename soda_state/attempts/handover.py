@@ -37,10 +37,18 @@ def save(ctx: PreparationContext, attempt: AttemptRow) -> str | None:
     repository, worktree = GitRunner(ctx, ctx.root), Worktree(ctx, work_path(ctx, attempt.actor))
     if commit := _snapshot_while_held(worktree, attempt.branch):
         return save_commit(repository, attempt.saved_ref, commit)
+    # The branch is read first, since a prune saves it and then deletes it.
+    tip = repository.find_commit(HEADS + attempt.branch)
     if saved := repository.find_commit(attempt.saved_ref):
         return saved
-    tip = repository.find_commit(HEADS + attempt.branch)
     return tip and save_commit(repository, attempt.saved_ref, tip)
+
+
+def save_branch(repository: GitRunner, attempt: AttemptRow, tip: str) -> None:
+    """Saved work that already has these commits stays, with its uncommitted files."""
+    saved = repository.find_commit(attempt.saved_ref)
+    if not (saved and repository.is_ancestor(tip, saved)):
+        save_commit(repository, attempt.saved_ref, tip)
 
 
 def save_commit(repository: GitRunner, ref: str, commit: str) -> str:

@@ -45,7 +45,7 @@ def _clear(ctx: PreparationContext) -> PrunedWorktrees:
     for attempt in rows.select(ctx.db, "ending != 'review_requested' AND NOT needs_task_update"):
         if attempt.branch in branches and attempt.branch not in in_use:
             if _has_unlanded_commits(repository, attempt, branches[attempt.branch]):
-                handover.save_commit(repository, attempt.saved_ref, branches[attempt.branch])
+                handover.save_branch(repository, attempt, branches[attempt.branch])
                 pruned.saved.append(attempt.saved_ref)
             repository.run("update-ref", "-d", HEADS + attempt.branch, branches[attempt.branch])
             faults.point("attempt.branch_deleted")
