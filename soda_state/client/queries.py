@@ -16,7 +16,7 @@ from soda_state.db.receipts import find_receipt
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope, Key
 from soda_state.queue.storage import QueueFile
-from soda_state.system import sqlite
+from soda_state.system import plain_merge, sqlite
 from soda_state.system.pool import Pool
 
 
@@ -72,9 +72,13 @@ class Queries:
         from soda_state.core.registry import handler_of
 
         try:
+            roots = self._project.roots()
+            if roots and "tracker" in query.origin:
+                plain_merge.wait_for(Path(roots.root))
+            replaced = [self._project.memory, *(_task_files(roots.root) if roots else ())]
             with (
                 self._readers.borrow() as reader,
-                closing(ReadSnapshot(reader.db, self._replaced_files())) as snapshot,
+                closing(ReadSnapshot(reader.db, replaced)) as snapshot,
             ):
                 snapshot.begin()
                 ctx = QueryContext(self._project, reader.db, envelope, snapshot)
@@ -85,10 +89,6 @@ class Queries:
 
     def close(self) -> None:
         self._readers.close()
-
-    def _replaced_files(self) -> list[Path]:
-        roots = self._project.roots()
-        return [self._project.memory, *(_task_files(roots.root) if roots else ())]
 
 
 @lru_cache(maxsize=64)

@@ -108,7 +108,7 @@ class LockedIndex(IndexCopies):
 def locked_index(runner: GitRunner) -> Iterator[LockedIndex]:
     with checkout_locks.files_lock(runner):
         try:
-            index_lock.take(runner.writer.project, runner.own_folder)
+            index_lock.take(runner.writer.project, runner.path)
             scratch = index_lock.scratch(runner.ctx.project, runner.own_folder)
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir()

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from soda_state.errors import Busy
 from soda_state.project.folder import Project
-from soda_state.system import faults, files
+from soda_state.system import faults, files, plain_merge
 from soda_state.system.git_folders import abort_command, own_git_folder, rebase_or_merge
 
 FOREIGN_LOCK_SECONDS = 9.0  # A caller waits as long as the writer retries.
@@ -28,7 +28,10 @@ def held(lock: Path) -> Busy:
     )
 
 
-def take(project: Project, git_folder: Path) -> None:
+def take(project: Project, checkout: Path) -> None:
+    """Call `release` afterwards, even if this raises."""
+    _require_no_merge(checkout)
+    git_folder = own_git_folder(checkout)
     lock = git_folder / "index.lock"
     if is_signed(lock, project):  # A power cut can keep the lock and lose the note.
         lock.unlink()
@@ -40,6 +43,7 @@ def take(project: Project, git_folder: Path) -> None:
         _create_whole(lock, signed)
     except FileExistsError:
         raise held(lock) from None
+    _require_no_merge(checkout)  # One may have begun since we looked.
     faults.point("git.index_locked")
 
 
@@ -81,8 +85,8 @@ def tracker_obstacle(project: Project, root: Path) -> Busy | None:
 
 
 def take_for_tracker(project: Project, root: Path) -> None:
-    if (git_folder := own_git_folder(root)).is_dir():
-        take(project, git_folder)
+    if own_git_folder(root).is_dir():
+        take(project, root)
         if obstacle := tracker_obstacle(project, root):
             raise obstacle
 
@@ -98,6 +102,11 @@ def held_for_tracker(project: Project, root: Path) -> Iterator[None]:
         yield
     finally:
         release(project)
+
+
+def _require_no_merge(checkout: Path) -> None:
+    if plain_merge.is_running(checkout):
+        raise Busy("locked", f"`git merge` is running in {checkout}. Try again when it has ended.")
 
 
 def _signature(project: Project) -> bytes:

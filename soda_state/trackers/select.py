@@ -7,6 +7,7 @@ from soda_state.commands.task_results import TrackerName
 from soda_state.commands.tasks import TrackerChoice
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.errors import Rejected
+from soda_state.system import plain_merge
 from soda_state.trackers import sparse
 from soda_state.trackers.base import Backend, TaskView, Tracker
 
@@ -21,7 +22,7 @@ def backend(ctx: QueryContext) -> Backend:
 
 
 def read_view(ctx: QueryContext) -> TaskView:
-    sparse.require_present(ctx.root)
+    _require_files(ctx.root)
     return backend(ctx).read_view(ctx)
 
 
@@ -38,6 +39,11 @@ def require_embedded(ctx: QueryContext) -> None:
             f"{ctx.envelope.kind} needs the embedded tracker, and this project uses Trace. "
             "To change that, run `soda-state tracker use sudocode`.",
         )
+
+
+def _require_files(root: Path) -> None:
+    plain_merge.wait_for(root)
+    sparse.require_present(root)
 
 
 def _backend_for(choice: TrackerChoice) -> Backend:
@@ -89,7 +95,7 @@ def caller_environment(ctx: QueryContext) -> dict[str, str]:
 def _ensure_stored(ctx: CommandContext) -> TrackerChoice:
     """The command that stores the choice warns of it, also when it is rerun after a crash."""
     if not ctx.memo.get("tracker is present"):
-        sparse.require_present(ctx.root)
+        _require_files(ctx.root)
         ctx.memo["tracker is present"] = True
     choice = current_choice(ctx)
     if not choice.stored:

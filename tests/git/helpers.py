@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from tests.layouts import git_path
-from tests.support import git
+from tests.support import git, wait_until
 
 
 def write(folder, contents):
@@ -62,3 +62,17 @@ def hook(repo, name, script):
     path.write_text(f"#!/bin/sh\n{script}\n")
     path.chmod(0o755)
     return path
+
+
+class Gate:
+    """A script that stops where it is, until the test lets it go on."""
+
+    def __init__(self, folder):
+        self.reached, self.opened = folder / "reached", folder / "opened"
+        self.script = f"touch {self.reached}; until [ -e {self.opened} ]; do sleep 0.02; done"
+
+    def wait(self):
+        wait_until(self.reached.exists, "the script")
+
+    def open(self):
+        self.opened.touch()

@@ -26,23 +26,9 @@ from soda_state.commands import (
 )
 from soda_state.errors import SodaWarning
 from tests.crashes.writers import drain
-from tests.git.helpers import branch_with, changes, commit, files_in, hook, tip, write
+from tests.git.helpers import Gate, branch_with, changes, commit, files_in, hook, tip, write
 from tests.layouts import git_path, lock_path, plain
-from tests.support import SODA, cli, git, project_of, refused, wait_until
-
-
-class Gate:
-    """A script that stops where it is, until the test lets it go on."""
-
-    def __init__(self, folder):
-        self.reached, self.opened = folder / "reached", folder / "opened"
-        self.script = f"touch {self.reached}; until [ -e {self.opened} ]; do sleep 0.02; done"
-
-    def wait(self):
-        wait_until(self.reached.exists, "the script")
-
-    def open(self):
-        self.opened.touch()
+from tests.support import SODA, cli, git, project_of, refused
 
 
 @pytest.fixture

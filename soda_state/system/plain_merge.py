@@ -1,0 +1,57 @@
+"""Noticing a person's `git merge` or `git pull`, which holds no lock between its steps.
+
+It first puts uncommitted work in a stash that no ref names. If the merge fails, it resets the
+checkout, applies that stash and ignores any error. So whoever locks the index or changes a tracked
+file in between makes git lose that work. Only the process table shows this, and only on Linux.
+"""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from soda_state.system.git_folders import own_git_folder
+
+# Reading the process table is slow, so we look only this soon after git has written such a file.
+RECENT_SECONDS = 3.0
+_WRITTEN_BY_A_MERGE = ("FETCH_HEAD", "ORIG_HEAD", "index.lock", "index")
+
+
+def is_running(checkout: Path) -> bool:
+    """One that has reached its post-merge hook is over. That hook may be our caller."""
+    if not _was_git_just_active(own_git_folder(checkout)):
+        return False
+    lines = list(_command_lines_in(checkout))
+    return any(map(_is_merge, lines)) and not any(b"post-merge" in line for line in lines)
+
+
+def wait_for(checkout: Path) -> None:
+    """Until the checkout's files can be believed, or for a few seconds at most."""
+    deadline = time.monotonic() + RECENT_SECONDS
+    while is_running(checkout) and time.monotonic() < deadline:
+        time.sleep(0.01)
+
+
+def _was_git_just_active(git_folder: Path) -> bool:
+    since = time.time() - RECENT_SECONDS
+    for name in _WRITTEN_BY_A_MERGE:
+        with suppress(OSError):
+            if os.stat(f"{git_folder}/{name}").st_mtime > since:
+                return True
+    return False
+
+
+def _command_lines_in(checkout: Path) -> Iterator[bytes]:
+    """Git and its hooks work from the top of the checkout, wherever git was started."""
+    top = os.path.realpath(checkout)
+    with suppress(OSError):
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError):  # It has ended, or is another user's.
+                if os.readlink(f"/proc/{pid}/cwd") == top:
+                    yield Path(f"/proc/{pid}/cmdline").read_bytes()
+
+
+def _is_merge(command_line: bytes) -> bool:
+    program, *args = command_line.split(b"\0")
+    return os.path.basename(program) == b"git" and b"merge" in args

@@ -1,0 +1,87 @@
+"""A person's merge that fails has reset the checkout, and is about to put their work back."""
+
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from soda_state import commands as c
+from soda_state.system import plain_merge
+from tests.git.helpers import Gate, branch_with, commit, hook, write
+from tests.support import wait_until
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
+
+
+@pytest.fixture(autouse=True)
+def noticed(monkeypatch):
+    """Set once the merge has been seen. It is looked for however slow the machine is."""
+    noticed, is_running = threading.Event(), plain_merge.is_running
+
+    def spy(checkout):
+        if found := is_running(checkout):
+            noticed.set()
+        return found
+
+    monkeypatch.setattr(plain_merge, "RECENT_SECONDS", 600)
+    monkeypatch.setattr(plain_merge, "is_running", spy)
+    return noticed
+
+
+@pytest.fixture
+def during_the_reset(client, repo, tmp_path, noticed):
+    """Calls a request then, and gives its result. The person's edit must be back afterwards."""
+
+    def call(request):
+        branch_with(repo, "other", {"README.md": "Theirs"})
+        commit(repo, {"ours": ""})
+        write(repo, {"README.md": "An hour of work"})
+        gate = Gate(tmp_path)
+        only_once = f"grep -q hour README.md || [ -e {gate.reached} ] && exit"
+        hook(repo, "post-index-change", f"{only_once}; {gate.script}")
+        merge = subprocess.Popen(["git", "merge", "--no-edit", "other"], cwd=repo)
+        with ThreadPoolExecutor() as threads, merge:
+            try:
+                gate.wait()
+                calling = threads.submit(client.call, request)
+                wait_until(lambda: noticed.is_set() or calling.done())
+                assert not calling.done()
+            finally:
+                gate.open()
+        assert (merge.returncode, (repo / "README.md").read_text()) == (2, "An hour of work")
+        return calling.result()
+
+    return call
+
+
+@pytest.fixture
+def uncommitted(tracker, client):
+    client.call(c.CreateTask("Committed"))
+    client.call(c.CommitTasks())
+    return client.call(c.CreateTask("Uncommitted")).id
+
+
+def test_a_change_to_the_tasks_waits(uncommitted, during_the_reset, client):
+    assert during_the_reset(c.CloseTask(uncommitted)).status == "closed"
+    assert client.call(c.ListTasks()).total == 2
+
+
+def test_a_query_waits(uncommitted, during_the_reset):
+    assert during_the_reset(c.ShowTask(uncommitted)).title == "Uncommitted"
+
+
+def test_a_commit_waits(during_the_reset, repo):
+    write(repo, {"new": ""})
+    assert during_the_reset(c.CommitFiles("New", ["new"])).paths == ["new"]
+
+
+def test_a_post_merge_hook_is_not_kept_waiting(repo, tmp_path):
+    branch_with(repo, "other", {"new": ""})
+    hook(repo, "post-merge", (gate := Gate(tmp_path)).script)
+    with subprocess.Popen(["git", "merge", "other"], cwd=repo):
+        gate.wait()
+        is_running = plain_merge.is_running(repo)
+        gate.open()
+    assert not is_running
