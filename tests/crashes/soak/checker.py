@@ -73,6 +73,7 @@ def check(site, entries):
     yield from _check_retries(site, entries, journal, disrupted)
     yield from _check_landings(site, entries, disrupted)
     yield from _check_persons_work(site.repo)
+    yield from _check_recoveries(site)
     yield from _check_integrity(site)
     for leftover in _leftovers(site.repo):
         if not disrupted.intersection(map(_episode, _MARK.findall(leftover))):
@@ -178,11 +179,22 @@ def _check_landings(site, entries, disrupted):
 
 
 def _check_persons_work(repo):
-    made = person.made_files(repo)
+    if not (made := person.made_files(repo)).exists():
+        return
     on_main = set(git(repo, "ls-tree", "--name-only", "main").split())
-    for name in made.read_text().split() if made.exists() else ():
+    for name in made.read_text().split():
         if name not in on_main:
             yield Fault("lost", f"{name}, which the person committed, is not on main")
+    if (repo / person.EDITED_FILE).read_text() != person.EDIT:
+        yield Fault("lost", f"the person's edit of {person.EDITED_FILE} is gone")
+
+
+def _check_recoveries(site):
+    """Nobody resets or stashes, so a task that had to be recovered was lost."""
+    select = "SELECT result ->> 'ids' FROM receipts WHERE kind = 'tracker.recover'"
+    for (ids,) in sql(project_of(site.repo).database, select):
+        if ids not in (None, "[]"):
+            yield Fault("lost", f"tracker.recover had to bring back {ids}")
 
 
 def _check_integrity(site):
@@ -196,7 +208,7 @@ def _check_integrity(site):
 
 
 def _leftovers(repo):
-    changes = git(repo, "status", "--porcelain").splitlines()
+    changes = git(repo, "status", "--porcelain", f":!{person.EDITED_FILE}").splitlines()
     yield from (line for line in changes if not re.search(r"\.(sudocode|trace)/", line))
     yield from git(repo, "worktree", "list").splitlines()[1:]
     yield from git(repo, "branch", "--list", "work-*", "side-*").splitlines()

@@ -9,12 +9,15 @@ from tests.git.helpers import commit
 from tests.support import git, wait_until
 
 MOST_SECONDS_BETWEEN_STEPS = 2.0
+EDITED_FILE, EDIT = "README.md", "An hour of work, never committed"
 
 
 def work(repo, seed, stop_file):
     """Look, commit and pull. Each commit that git reported as made is listed for the checker."""
     chance, upstream = random.Random(seed), repo.with_name(f"{repo.name}-upstream")
     git(repo.parent, "clone", repo, upstream)
+    (repo / EDITED_FILE).write_text(EDIT)
+    made_files(repo).touch()
     for name in (f"person-{number}" for number in itertools.count()):
         if stop_file.exists():
             return
