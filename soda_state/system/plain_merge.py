@@ -23,7 +23,7 @@ def is_running(checkout: Path) -> bool:
     if not _was_git_just_active(own_git_folder(checkout)):
         return False
     lines = list(_command_lines_in(checkout))
-    return any(map(_is_merge, lines)) and not any(b"post-merge" in line for line in lines)
+    return any(map(_is_merge, lines)) and not any(map(_is_post_merge_hook, lines))
 
 
 def wait_for(checkout: Path) -> None:
@@ -55,3 +55,10 @@ def _command_lines_in(checkout: Path) -> Iterator[bytes]:
 def _is_merge(command_line: bytes) -> bool:
     program, *args = command_line.split(b"\0")
     return os.path.basename(program) == b"git" and b"merge" in args
+
+
+def _is_post_merge_hook(command_line: bytes) -> bool:
+    """By the script's path, or by the option that pre-commit's script passes on."""
+    words = command_line.split(b"\0")
+    is_named = any(word.endswith((b"/post-merge", b"--hook-type=post-merge")) for word in words)
+    return is_named and not _is_merge(command_line)

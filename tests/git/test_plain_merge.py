@@ -35,13 +35,13 @@ def during_the_reset(client, repo, tmp_path, noticed):
     """Calls a request then, and gives its result. The person's edit must be back afterwards."""
 
     def call(request):
-        branch_with(repo, "other", {"README.md": "Theirs"})
+        branch_with(repo, "fix/post-merge", {"README.md": "Theirs"})
         commit(repo, {"ours": ""})
         write(repo, {"README.md": "An hour of work"})
         gate = Gate(tmp_path)
         only_once = f"grep -q hour README.md || [ -e {gate.reached} ] && exit"
         hook(repo, "post-index-change", f"{only_once}; {gate.script}")
-        merge = subprocess.Popen(["git", "merge", "--no-edit", "other"], cwd=repo)
+        merge = subprocess.Popen(["git", "merge", "--no-edit", "fix/post-merge"], cwd=repo)
         with ThreadPoolExecutor() as threads, merge:
             try:
                 gate.wait()
