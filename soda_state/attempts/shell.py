@@ -26,19 +26,26 @@ class Shell:
         folder.mkdir(mode=0o700, exist_ok=True)
         self.output_path = folder / f"{os.urandom(6).hex()}.log"
         self.timeout_seconds = timeout_seconds
-        environment = _environment(worktree)
         self._watchdog = processes.start(
-            ["/bin/sh", "-c", _WATCHDOG], stdin=PIPE, stdout=DEVNULL, stderr=DEVNULL
+            ["/bin/sh", "-c", _WATCHDOG],
+            env={},  # With TMOUT set, bash would give up reading.
+            stdin=PIPE,
+            stdout=DEVNULL,
+            stderr=DEVNULL,
         )
-        with self.output_path.open("wb") as output:
-            self._child = processes.start(
-                ["/bin/sh", "-c", _TELL_WATCHDOG_AND_RUN, line],
-                cwd=worktree.path,
-                env=environment,
-                stdin=self._watchdog.stdin,
-                stdout=output,
-                stderr=output,
-            )
+        try:
+            with self.output_path.open("wb") as output:
+                self._child = processes.start(
+                    ["/bin/sh", "-c", _TELL_WATCHDOG_AND_RUN, line],
+                    cwd=worktree.path,
+                    env=_environment(worktree),
+                    stdin=self._watchdog.stdin,
+                    stdout=output,
+                    stderr=output,
+                )
+        except BaseException:
+            self._watchdog.communicate()
+            raise
         self._started = time.monotonic()
 
     @property
