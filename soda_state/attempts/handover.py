@@ -4,25 +4,17 @@ A worktree's marker names the branch of the attempt whose files it holds. It is 
 files change and set afterwards, so an unmarked worktree is one whose filling was cut short.
 """
 
-import shutil
-
 from soda_state.attempts.candidate import merge_into_worktree
 from soda_state.attempts.rows import AttemptRow, saved_ref
-from soda_state.attempts.worktree import Worktree, scratch_index, work_path
+from soda_state.attempts.saved_work import has_ref, latest, save_commit, snapshot
+from soda_state.attempts.worktree import Worktree, work_path
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
 from soda_state.git.checkout import HEADS
 from soda_state.git.runner import GitRunner
-from soda_state.git.status import read_status
 from soda_state.system import faults
 
 _HOLDS = "attempt"
-# Saving must work for a caller that has no git identity.
-_SAVER = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "soda-state"), ("EMAIL", "soda-state@localhost"))
-}
 
 
 def held_branch(worktree: Worktree) -> str | None:
@@ -40,37 +32,21 @@ def save(ctx: PreparationContext, attempt: AttemptRow) -> str | None:
     # The branch is read first, since a prune saves it and then deletes it.
     tip = repository.find_commit(HEADS + attempt.branch)
     if saved := repository.find_commit(attempt.saved_ref):
-        return saved
+        return latest(repository, saved)
     return tip and save_commit(repository, attempt.saved_ref, tip)
-
-
-def save_branch(repository: GitRunner, attempt: AttemptRow, tip: str) -> None:
-    """Saved work that already has these commits stays, with its uncommitted files."""
-    saved = repository.find_commit(attempt.saved_ref)
-    if not (saved and repository.is_ancestor(tip, saved)):
-        save_commit(repository, attempt.saved_ref, tip)
-
-
-def save_commit(repository: GitRunner, ref: str, commit: str) -> str:
-    """Point the ref at these files. What it held before stays in its history."""
-    while True:
-        new, old = commit, repository.find_commit(ref)
-        if old and not repository.is_ancestor(old, commit):
-            new = _commit(repository, f"{commit}^{{tree}}", commit, old)
-        git = repository.attempt("update-ref", "--create-reflog", ref, new, old or "")
-        if git.status == 0 or repository.find_commit(ref) == old:
-            repository.output_of(git, "update-ref")
-            return new
 
 
 def vacate(worktree: Worktree, fallback_ref: str) -> str | None:
     """Leave the worktree clean, with a detached HEAD. Gives the ref that holds what was in it."""
     worktree.wait_for_git()
     branch = held_branch(worktree)
-    commit = _snapshot(worktree)
+    commit = snapshot(worktree)
     ref = saved_ref(branch) if branch else fallback_ref
-    is_on_a_branch = worktree.read("for-each-ref", "--count=1", f"--contains={commit}", HEADS)
-    needs_saving = not is_on_a_branch or worktree.find_commit(ref) is not None
+    if branch:  # The next holder looks on no other branch.
+        is_kept = commit == worktree.find_commit(HEADS + branch)
+    else:
+        is_kept = has_ref(worktree, commit)
+    needs_saving = not is_kept or worktree.find_commit(ref) is not None
     if needs_saving:
         save_commit(worktree, ref, commit)
     faults.point("attempt.saved")
@@ -104,11 +80,17 @@ def restore(worktree: Worktree, branch: str) -> None:
 
 def _inherit(worktree: Worktree, earlier: AttemptRow, saved: str) -> None:
     """Commits stay commits, unless they conflict. The rest arrives as uncommitted changes."""
-    if commits := worktree.find_commit(HEADS + earlier.branch):
+    commits = worktree.find_commit(HEADS + earlier.branch)
+    if commits := commits or worktree.find_commit(earlier.commits_ref):
         merge = ("merge", "--quiet", "--ff", "--no-edit", "--no-verify", "--no-overwrite-ignore")
         message = f"Continue from attempt {earlier.number} at {earlier.task_id}"
         if worktree.attempt(*merge, "-m", message, commits).status != 0:
             worktree.attempt("merge", "--abort")
+            if not worktree.is_ancestor(commits, saved):
+                worktree.ctx.warn(
+                    "The last attempt's commits conflict, and its saved files may lack some of "
+                    f"their changes. `git log HEAD..{commits[:12]}` lists them."
+                )
     if merge_into_worktree(worktree, saved, squash=True):
         worktree.ctx.warn(
             "The last attempt's work conflicts with what has landed since. `git status` lists the "
@@ -119,28 +101,9 @@ def _inherit(worktree: Worktree, earlier: AttemptRow, saved: str) -> None:
 def _snapshot_while_held(worktree: Worktree, branch: str) -> str | None:
     """None once its holder or a prune has saved it, which may happen as we read."""
     try:
-        commit = _snapshot(worktree) if held_branch(worktree) == branch else None
+        commit = snapshot(worktree) if held_branch(worktree) == branch else None
         return commit if commit and held_branch(worktree) == branch else None
     except (Failed, OSError):
         if held_branch(worktree) == branch:
             raise
         return None
-
-
-def _snapshot(worktree: Worktree) -> str:
-    """A commit of the files as they are, other than ignored ones. HEAD, if nothing has changed."""
-    status, merged = read_status(worktree), worktree.unfinished() == "merge"
-    paths = sorted(path for path in status.uncommitted if not path.endswith("/"))
-    if status.head and not (paths or merged):
-        return status.head
-    with scratch_index(worktree) as index:
-        shutil.copy2(worktree.own_folder / "index", index.path)
-        index.add(paths)
-        tree = index.run("write-tree").decode().strip()
-    return _commit(worktree, tree, status.head, "MERGE_HEAD" if merged else None)
-
-
-def _commit(repository: GitRunner, tree: str, *parents: str | None) -> str:
-    options = [word for parent in parents if parent for word in ("-p", parent)]
-    made = repository.run("commit-tree", *options, "-m", "Save unlanded work", tree, env=_SAVER)
-    return made.decode().strip()

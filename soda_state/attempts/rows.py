@@ -38,6 +38,11 @@ class AttemptRow(msgspec.Struct):
     def saved_ref(self) -> str:
         return saved_ref(self.branch)
 
+    @property
+    def commits_ref(self) -> str:
+        """Where its branch's tip goes when a prune deletes the branch."""
+        return f"{self.saved_ref}-commits"
+
 
 def saved_ref(branch: str) -> str:
     return SAVED + branch.removeprefix(BRANCHES)

@@ -1,13 +1,14 @@
 """Attempts that end unlanded: their work is kept, they are fenced, and they are limited."""
 
 import shutil
+import warnings
 from pathlib import Path
 
 import pytest
 
 from soda_state import SodaWarning
 from soda_state import commands as c
-from soda_state.attempts import handover
+from soda_state.attempts import saved_work
 from tests.git.helpers import branches, changes, commit, files_in, tip, write
 from tests.support import git, refused
 
@@ -73,6 +74,78 @@ def test_a_release_saves_at_once(team):
     team.call(c.ReleaseTask(first.task.id), actor="ann")
     shutil.rmtree(first.path)
     assert changes(team.begin("bob").path) == ["A. half.txt"]
+
+
+def rebase_into_a_conflict(team, begun):
+    git(begun.path, "rebase", "main", check=False)
+    team.call(c.ReleaseTask(begun.task.id), actor="ann")
+
+
+def merge_into_a_conflict_and_start_again(team, begun):
+    git(begun.path, "merge", "main", check=False)
+    team.call(c.ReleaseTask(begun.task.id), actor="ann")
+    git(begun.path, "merge", "--abort")
+    write(begun.path, {"late": ""})
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+@pytest.mark.parametrize("give_up", [rebase_into_a_conflict, merge_into_a_conflict_and_start_again])
+def test_a_handover_does_not_undo_what_has_landed(team, repo, give_up, is_pruned):
+    first = team.work("ann", {})
+    commit(first.path, {"README.md": "Ann's\n", "a": ""})
+    commit(repo, {"README.md": "Theirs\n", "landed": ""})
+    give_up(team, first)
+    if is_pruned:
+        team.call(c.PruneWorktrees())
+    with warnings.catch_warnings(action="ignore"):
+        inherited = files_in(team.begin("bob").path)
+    assert {"a", "landed"} < set(inherited)
+    assert {"Ann's", "Theirs"} < set(inherited["README.md"].split())
+
+
+def test_commits_that_a_rebase_did_not_reach_are_named(team, repo):
+    first = team.work("ann", {})
+    commit(first.path, {"README.md": "Ann's\n"})
+    last = commit(first.path, {"a": ""})
+    commit(repo, {"README.md": "Theirs\n"})
+    rebase_into_a_conflict(team, first)
+    with pytest.warns(SodaWarning, match=f"git log HEAD..{last[:12]}"):
+        team.begin("bob")
+
+
+def test_commits_on_a_branch_of_the_holders_own_are_handed_over(team):
+    first = team.work("ann", {})
+    git(first.path, "switch", "-c", "mine")
+    commit(first.path, {"a": ""})
+    team.expire(first.task.id)
+    team.work("ann", {})
+    assert "a" in files_in(team.begin("bob").path)
+
+
+def test_tidying_up_after_a_release_takes_nothing_from_the_next_holder(team):
+    first = team.work("ann", {"a": ""})
+    team.call(c.ReleaseTask(first.task.id), actor="ann")
+    git(first.path, "clean", "--force")
+    assert changes(team.begin("bob").path) == ["A. a"]
+
+
+def test_a_prune_keeps_both_saved_files_and_later_commits(team):
+    first = team.work("ann", {"a": ""})
+    team.call(c.ReleaseTask(first.task.id), actor="ann")
+    later = commit(first.path, {"b": ""})
+    shutil.rmtree(first.path)
+    team.call(c.PruneWorktrees())
+    second = team.begin("bob")
+    assert (changes(second.path), tip(second.path)) == (["A. a"], later)
+
+
+def test_a_prune_saves_the_detached_commits_of_a_deleted_worktree(team, repo):
+    first = team.work("ann", {})
+    git(first.path, "switch", "--detach")
+    made = commit(first.path, {"a": ""})
+    shutil.rmtree(first.path)
+    team.call(c.ReleaseTask(first.task.id), actor="ann")
+    assert made in [tip(repo, ref) for ref in team.call(c.PruneWorktrees()).saved]
 
 
 def test_inherited_conflict_markers_cannot_land(team, repo):
@@ -146,14 +219,14 @@ def test_pruning_keeps_a_worktree_that_holds_another_repository(team):
 def test_a_prune_may_remove_the_last_holders_worktree_as_it_is_read(team, monkeypatch):
     first = team.work("ann", {"new.txt": "New\n"})
     team.call(c.ReleaseTask(first.task.id), actor="ann")
-    read_status = handover.read_status
+    read_status = saved_work.read_status
 
     def prune_first(worktree):
         if str(worktree.path) == first.path:
-            monkeypatch.setattr(handover, "read_status", read_status)
+            monkeypatch.setattr(saved_work, "read_status", read_status)
             team.call(c.PruneWorktrees())
         return read_status(worktree)
 
-    monkeypatch.setattr(handover, "read_status", prune_first)
+    monkeypatch.setattr(saved_work, "read_status", prune_first)
     assert Path(team.begin("bob").path, "new.txt").read_text() == "New\n"
     assert not Path(first.path).exists()

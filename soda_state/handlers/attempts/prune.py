@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from soda_state.attempts import handover, rows, shell
+from soda_state.attempts import handover, rows, saved_work, shell
 from soda_state.attempts.rows import AttemptRow
 from soda_state.attempts.worktree import Worktree, check_path, lock_of, work_path
 from soda_state.commands.attempts import PrunedWorktrees, PruneWorktrees
@@ -45,7 +45,7 @@ def _clear(ctx: PreparationContext) -> PrunedWorktrees:
     for attempt in rows.select(ctx.db, "ending != 'review_requested' AND NOT needs_task_update"):
         if attempt.branch in branches and attempt.branch not in in_use:
             if _has_unlanded_commits(repository, attempt, branches[attempt.branch]):
-                handover.save_branch(repository, attempt, branches[attempt.branch])
+                saved_work.save_branch(repository, attempt, branches[attempt.branch])
                 pruned.saved.append(attempt.saved_ref)
             repository.run("update-ref", "-d", HEADS + attempt.branch, branches[attempt.branch])
             faults.point("attempt.branch_deleted")
@@ -55,16 +55,20 @@ def _clear(ctx: PreparationContext) -> PrunedWorktrees:
 
 
 def _remove_worktree(ctx: PreparationContext, found: Registered, pruned: PrunedWorktrees) -> None:
-    worktree = Worktree(ctx, found.path)
+    repository, worktree = GitRunner(ctx, ctx.root), Worktree(ctx, found.path)
     with closing(lock_of(ctx, found.path)) as lock:
         if found.is_locked or not lock.acquire(wait=False) or _is_in_use(ctx, found.path):
             return
-        if found.path.parent.name == "actors" and found.path.exists():
+        is_actors = found.path.parent.name == "actors"
+        fallback = f"{rows.SAVED}{found.path.name}-{found.commit}"
+        if is_actors and found.path.exists():
             if not worktree.exists() or _holds_repositories(worktree):
                 ctx.warn(f"{found.path} was kept: it holds work that no ref can save.")
                 return
-            fallback = f"{rows.SAVED}{found.path.name}-{found.commit}"
             pruned.saved += filter(None, [handover.vacate(worktree, fallback)])
+        elif is_actors and found.commit and not saved_work.has_ref(repository, found.commit):
+            saved_work.save_commit(repository, fallback, found.commit)
+            pruned.saved.append(fallback)
         worktree.remove()
         pruned.worktrees.append(shown(str(found.path)))
 
@@ -99,7 +103,7 @@ def _expire(repository: GitRunner, cutoff: float, pruned: PrunedWorktrees) -> No
     unfinished = rows.select(
         ctx.db, "ending IS NULL OR ended_at > ?", clock.timestamp(max(cutoff, 0))
     )
-    kept = {attempt.saved_ref for attempt in unfinished}
+    kept = {ref for attempt in unfinished for ref in (attempt.saved_ref, attempt.commits_ref)}
     for ref in repository.line("for-each-ref", "--format=%(refname)", rows.SAVED).split():
         if ref not in kept and _last_saved(repository, ref) < cutoff:
             repository.run("update-ref", "-d", ref)

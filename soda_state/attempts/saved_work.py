@@ -1,0 +1,74 @@
+"""Unlanded work as commits, and the refs under `refs/soda/saved/` that keep them."""
+
+import shutil
+
+from soda_state.attempts.candidate import read_commit
+from soda_state.attempts.rows import SAVED, AttemptRow
+from soda_state.attempts.worktree import Worktree, scratch_index
+from soda_state.git.checkout import HEADS
+from soda_state.git.runner import GitRunner
+from soda_state.git.status import read_status
+
+_JOINS_HISTORY = "Keep earlier saved work"
+# Saving must work for a caller that has no git identity.
+_SAVER = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (("NAME", "soda-state"), ("EMAIL", "soda-state@localhost"))
+}
+
+
+def snapshot(worktree: Worktree) -> str:
+    """A commit of the files as they are, other than ignored ones. HEAD, if nothing has changed."""
+    status, merged = read_status(worktree), worktree.unfinished() == "merge"
+    paths = sorted(path for path in status.uncommitted if not path.endswith("/"))
+    if status.head and not (paths or merged):
+        return status.head
+    with scratch_index(worktree) as index:
+        shutil.copy2(worktree.own_folder / "index", index.path)
+        index.add(paths)
+        tree = index.run("write-tree").decode().strip()
+    return _commit(worktree, tree, status.head, "MERGE_HEAD" if merged else None)
+
+
+def save_commit(repository: GitRunner, ref: str, commit: str) -> str:
+    """Point the ref at these files, and give the commit that holds the latest.
+
+    What the ref held before stays in its history. It stays the latest if `commit` brings nothing
+    new, as when a holder tidies up after its release.
+    """
+    while True:
+        new, old = commit, repository.find_commit(ref)
+        if old and not repository.is_ancestor(old, commit):
+            if repository.is_ancestor(commit, old):
+                return latest(repository, old)
+            new = _commit(repository, f"{commit}^{{tree}}", commit, old, message=_JOINS_HISTORY)
+        git = repository.attempt("update-ref", "--create-reflog", ref, new, old or "")
+        if git.status == 0 or repository.find_commit(ref) == old:
+            repository.output_of(git, "update-ref")
+            return commit
+
+
+def save_branch(repository: GitRunner, attempt: AttemptRow, tip: str) -> None:
+    """Before it is deleted. Its commits get their own ref, as they do not replace saved files."""
+    save_commit(repository, attempt.commits_ref, tip)
+    if repository.find_commit(attempt.saved_ref) is None:
+        save_commit(repository, attempt.saved_ref, tip)
+
+
+def latest(repository: GitRunner, saved: str) -> str:
+    """A commit that joins the history must not be merged: it undoes its second parent's changes."""
+    commit = read_commit(repository, saved)
+    return commit.parents[0] if commit.message.strip() == _JOINS_HISTORY else saved
+
+
+def has_ref(repository: GitRunner, commit: str) -> bool:
+    """Whether a branch or saved work holds the commit."""
+    return bool(repository.read("for-each-ref", "--count=1", f"--contains={commit}", HEADS, SAVED))
+
+
+def _commit(
+    repository: GitRunner, tree: str, *parents: str | None, message: str = "Save unlanded work"
+) -> str:
+    options = [word for parent in parents if parent for word in ("-p", parent)]
+    return repository.run("commit-tree", *options, "-m", message, tree, env=_SAVER).decode().strip()
