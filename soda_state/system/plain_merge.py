@@ -16,14 +16,23 @@ from soda_state.system.git_folders import own_git_folder
 # Reading the process table is slow, so we look only this soon after git has written such a file.
 RECENT_SECONDS = 3.0
 _WRITTEN_BY_A_MERGE = ("FETCH_HEAD", "ORIG_HEAD", "index.lock", "index")
+_START_SECONDS = 0.25  # For a pull to go from its fetch to its merge.
+
+_writes_with_no_merge: dict[Path, float] = {}  # For each checkout, the time of the latest.
 
 
 def is_running(checkout: Path) -> bool:
     """One that has reached its post-merge hook is over. That hook may be our caller."""
-    if not _was_git_just_active(own_git_folder(checkout)):
+    written_at = _last_write(own_git_folder(checkout))
+    age = time.time() - written_at
+    if age > RECENT_SECONDS or written_at <= _writes_with_no_merge.get(checkout, 0):
         return False
     lines = list(_command_lines_in(checkout))
-    return any(map(_is_merge, lines)) and not any(map(_is_post_merge_hook, lines))
+    if any(map(_is_merge, lines)):
+        return not any(map(_is_post_merge_hook, lines))
+    if age > _START_SECONDS:
+        _writes_with_no_merge[checkout] = written_at
+    return False
 
 
 def wait_for(checkout: Path) -> None:
@@ -33,13 +42,12 @@ def wait_for(checkout: Path) -> None:
         time.sleep(0.01)
 
 
-def _was_git_just_active(git_folder: Path) -> bool:
-    since = time.time() - RECENT_SECONDS
+def _last_write(git_folder: Path) -> float:
+    latest = 0.0
     for name in _WRITTEN_BY_A_MERGE:
         with suppress(OSError):
-            if os.stat(f"{git_folder}/{name}").st_mtime > since:
-                return True
-    return False
+            latest = max(latest, os.stat(f"{git_folder}/{name}").st_mtime)
+    return latest
 
 
 def _command_lines_in(checkout: Path) -> Iterator[bytes]:

@@ -77,6 +77,16 @@ def test_a_commit_waits(during_the_reset, repo):
     assert during_the_reset(c.CommitFiles("New", ["new"])).paths == ["new"]
 
 
+def test_processes_are_not_read_again_until_git_writes(repo, monkeypatch):
+    reads = []
+    monkeypatch.setattr(plain_merge, "_START_SECONDS", 0)
+    monkeypatch.setattr(plain_merge, "_command_lines_in", lambda _: reads.append(1) or [])
+    for number in (1, 2):
+        commit(repo, {f"file-{number}": ""})
+        assert not (plain_merge.is_running(repo) or plain_merge.is_running(repo))
+        assert len(reads) == number
+
+
 def test_a_post_merge_hook_is_not_kept_waiting(repo, tmp_path):
     branch_with(repo, "other", {"new": ""})
     hook(repo, "post-merge", (gate := Gate(tmp_path)).script)
