@@ -72,7 +72,9 @@ def test_git_is_locked_out_while_a_task_is_written(tracker, soda, repo, monkeypa
 
 def test_a_caller_that_waits_for_git_holds_up_nobody(embedded, client, repo, worker):
     client.call(c.CreateTask("Old"))
-    (lock := git_path(repo, "index.lock")).touch()
+    lock = git_path(repo, "index.lock")
+    wait_until(lambda: not lock.exists(), "the worker, which unlocks after it has committed")
+    lock.touch(exist_ok=False)
     with ThreadPoolExecutor() as threads:
         creating = threads.submit(client.call, c.CreateTask("New"))
         wait_until(lambda: list(project_of(repo).runtime.glob("preparing/*")))
