@@ -12,7 +12,7 @@ from soda_state.git.checkout import as_input, fields
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import Change, TreeEntry, parse_changes
 from soda_state.project import index_lock
-from soda_state.system import faults, files
+from soda_state.system import faults, files, plain_merge
 
 
 class PrivateIndex:
@@ -113,5 +113,8 @@ def locked_index(runner: GitRunner) -> Iterator[LockedIndex]:
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir()
             yield LockedIndex(runner, scratch)
+            # A merge that began meanwhile may have read the old HEAD, and would reset the files to
+            # it. Let it fail on our lock instead.
+            plain_merge.wait_for(runner.path)
         finally:
             index_lock.release(runner.ctx.project)

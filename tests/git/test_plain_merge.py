@@ -1,4 +1,4 @@
-"""A person's merge that fails has reset the checkout, and is about to put their work back."""
+"""A person's `git merge` holds no lock between its steps, and resets the checkout if it fails."""
 
 import subprocess
 import sys
@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from soda_state import commands as c
-from soda_state.system import plain_merge
-from tests.git.helpers import Gate, branch_with, commit, hook, write
+from soda_state.system import faults, plain_merge
+from tests.git.helpers import Gate, branch_with, changes, commit, hook, write
 from tests.support import wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
@@ -75,6 +75,30 @@ def test_a_query_waits(uncommitted, during_the_reset):
 def test_a_commit_waits(during_the_reset, repo):
     write(repo, {"new": ""})
     assert during_the_reset(c.CommitFiles("New", ["new"])).paths == ["new"]
+
+
+def test_a_merge_that_read_head_before_we_moved_it_undoes_nothing(
+    client, repo, tmp_path, noticed, monkeypatch
+):
+    branch_with(repo, "theirs", {"theirs": ""})
+    branch_with(repo, "ours", {"ours": ""})
+    commit(repo, {"meanwhile": ""})
+    gate, merges = Gate(tmp_path), []
+    only_then = f'[ "$1" = committed -a ! -e {gate.reached} ] && grep -q ORIG_HEAD || exit 0'
+    hook(repo, "reference-transaction", f"{only_then}; {gate.script}")
+
+    def start_merge(point):
+        if point == "git.index_locked" and not merges:
+            merges.append(subprocess.Popen(["git", "merge", "--no-edit", "theirs"], cwd=repo))
+            gate.wait()
+
+    monkeypatch.setattr(faults, "hook", start_merge)
+    with ThreadPoolExecutor() as threads:
+        calling = threads.submit(client.call, c.MergeBranch("ours"))
+        wait_until(lambda: noticed.is_set() or calling.done())
+        gate.open()
+    assert merges[0].wait() and calling.result().commit
+    assert (changes(repo), (repo / "ours").exists()) == ([], True)
 
 
 def test_processes_are_not_read_again_until_git_writes(repo, monkeypatch):
