@@ -63,8 +63,9 @@ class _WriteLock(files.FileLock):
     _entered: dict[int, "_WriteLock"] = {}
 
     def __enter__(self) -> None:
-        if interrupted := self._entered.get(get_ident()):
-            interrupted.release()
+        self._interrupted = self._entered.get(get_ident())
+        if self._interrupted:
+            self._interrupted.release()
         self._entered[get_ident()] = self
         try:
             self.acquire()
@@ -74,7 +75,10 @@ class _WriteLock(files.FileLock):
 
     def __exit__(self, *_: object) -> None:
         self.release()
-        self._entered.pop(get_ident(), None)
+        if self._interrupted:  # It may take the lock only now, and meet the next handler.
+            self._entered[get_ident()] = self._interrupted
+        else:
+            self._entered.pop(get_ident(), None)
 
     def close(self) -> None:
         if self._entered.get(get_ident()) is self:

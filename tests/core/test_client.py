@@ -217,6 +217,21 @@ while len(handled) < 200:
     assert len(summaries(client, "handler")) == 200
 
 
+def test_a_signal_handler_can_submit_both_before_and_after_the_queue_is_locked(client, monkeypatch):
+    client.call(c.RecordOutput("main", "s"))
+    acquire = files.FileLock.acquire
+
+    def interrupted(lock):
+        monkeypatch.setattr(files.FileLock, "acquire", acquire)
+        client.submit(c.RecordOutput("handler", "before"))
+        acquire(lock)
+        client.submit(c.RecordOutput("handler", "after"))
+
+    monkeypatch.setattr(files.FileLock, "acquire", interrupted)
+    client.submit(c.RecordOutput("main", "s"))
+    assert summaries(client, "handler") == ["before", "after"]
+
+
 def test_reads_go_on_while_a_suspended_producer_holds_the_queue(client, repo):
     client.call(c.AppendMemory("x"))
     with closing(files.FileLock(project_of(repo).runtime / "queue")) as lock, lock:
