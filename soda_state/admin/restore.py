@@ -2,7 +2,6 @@
 
 import shutil
 import sqlite3
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
@@ -19,6 +18,7 @@ from soda_state.project.identity import adopt
 from soda_state.queue.notifier import Notifier
 from soda_state.settings import load as load_settings
 from soda_state.system import files, sqlite
+from soda_state.system.polling import poll
 
 
 class Restored(Result):
@@ -130,13 +130,15 @@ def _writers_stopped(project: Project, swap: Swap, timeout_seconds: float) -> It
 
 
 def _acquire(lock: files.FileLock, notifier: Notifier, timeout_seconds: float) -> None:
-    deadline = time.monotonic() + timeout_seconds
-    while not lock.acquire(wait=False):
-        if time.monotonic() > deadline:
-            raise Failed(
-                "locked",
-                f"The writer did not stop within {timeout_seconds:g} s, so nothing was restored. "
-                "Stop the worker, or give a longer --timeout.",
-            )
+    def is_acquired() -> bool:
+        if lock.acquire(wait=False):
+            return True
         notifier.wake_worker()
-        time.sleep(0.01)
+        return False
+
+    if not poll(is_acquired, timeout_seconds):
+        raise Failed(
+            "locked",
+            f"The writer did not stop within {timeout_seconds:g} s, so nothing was restored. "
+            "Stop the worker, or give a longer --timeout.",
+        )

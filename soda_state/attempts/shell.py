@@ -10,6 +10,7 @@ from soda_state.errors import Failed
 from soda_state.git.resolve_paths import list_worktrees
 from soda_state.project.folder import Project
 from soda_state.system import processes
+from soda_state.system.polling import poll
 
 _TAIL_BYTES = 4000
 
@@ -77,7 +78,7 @@ def set_up(worktree: Worktree) -> None:
     ctx.report(f"Setting up {worktree.path}")
     shell = Shell(worktree, line, min(settings.check_timeout_seconds, ctx.seconds_left))
     try:
-        processes.poll(shell.is_over, shell.timeout_seconds)
+        poll(shell.is_over, shell.timeout_seconds)
         status = shell.status
     finally:
         shell.close()

@@ -16,8 +16,9 @@ from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
 from soda_state.git.index import PrivateIndex
 from soda_state.git.runner import GitRunner
-from soda_state.system import faults, files, processes
+from soda_state.system import faults, files
 from soda_state.system.git_folders import exclude
+from soda_state.system.polling import poll
 
 FOLDER = ".soda-worktrees"
 _ORPHAN_SECONDS = 10.0  # For the git of a caller that was killed to finish.
@@ -86,7 +87,7 @@ class Worktree(GitRunner):
         GitRunner(self.ctx, self.ctx.root).run("worktree", "remove", "--force", str(self.path))
 
     def wait_for_git(self) -> None:
-        processes.poll(lambda: not (self.own_folder / "index.lock").exists(), _ORPHAN_SECONDS)
+        poll(lambda: not (self.own_folder / "index.lock").exists(), _ORPHAN_SECONDS)
 
     def update_submodules(self) -> None:
         if (self.path / ".gitmodules").exists():

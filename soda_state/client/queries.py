@@ -74,7 +74,7 @@ class Queries:
         try:
             roots = self._project.roots()
             if roots and "tracker" in query.origin:
-                plain_merge.wait_for(Path(roots.root))
+                plain_merge.wait_for(Path(roots.root))  # Before the snapshot opens the files.
             replaced = [self._project.memory, *(_task_files(roots.root) if roots else ())]
             with (
                 self._readers.borrow() as reader,

@@ -20,6 +20,7 @@ from soda_state.core.preparation import PreparationContext, wait_is_over
 from soda_state.errors import Failed, SodaError
 from soda_state.git.checkout import Checkout
 from soda_state.system import files, processes
+from soda_state.system.polling import poll
 
 _BRANCH_LOCKS = 64  # Branches share so many lock files, which are never removed.
 _GRACE_SECONDS = 1.0  # For a hook that reaches its time limit to be stopped.
@@ -76,7 +77,7 @@ def _wait(checkout: Checkout, acquire: Callable[[], bool]) -> None:
         return
     if isinstance(checkout.ctx, PreparationContext):
         checkout.ctx.report(f"Waiting for another command in {checkout.path}")
-    if not processes.poll(acquire, _seconds_left(checkout)):
+    if not poll(acquire, _seconds_left(checkout)):
         raise _timed_out(checkout)
 
 

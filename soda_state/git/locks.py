@@ -19,7 +19,8 @@ from soda_state.core.preparation import PreparationContext, wait_is_over
 from soda_state.project import index_lock
 from soda_state.project.folder import Project
 from soda_state.project.index_lock import held as held
-from soda_state.system import files, processes
+from soda_state.system import files
+from soda_state.system.polling import poll
 
 Locks = Mapping[Path, str | None]
 """Lock files, each with the line that git will write to it, or None if that cannot be known."""
@@ -58,7 +59,7 @@ def wait_for(ctx: PreparationContext, paths: Sequence[Path]) -> None:
     if lock := foreign():
         ctx.report(f"Waiting for another git process to release {lock}")
         seconds = min(index_lock.FOREIGN_LOCK_SECONDS, ctx.seconds_left)
-        if not processes.poll(lambda: foreign() is None, seconds):
+        if not poll(lambda: foreign() is None, seconds):
             raise held(foreign() or lock) if ctx.seconds_left else wait_is_over()
 
 

@@ -1,7 +1,6 @@
 """The search index: a separate SQLite file of derived data, rebuilt if it is unusable."""
 
 import sqlite3
-import time
 from collections.abc import Callable, Iterable
 from contextlib import closing
 from pathlib import Path
@@ -11,6 +10,7 @@ from soda_state.errors import Failed
 from soda_state.project.folder import Project
 from soda_state.search.text import TOKENIZER
 from soda_state.system import files, sqlite
+from soda_state.system.polling import poll
 
 T = TypeVar("T")
 
@@ -93,11 +93,8 @@ def with_index(project: Project, work: Callable[[Index], T]) -> T:
 
 
 def _acquire(lock: files.FileLock, path: Path) -> None:
-    deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
-    while not lock.acquire(wait=False):
-        if time.monotonic() > deadline:
-            raise Failed("locked", f"Another search holds {path}, perhaps to build it. Try again.")
-        time.sleep(0.005)
+    if not poll(lambda: lock.acquire(wait=False), LOCK_TIMEOUT_SECONDS):
+        raise Failed("locked", f"Another search holds {path}, perhaps to build it. Try again.")
 
 
 def _attempt(path: Path, work: Callable[[Index], T]) -> T:

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from soda_state.system.git_folders import own_git_folder
+from soda_state.system.polling import poll
 
 # Reading the process table is slow, so we look only this soon after git has written such a file.
 RECENT_SECONDS = 3.0
@@ -37,9 +38,7 @@ def is_running(checkout: Path) -> bool:
 
 def wait_for(checkout: Path) -> None:
     """Until the checkout's files can be believed, or for a few seconds at most."""
-    deadline = time.monotonic() + RECENT_SECONDS
-    while is_running(checkout) and time.monotonic() < deadline:
-        time.sleep(0.01)
+    poll(lambda: not is_running(checkout), RECENT_SECONDS)
 
 
 def _last_write(git_folder: Path) -> float:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from soda_state.errors import Busy, Failed, ToolMissing
 from soda_state.system import faults, files
+from soda_state.system.polling import poll
 
 # What `git rev-parse --local-env-vars` lists. Inherited from a hook, these would point a child
 # at another repository or index.
@@ -247,13 +248,4 @@ def _signal(target: int, number: int) -> bool:
         return False
     except PermissionError:  # It is another user's, or outside our sandbox.
         pass
-    return True
-
-
-def poll(condition: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() >= deadline:
-            return False
-        time.sleep(0.01)
     return True

@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, chdir, contextmanager
@@ -21,6 +20,7 @@ from soda_state.cli.render import show_table
 from soda_state.client.client import Client
 from soda_state.contrib.demo.counts import count_results
 from soda_state.errors import Failed, SodaWarning, ToolMissing
+from soda_state.system.polling import poll
 from soda_state.system.processes import GIT_LOCAL_VARIABLES
 
 AGENTS = 4
@@ -152,8 +152,5 @@ def _start(
 
 
 def _wait_for(condition: Callable[[], object], what: str) -> None:
-    deadline = time.monotonic() + _TIMEOUT_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise Failed("time_limit", f"The demo timed out waiting for {what}.")
-        time.sleep(0.01)
+    if not poll(condition, _TIMEOUT_SECONDS):
+        raise Failed("time_limit", f"The demo timed out waiting for {what}.")

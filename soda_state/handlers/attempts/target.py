@@ -22,7 +22,8 @@ from soda_state.git.runner import GitRunner, Plans, open_runner
 from soda_state.handlers.attempts import task_updates
 from soda_state.handlers.tasks.session import TrackerSession
 from soda_state.project.index_lock import FOREIGN_LOCK_SECONDS
-from soda_state.system import faults, processes
+from soda_state.system import faults
+from soda_state.system.polling import poll
 from soda_state.trackers.select import backend
 
 
@@ -113,7 +114,7 @@ def _is_finished_soon(main: GitRunner, target: str) -> bool:
     checkout, seconds = main.at(holder.path), min(FOREIGN_LOCK_SECONDS, main.caller.seconds_left)
     if verb := checkout.unfinished():
         main.caller.report(f"Waiting for the {verb} in {checkout.path} to end")
-    return processes.poll(lambda: checkout.unfinished() is None, seconds)
+    return poll(lambda: checkout.unfinished() is None, seconds)
 
 
 def _accept(

@@ -3,12 +3,12 @@
 import fcntl
 import os
 import re
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from soda_state.errors import Busy
+from soda_state.system.polling import poll
 
 FILE = ".trace/issues.jsonl"
 LOCK_TIMEOUT_SECONDS = 10.0
@@ -43,11 +43,9 @@ class TracePaths:
             return
         fd = os.open(path, os.O_RDONLY | (os.O_CREAT if exclusive else 0), 0o666)
         try:
-            deadline = time.monotonic() + LOCK_TIMEOUT_SECONDS
-            while not _try_lock(fd, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH):
-                if time.monotonic() >= deadline:
-                    raise self.busy()
-                time.sleep(0.005)
+            mode = fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH
+            if not poll(lambda: _try_lock(fd, mode), LOCK_TIMEOUT_SECONDS):
+                raise self.busy()
             yield
         finally:
             os.close(fd)
