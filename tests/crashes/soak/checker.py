@@ -208,7 +208,8 @@ def _check_integrity(site):
 
 
 def _leftovers(repo):
-    changes = git(repo, "status", "--porcelain", f":!{person.EDITED_FILE}").splitlines()
+    edited = [f":!{person.EDITED_FILE}"] if person.made_files(repo).exists() else []
+    changes = git(repo, "status", "--porcelain", *edited).splitlines()
     yield from (line for line in changes if not re.search(r"\.(sudocode|trace)/", line))
     yield from git(repo, "worktree", "list").splitlines()[1:]
     yield from git(repo, "branch", "--list", "work-*", "side-*").splitlines()
