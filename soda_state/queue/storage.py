@@ -75,14 +75,15 @@ class _WriteLock(files.FileLock):
 
     def __exit__(self, *_: object) -> None:
         self.release()
-        if self._interrupted:  # It may take the lock only now, and meet the next handler.
+        if self._interrupted:  # It may yet take the lock, which a second handler must release.
             self._entered[get_ident()] = self._interrupted
         else:
             self._entered.pop(get_ident(), None)
 
     def close(self) -> None:
-        if self._entered.get(get_ident()) is self:
-            del self._entered[get_ident()]
+        for thread, lock in self._entered.copy().items():
+            if lock is self:  # Ctrl-C can cut `__exit__` short.
+                del self._entered[thread]
         super().close()
 
 

@@ -11,6 +11,7 @@ import pytest
 
 from soda_state import AsyncClient, Client, Rejected, SodaWarning
 from soda_state import commands as c
+from soda_state.queue.storage import QueueFile
 from soda_state.system import files
 from soda_state.writer.stores import Stores
 from tests.core.crowd import in_processes
@@ -230,6 +231,22 @@ def test_a_signal_handler_can_submit_both_before_and_after_the_queue_is_locked(c
     monkeypatch.setattr(files.FileLock, "acquire", interrupted)
     client.submit(c.RecordOutput("main", "s"))
     assert summaries(client, "handler") == ["before", "after"]
+
+
+def test_a_thread_goes_on_after_ctrl_c_cut_its_write_short(client, repo, monkeypatch):
+    def interrupted(lock):
+        monkeypatch.setattr(files.FileLock, "release", release)
+        raise KeyboardInterrupt
+
+    client.call(c.RecordOutput("main", "before"))
+    queue, release = QueueFile(project_of(repo)), files.FileLock.release
+    monkeypatch.setattr(files.FileLock, "release", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        queue.put(b"")
+    with ThreadPoolExecutor() as threads:
+        threads.submit(queue.close).result()
+    client.call(c.RecordOutput("main", "after"))
+    assert summaries(client) == ["before", "after"]
 
 
 def test_reads_go_on_while_a_suspended_producer_holds_the_queue(client, repo):
