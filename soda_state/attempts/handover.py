@@ -6,7 +6,7 @@ files change and set afterwards, so an unmarked worktree is one whose filling wa
 
 from soda_state.attempts.candidate import merge_into_worktree
 from soda_state.attempts.rows import AttemptRow, saved_ref
-from soda_state.attempts.saved_work import has_ref, latest, save_commit, snapshot
+from soda_state.attempts.saved_work import has_ref, save_commit, snapshot, versions
 from soda_state.attempts.worktree import Worktree, work_path
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
@@ -22,7 +22,7 @@ def held_branch(worktree: Worktree) -> str | None:
 
 
 def save(ctx: PreparationContext, attempt: AttemptRow) -> str | None:
-    """Save an attempt's commits and uncommitted work, and give the commit that holds them.
+    """Save an attempt's commits and uncommitted work, and give the tip of their ref.
 
     Its holder may still be running, so its folder, index and branch are only read.
     """
@@ -31,9 +31,8 @@ def save(ctx: PreparationContext, attempt: AttemptRow) -> str | None:
         return save_commit(repository, attempt.saved_ref, commit)
     # The branch is read first, since a prune saves it and then deletes it.
     tip = repository.find_commit(HEADS + attempt.branch)
-    if saved := repository.find_commit(attempt.saved_ref):
-        return latest(repository, saved)
-    return tip and save_commit(repository, attempt.saved_ref, tip)
+    saved = repository.find_commit(attempt.saved_ref)
+    return saved or (tip and save_commit(repository, attempt.saved_ref, tip))
 
 
 def vacate(worktree: Worktree, fallback_ref: str) -> str | None:
@@ -64,8 +63,8 @@ def fill(worktree: Worktree, branch: str, commit: str, inherited: AttemptRow | N
     """Put a vacated worktree on a new branch at `commit`, plus an earlier attempt's work."""
     worktree.run("checkout", "--quiet", "--no-overwrite-ignore", "-B", branch, commit, "--")
     faults.point("attempt.checked_out")
-    if inherited and (saved := save(worktree.ctx, inherited)):
-        _inherit(worktree, inherited, saved)
+    if inherited and (tip := save(worktree.ctx, inherited)):
+        _inherit(worktree, inherited, tip)
     worktree.update_submodules()
     worktree.set_marker(_HOLDS, branch)
     faults.point("attempt.filled")
@@ -78,10 +77,15 @@ def restore(worktree: Worktree, branch: str) -> None:
     worktree.set_marker(_HOLDS, branch)
 
 
-def _inherit(worktree: Worktree, earlier: AttemptRow, saved: str) -> None:
+def _inherit(worktree: Worktree, earlier: AttemptRow, tip: str) -> None:
     """Commits stay commits, unless they conflict. The rest arrives as uncommitted changes."""
     commits = worktree.find_commit(HEADS + earlier.branch)
-    if commits := commits or worktree.find_commit(earlier.commits_ref):
+    commits = commits or worktree.find_commit(earlier.commits_ref)
+    # A holder that went back to the target left a version with no work in it.
+    unlanded = (one for one in versions(worktree, tip) if not worktree.is_ancestor(one, "HEAD"))
+    if (saved := next(unlanded, commits)) is None:
+        return
+    if commits:
         merge = ("merge", "--quiet", "--ff", "--no-edit", "--no-verify", "--no-overwrite-ignore")
         message = f"Continue from attempt {earlier.number} at {earlier.task_id}"
         if worktree.attempt(*merge, "-m", message, commits).status != 0:

@@ -1,6 +1,7 @@
 """Unlanded work as commits, and the refs under `refs/soda/saved/` that keep them."""
 
 import shutil
+from collections.abc import Iterator
 
 from soda_state.attempts.candidate import read_commit
 from soda_state.attempts.rows import SAVED, AttemptRow
@@ -32,21 +33,17 @@ def snapshot(worktree: Worktree) -> str:
 
 
 def save_commit(repository: GitRunner, ref: str, commit: str) -> str:
-    """Point the ref at these files, and give the commit that holds the latest.
-
-    What the ref held before stays in its history. It stays the latest if `commit` brings nothing
-    new, as when a holder tidies up after its release.
-    """
+    """Add a version to the ref, unless it holds that commit already, and give the ref's tip."""
     while True:
         new, old = commit, repository.find_commit(ref)
         if old and not repository.is_ancestor(old, commit):
             if repository.is_ancestor(commit, old):
-                return latest(repository, old)
+                return old
             new = _commit(repository, f"{commit}^{{tree}}", commit, old, message=_JOINS_HISTORY)
         git = repository.attempt("update-ref", "--create-reflog", ref, new, old or "")
         if git.status == 0 or repository.find_commit(ref) == old:
             repository.output_of(git, "update-ref")
-            return commit
+            return new
 
 
 def save_branch(repository: GitRunner, attempt: AttemptRow, tip: str) -> None:
@@ -56,10 +53,15 @@ def save_branch(repository: GitRunner, attempt: AttemptRow, tip: str) -> None:
         save_commit(repository, attempt.saved_ref, tip)
 
 
-def latest(repository: GitRunner, saved: str) -> str:
-    """A commit that joins the history must not be merged: it undoes its second parent's changes."""
-    commit = read_commit(repository, saved)
-    return commit.parents[0] if commit.message.strip() == _JOINS_HISTORY else saved
+def versions(repository: GitRunner, tip: str) -> Iterator[str]:
+    """The commits that were saved to a ref, newest first.
+
+    Those that join them are left out: merging one would undo the older version's changes.
+    """
+    while (commit := read_commit(repository, tip)).message.strip() == _JOINS_HISTORY:
+        newer, tip = commit.parents
+        yield newer
+    yield tip
 
 
 def has_ref(repository: GitRunner, commit: str) -> bool:

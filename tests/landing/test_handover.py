@@ -122,19 +122,35 @@ def test_commits_on_a_branch_of_the_holders_own_are_handed_over(team):
     assert "a" in files_in(team.begin("bob").path)
 
 
-def test_tidying_up_after_a_release_takes_nothing_from_the_next_holder(team):
-    first = team.work("ann", {"a": ""})
+@pytest.mark.parametrize("reset_to", ["HEAD", "HEAD^", "main"])
+def test_a_reset_after_a_release_takes_nothing_from_the_next_holder(team, repo, reset_to):
+    first = team.work("ann", {"edited": ""})
+    commit(first.path, {"committed": ""})
     team.call(c.ReleaseTask(first.task.id), actor="ann")
+    commit(repo, {"landed": ""})
+    git(first.path, "reset", "--hard", reset_to)
     git(first.path, "clean", "--force")
-    assert changes(team.begin("bob").path) == ["A. a"]
+    assert set(files_in(team.begin("bob").path)) == {"README.md", "committed", "edited", "landed"}
 
 
-def test_a_prune_keeps_both_saved_files_and_later_commits(team):
+def test_conflicting_commits_are_handed_over_though_the_holder_went_back_to_the_target(team, repo):
+    first = team.work("ann", {})
+    commit(first.path, {"README.md": "Ann's\n", "a": ""})
+    commit(repo, {"README.md": "Theirs\n"})
+    git(first.path, "switch", "--detach", "main")
+    team.expire(first.task.id)
+    team.work("ann", {})
+    with pytest.warns(SodaWarning, match="conflict markers"):
+        inherited = files_in(team.begin("bob").path)
+    assert "a" in inherited and {"Ann's", "Theirs"} < set(inherited["README.md"].split())
+
+
+def test_a_prune_keeps_both_saved_files_and_later_commits(team, repo):
     first = team.work("ann", {"a": ""})
     team.call(c.ReleaseTask(first.task.id), actor="ann")
     later = commit(first.path, {"b": ""})
     shutil.rmtree(first.path)
-    team.call(c.PruneWorktrees())
+    assert later in [tip(repo, ref) for ref in team.call(c.PruneWorktrees()).saved]
     second = team.begin("bob")
     assert (changes(second.path), tip(second.path)) == (["A. a"], later)
 

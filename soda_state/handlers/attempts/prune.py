@@ -46,7 +46,7 @@ def _clear(ctx: PreparationContext) -> PrunedWorktrees:
         if attempt.branch in branches and attempt.branch not in in_use:
             if _has_unlanded_commits(repository, attempt, branches[attempt.branch]):
                 saved_work.save_branch(repository, attempt, branches[attempt.branch])
-                pruned.saved.append(attempt.saved_ref)
+                pruned.saved += [attempt.saved_ref, attempt.commits_ref]
             repository.run("update-ref", "-d", HEADS + attempt.branch, branches[attempt.branch])
             faults.point("attempt.branch_deleted")
             pruned.branches.append(attempt.branch)
