@@ -18,13 +18,20 @@ from soda_state.system.polling import poll
 RECENT_SECONDS = 3.0
 _WRITTEN_BY_A_MERGE = ("FETCH_HEAD", "ORIG_HEAD", "index.lock", "index")
 _START_SECONDS = 0.25  # For a pull to go from its fetch to its merge.
+_OPTIONS_WITH_A_VALUE = {b"-c", b"-C", b"--config-env", b"--git-dir", b"--work-tree"}
 
 _writes_with_no_merge: dict[Path, float] = {}  # For each checkout, the time of the latest.
 
 
 def is_running(checkout: Path) -> bool:
-    """One that has reached its post-merge hook is over. That hook may be our caller."""
-    written_at = _last_write(own_git_folder(checkout))
+    """One that has reached its post-merge hook is over, since that hook may be our caller.
+
+    The exception is one with an autostash, which git applies only after the hook.
+    """
+    git_folder = own_git_folder(checkout)
+    if os.access(f"{git_folder}/MERGE_AUTOSTASH", os.F_OK):
+        return any(map(_is_merge, _command_lines_in(checkout)))
+    written_at = _last_write(git_folder)
     age = time.time() - written_at
     if age > RECENT_SECONDS or written_at <= _writes_with_no_merge.get(checkout, 0):
         return False
@@ -61,7 +68,17 @@ def _command_lines_in(checkout: Path) -> Iterator[bytes]:
 
 def _is_merge(command_line: bytes) -> bool:
     program, *args = command_line.split(b"\0")
-    return os.path.basename(program) == b"git" and b"merge" in args
+    return os.path.basename(program) == b"git" and _subcommand(args) == b"merge"
+
+
+def _subcommand(args: list[bytes]) -> bytes | None:
+    words = iter(args)
+    for word in words:
+        if word in _OPTIONS_WITH_A_VALUE:
+            next(words, None)
+        elif not word.startswith(b"-"):
+            return word
+    return None
 
 
 def _is_post_merge_hook(command_line: bytes) -> bool:

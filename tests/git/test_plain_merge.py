@@ -8,9 +8,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from soda_state import commands as c
+from soda_state.errors import Busy
+from soda_state.project import index_lock
 from soda_state.system import faults, plain_merge
 from tests.git.helpers import Gate, branch_with, changes, commit, hook, write
-from tests.support import wait_until
+from tests.layouts import git_path, plain
+from tests.support import project_of, wait_until
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
 
@@ -119,3 +122,45 @@ def test_a_post_merge_hook_is_not_kept_waiting(repo, tmp_path):
         is_running = plain_merge.is_running(repo)
         gate.open()
     assert not is_running
+
+
+@plain
+def test_a_change_to_the_tasks_waits_for_an_autostash(uncommitted, client, repo, tmp_path, noticed):
+    branch_with(repo, "other", {"new": ""})
+    hook(repo, "post-merge", (gate := Gate(tmp_path)).script)
+    merge = subprocess.Popen(["git", "merge", "--autostash", "other"], cwd=repo)
+    with ThreadPoolExecutor() as threads, merge:
+        try:
+            gate.wait()
+            calling = threads.submit(client.call, c.CreateTask("During the hook"))
+            wait_until(lambda: noticed.is_set() or calling.done())
+        finally:
+            gate.open()
+    titles = {task.title for task in client.call(c.ListTasks()).tasks}
+    assert titles == {"Committed", "Uncommitted", calling.result().title}
+
+
+@pytest.mark.parametrize(
+    ("line", "is_merge"),
+    [
+        ("/usr/lib/git-core/git merge FETCH_HEAD", True),
+        ("git -C . -c merge.ff=no --no-pager merge other", True),
+        ("git log --grep merge", False),
+        ("git -C merge status", False),
+        ("grep merge", False),
+    ],
+)
+def test_a_merge_is_known_by_its_subcommand(repo, monkeypatch, line, is_merge):
+    words = line.encode().replace(b" ", b"\0") + b"\0"
+    monkeypatch.setattr(plain_merge, "_command_lines_in", lambda _: [words])
+    commit(repo, {"new": ""})
+    assert plain_merge.is_running(repo) == is_merge
+
+
+def test_the_lock_is_given_up_for_a_merge_that_began_as_it_was_taken(repo, monkeypatch):
+    monkeypatch.setattr(plain_merge, "is_running", lambda _: git_path(repo, "index.lock").exists())
+    project = project_of(repo)
+    project.create_folder()
+    with pytest.raises(Busy, match="is running"), index_lock.held_for_tracker(project, repo):
+        pass
+    assert not git_path(repo, "index.lock").exists()
