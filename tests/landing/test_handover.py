@@ -130,7 +130,10 @@ def test_a_reset_after_a_release_takes_nothing_from_the_next_holder(team, repo, 
     commit(repo, {"landed": ""})
     git(first.path, "reset", "--hard", reset_to)
     git(first.path, "clean", "--force")
-    assert set(files_in(team.begin("bob").path)) == {"README.md", "committed", "edited", "landed"}
+    second = team.begin("bob")
+    assert set(files_in(second.path)) == {"README.md", "committed", "edited", "landed"}
+    no_longer_committed = [] if reset_to == "HEAD" else ["A. committed"]
+    assert changes(second.path) == [*no_longer_committed, "A. edited"]
 
 
 def test_conflicting_commits_are_handed_over_though_the_holder_went_back_to_the_target(team, repo):
