@@ -24,7 +24,6 @@ bench: .venv/.dev
 
 docs: .venv/.dev
 	$(BIN)/python -m tools.reference
-	$(BIN)/python -m tools.surface
 
 .venv/.core: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
