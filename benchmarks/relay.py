@@ -25,9 +25,9 @@ from dramatiq.results.backends.redis import RedisBackend
 
 from benchmarks.harness import SODA, Row, medians, scratch, seconds, worker
 from soda_state import Client
+from soda_state.broker.redis import Broker
+from soda_state.client.remote import RemoteTransport
 from soda_state.commands import RecordOutput, ShowStatus
-from soda_state.relay.redis import Broker
-from soda_state.relay.transport import RemoteTransport
 
 COMMANDS, CALLERS, ROUNDS, IDLE_CALLS = 1000, 8, 3, 15
 IDLE_SECONDS = 0.3

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from soda_state.client.client import Client, Ticket
     from soda_state.commands.receipt import Receipt
     from soda_state.contrib.huey import open_huey
-    from soda_state.contrib.langgraph import SodaSaver as SodaSaver
+    from soda_state.contrib.langgraph.saver import SodaSaver as SodaSaver
     from soda_state.errors import Failed, Rejected, SodaError, SodaWarning, StillQueued
     from soda_state.version import __version__
 
@@ -35,7 +35,7 @@ _HOMES = {
     "Receipt": "commands.receipt",
     "Rejected": "errors",
     "SodaError": "errors",
-    "SodaSaver": "contrib.langgraph",
+    "SodaSaver": "contrib.langgraph.saver",
     "SodaWarning": "errors",
     "StillQueued": "errors",
     "Ticket": "client.client",

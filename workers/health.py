@@ -14,7 +14,7 @@ def worker() -> None:
 
 
 def relay() -> None:
-    from soda_state.relay.redis import Broker
+    from soda_state.broker.redis import Broker
 
     if not Sender(default_home() / "relays").send_to_all():
         sys.exit(f"No relay is running in {default_home()}.")

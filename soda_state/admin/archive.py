@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from soda_state.admin.databases import CHECKPOINTS, QUEUE, STATE
-from soda_state.checkpoints.store import checkpoints_path
+from soda_state.contrib.langgraph.store.database import checkpoints_path
 from soda_state.errors import Failed, Rejected
 from soda_state.project.checkouts import as_id
 from soda_state.project.folder import Project

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from soda_state.checkpoints import store as thread_store
+from soda_state.contrib.langgraph.store import database as thread_store
 from soda_state.db import migrations
 from soda_state.errors import StoreError
 from soda_state.queue import storage as queue_file

@@ -15,13 +15,13 @@ from typing import Literal, NamedTuple
 from soda_state.admin import archive, databases
 from soda_state.admin.databases import CHECKPOINTS, FORMATS, QUEUE, STATE
 from soda_state.agents.checks import check_agents
-from soda_state.checkpoints.store import checkpoints_path
 from soda_state.client import caller_context
 from soda_state.client.queries import Queries
 from soda_state.client.upgrading import too_old
 from soda_state.commands import plugins
 from soda_state.commands.base import Query, R, Result
 from soda_state.commands.tasks import ListTasks, ShowTracker
+from soda_state.contrib.langgraph.store.database import checkpoints_path
 from soda_state.core.context import QueryContext
 from soda_state.db.failures import ROUTINE, UNRESOLVED
 from soda_state.db.receipts import has_receipt

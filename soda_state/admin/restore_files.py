@@ -10,7 +10,7 @@ from pathlib import Path
 from soda_state.admin import archive, databases, restore_queue
 from soda_state.admin.archive import MEMORY, OUTPUTS, SETTINGS
 from soda_state.admin.databases import CHECKPOINTS, QUEUE, STATE
-from soda_state.checkpoints.store import checkpoints_path
+from soda_state.contrib.langgraph.store.database import checkpoints_path
 from soda_state.db import pending_files
 from soda_state.errors import SodaError, StoreError
 from soda_state.project.folder import Project

@@ -17,32 +17,32 @@ from soda_state.commands.subjects import NOUNS
 from soda_state.errors import SodaError, StillQueued
 from soda_state.version import __version__
 
-# Commands that are more than one request, by the module in this package that defines them.
+# Commands that are more than one request, by the module that defines them.
 WRITTEN = {
-    "backup": "upkeep",
-    "call": "streams",
-    "chat": "chat",
-    "completion": "completion",
-    "demo": "demo",
-    "doctor": "upkeep",
-    "events": "journal",
-    "guide": "agents",
-    "hook": "setup",
-    "mcp": "agents",
-    "project adopt": "projects",
-    "project list": "projects",
-    "queue retry": "journal",
-    "queue wait": "journal",
-    "relay": "relay",
-    "restore": "upkeep",
-    "setup": "setup",
-    "submit": "streams",
-    "task plan": "task_files",
-    "thread import": "threads",
-    "tracker import": "task_files",
-    "tracker merge-driver": "tracker",
-    "web": "web",
-    "worker": "worker",
+    "backup": "cli.upkeep",
+    "call": "cli.streams",
+    "chat": "cli.chat",
+    "completion": "cli.completion",
+    "demo": "cli.demo",
+    "doctor": "cli.upkeep",
+    "events": "cli.journal",
+    "guide": "cli.agents",
+    "hook": "cli.setup",
+    "mcp": "cli.agents",
+    "project adopt": "cli.projects",
+    "project list": "cli.projects",
+    "queue retry": "cli.journal",
+    "queue wait": "cli.journal",
+    "relay": "cli.relay",
+    "restore": "cli.upkeep",
+    "setup": "cli.setup",
+    "submit": "cli.streams",
+    "task plan": "cli.task_files",
+    "thread import": "contrib.langgraph.cli",
+    "tracker import": "cli.task_files",
+    "tracker merge-driver": "cli.tracker",
+    "web": "cli.web",
+    "worker": "cli.worker",
 }
 SHORTCUTS = {
     "history": "journal.list",
@@ -70,7 +70,7 @@ class _Group(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         words = self.prefix + cmd_name
         if words in WRITTEN:
-            module = import_module(f"{__name__}.{WRITTEN[words]}")
+            module = import_module(f"soda_state.{WRITTEN[words]}")
             command: click.Command = getattr(module, words.replace(" ", "_").replace("-", "_"))
             return command
         if words in NOUNS:

@@ -17,7 +17,7 @@ def relay() -> None:
     from soda_state.project.folder import default_home
 
     with needs_extra("redis"):
-        from soda_state.relay.redis import URL_VARIABLE, Broker
+        from soda_state.broker.redis import URL_VARIABLE, Broker
         from soda_state.relay.server import run_relay
 
     broker = Broker.from_environment()

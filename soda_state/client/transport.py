@@ -51,7 +51,7 @@ def open_transport(
     """The transport that the environment asks for, and any warnings about the project."""
     if home is None and os.environ.get("SODA_BROKER_URL"):
         with needs_extra("redis"):
-            from soda_state.relay.transport import RemoteTransport
+            from soda_state.client.remote import RemoteTransport
 
         return RemoteTransport.from_environment(), []
 

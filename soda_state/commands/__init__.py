@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from soda_state.commands.status import *
     from soda_state.commands.supervision import *
     from soda_state.commands.tasks import *
-    from soda_state.commands.threads import *
     from soda_state.commands.upkeep import *
+    from soda_state.contrib.langgraph.commands import *
 
     __all__: list[str]
 else:
@@ -36,7 +36,7 @@ else:
             base = import_module(f"{__name__}.base")
             public = {"Command": base.Command, "Query": base.Query}
             for subject in base.SUBJECTS:
-                module = import_module(f"{__name__}.{subject}")
+                module = import_module(f"soda_state.{subject}")
                 public.update((export, getattr(module, export)) for export in module.__all__)
             globals().update(public, __all__=sorted(public))
         if name not in globals():

@@ -64,7 +64,7 @@ def _built_in(kind: str) -> type["Request[Any]"] | None:
     for subject in sorted(SUBJECTS, key=lambda subject: noun not in SUBJECTS[subject]):
         if kind in _DEFINED:
             break
-        import_module(f"soda_state.commands.{subject}")
+        import_module(f"soda_state.{subject}")
     return _DEFINED.get(kind)
 
 
@@ -84,7 +84,7 @@ class _Kinds(Mapping[str, type["Request[Any]"]]):
 
     def __iter__(self) -> Iterator[str]:
         for subject in SUBJECTS:
-            import_module(f"soda_state.commands.{subject}")
+            import_module(f"soda_state.{subject}")
         plugins.load()
         return iter(sorted(kind for kind, request in _DEFINED.items() if _is_usable(request)))
 
@@ -121,7 +121,7 @@ class Request(msgspec.Struct, Generic[R], forbid_unknown_fields=True, omit_defau
         if "kind" not in vars(cls):
             return
         # One of ours may not be loaded yet, and must not lose its kind to a later class either.
-        is_ours = cls.__module__.startswith("soda_state.commands.")
+        is_ours = cls.__module__.startswith("soda_state.")
         if first := (_DEFINED.get if is_ours else _built_in)(cls.kind):
             raise TypeError(
                 f"The kind {cls.kind!r} belongs to {first.__module__}.{first.__qualname__}. "

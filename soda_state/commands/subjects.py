@@ -1,35 +1,38 @@
 """The one list of subjects: each module of definitions, and the nouns that its kinds begin with."""
 
 SUBJECTS: dict[str, dict[str, str]] = {
-    "attempts": {},
-    "embedded": {},
-    "git": {"git": "Branches, commits and merges.", "worktree": "A checkout for each agent."},
-    "inputs": {"input": "What people tell the agents."},
-    "journal": {
+    "commands.attempts": {},
+    "commands.embedded": {},
+    "commands.git": {
+        "git": "Branches, commits and merges.",
+        "worktree": "A checkout for each agent.",
+    },
+    "commands.inputs": {"input": "What people tell the agents."},
+    "commands.journal": {
         "journal": "The receipts of commands that have ended.",
         "queue": "Commands that wait, and those that failed.",
     },
-    "memory": {"memory": "The project's long-term memory."},
-    "messages": {"message": "Messages between actors, and questions for a person."},
-    "outputs": {"output": "What agents produced."},
-    "report": {},
-    "plans": {},
-    "runs": {
+    "commands.memory": {"memory": "The project's long-term memory."},
+    "commands.messages": {"message": "Messages between actors, and questions for a person."},
+    "commands.outputs": {"output": "What agents produced."},
+    "commands.report": {},
+    "commands.plans": {},
+    "commands.runs": {
         "iteration": "The iterations of a run.",
         "run": "Runs, each an attempt at one specification.",
     },
-    "search": {},
-    "settings": {"settings": "The project's settings."},
-    "snapshot": {},
-    "specs": {"spec": "Specifications in the embedded tracker."},
-    "status": {"project": "The project as a whole."},
-    "supervision": {},
-    "tasks": {
+    "commands.search": {},
+    "commands.settings": {"settings": "The project's settings."},
+    "commands.snapshot": {},
+    "commands.specs": {"spec": "Specifications in the embedded tracker."},
+    "commands.status": {"project": "The project as a whole."},
+    "commands.supervision": {},
+    "commands.tasks": {
         "task": "Tasks, and claims on them.",
         "tracker": "Which tracker holds the tasks, and its files.",
     },
-    "threads": {"thread": "LangGraph conversations."},
-    "upkeep": {},
+    "commands.upkeep": {},
+    "contrib.langgraph.commands": {"thread": "LangGraph conversations."},
 }
 
 NOUNS = {noun: summary for nouns in SUBJECTS.values() for noun, summary in nouns.items()}

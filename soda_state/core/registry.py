@@ -144,13 +144,13 @@ def require_plugin(name: str, kind: str) -> None:
 def _load(definitions: str) -> None:
     """`commands/memory.py` is handled in `handlers/memory.py`, or in a package of that name.
 
+    Likewise, `contrib/langgraph/commands.py` is handled in `contrib/langgraph/handlers/`.
     The package's `__init__.py` must not import its modules: two threads could deadlock on that.
     """
-    package, _, subject = definitions.rpartition(".")
-    if package != "soda_state.commands":
+    if not definitions.startswith("soda_state."):
         plugins.load()
         return
-    handlers = import_module(f"soda_state.handlers.{subject}")
+    handlers = import_module(definitions.replace(".commands", ".handlers"))
     for folder in getattr(handlers, "__path__", ()):
         for name in sorted(os.listdir(folder)):
             if name.endswith(".py") and not name.startswith("_"):

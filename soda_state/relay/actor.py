@@ -12,13 +12,13 @@ from typing import Any, NamedTuple
 import dramatiq
 import msgspec
 
+from soda_state.broker.protocol import QUEUE_NAME, AnyRequest, Ask, Call, read_relay_request
 from soda_state.client.json_lines import read_request
 from soda_state.commands.base import Query, WaitingQuery
 from soda_state.commands.parsing import check_label, too_large
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Rejected
 from soda_state.queue.message import seal
-from soda_state.relay.protocol import QUEUE_NAME, AnyRequest, Ask, Call, read_relay_request
 
 ACTOR_NAME = "soda_call"
 

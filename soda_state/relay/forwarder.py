@@ -10,6 +10,8 @@ from hashlib import blake2b
 
 import msgspec
 
+from soda_state.broker.protocol import Ask, Call, Submit, Wait
+from soda_state.broker.queue import Delivery, QueueConsumer
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Failed, SodaError, StoreError
 from soda_state.log import Log
@@ -19,8 +21,6 @@ from soda_state.queue.notifier import Notifier
 from soda_state.queue.storage import QueueFile
 from soda_state.relay.actor import Incoming, read_message
 from soda_state.relay.pending import PendingReply, envelope_of
-from soda_state.relay.protocol import Ask, Call, Submit, Wait
-from soda_state.relay.queue import Delivery, QueueConsumer
 from soda_state.relay.responder import Responder
 from soda_state.system import faults
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 import dramatiq
 import msgspec
 
+from soda_state.broker.protocol import Ask, Call, Reply, RequestWithArgs, Submit
 from soda_state.client.commit_watcher import CommitWatcher
 from soda_state.commands.base import KINDS
 from soda_state.commands.plugins import plugin_of
@@ -16,7 +17,6 @@ from soda_state.errors import SodaError, StillQueued, StoreError
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope, Key
 from soda_state.relay.actor import Incoming
-from soda_state.relay.protocol import Ask, Call, Reply, RequestWithArgs, Submit
 
 POLL_SECONDS = 0.25
 MAX_PENDING_SECONDS = 20.0  # After this, a caller must show that it is still there by asking again.

@@ -6,13 +6,13 @@ import threading
 import time
 from contextlib import closing, suppress
 
+from soda_state.broker.queue import QueueConsumer
+from soda_state.broker.redis import Broker
 from soda_state.core.error_mapping import explain
 from soda_state.errors import SodaError
 from soda_state.log import Log
 from soda_state.project.folder import Project
 from soda_state.relay.forwarder import Forwarder
-from soda_state.relay.queue import QueueConsumer
-from soda_state.relay.redis import Broker
 from soda_state.relay.responder import Responder
 from soda_state.system.files import FileLock
 

@@ -7,6 +7,8 @@ from contextlib import closing, suppress
 
 import msgspec
 
+from soda_state.broker.protocol import Reply
+from soda_state.broker.queue import Outgoing, QueueConsumer
 from soda_state.client.local import LocalTransport
 from soda_state.client.queries import Queries
 from soda_state.client.remote_callers import RemoteCallers
@@ -22,8 +24,6 @@ from soda_state.queue.message import Envelope, Key
 from soda_state.queue.notifier import Notifier
 from soda_state.queue.storage import QueueFile
 from soda_state.relay.pending import PendingReplies, PendingReply
-from soda_state.relay.protocol import Reply
-from soda_state.relay.queue import Outgoing, QueueConsumer
 from soda_state.system import faults
 from soda_state.system.pool import Pool
 from soda_state.writer.inline import InlineWriter

@@ -4,11 +4,11 @@ import os
 from contextlib import closing, suppress
 from pathlib import Path
 
+from soda_state.broker.redis import Broker
 from soda_state.errors import Busy
 from soda_state.log import Log
 from soda_state.project.supervisor import Supervisor
 from soda_state.relay.project_thread import RelayThread
-from soda_state.relay.redis import Broker
 
 SCAN_SECONDS = 0.5
 

@@ -12,10 +12,10 @@ from typing import TypedDict
 import pytest
 
 from soda_state import SodaSaver
-from soda_state.checkpoints.store import checkpoints_path
 from soda_state.commands import AppendMemory, ClearThread, ListThreads, ReadMemory, ShowThread
 from soda_state.contrib.chat.environment import Environment
 from soda_state.contrib.chat.kimi import Kimi
+from soda_state.contrib.langgraph.store.database import checkpoints_path
 from tests.crashes.scenarios.threads import step
 from tests.support import ROOT, SODA, cli, project_of, refused
 from tests.threads.graphs import chain, on

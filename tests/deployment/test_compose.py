@@ -13,9 +13,9 @@ from http.client import HTTPConnection
 import yaml
 
 from soda_state import Client
+from soda_state.broker.redis import Broker
+from soda_state.client.remote import RemoteTransport
 from soda_state.commands import AppendMemory, PendingInputs
-from soda_state.relay.redis import Broker
-from soda_state.relay.transport import RemoteTransport
 from tests.relay.servers import PASSWORD, free_port, lacking, program, url_of
 from tests.support import ROOT, wait_until
 

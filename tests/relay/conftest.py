@@ -7,9 +7,9 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 from soda_state import Client
+from soda_state.broker.redis import Broker
+from soda_state.client.remote import RemoteTransport
 from soda_state.relay import project_thread
-from soda_state.relay.redis import Broker
-from soda_state.relay.transport import RemoteTransport
 from tests.relay.servers import DURABLE, Redis
 from tests.support import project_of, wait_until
 

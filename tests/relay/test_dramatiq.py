@@ -12,8 +12,9 @@ from dramatiq.brokers.redis import RedisBroker
 from dramatiq.results import ResultMissing, Results
 from dramatiq.results.backends import RedisBackend
 
+from soda_state.broker import protocol
 from soda_state.commands import AppendMemory, ListFailed
-from soda_state.relay import pending, protocol
+from soda_state.relay import pending
 from tests.relay.servers import DIES_AT
 from tests.relay.steps import counted, lines, list_of, pending_count, writer_busy
 from tests.support import ROOT, TIMEOUT_SECONDS, git, wait_until
@@ -183,7 +184,7 @@ def test_a_user_confined_to_the_project_reads_its_results(broker, project, relay
 
 
 def test_dramatiq_lays_out_its_keys_as_the_relay_expects(broker, project, actor):
-    """If this fails, change relay/queue.py before the pin in pyproject.toml."""
+    """If this fails, change broker/queue.py before the pin in pyproject.toml."""
     redis, queue, namespace = broker.client, list_of(project), f"soda-state:{project.id}"
     now = [actor.send(1), actor.send(2)]
     delayed = [actor.send_with_options(args=(3,), delay=1000)]

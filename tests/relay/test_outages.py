@@ -7,11 +7,11 @@ from contextlib import closing
 
 import pytest
 
+from soda_state.client import remote as remote_module
 from soda_state.commands import AddInput, AppendMemory, RecordOutput, WaitForInput
 from soda_state.project.folder import Project
 from soda_state.queue.message import pack, seal
 from soda_state.queue.storage import QueueFile
-from soda_state.relay import transport as remote_module
 from tests.relay.servers import DIES_AT, TcpProxy
 from tests.relay.steps import append_all, counted, lines, list_of, pending_count, writer_busy
 from tests.support import refused, wait_until

@@ -7,6 +7,7 @@ import time
 import pytest
 
 from soda_state import AsyncClient
+from soda_state.client import remote as remote_module
 from soda_state.commands import (
     AddInput,
     AppendMemory,
@@ -24,7 +25,6 @@ from soda_state.commands import (
 )
 from soda_state.errors import Rejected, SodaWarning, StillQueued
 from soda_state.relay import pending
-from soda_state.relay import transport as remote_module
 from tests.relay.steps import append_all, counted, lines, pending_count, writer_busy
 from tests.support import refused, wait_until
 

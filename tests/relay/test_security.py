@@ -13,6 +13,8 @@ import pytest
 from dramatiq.brokers.redis import RedisBroker
 
 from soda_state import Client
+from soda_state.broker import protocol
+from soda_state.broker.redis import Broker
 from soda_state.commands import (
     AddWorktree,
     AppendMemory,
@@ -24,9 +26,7 @@ from soda_state.commands import (
     ReadMemory,
 )
 from soda_state.errors import SodaError
-from soda_state.relay import protocol
 from soda_state.relay.pending import envelope_of
-from soda_state.relay.redis import Broker
 from tests.relay.servers import PASSWORD, Redis, url_of
 from tests.relay.steps import lines, list_of
 from tests.support import git, refused

@@ -15,7 +15,7 @@ from langgraph.types import Command, Send, interrupt
 
 from soda_state import SodaSaver
 from soda_state.commands import ListJournal
-from soda_state.contrib.langgraph import outbox
+from soda_state.contrib.langgraph.saver import outbox
 from tests.support import refused
 from tests.threads.graphs import (
     approve,

@@ -9,7 +9,7 @@ from langgraph.checkpoint.base import id as checkpoint_ids
 
 from soda_state import Rejected
 from soda_state.commands import ListFailed
-from soda_state.contrib.langgraph import outbox
+from soda_state.contrib.langgraph.saver import outbox
 from tests.support import refused, wait_until
 from tests.threads.graphs import (
     Notes,

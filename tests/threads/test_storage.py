@@ -11,9 +11,6 @@ from hypothesis import strategies as st
 from langchain_core.messages import AIMessage
 
 from soda_state import Failed, SodaSaver, SodaWarning
-from soda_state.checkpoints import chunks
-from soda_state.checkpoints.sending import describe
-from soda_state.checkpoints.store import checkpoints_path
 from soda_state.commands import (
     AppendMemory,
     ChangeSetting,
@@ -23,7 +20,10 @@ from soda_state.commands import (
     PruneThreads,
     ShowReceipt,
 )
-from soda_state.commands.threads import SaveCheckpoints
+from soda_state.contrib.langgraph.commands import SaveCheckpoints
+from soda_state.contrib.langgraph.store import chunks
+from soda_state.contrib.langgraph.store.database import checkpoints_path
+from soda_state.contrib.langgraph.store.sending import describe
 from tests.crashes.scenarios.threads import step
 from tests.support import project_of, refused
 from tests.threads.graphs import chain, echo, files_with, on, said, say

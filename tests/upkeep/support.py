@@ -14,7 +14,7 @@ import soda_state.admin.doctor
 import soda_state.admin.restore  # noqa: F401
 from soda_state.cli import cli
 from soda_state.commands import ListOutputs, ReadMemory
-from soda_state.commands.threads import Checkpoint, Content, SaveCheckpoints, Value
+from soda_state.contrib.langgraph.commands import Checkpoint, Content, SaveCheckpoints, Value
 from soda_state.system import faults
 from tests.crashes.writers import exit_status_of
 

@@ -17,7 +17,7 @@ from langgraph.runtime import Runtime
 
 from soda_state.cli.session import complain
 from soda_state.contrib.chat.kimi import Kimi
-from soda_state.contrib.langgraph import SodaSaver
+from soda_state.contrib.langgraph.saver import SodaSaver
 from soda_state.errors import SodaError
 
 

@@ -1,8 +1,4 @@
-"""A LangGraph checkpoint saver whose writes go through the queue."""
+"""LangGraph's threads: their commands, handlers, store and saver, and `thread import`.
 
-from soda_state.errors import needs_extra
-
-with needs_extra("langgraph"):
-    from soda_state.contrib.langgraph.saver import SodaSaver
-
-__all__ = ["SodaSaver"]
+Only `saver` imports LangGraph, so the rest works without that extra.
+"""

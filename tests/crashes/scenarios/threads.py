@@ -1,9 +1,14 @@
 import msgspec
 
-from soda_state.checkpoints.chunks import split
-from soda_state.checkpoints.sending import describe
 from soda_state.commands import ClearThread, PruneThreads
-from soda_state.commands.threads import CopyThread, DeleteThreadRuns, SaveCheckpoints, Write
+from soda_state.contrib.langgraph.commands import (
+    CopyThread,
+    DeleteThreadRuns,
+    SaveCheckpoints,
+    Write,
+)
+from soda_state.contrib.langgraph.store.chunks import split
+from soda_state.contrib.langgraph.store.sending import describe
 
 
 def step(number, parent=None, *, name="step", thread="chat"):

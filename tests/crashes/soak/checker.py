@@ -5,8 +5,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from soda_state.checkpoints.store import checkpoints_path
 from soda_state.commands import ShowTask
+from soda_state.contrib.langgraph.store.database import checkpoints_path
 from soda_state.testing import immediate_client
 from tests.crashes.soak import person
 from tests.crashes.soak.producer import DEAD_LETTERED

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from soda_state import commands as c
 from soda_state.commands.attempts import OpenAttempt
-from soda_state.commands.threads import CopyThread, DeleteThreadRuns
 from soda_state.commands.upkeep import MigratePlugin
+from soda_state.contrib.langgraph.commands import CopyThread, DeleteThreadRuns
 from tests.upkeep.support import save_checkpoint
 
 

@@ -14,8 +14,8 @@ from hashlib import sha256
 
 import msgspec
 
-from soda_state.checkpoints.store import CorruptStore
-from soda_state.commands.threads import Value
+from soda_state.contrib.langgraph.commands import Value
+from soda_state.contrib.langgraph.store.database import CorruptStore
 
 Chunks = dict[bytes, bytes]
 

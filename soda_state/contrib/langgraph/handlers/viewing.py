@@ -8,10 +8,16 @@ from typing import Any
 
 import msgspec
 
-from soda_state.checkpoints import chunks, rows
-from soda_state.checkpoints.store import NoStore, Store
 from soda_state.commands.parsing import suggest
-from soda_state.commands.threads import ListThreads, ShowThread, Thread, Threads, ThreadState
+from soda_state.contrib.langgraph.commands import (
+    ListThreads,
+    ShowThread,
+    Thread,
+    Threads,
+    ThreadState,
+)
+from soda_state.contrib.langgraph.store import chunks, rows
+from soda_state.contrib.langgraph.store.database import NoStore, Store
 from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.db.connection import page

@@ -5,15 +5,15 @@ from contextlib import suppress
 
 import msgspec
 
-from soda_state.checkpoints import chunks, rows
-from soda_state.checkpoints.store import Store, writable
 from soda_state.commands.base import Result
-from soda_state.commands.threads import CopyThread, Refusal, SaveCheckpoints, Saved, Write
+from soda_state.contrib.langgraph.commands import CopyThread, Refusal, SaveCheckpoints, Saved, Write
+from soda_state.contrib.langgraph.handlers import removal
+from soda_state.contrib.langgraph.store import chunks, rows
+from soda_state.contrib.langgraph.store.database import Store, writable
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.core.staged_files import Rewrite, StagedChanges
 from soda_state.errors import Busy, Rejected
-from soda_state.handlers.threads import removal
 from soda_state.system import faults
 
 _encode = msgspec.msgpack.Encoder().encode

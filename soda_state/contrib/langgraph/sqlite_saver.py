@@ -10,9 +10,9 @@ from typing import Any
 
 import msgspec
 
-from soda_state.checkpoints.chunks import Chunks, split
-from soda_state.checkpoints.sending import describe
-from soda_state.commands.threads import Checkpoint, SaveCheckpoints, Write
+from soda_state.contrib.langgraph.commands import Checkpoint, SaveCheckpoints, Write
+from soda_state.contrib.langgraph.store.chunks import Chunks, split
+from soda_state.contrib.langgraph.store.sending import describe
 from soda_state.errors import Rejected
 from soda_state.system import sqlite
 

@@ -12,6 +12,9 @@ from typing import Any, Self
 
 import msgspec
 
+from soda_state.broker.protocol import MAX_FOLLOWING, AnyRequest, Ask, Call, Reply, Submit, Wait
+from soda_state.broker.queue import QueueProducer
+from soda_state.broker.redis import URL_VARIABLE, Broker
 from soda_state.client.transport import still_queued
 from soda_state.commands.base import MAX_SECONDS, WaitingQuery
 from soda_state.commands.parsing import decode_args
@@ -19,9 +22,6 @@ from soda_state.commands.receipt import Receipt
 from soda_state.errors import Busy, Failed, Rejected, SodaError, StillQueued
 from soda_state.project.checkouts import as_id
 from soda_state.queue.message import Envelope, Key, new_id
-from soda_state.relay.protocol import MAX_FOLLOWING, AnyRequest, Ask, Call, Reply, Submit, Wait
-from soda_state.relay.queue import QueueProducer
-from soda_state.relay.redis import URL_VARIABLE, Broker
 from soda_state.system.pool import Pool
 
 POLL_SECONDS = 1.0

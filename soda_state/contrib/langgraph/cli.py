@@ -1,16 +1,20 @@
-"""Importing a `SqliteSaver` file, a thread at a time. It needs no LangGraph."""
+"""`soda-state thread import`. It sends many commands, since a file can be too large for one."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from pathlib import Path
 
-from soda_state.checkpoints import rows
-from soda_state.checkpoints.import_sqlite_saver import Key, SqliteSaverFile
-from soda_state.checkpoints.sending import Readers, with_chunks
+import click
+
+from soda_state.cli import render, session
 from soda_state.client.client import Client
 from soda_state.commands.base import Result
+from soda_state.contrib.langgraph.sqlite_saver import Key, SqliteSaverFile
+from soda_state.contrib.langgraph.store import rows
+from soda_state.contrib.langgraph.store.sending import Readers, refuse_remote, with_chunks
 from soda_state.errors import Rejected
-from soda_state.project.folder import Project
+from soda_state.project.folder import Project, default_home
 
 
 class Imported(Result):
@@ -24,7 +28,41 @@ class Imported(Result):
         return f"Imported {self.checkpoints} checkpoints of {self.threads} threads."
 
 
-def import_threads(
+@click.command("import")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@session.actor_option
+@session.timeout_option
+@session.json_option
+def thread_import(file: Path, actor: str | None, timeout: float, as_json: bool) -> None:
+    """Copy the threads of a file of LangGraph's SqliteSaver.
+
+    The file is only read. Run it again to finish an import that was interrupted, or to bring in
+    what the file has gained since.
+    """
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    refuse_remote()
+    console = Console(stderr=True)
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    bar = Progress(*columns, console=console, disable=not console.is_terminal)
+    with session.open_client(actor, timeout) as client, bar:
+        task = bar.add_task("Checkpoints", total=None)
+        imported, warnings = _import_threads(
+            client,
+            Project(default_home(), client.project_id),
+            file,
+            lambda done, total: bar.update(task, completed=done, total=total),
+        )
+    (session.print_json if as_json else render.show)(imported)
+    for warning in warnings:
+        session.complain("warning", warning)
+    for problem in imported.problems:
+        session.complain("error", problem)
+    sys.exit(session.EXIT_REFUSED if imported.problems else 0)
+
+
+def _import_threads(
     client: Client, project: Project, path: Path, progress: Callable[[int, int], object]
 ) -> tuple[Imported, list[str]]:
     """What was imported, and warnings. `progress` hears how many checkpoints are done, of all."""

@@ -18,19 +18,19 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from soda_state.checkpoints import rows
-from soda_state.checkpoints.chunks import Chunks
-from soda_state.checkpoints.sending import Readers, with_chunks
 from soda_state.client.client import Client
 from soda_state.commands.base import MAX_COMMAND_BYTES
-from soda_state.commands.threads import (
+from soda_state.contrib.langgraph.commands import (
     Content,
     DeleteThreadRuns,
     Refusal,
     SaveCheckpoints,
     Write,
 )
-from soda_state.contrib.langgraph.translation import CheckpointKey
+from soda_state.contrib.langgraph.saver.translation import CheckpointKey
+from soda_state.contrib.langgraph.store import rows
+from soda_state.contrib.langgraph.store.chunks import Chunks
+from soda_state.contrib.langgraph.store.sending import Readers, with_chunks
 from soda_state.errors import Rejected
 
 # How long a checkpoint waits for writes, and writes for the next checkpoint.

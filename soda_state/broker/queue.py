@@ -18,9 +18,9 @@ import dramatiq
 from dramatiq.brokers.redis import RedisBroker
 from dramatiq.results import ResultBackend
 
-from soda_state.relay import protocol
-from soda_state.relay.protocol import AnyRequest, Reply
-from soda_state.relay.redis import Broker
+from soda_state.broker import protocol
+from soda_state.broker.protocol import AnyRequest, Reply
+from soda_state.broker.redis import Broker
 
 LEASE_SECONDS = 6
 _REPLY_SECONDS = 60

@@ -7,8 +7,8 @@ from typing import Any
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import WRITES_IDX_MAP, Checkpoint, CheckpointMetadata
 
-from soda_state.checkpoints.rows import DELTA_COUNTERS
-from soda_state.commands.threads import Follows, OnRepeat
+from soda_state.contrib.langgraph.commands import Follows, OnRepeat
+from soda_state.contrib.langgraph.store.rows import DELTA_COUNTERS
 
 _MAX_FIRST_TURNS = 10_000  # A run that fails before it saves is never heard of again.
 _TRIGGERS = ("__start__", "branch:to:", "__pregel_tasks")

@@ -8,8 +8,8 @@ from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 
-from soda_state.checkpoints import rows
-from soda_state.contrib.langgraph.translation import CheckpointKey
+from soda_state.contrib.langgraph.saver.translation import CheckpointKey
+from soda_state.contrib.langgraph.store import rows
 
 
 def matching(

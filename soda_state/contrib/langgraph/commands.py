@@ -100,7 +100,7 @@ class PruneThreads(Command[RemovedCheckpoints]):
 
 
 class Value(msgspec.Struct, array_like=True, omit_defaults=True):
-    """Serialised bytes: `head`, then the chunks that `digests` name. See `checkpoints.chunks`."""
+    """Serialised bytes: `head`, then the chunks that `digests` name. See `store.chunks`."""
 
     type: str
     head: bytes

@@ -18,10 +18,8 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
-from soda_state.checkpoints import rows
-from soda_state.checkpoints.sending import Readers, refuse_remote
 from soda_state.client.client import DEFAULT_TIMEOUT_SECONDS, Client
-from soda_state.commands.threads import (
+from soda_state.contrib.langgraph.commands import (
     ClearThread,
     Content,
     CopyThread,
@@ -29,10 +27,12 @@ from soda_state.commands.threads import (
     PruneThreads,
     SaveCheckpoints,
 )
-from soda_state.contrib.langgraph import listing, runs, translation
-from soda_state.contrib.langgraph.outbox import Outbox
-from soda_state.contrib.langgraph.recent import RecentValues
-from soda_state.contrib.langgraph.translation import CheckpointKey, SaveEncoder
+from soda_state.contrib.langgraph.saver import listing, runs, translation
+from soda_state.contrib.langgraph.saver.outbox import Outbox
+from soda_state.contrib.langgraph.saver.recent import RecentValues
+from soda_state.contrib.langgraph.saver.translation import CheckpointKey, SaveEncoder
+from soda_state.contrib.langgraph.store import rows
+from soda_state.contrib.langgraph.store.sending import Readers, refuse_remote
 from soda_state.errors import Rejected
 from soda_state.project.folder import Project, default_home
 

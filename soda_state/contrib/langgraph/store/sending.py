@@ -9,10 +9,10 @@ from typing import Any
 
 import msgspec
 
-from soda_state.checkpoints import chunks, rows
-from soda_state.checkpoints.rows import values_in
-from soda_state.checkpoints.store import NoStore, Store
-from soda_state.commands.threads import Checkpoint, Content, SaveCheckpoints, Value
+from soda_state.contrib.langgraph.commands import Checkpoint, Content, SaveCheckpoints, Value
+from soda_state.contrib.langgraph.store import chunks, rows
+from soda_state.contrib.langgraph.store.database import NoStore, Store
+from soda_state.contrib.langgraph.store.rows import values_in
 from soda_state.errors import Rejected
 from soda_state.project.folder import Project
 from soda_state.system.pool import Pool

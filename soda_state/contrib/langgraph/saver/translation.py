@@ -16,10 +16,10 @@ from langgraph.checkpoint.base import (
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from soda_state.checkpoints import chunks, rows, sending
-from soda_state.commands import threads
-from soda_state.commands.threads import Content, OnRepeat, Value, Write
-from soda_state.contrib.langgraph.recent import RecentValues
+from soda_state.contrib.langgraph import commands
+from soda_state.contrib.langgraph.commands import Content, OnRepeat, Value, Write
+from soda_state.contrib.langgraph.saver.recent import RecentValues
+from soda_state.contrib.langgraph.store import chunks, rows, sending
 from soda_state.errors import Rejected
 
 
@@ -54,7 +54,7 @@ class SaveEncoder:
         checkpoint: Checkpoint,
         metadata: CheckpointMetadata,
         unchanged: Mapping[str, Value],
-    ) -> threads.Checkpoint:
+    ) -> commands.Checkpoint:
         parent, versions = CheckpointKey.of(config), checkpoint.get("channel_versions") or {}
         channels = {
             name: unchanged.get(name)

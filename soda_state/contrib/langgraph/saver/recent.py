@@ -2,7 +2,7 @@
 
 import threading
 
-from soda_state.commands.threads import Value
+from soda_state.contrib.langgraph.commands import Value
 
 _MAX_BYTES = 16 * 1024 * 1024
 

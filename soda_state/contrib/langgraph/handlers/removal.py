@@ -4,17 +4,17 @@ import sqlite3
 from collections.abc import Callable, Collection, Iterable
 from itertools import groupby
 
-from soda_state.checkpoints import chunks, rows
-from soda_state.checkpoints.rows import CheckpointRow
-from soda_state.checkpoints.store import Store, writable
 from soda_state.commands.parsing import decode_args
-from soda_state.commands.threads import (
+from soda_state.contrib.langgraph.commands import (
     ClearThread,
     DeleteThreadRuns,
     PruneThreads,
     RemovedCheckpoints,
     SaveCheckpoints,
 )
+from soda_state.contrib.langgraph.store import chunks, rows
+from soda_state.contrib.langgraph.store.database import Store, writable
+from soda_state.contrib.langgraph.store.rows import CheckpointRow
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Failed, Rejected

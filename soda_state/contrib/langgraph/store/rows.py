@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from soda_state.checkpoints.store import CorruptStore
-from soda_state.commands.threads import Content, SaveCheckpoints, Value
+from soda_state.contrib.langgraph.commands import Content, SaveCheckpoints, Value
+from soda_state.contrib.langgraph.store.database import CorruptStore
 
 DELTA_COUNTERS = "counters_since_delta_snapshot"  # The metadata that names each `DeltaChannel`.
 
