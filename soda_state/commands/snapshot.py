@@ -91,7 +91,7 @@ class Snapshot(Result, omit_defaults=True):
     attempt: AttemptSection | None = None
 
     def as_text(self) -> str:
-        from soda_state.commands.snapshot_markdown import render
+        from soda_state.render.snapshot import render
 
         return self.markdown or render(self, DEFAULT_MAX_BYTES)
 

@@ -3,9 +3,9 @@
 import re
 from hashlib import sha256
 
-from soda_state.commands.memory_sections import pinned_sections
 from soda_state.core.staged_files import StagedFile
 from soda_state.errors import Rejected
+from soda_state.render.pinned import pinned_sections
 from soda_state.system import files
 
 VERSION_DIGITS = 16

@@ -1,14 +1,22 @@
 """The snapshot: one read for each section, which can fail without affecting the others."""
 
+import hashlib
+import os
+import time
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import TypeVar
 
+import msgspec
 from msgspec.structs import astuple
 
+from soda_state.attempts import rows
 from soda_state.commands.memory import ReadMemory
 from soda_state.commands.receipt import Problem
 from soda_state.commands.snapshot import (
     DEFAULT_MAX_BYTES,
+    AttemptSection,
     CodeSection,
     InputsSection,
     MemorySection,
@@ -18,26 +26,28 @@ from soda_state.commands.snapshot import (
     Snapshot,
     WorkSection,
 )
-from soda_state.commands.snapshot_changes import render_changes
-from soda_state.commands.snapshot_markdown import render
 from soda_state.core.context import QueryContext
 from soda_state.core.error_mapping import explain
 from soda_state.core.registry import handles
 from soda_state.db import messages
 from soda_state.db.runs import current_run, select_iterations
+from soda_state.errors import Rejected, SodaError
 from soda_state.git import lost_tasks
+from soda_state.git.checkout import shown
 from soda_state.handlers import inputs
 from soda_state.handlers.git.code import code_state
 from soda_state.handlers.memory import read_memory
 from soda_state.handlers.outputs import select_outputs
-from soda_state.handlers.snapshot_attempt import attempt_section
-from soda_state.handlers.snapshot_seen import record_seen
+from soda_state.handlers.tasks import history, leases
 from soda_state.handlers.tasks.queries import import_notice, work_state
+from soda_state.render.snapshot import LinesByPart, lines_by_part, render, render_changes
+from soda_state.trackers.select import read_view
 
 S = TypeVar("S", CodeSection, WorkSection, RunSection, InputsSection, MemorySection)
 
 LAST_COMMENTS, LAST_ITERATIONS, LAST_OUTPUTS = 20, 5, 20
 FIRST_MESSAGES = 50
+_SEEN_KEPT_SECONDS = 7 * 86400
 LAST_TASK_EVENTS = 300  # So many are checked against the files. `doctor` checks them all.
 
 
@@ -72,11 +82,11 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
             MemorySection("", 0, ""),
         ),
         messages=_messages(ctx),
-        attempt=attempt_section(ctx),
+        attempt=_attempt(ctx),
     )
     if not snapshot.work.error and (lost := lost_tasks.warning(ctx, LAST_TASK_EVENTS)):
         ctx.warn(lost)
-    before, max_bytes = record_seen(query, snapshot, ctx), query.max_bytes or DEFAULT_MAX_BYTES
+    before, max_bytes = _record_seen(query, snapshot, ctx), query.max_bytes or DEFAULT_MAX_BYTES
     if query.changes and before is not None:
         snapshot.markdown = render_changes(snapshot, before, max_bytes)
     elif query.changes or query.max_bytes is not None:
@@ -112,3 +122,54 @@ def _run(ctx: QueryContext) -> RunSection:
         outputs += select_outputs(ctx.db, newest, iteration.id, LAST_OUTPUTS)
     outputs.sort(key=lambda output: output.id)
     return RunSection(run, iterations[::-1], outputs[-LAST_OUTPUTS:])
+
+
+def _attempt(ctx: QueryContext) -> AttemptSection | None:
+    """The attempt that the actor has under way."""
+    own = rows.newest(ctx.db, "actor = ? AND ending IS NULL AND base IS NOT NULL", ctx.actor)
+    if own is None:
+        return None
+    from soda_state.attempts.worktree import work_path
+
+    task = None
+    with suppress(SodaError, OSError):  # The work section reports that.
+        task = read_view(ctx).task(own.task_id)
+    earlier = [other for other in rows.tries_at(ctx.db, own.task_id) if other.id < own.id]
+    *previous, current = history.describe(ctx, [*earlier, own])
+    return AttemptSection(
+        current=current,
+        task=task and leases.shown_on(task, leases.on_task(ctx, task.id)),
+        path=shown(str(work_path(ctx, own.actor))),
+        previous=previous,
+    )
+
+
+def _record_seen(query: ReadSnapshot, snapshot: Snapshot, ctx: QueryContext) -> LinesByPart | None:
+    """Note that the actor has seen this snapshot, and give what it saw before.
+
+    The record is only a cache: without it, the actor is shown everything.
+    """
+    if ctx.actor is None:
+        if query.changes:
+            raise Rejected("invalid", "Changes are since an actor's last snapshot. Give an actor.")
+        return None
+    name = hashlib.sha256(msgspec.json.encode([ctx.actor, query.root])).hexdigest()[:32]
+    path, before, lines = ctx.project.runtime / "seen" / name, None, lines_by_part(snapshot)
+    with suppress(OSError, ValueError):
+        before = msgspec.json.decode(path.read_bytes(), type=LinesByPart)
+    with suppress(OSError):  # A sandbox may forbid it.
+        if before is None:
+            path.parent.mkdir(exist_ok=True)
+            _forget_old(path.parent)
+        if lines != before:
+            temporary = path.with_suffix(f".{os.urandom(4).hex()}")
+            temporary.write_bytes(msgspec.json.encode(lines))
+            temporary.replace(path)
+    return before
+
+
+def _forget_old(folder: Path) -> None:
+    for path in folder.iterdir():
+        with suppress(FileNotFoundError):
+            if path.stat().st_mtime < time.time() - _SEEN_KEPT_SECONDS:
+                path.unlink()

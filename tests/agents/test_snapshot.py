@@ -18,7 +18,7 @@ from soda_state.commands import (
     RecordOutput,
     StartRun,
 )
-from soda_state.commands.snapshot_markdown import render
+from soda_state.render.snapshot import render
 from soda_state.testing import immediate_client
 from tests.support import cli, project_of
 from tests.tasks.fixtures import embedded, tracker  # noqa: F401

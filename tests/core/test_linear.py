@@ -13,8 +13,8 @@ from random import Random
 import pytest
 
 from soda_state.client.json_lines import read_request
-from soda_state.commands.memory_sections import split_pinned
 from soda_state.errors import Rejected
+from soda_state.render.pinned import split_pinned
 from soda_state.search import text as search_text
 from soda_state.system.file_content import Content
 from soda_state.trackers import beads

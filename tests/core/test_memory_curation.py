@@ -10,7 +10,7 @@ from soda_state.commands import (
     ReadSnapshot,
     ReplaceMemory,
 )
-from soda_state.commands.memory_sections import split_pinned
+from soda_state.render.pinned import split_pinned
 from tests.support import cli, project_of, refused
 
 

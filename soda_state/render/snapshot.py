@@ -1,91 +1,76 @@
-"""A snapshot as Markdown within a budget of bytes.
+"""A snapshot as Markdown: all of it, or only what differs from an earlier one.
 
 Agents' and people's text is quoted or kept to one line, so that it cannot pass for a heading.
 """
 
-import heapq
-import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from __future__ import annotations
 
-from soda_state.commands.memory_sections import split_pinned
-from soda_state.commands.snapshot import CodeSection, RunSection, Snapshot, WorkSection
-from soda_state.commands.snapshot_attempt import attempt_facts
-from soda_state.commands.task_results import Task
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from soda_state.render.budget import Part, clipped, fit
+from soda_state.render.pinned import split_pinned
+
+if TYPE_CHECKING:
+    from soda_state.commands.snapshot import (
+        AttemptSection,
+        CodeSection,
+        RunSection,
+        Snapshot,
+        WorkSection,
+    )
+    from soda_state.commands.task_results import Task
+
+LinesByPart = dict[str, list[str]]  # The key is the part's title.
 
 _URGENT, _MAIN, _DETAIL = 60, 3, 1  # Shares of the budget, when there is not enough for all.
 _PINNED = 600  # So large a share that it is cut last.
 _ITEM_BYTES, _LONG_ITEM_BYTES = 300, 4000
-_CUT, _GAP = " […]", "> […]"
-_TITLE = "# Project snapshot\n"
-_LEFT_OUT = "\n## Left out\n"
-_WAS_CUT = "- The ends of lines marked […]: `soda-state snapshot --json`\n"
-_CONTROLS = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-@dataclass
-class Part:
-    title: str
-    share: int
-    command: str  # Reads it in full.
-    lines: list[str]
-    # Prose is truncated in the middle: the start is curated, and the end is new.
-    is_prose: bool = False
-    kept: int = 0
-
-    def next_cost(self) -> int:
-        from_end = self.is_prose and self.kept % 2
-        index = self.kept // 2 if self.is_prose else self.kept
-        frame = "" if self.kept else f"\n## {self.title}\n{_GAP}\n"
-        return _size(frame + self.lines[~index if from_end else index]) + 1
-
-    def text(self) -> str:
-        shown = self.lines[: self.kept]
-        if self.is_prose and self.kept < len(self.lines):
-            tail = self.kept // 2
-            shown = [*shown[: self.kept - tail], _GAP, *self.lines[len(self.lines) - tail :]]
-        return "\n".join(["", f"## {self.title}", *shown, ""]) if self.kept else ""
-
-    def omission_note(self) -> str:
-        missing, unit = len(self.lines) - self.kept, " lines" * self.is_prose
-        count = f"{missing} of {len(self.lines)}{unit}"
-        return f"- {self.title}, {count}: `soda-state {self.command}`\n" if missing else ""
+_CHANGES_TITLE = "# Changes since your last snapshot\n"
+# Lines drop out of these without anything having happened to what they describe.
+_EXCERPTS = ("Overview", "Last ", "Commits", "Changed files", "Closed tasks")
 
 
 def render(snapshot: Snapshot, max_bytes: int) -> str:
-    return render_parts(_TITLE, parts_of(snapshot), max_bytes)
+    return fit("# Project snapshot\n", _parts_of(snapshot), max_bytes)
 
 
-def render_parts(title: str, whole: Iterable[Part], max_bytes: int) -> str:
-    parts = [part for part in whole if part.lines]
-    for part in parts:
-        part.lines = [_line(line, max_bytes // 6) for line in part.lines]
-    if not _fill(parts, max_bytes - _size(title + _LEFT_OUT + _WAS_CUT)):
-        for part in parts:
-            part.kept = 0
-        omission_notes = "".join(part.omission_note() for part in parts)
-        _fill(parts, max_bytes - _size(title + _LEFT_OUT + _WAS_CUT + omission_notes))
-    body = "".join(part.text() for part in parts)
-    was_cut = any(line.endswith(_CUT) and line != _GAP for line in body.split("\n"))
-    left_out = "".join(part.omission_note() for part in parts) + _WAS_CUT * was_cut
-    return title + body + (left_out and _LEFT_OUT + left_out)
+def lines_by_part(snapshot: Snapshot) -> LinesByPart:
+    return {part.title: part.lines for part in _parts_of(snapshot) if part.lines}
 
 
-def _fill(parts: list[Part], room: int) -> bool:
-    """Add lines, each to the part that has used least of its share. True if all fitted."""
-    turns = sorted((part.next_cost() / part.share, number) for number, part in enumerate(parts))
-    while turns:
-        had, number = heapq.heappop(turns)
-        part = parts[number]
-        if (cost := part.next_cost()) <= room:
-            room -= cost
-            part.kept += 1
-            if part.kept < len(part.lines):
-                heapq.heappush(turns, (had + part.next_cost() / part.share, number))
-    return all(part.kept == len(part.lines) for part in parts)
+def render_changes(snapshot: Snapshot, before: LinesByPart, max_bytes: int) -> str:
+    parts = list(_parts_of(snapshot))
+    added = [
+        replace(part, lines=_without(part.lines, before.get(part.title, []))) for part in parts
+    ]
+    restated = {_subject(line) for part in added if _lists_tasks(part.title) for line in part.lines}
+    now = {part.title: part.lines for part in parts}
+    removed = []
+    for title, lines in before.items():
+        gone = [] if title.startswith(_EXCERPTS) else _without(lines, now.get(title, []))
+        if _lists_tasks(title):
+            gone = [line for line in gone if _subject(line) not in restated]
+        removed.append(Part(f"No longer in {title}", 1, "snapshot", gone))
+    changed = [part for part in (*added, *removed) if part.lines]
+    return fit(_CHANGES_TITLE, changed, max_bytes) if changed else f"{_CHANGES_TITLE}\nNone.\n"
 
 
-def parts_of(snapshot: Snapshot) -> Iterator[Part]:
+def _without(lines: list[str], others: list[str]) -> list[str]:
+    known = {*others, ">"}  # A blank line of quoted text is no news.
+    return [line for line in lines if line not in known]
+
+
+def _lists_tasks(title: str) -> bool:
+    return title.endswith(" tasks")
+
+
+def _subject(line: str) -> str:
+    return line.partition(" (")[0]
+
+
+def _parts_of(snapshot: Snapshot) -> Iterator[Part]:
     long = _LONG_ITEM_BYTES
     sections = {
         name: getattr(snapshot, name) for name in ("code", "work", "run", "inputs", "memory")
@@ -97,7 +82,7 @@ def parts_of(snapshot: Snapshot) -> Iterator[Part]:
     ]
     spec = snapshot.run.current.spec_content if snapshot.run.current else ""
     if own := snapshot.attempt:
-        facts = [_item(fact, long) for fact in attempt_facts(own)]
+        facts = [_item(fact, long) for fact in _attempt_facts(own)]
         yield Part("Your attempt", _URGENT, f"task show {own.current.task_id}", facts)
     yield Part("Could not be read", _URGENT, "snapshot --json", errors)
     yield Part("Pending input", _URGENT, "input pending", inputs)
@@ -114,6 +99,24 @@ def parts_of(snapshot: Snapshot) -> Iterator[Part]:
     yield from _work_parts(snapshot.work)
     yield from _run_parts(snapshot.run)
     yield from _code_parts(snapshot.code)
+
+
+def _attempt_facts(section: AttemptSection) -> Iterator[str]:
+    """The most important facts come first, since a tight budget cuts the end."""
+    current, task = section.current, section.task
+    what = "Review of attempt" if current.is_review else "Attempt"
+    yield f"{what} {current.attempt} at {current.task_id}{f': {task.title}' if task else ''}"
+    if current.ending:
+        yield "Its lease has expired. Run `soda-state task begin`, which saves your work."
+    else:
+        yield f"Work in {section.path}; `soda-state task land` lands it on {current.into}"
+    if task and task.claim_expires_at:
+        yield f"Your claim lasts until {task.claim_expires_at[:19]}Z"
+    if current.checks:
+        yield f"Your last {current.checks[-1].as_text()}"
+    yield from (earlier.summary() for earlier in reversed(section.previous))
+    if task and task.description.strip():
+        yield f"Description: {task.description}"
 
 
 def _overview(snapshot: Snapshot) -> Iterator[str]:
@@ -186,18 +189,8 @@ def _facts(*facts: str | None) -> str:
 
 
 def _item(text: str, max_bytes: int = _ITEM_BYTES) -> str:
-    return _line("- " + " ".join(text.split()), max_bytes)
+    return clipped("- " + " ".join(text.split()), max_bytes)
 
 
 def _quoted(text: str, max_bytes: int) -> list[str]:
-    return [_line(f"> {line}".rstrip(), max_bytes) for line in text.strip().splitlines()]
-
-
-def _line(text: str, max_bytes: int) -> str:
-    # Control codes are replaced here, because a terminal's escapes for them would be longer.
-    data = _CONTROLS.sub("\ufffd", text[: max_bytes + 1]).encode(errors="replace")
-    return data[:max_bytes].decode(errors="ignore") + _CUT * (len(data) > max_bytes)
-
-
-def _size(text: str) -> int:
-    return len(text.encode())
+    return [clipped(f"> {line}".rstrip(), max_bytes) for line in text.strip().splitlines()]

@@ -1,0 +1,4 @@
+"""The snapshot's Markdown.
+
+`Snapshot.as_text` calls this package, so it uses `commands` only in annotations.
+"""
