@@ -10,7 +10,7 @@ from soda_state.commands.parsing import convert
 from soda_state.errors import Failed, Rejected
 from soda_state.system import files
 
-_ShellLine = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
+_Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 
 
 class Settings(msgspec.Struct, forbid_unknown_fields=True):
@@ -32,7 +32,7 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
         Meta(description="Where LangGraph checkpoints live; relative to the main checkout."),
     ] = None
     check_command: Annotated[
-        _ShellLine | None, Meta(description="A shell line that each landing's tree must pass.")
+        _Text | None, Meta(description="A shell line that each landing's tree must pass.")
     ] = None
     check_timeout_seconds: Annotated[
         float, Meta(gt=0, le=86400, description="The time limit of one check, or of one setup.")
@@ -44,8 +44,12 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
         int, Meta(ge=1, le=1000, description="A task is blocked after so many unlanded attempts.")
     ] = 3
     require_review: Annotated[bool, Meta(description="Only a reviewer may land a task.")] = False
+    worktree_root: Annotated[
+        _Text | None,
+        Meta(description="The folder for worktrees; by default one in $SODA_HOME/worktrees/."),
+    ] = None
     worktree_setup_command: Annotated[
-        _ShellLine | None, Meta(description="A shell line that is run once in each new worktree.")
+        _Text | None, Meta(description="A shell line that is run once in each new worktree.")
     ] = None
     remote_landing: Annotated[
         bool, Meta(description="Let HTTP and relay callers begin, land and revert.")

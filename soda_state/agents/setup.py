@@ -10,8 +10,8 @@ from soda_state.agents import entries, instructions
 from soda_state.agents.clients import AGENTS, GEMINI, Agent
 from soda_state.agents.drafts import Draft, Drafts
 from soda_state.agents.instructions import with_section
-from soda_state.attempts.worktree import FOLDER
 from soda_state.errors import Failed, Rejected
+from soda_state.landing.worktree import FOLDER
 
 PROGRAM = "soda-state"
 # Gemini's tools refuse to read what git ignores, which would be the agent's own worktree.

@@ -62,6 +62,8 @@ class Handler(NamedTuple):
 
 _HANDLERS: dict[type[Request[Any]], Handler] = {}
 _PREPARATIONS: dict[type[Request[Any]], Function] = {}
+# These commands have their handlers with the rest of their feature, and not in `handlers/`.
+_FEATURE_PACKAGES = {"soda_state.commands.attempts": "soda_state.landing"}
 
 
 def handles(
@@ -150,7 +152,8 @@ def _load(definitions: str) -> None:
     if not definitions.startswith("soda_state."):
         plugins.load()
         return
-    handlers = import_module(definitions.replace(".commands", ".handlers"))
+    package = _FEATURE_PACKAGES.get(definitions) or definitions.replace(".commands", ".handlers")
+    handlers = import_module(package)
     for folder in getattr(handlers, "__path__", ()):
         for name in sorted(os.listdir(folder)):
             if name.endswith(".py") and not name.startswith("_"):

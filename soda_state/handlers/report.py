@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from soda_state.attempts import rows
 from soda_state.commands.attempt_results import Attempt
 from soda_state.commands.report import (
     ActorTotals,
@@ -18,6 +17,7 @@ from soda_state.core.registry import handles
 from soda_state.db.runs import run_id_or_current
 from soda_state.errors import SodaError
 from soda_state.handlers.tasks import history
+from soda_state.landing import rows
 from soda_state.trackers.select import read_view
 
 _IN_RUN = "run_id IS coalesce(?, run_id)"

@@ -25,6 +25,8 @@ def change_setting(command: ChangeSetting, ctx: CommandContext) -> Setting:
     if command.value is None and command.name in Settings.__struct_fields__:
         del values[command.name]
     settings = convert(values, Settings, "setting")
+    if command.name == "worktree_root" and settings.worktree_root:
+        ctx.project.resolve_worktree_root(settings.worktree_root)
     staged.replace(msgspec.json.format(msgspec.json.encode(values)) + b"\n")
     return _describe(settings)[command.name]
 

@@ -11,7 +11,6 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import astuple
 
-from soda_state.attempts import rows
 from soda_state.commands.memory import ReadMemory
 from soda_state.commands.receipt import Problem
 from soda_state.commands.snapshot import (
@@ -40,6 +39,7 @@ from soda_state.handlers.memory import read_memory
 from soda_state.handlers.outputs import select_outputs
 from soda_state.handlers.tasks import history, leases
 from soda_state.handlers.tasks.queries import import_notice, work_state
+from soda_state.landing import rows
 from soda_state.render.snapshot import LinesByPart, lines_by_part, render, render_changes
 from soda_state.trackers.select import read_view
 
@@ -129,7 +129,7 @@ def _attempt(ctx: QueryContext) -> AttemptSection | None:
     own = rows.newest(ctx.db, "actor = ? AND ending IS NULL AND base IS NOT NULL", ctx.actor)
     if own is None:
         return None
-    from soda_state.attempts.worktree import work_path
+    from soda_state.landing.worktree import work_path
 
     task = None
     with suppress(SodaError, OSError):  # The work section reports that.

@@ -58,6 +58,27 @@ class Project:
     def settings(self) -> settings.Settings:
         return settings.load(self.settings_file)
 
+    def worktree_root(self) -> Path:
+        """The folder for this project's worktrees, which may not exist yet."""
+        return self.resolve_worktree_root(self.settings().worktree_root)
+
+    def resolve_worktree_root(self, setting: str | None) -> Path:
+        """Links are followed, because git records a worktree under its real path."""
+        folder = Path(os.path.expanduser(setting or self.home.absolute() / "worktrees" / self.id))
+        way_out = "Name another folder with `soda-state settings set worktree_root FOLDER`."
+        if not folder.is_absolute():
+            raise Rejected(
+                "invalid", f"worktree_root must be an absolute path, not {setting!r}. {way_out}"
+            )
+        folder = Path(os.path.realpath(folder))
+        if (known := self.roots()) and folder.is_relative_to(known.root):
+            raise Rejected(
+                "invalid",
+                f"Worktrees would go in {folder}, which is inside the repository. Their tools "
+                f"would find the main checkout's packages, and yours would find them. {way_out}",
+            )
+        return folder
+
     def roots(self) -> Roots | None:
         # Only a hint, which the next client to open the project writes again.
         with suppress(OSError, msgspec.DecodeError):

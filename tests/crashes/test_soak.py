@@ -109,9 +109,9 @@ def test_what_a_reset_took_away_is_found_even_if_it_was_recovered(short_soak):
 @pytest.mark.parametrize(
     ("broken", "replacement", "sort", "words"),
     [
-        ("handlers.attempts.holder.is_live", True, "unfenced", "after its attempt had ended"),
-        ("handlers.attempts.task_updates.update_task", None, "lost", "and is in_progress"),
-        ("attempts.checks.CheckRun.error", None, "unchecked", "passed no check"),
+        ("landing.holder.is_live", True, "unfenced", "after its attempt had ended"),
+        ("landing.task_updates.update_task", None, "lost", "and is in_progress"),
+        ("landing.checks.CheckRun.error", None, "unchecked", "passed no check"),
     ],
 )
 def test_a_broken_landing_is_found(soak, monkeypatch, broken, replacement, sort, words):

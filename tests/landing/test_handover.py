@@ -8,7 +8,7 @@ import pytest
 
 from soda_state import SodaWarning
 from soda_state import commands as c
-from soda_state.attempts import saved_work
+from soda_state.landing import saved_work
 from tests.git.helpers import branches, changes, commit, files_in, tip, write
 from tests.support import git, refused
 

@@ -14,7 +14,7 @@ from soda_state import commands as c
 from soda_state.client.local import LocalTransport
 from soda_state.client.preparing import on_progress
 from soda_state.errors import Failed
-from soda_state.handlers.attempts import target
+from soda_state.landing import target
 from soda_state.system import faults
 from tests.git.helpers import changes, commit, hook, tip, write
 from tests.layouts import git_path, lock_path

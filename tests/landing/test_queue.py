@@ -5,7 +5,7 @@ import signal
 import time
 
 from soda_state import commands as c
-from soda_state.attempts.landing_queue import SILENCE_SECONDS
+from soda_state.landing.landing_queue import SILENCE_SECONDS
 from tests.git.helpers import commit
 from tests.landing.helpers import outcome
 from tests.support import project_of, wait_until

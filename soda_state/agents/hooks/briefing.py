@@ -10,9 +10,9 @@ from soda_state.agents.hooks import news
 from soda_state.agents.hooks.news import Overlap
 from soda_state.agents.hooks.session import Session
 from soda_state.agents.hooks.view import View, live_attempts, own_leases
-from soda_state.attempts.worktree import work_path
 from soda_state.commands.snapshot import ReadSnapshot
 from soda_state.core.context import QueryContext
+from soda_state.landing.worktree import work_path
 
 _WAIT_SECONDS = 5.0
 _KEPT_FOR_NEWS_BYTES = 500

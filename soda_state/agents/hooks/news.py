@@ -5,11 +5,11 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from soda_state.attempts import rows
 from soda_state.core.context import QueryContext
 from soda_state.db import messages
 from soda_state.handlers.inputs import pending as pending_inputs
 from soda_state.handlers.tasks import leases
+from soda_state.landing import rows
 
 _QUOTED_BYTES = 2_000
 _NAMED_PATHS, _PATH_BYTES = 8, 150

@@ -5,13 +5,13 @@ from contextlib import suppress
 
 from soda_state.agents.hooks.news import Overlap
 from soda_state.agents.hooks.view import live_attempts
-from soda_state.attempts import rows
-from soda_state.attempts.rows import AttemptRow
-from soda_state.attempts.worktree import work_path
 from soda_state.core.context import QueryContext
 from soda_state.errors import SodaError
 from soda_state.git.checkout import HEADS, Checkout, fields, shown
 from soda_state.git.status import changes_between, read_status
+from soda_state.landing import rows
+from soda_state.landing.rows import AttemptRow
+from soda_state.landing.worktree import work_path
 
 
 def find(ctx: QueryContext) -> Iterator[Overlap]:

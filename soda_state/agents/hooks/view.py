@@ -5,12 +5,12 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from soda_state.agents.hooks.session import Session
-from soda_state.attempts import rows
 from soda_state.client.client import Client
 from soda_state.client.local import LocalTransport
 from soda_state.commands.attempts import ListAttempts
 from soda_state.core.context import QueryContext
 from soda_state.handlers.tasks import leases
+from soda_state.landing import rows
 from soda_state.project.folder import default_home
 from soda_state.project.identity import open_project
 from soda_state.queue.message import seal

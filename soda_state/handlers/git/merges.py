@@ -19,8 +19,8 @@ from soda_state.git.checkout import fields, refusal_over
 from soda_state.git.preparing import lock_checkout, prepares_git, result_of, wait_for_locks
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import GitRunner, Plans, open_runner
-from soda_state.handlers.attempts.holder import fence_branch
 from soda_state.handlers.git.branches import milestone_branch
+from soda_state.landing.holder import fence_branch
 
 
 class _Merge(msgspec.Struct):

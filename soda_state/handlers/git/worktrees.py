@@ -14,7 +14,6 @@ from pathlib import Path
 
 import msgspec
 
-from soda_state.attempts.worktree import FOLDER, check_path, work_path
 from soda_state.commands.git import AddWorktree, ListWorktrees, Worktree, Worktrees
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
@@ -29,6 +28,7 @@ from soda_state.git.runner import GitRunner, Plans, open_runner
 from soda_state.git.status import changes_between
 from soda_state.handlers.git import branches
 from soda_state.handlers.git.branches import NewBranch
+from soda_state.landing.worktree import FOLDER, check_path, work_path
 from soda_state.system import faults, files
 from soda_state.system.git_folders import exclude
 

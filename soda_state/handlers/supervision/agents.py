@@ -1,10 +1,10 @@
 """Who is at work, as the claims and the end of the journal tell it."""
 
-from soda_state.attempts import landing_queue
 from soda_state.commands.supervision import Agent, Agents, HeldTask, ListAgents
 from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.handlers.tasks import leases
+from soda_state.landing import landing_queue
 
 # An index by actor would slow every write, so only the end of the journal is read.
 # With max(), SQLite takes the other columns from the row that has the maximum.

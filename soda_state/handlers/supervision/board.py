@@ -3,7 +3,6 @@
 from collections import defaultdict
 from typing import get_args
 
-from soda_state.attempts import rows
 from soda_state.commands.supervision import (
     ShowTaskBoard,
     ShowTaskGraph,
@@ -18,6 +17,7 @@ from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.handlers.tasks import leases
 from soda_state.handlers.tasks.queries import matching, root_or_default
+from soda_state.landing import rows
 from soda_state.trackers.graph import name_some, unclosed_children, under
 from soda_state.trackers.select import read_view
 

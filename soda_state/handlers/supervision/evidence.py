@@ -3,12 +3,12 @@
 import os
 from pathlib import Path
 
-from soda_state.attempts.shell import output_folder
 from soda_state.commands.supervision import CheckOutput, CommitPatch, ReadCheckOutput, ShowCommit
 from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.errors import Rejected
 from soda_state.git.checkout import Checkout, fields, shown
+from soda_state.landing.shell import output_folder
 
 
 @handles(ShowCommit)

@@ -1,6 +1,5 @@
 """Claiming tasks, and renewing and releasing claims."""
 
-from soda_state.attempts import rows
 from soda_state.commands.tasks import (
     DEFAULT_LEASE_SECONDS,
     Claim,
@@ -16,6 +15,7 @@ from soda_state.handlers.tasks import leases, limits
 from soda_state.handlers.tasks.leases import WORKABLE, Caller, Lease
 from soda_state.handlers.tasks.queries import root_or_default
 from soda_state.handlers.tasks.session import TrackerSession, open_session
+from soda_state.landing import rows
 from soda_state.trackers.base import Changes, TaskView
 from soda_state.trackers.graph import (
     descendants,

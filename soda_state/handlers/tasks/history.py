@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from soda_state.attempts import rows
-from soda_state.attempts.rows import AttemptRow
 from soda_state.commands.attempt_results import Attempt
 from soda_state.core.context import QueryContext
 from soda_state.errors import SodaError
 from soda_state.handlers.tasks import leases
+from soda_state.landing import rows
+from soda_state.landing.rows import AttemptRow
 
 
 def describe(ctx: QueryContext, attempts: list[AttemptRow]) -> list[Attempt]:

@@ -14,11 +14,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from soda_state.attempts import rows
 from soda_state.commands.attempt_results import Ending
 from soda_state.commands.tasks import Task
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.errors import Rejected
+from soda_state.landing import rows
 from soda_state.system import clock
 
 WORKABLE = ("open", "in_progress")
@@ -155,7 +155,7 @@ def _select(ctx: QueryContext, condition: str, *values: object) -> list[Lease]:
     leases = [Lease(*row) for row in found]
     if all(lease.is_live or lease.is_lost for lease in leases):
         return leases
-    from soda_state.attempts import landing_queue
+    from soda_state.landing import landing_queue
 
     landing = {entry.claim_id for entry in landing_queue.entries(ctx.project)}
     return [x._replace(is_live=not x.is_lost) if x.claim_id in landing else x for x in leases]

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from msgspec.structs import asdict
 
-from soda_state.attempts import rows
 from soda_state.commands.tasks import (
     Comment,
     ListTasks,
@@ -26,6 +25,7 @@ from soda_state.db.runs import current_run
 from soda_state.errors import Rejected
 from soda_state.handlers.outputs import select_outputs
 from soda_state.handlers.tasks import history, leases
+from soda_state.landing import rows
 from soda_state.trackers.base import TaskView
 from soda_state.trackers.graph import find_task, under, walk
 from soda_state.trackers.select import read_view

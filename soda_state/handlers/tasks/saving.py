@@ -1,9 +1,9 @@
 """A caller that ends an attempt saves its work at once. Otherwise the next to need it does."""
 
-from soda_state.attempts import rows
 from soda_state.commands.tasks import BlockTask, ReleaseTask
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import prepares
+from soda_state.landing import rows
 
 
 @prepares(BlockTask)
@@ -13,6 +13,6 @@ def save_afterwards(command: BlockTask | ReleaseTask, ctx: PreparationContext) -
     attempt = rows.newest(ctx.db, under_way, command.task_id)
     receipt = ctx.apply()
     if attempt and receipt and receipt.status == "applied":
-        from soda_state.attempts import handover
+        from soda_state.landing import handover
 
         handover.save(ctx, attempt)

@@ -2,13 +2,13 @@
 
 import time
 
-from soda_state.attempts import shell
-from soda_state.attempts.worktree import Worktree, check_path
 from soda_state.commands.attempt_results import Check
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
 from soda_state.git.checkout import refusal_over
 from soda_state.git.status import read_status
+from soda_state.landing import shell
+from soda_state.landing.worktree import Worktree, check_path
 from soda_state.system import clock, faults
 
 _NOT_FOUND = 127  # The shell's exit status.

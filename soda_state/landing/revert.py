@@ -2,10 +2,6 @@
 
 from functools import partial
 
-from soda_state.attempts import candidate, rows
-from soda_state.attempts.landing_queue import Entry
-from soda_state.attempts.rows import AttemptRow
-from soda_state.attempts.worktree import actor_lock
 from soda_state.commands.attempts import Reverted, RevertTask
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.preparation import PreparationContext
@@ -13,10 +9,13 @@ from soda_state.core.registry import Effect, handles, prepares
 from soda_state.errors import Rejected
 from soda_state.git.checkout import refusal_over
 from soda_state.git.runner import GitRunner
-from soda_state.handlers.attempts import holder, target, task_updates
-from soda_state.handlers.attempts.commits import with_trailers
-from soda_state.handlers.attempts.target import Proposal
 from soda_state.handlers.tasks.session import open_session
+from soda_state.landing import candidate, holder, rows, target, task_updates
+from soda_state.landing.commits import with_trailers
+from soda_state.landing.landing_queue import Entry
+from soda_state.landing.rows import AttemptRow
+from soda_state.landing.target import Proposal
+from soda_state.landing.worktree import actor_lock
 from soda_state.trackers.graph import find_task
 from soda_state.trackers.select import read_view
 

@@ -5,9 +5,9 @@ import time
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from soda_state.attempts.worktree import Worktree
 from soda_state.errors import Failed
 from soda_state.git.resolve_paths import list_worktrees
+from soda_state.landing.worktree import Worktree
 from soda_state.project.folder import Project
 from soda_state.system import processes
 from soda_state.system.polling import poll

@@ -5,10 +5,6 @@ from contextlib import suppress
 
 import msgspec
 
-from soda_state.attempts import handover, rows, shell
-from soda_state.attempts.rows import AttemptRow
-from soda_state.attempts.speculation import tip_of_target
-from soda_state.attempts.worktree import Worktree, actor_lock, work_path
 from soda_state.commands.attempts import BeginTask, Begun, NoTaskReason, OpenAttempt, Opened
 from soda_state.commands.tasks import DEFAULT_LEASE_SECONDS, ReleaseTask
 from soda_state.core.context import CommandContext
@@ -17,11 +13,14 @@ from soda_state.core.registry import Effect, handles, prepares
 from soda_state.db.runs import current_run, run_id_or_current
 from soda_state.errors import Failed, Rejected, SodaError, StalePreparation
 from soda_state.git.checkout import HEADS, Checkout, shown
-from soda_state.handlers.attempts import holder, task_updates
-from soda_state.handlers.attempts.choice import Choice, choose
 from soda_state.handlers.tasks import history, leases, limits
 from soda_state.handlers.tasks.queries import import_notice
 from soda_state.handlers.tasks.session import open_session
+from soda_state.landing import handover, holder, rows, shell, task_updates
+from soda_state.landing.choice import Choice, choose
+from soda_state.landing.rows import AttemptRow
+from soda_state.landing.speculation import tip_of_target
+from soda_state.landing.worktree import Worktree, actor_lock, work_path
 from soda_state.system import faults
 from soda_state.trackers.base import Changes
 from soda_state.trackers.select import read_view

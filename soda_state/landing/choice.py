@@ -4,15 +4,15 @@ from datetime import datetime
 
 import msgspec
 
-from soda_state.attempts import rows
 from soda_state.commands.attempts import BeginTask, NoTaskReason
 from soda_state.commands.tasks import Task
 from soda_state.core.context import QueryContext
 from soda_state.db.runs import select_runs
 from soda_state.errors import Rejected
-from soda_state.handlers.attempts.holder import is_live
 from soda_state.handlers.tasks import leases, limits
 from soda_state.handlers.tasks.queries import root_or_default
+from soda_state.landing import rows
+from soda_state.landing.holder import is_live
 from soda_state.trackers.base import TaskView
 from soda_state.trackers.graph import (
     descendants,

@@ -5,9 +5,6 @@ from contextlib import closing, contextmanager
 
 import msgspec
 
-from soda_state.attempts import rows
-from soda_state.attempts.landing_queue import Entry
-from soda_state.attempts.speculation import Build, Speculation, Verdict
 from soda_state.commands.attempt_results import Check
 from soda_state.commands.receipt import Receipt
 from soda_state.core.context import CommandContext
@@ -19,8 +16,10 @@ from soda_state.git.checkout import HEADS
 from soda_state.git.preparing import wait_for_locks
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import GitRunner, Plans, open_runner
-from soda_state.handlers.attempts import task_updates
 from soda_state.handlers.tasks.session import TrackerSession
+from soda_state.landing import rows, task_updates
+from soda_state.landing.landing_queue import Entry
+from soda_state.landing.speculation import Build, Speculation, Verdict
 from soda_state.project.index_lock import FOREIGN_LOCK_SECONDS
 from soda_state.system import faults
 from soda_state.system.polling import poll

@@ -3,10 +3,6 @@
 import re
 from pathlib import Path
 
-from soda_state.attempts import candidate, handover
-from soda_state.attempts.candidate import Commit
-from soda_state.attempts.rows import AttemptRow
-from soda_state.attempts.worktree import Worktree, work_path
 from soda_state.commands.git import CommitFiles
 from soda_state.commands.tasks import Task
 from soda_state.core.preparation import PreparationContext
@@ -16,6 +12,10 @@ from soda_state.git.build_commit import check_message
 from soda_state.git.checkout import HEADS, as_input
 from soda_state.git.status import read_status
 from soda_state.git.tracker_files import TrackerPaths
+from soda_state.landing import candidate, handover
+from soda_state.landing.candidate import Commit
+from soda_state.landing.rows import AttemptRow
+from soda_state.landing.worktree import Worktree, work_path
 from soda_state.system import faults
 
 _ENDS_IN_TRAILERS = re.compile(r"\n\n([\w-]+: .*\n)+\Z")

@@ -5,11 +5,11 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from soda_state.attempts import rows
-from soda_state.attempts.rows import AttemptRow
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.errors import Failed, Rejected
 from soda_state.handlers.tasks import leases
+from soda_state.landing import rows
+from soda_state.landing.rows import AttemptRow
 
 T = TypeVar("T")
 

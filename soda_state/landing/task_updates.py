@@ -5,14 +5,14 @@ target. While it has that, its task is not handed out. The command that moves th
 task at once. If that fails, every later `task.begin` tries again.
 """
 
-from soda_state.attempts import rows
-from soda_state.attempts.rows import AttemptRow
 from soda_state.core.context import CommandContext
 from soda_state.db import messages
 from soda_state.errors import Busy, Failed, Rejected, StoreError
 from soda_state.git.checkout import HEADS, Checkout
 from soda_state.handlers.tasks import leases, limits
 from soda_state.handlers.tasks.session import TrackerSession
+from soda_state.landing import rows
+from soda_state.landing.rows import AttemptRow
 from soda_state.trackers.base import Changes
 
 

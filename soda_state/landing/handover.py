@@ -4,14 +4,14 @@ A worktree's marker names the branch of the attempt whose files it holds. It is 
 files change and set afterwards, so an unmarked worktree is one whose filling was cut short.
 """
 
-from soda_state.attempts.candidate import merge_into_worktree
-from soda_state.attempts.rows import AttemptRow, saved_ref
-from soda_state.attempts.saved_work import has_ref, save_commit, snapshot, versions
-from soda_state.attempts.worktree import Worktree, work_path
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
 from soda_state.git.checkout import HEADS
 from soda_state.git.runner import GitRunner
+from soda_state.landing.candidate import merge_into_worktree
+from soda_state.landing.rows import AttemptRow, saved_ref
+from soda_state.landing.saved_work import has_ref, save_commit, snapshot, versions
+from soda_state.landing.worktree import Worktree, work_path
 from soda_state.system import faults
 
 _HOLDS = "attempt"

@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-from soda_state.attempts import landing_queue, rows
-from soda_state.attempts.shell import tail
 from soda_state.commands.attempts import (
     Attempts,
     LandingQueue,
@@ -14,6 +12,8 @@ from soda_state.commands.attempts import (
 from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.handlers.tasks import history
+from soda_state.landing import landing_queue, rows
+from soda_state.landing.shell import tail
 from soda_state.trackers.graph import find_task
 from soda_state.trackers.select import read_view
 

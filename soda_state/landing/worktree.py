@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from soda_state.attempts.rows import safe_name
 from soda_state.core.context import QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
 from soda_state.git.index import PrivateIndex
 from soda_state.git.runner import GitRunner
+from soda_state.landing.rows import safe_name
 from soda_state.system import faults, files
 from soda_state.system.git_folders import exclude
 from soda_state.system.polling import poll

@@ -9,13 +9,13 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from soda_state.attempts.candidate import has_same_code
-from soda_state.attempts.checks import CheckRun
-from soda_state.attempts.landing_queue import Entry, Place, base_behind
 from soda_state.commands.attempt_results import Check, LandingState
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed, Rejected, SodaError
 from soda_state.git.checkout import HEADS, Checkout
+from soda_state.landing.candidate import has_same_code
+from soda_state.landing.checks import CheckRun
+from soda_state.landing.landing_queue import Entry, Place, base_behind
 from soda_state.system import faults
 
 _POLL_SECONDS = 0.02

@@ -2,19 +2,18 @@
 
 import msgspec
 
-from soda_state.attempts import rows
-from soda_state.attempts.worktree import actor_lock
 from soda_state.commands.attempts import RequestChanges, RequestReview
 from soda_state.commands.tasks import Task
 from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
 from soda_state.errors import Rejected
-from soda_state.handlers.attempts import holder
-from soda_state.handlers.attempts.commits import commit_message, commit_worktree
 from soda_state.handlers.tasks import leases, limits
 from soda_state.handlers.tasks.leases import Caller
 from soda_state.handlers.tasks.session import open_session
+from soda_state.landing import holder, rows
+from soda_state.landing.commits import commit_message, commit_worktree
+from soda_state.landing.worktree import actor_lock
 from soda_state.trackers.base import Changes, TaskView
 from soda_state.trackers.graph import find_task
 from soda_state.trackers.select import read_view

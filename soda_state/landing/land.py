@@ -2,12 +2,6 @@
 
 from functools import partial
 
-from soda_state.attempts import candidate, rows
-from soda_state.attempts.candidate import Commit
-from soda_state.attempts.landing_queue import Entry
-from soda_state.attempts.rows import AttemptRow
-from soda_state.attempts.speculation import Verdict
-from soda_state.attempts.worktree import Worktree, actor_lock, work_path
 from soda_state.commands.attempts import Landed, LandTask
 from soda_state.commands.tasks import Task
 from soda_state.core.context import CommandContext, QueryContext
@@ -17,12 +11,17 @@ from soda_state.errors import Failed, Rejected
 from soda_state.git.checkout import refusal_over
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import read_status
-from soda_state.handlers.attempts import holder, target, task_updates
-from soda_state.handlers.attempts.commits import commit_message, commit_worktree
-from soda_state.handlers.attempts.target import Proposal
 from soda_state.handlers.tasks import leases
 from soda_state.handlers.tasks.commands import require_closed_children, warn_of_blockers
 from soda_state.handlers.tasks.session import open_session
+from soda_state.landing import candidate, holder, rows, target, task_updates
+from soda_state.landing.candidate import Commit
+from soda_state.landing.commits import commit_message, commit_worktree
+from soda_state.landing.landing_queue import Entry
+from soda_state.landing.rows import AttemptRow
+from soda_state.landing.speculation import Verdict
+from soda_state.landing.target import Proposal
+from soda_state.landing.worktree import Worktree, actor_lock, work_path
 from soda_state.trackers.graph import find_task
 from soda_state.trackers.select import read_view
 

@@ -4,9 +4,6 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from soda_state.attempts import handover, rows, saved_work, shell
-from soda_state.attempts.rows import AttemptRow
-from soda_state.attempts.worktree import Worktree, check_path, lock_of, work_path
 from soda_state.commands.attempts import PrunedWorktrees, PruneWorktrees
 from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
@@ -15,7 +12,9 @@ from soda_state.git.checkout import HEADS, shown
 from soda_state.git.resolve_paths import Registered, list_worktrees
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import read_status
-from soda_state.handlers.attempts import holder
+from soda_state.landing import handover, holder, rows, saved_work, shell
+from soda_state.landing.rows import AttemptRow
+from soda_state.landing.worktree import Worktree, check_path, lock_of, work_path
 from soda_state.system import clock, faults, files
 
 

@@ -1,1 +1,0 @@
-"""Attempts: their rows, their worktrees, the landing queue and checks."""

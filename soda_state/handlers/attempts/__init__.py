@@ -1,1 +1,0 @@
-"""From claim to landed. Each slow step is a preparation; the writer only verifies and records."""

@@ -1,0 +1,1 @@
+"""Attempts at tasks: their worktrees, handover, checks and landing, with their handlers."""
