@@ -26,7 +26,6 @@ from soda_state.core.context import QueryContext
 from soda_state.db.failures import ROUTINE, UNRESOLVED
 from soda_state.db.receipts import has_receipt
 from soda_state.errors import SodaError
-from soda_state.git import lost_tasks
 from soda_state.project import index_lock
 from soda_state.project.checkouts import locate, read_id
 from soda_state.project.folder import Project, projects_in
@@ -35,6 +34,7 @@ from soda_state.queue.notifier import Notifier
 from soda_state.queue.storage import IS_WAITING, QueueFile
 from soda_state.system import clock, files
 from soda_state.system.pool import Pool
+from soda_state.trackers import lost_tasks
 from soda_state.version import __version__
 from soda_state.writer.inline import InlineWriter
 

@@ -1,6 +1,7 @@
 """Moving a branch to a later commit, once, together with the checkout that is on it."""
 
 import os
+from collections.abc import Container
 from pathlib import Path
 
 import msgspec
@@ -23,7 +24,18 @@ class Advance(msgspec.Struct):
     move: Move | None = None
 
 
-def advance(runner: GitRunner, plan: Advance, plans: Plans[Advance], reason: str) -> None:
+def advance(
+    runner: GitRunner,
+    plan: Advance,
+    plans: Plans[Advance],
+    reason: str,
+    leave_in_main: Container[str] = (),
+) -> None:
+    """Move the branch, and the files of the checkout that is on it.
+
+    If that is the main checkout, its working files in `leave_in_main` are not touched, and
+    `plan.move.left` lists their changes.
+    """
     holder = holder_of(runner, plan.into)
     if holder is None:
         _move_branch(runner, plans.intend(plan), reason)
@@ -34,7 +46,9 @@ def advance(runner: GitRunner, plan: Advance, plans: Plans[Advance], reason: str
         message = f"{plan.into!r} is being bisected in {target.path}. Run `git bisect reset` there."
         raise Rejected("wrong_status", message)
     with locked_index(target) as index:
-        move, private = update_checkout.prepare(index, plan.new, "combine")
+        move, private = update_checkout.prepare(
+            index, plan.new, leave_in_main if target.is_main else ()
+        )
         if (move.old, move.branch) != (plan.old, plan.into):
             raise moved_meanwhile(runner.writer, plan.into)
         plan.checkout, plan.move = os.fsencode(target.path), move

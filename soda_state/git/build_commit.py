@@ -16,7 +16,6 @@ from soda_state.git.checkout import Checkout, as_input, fields, refusal_over, sh
 from soda_state.git.index import IndexCopies, PrivateIndex
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import Status, read_status
-from soda_state.git.tracker_files import TrackerPaths
 from soda_state.system import faults, files
 
 _CONFLICT_EDGES = (re.compile(rb"^<{7,} ", re.MULTILINE), re.compile(rb"^>{7,} ", re.MULTILINE))
@@ -29,6 +28,7 @@ class CommitRequest(NamedTuple):
     may_end_merge: bool = False
     allows_markers: bool = False
     allows_empty: bool = False
+    hidden: Container[str] = ()  # Files that the writer may change while the hooks run.
 
 
 class Position(msgspec.Struct):
@@ -72,8 +72,8 @@ def build_commit(runner: GitRunner, request: CommitRequest) -> BuiltCommit:
             _refuse_markers(runner, private, status)
         faults.point("commit.staged")
         env = {**private.env, **runner.identity()}
-        if runner.is_main:
-            _hide(private, TrackerPaths(runner.ctx, with_generated=True))
+        if request.hidden:
+            _hide(private, request.hidden)
         message = _run_hooks(runner, request.message, env)
         faults.point("commit.hooks_ran")
         if not may_be_empty and not private.staged(head):
@@ -175,10 +175,10 @@ def _require_ignore_file(checkout: Checkout) -> None:
         )
 
 
-def _hide(private: PrivateIndex, tracker_files: Container[str]) -> None:
+def _hide(private: PrivateIndex, paths: Container[str]) -> None:
     """The writer changes them while hooks run, and pre-commit's stash would roll that back."""
     tracked = fields(private.read("ls-files", "-z"))
-    if hidden := as_input(path for path in tracked if path in tracker_files):
+    if hidden := as_input(path for path in tracked if path in paths):
         private.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=hidden)
 
 

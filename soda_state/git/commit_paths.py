@@ -5,27 +5,22 @@ from collections.abc import Container
 from pathlib import Path
 
 from soda_state.errors import Rejected
-from soda_state.git.checkout import Checkout, fields, shown
+from soda_state.git.checkout import Checkout, fields, refusal_over
 from soda_state.git.resolve_paths import current_folder, path_from
 from soda_state.git.status import Status, with_ancestors
-from soda_state.trackers.graph import name_some
 
 _WRITER_TEMP_FILE = (".soda-new", ".soda-unapplied")  # Left beside a file that the writer rewrites.
 
 
-def select_all(checkout: Checkout, status: Status, tracker_files: Container[str]) -> set[str]:
-    """A tracker file that is in conflict is taken too, as the merge cannot end without it."""
-    return _committable(checkout, status.uncommitted, tracker_files).union(status.conflicted)
+def select_all(checkout: Checkout, status: Status, leave_out: Container[str]) -> set[str]:
+    """A conflicted file is taken even from `leave_out`, as the merge cannot end without it."""
+    return _committable(checkout, status.uncommitted, leave_out).union(status.conflicted)
 
 
 def select_named(
-    checkout: Checkout, status: Status, names: list[str], tracker_files: Container[str]
+    checkout: Checkout, status: Status, names: list[str], leave_out: Container[str]
 ) -> set[str]:
-    wanted = {_relative(checkout, name): name for name in names}
-    if named := next((path for path in wanted if path in tracker_files), None):
-        raise Rejected(
-            "invalid", f"{named} is the tracker's. Commit it with `soda-state task commit`."
-        )
+    wanted = {relative(checkout, name): name for name in names}
     selected = {
         path for path in status.uncommitted if not wanted.keys().isdisjoint(with_ancestors(path))
     }
@@ -40,16 +35,14 @@ def select_named(
         if unknown := sorted(unchanged - tracked - {""}):
             raise _unknown(checkout, unknown[0], wanted[unknown[0]])
     _warn_of_ambiguous_paths(checkout, wanted)
-    return _committable(checkout, selected, tracker_files)
+    return _committable(checkout, selected, leave_out)
 
 
-def select_tracker_files(status: Status, tracker_files: Container[str]) -> set[str]:
-    return {
-        p for p in status.uncommitted if p in tracker_files and not p.endswith(_WRITER_TEMP_FILE)
-    }
+def select_only(status: Status, paths: Container[str]) -> set[str]:
+    return {p for p in status.uncommitted if p in paths and not p.endswith(_WRITER_TEMP_FILE)}
 
 
-def _relative(checkout: Checkout, name: str) -> str:
+def relative(checkout: Checkout, name: str) -> str:
     """The path as git names it; the top itself is the empty string."""
     path = path_from(checkout, name)
     if not path.is_relative_to(checkout.path):  # The path to the checkout may go through a symlink.
@@ -83,11 +76,9 @@ def _warn_of_ambiguous_paths(checkout: Checkout, wanted: dict[str, str]) -> None
         )
 
 
-def _committable(checkout: Checkout, paths: set[str], tracker_files: Container[str]) -> set[str]:
+def _committable(checkout: Checkout, paths: set[str], leave_out: Container[str]) -> set[str]:
     nested = {path for path in paths if path.endswith("/")}
     if nested:
-        names = name_some(sorted(map(shown, nested)))
+        names, _ = refusal_over(nested)
         checkout.ctx.warn(f"A repository or worktree of its own was left out: {names}")
-    return {
-        p for p in paths - nested if p not in tracker_files and not p.endswith(_WRITER_TEMP_FILE)
-    }
+    return {p for p in paths - nested if p not in leave_out and not p.endswith(_WRITER_TEMP_FILE)}

@@ -11,7 +11,7 @@ from soda_state.git.runner import OPTIONS, GitRunner
 from soda_state.queue import preparations
 from soda_state.system.processes import Finished
 
-# Or in a sparse checkout, git would clear the skip-worktree bits of the tracker's files.
+# Or in a sparse checkout, git would clear the skip-worktree bits of the hidden files.
 _KEEP_SKIPPED = ("-c", "sparse.expectFilesOutsideOfPatterns=true")
 _NO_FILTER = ("unspecified", "unset", "set")
 

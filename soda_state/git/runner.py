@@ -178,14 +178,14 @@ def open_runner(ctx: CommandContext) -> GitRunner:
 class Plans(Generic[T]):
     """One command's intents. If a try had no effect, the next plans again from the new state."""
 
-    def __init__(self, ctx: CommandContext, shape: type[T]) -> None:
-        self._ctx, self._shape, self._count = ctx, shape, 0
+    def __init__(self, ctx: CommandContext, shape: type[T], name: str = "git") -> None:
+        self._ctx, self._shape, self._name, self._count = ctx, shape, name, 0
         self.last: T | None = None
-        while (plan := ctx.recall(f"git.{self._count}", shape)) is not None:
+        while (plan := ctx.recall(f"{name}.{self._count}", shape)) is not None:
             self.last, self._count = plan, self._count + 1
 
     def intend(self, plan: T) -> T:
-        self._ctx.intend(f"git.{self._count}", self._shape, lambda: plan)
+        self._ctx.intend(f"{self._name}.{self._count}", self._shape, lambda: plan)
         self._count += 1
         return plan
 

@@ -5,18 +5,18 @@ has not moved, and completed if it has.
 """
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
 from soda_state.errors import Busy, Failed, Rejected
-from soda_state.git import tracker_files
 from soda_state.git.checkout import Checkout, as_input, is_limit_of_process, refusal_over
 from soda_state.git.index import LockedIndex, PrivateIndex
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import (
+    LINK,
     NO_FILE,
     SUBMODULE,
     Change,
@@ -25,7 +25,6 @@ from soda_state.git.status import (
     changes_between,
     read_status,
 )
-from soda_state.git.tracker_files import Policy, TaskEffects
 from soda_state.system import faults, files, processes
 from soda_state.system.processes import Finished
 
@@ -36,22 +35,28 @@ class Move(msgspec.Struct):
     old: str | None
     new: str
     source: str  # The tree of `old`, but like `new` in each file that is to be left alone.
-    tasks: TaskEffects
+    left: list[Change] = []  # The changes that reach the index, but not the working files.
     size: int = 0  # How many files change.
     submodules: list[bytes] = []  # Those whose commit changes.
     branch: str | None = None  # The one that the checkout is on, before the move.
 
 
-def prepare(index: LockedIndex, new: str, policy: Policy) -> tuple[Move, PrivateIndex]:
-    """Check that nobody's work is in the way. Nothing changes."""
+def changes_to_leave(changes: list[Change], leave_alone: Container[str]) -> list[Change]:
+    """A symbolic link is never left alone, because only git knows how to write one safely."""
+    return [c for c in changes if c.path in leave_alone and LINK not in (c.old.mode, c.new.mode)]
+
+
+def prepare(index: LockedIndex, new: str, leave_alone: Container[str]) -> tuple[Move, PrivateIndex]:
+    """Check that nobody's work is in the way. Nothing changes.
+
+    The working files in `leave_alone` will not be touched, and only their index entries move.
+    """
     runner = index.runner
     runner.require_finished()
     status = read_status(runner)
     changes = changes_between(runner, status.head, new)
-    if live := tracker_files.live_changes(runner, changes, policy):
-        status = read_status(runner)._replace(head=status.head)  # Trace may just have written.
-    tasks = tracker_files.plan(runner, status, live, policy)
-    alone = [c.new for c in (*live, *(c for c in changes if status.staged.get(c.path) == c.new))]
+    left = changes_to_leave(changes, leave_alone)
+    alone = [c.new for c in (*left, *(c for c in changes if status.staged.get(c.path) == c.new))]
     _refuse_overwriting(runner, status, changes, {entry.path for entry in alone})
     source, private = status.head or runner.empty_tree, index.copy()
     if alone:
@@ -67,7 +72,7 @@ def prepare(index: LockedIndex, new: str, policy: Policy) -> tuple[Move, Private
     if dry_run.status != 0:
         raise _in_the_way(runner, dry_run)
     submodules = [os.fsencode(c.path) for c in changes if c.new.mode == SUBMODULE]
-    return Move(status.head, new, source, tasks, len(changes), submodules, status.branch), private
+    return Move(status.head, new, source, left, len(changes), submodules, status.branch), private
 
 
 def apply(

@@ -23,9 +23,9 @@ from soda_state.commands.embedded import (
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Rejected
-from soda_state.git import lost_tasks
 from soda_state.git.runner import open_runner
 from soda_state.system import faults, files
+from soda_state.trackers import lost_tasks
 from soda_state.trackers.beads_import import BeadsImport
 from soda_state.trackers.select import require_embedded
 from soda_state.trackers.sudocode import audit, ids, lost_changes

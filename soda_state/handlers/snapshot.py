@@ -31,7 +31,6 @@ from soda_state.core.registry import handles
 from soda_state.db import messages
 from soda_state.db.runs import current_run, select_iterations
 from soda_state.errors import Rejected, SodaError
-from soda_state.git import lost_tasks
 from soda_state.git.checkout import shown
 from soda_state.handlers import inputs
 from soda_state.handlers.git.code import code_state
@@ -41,6 +40,7 @@ from soda_state.handlers.tasks import history, leases
 from soda_state.handlers.tasks.queries import import_notice, work_state
 from soda_state.landing import rows
 from soda_state.render.snapshot import LinesByPart, lines_by_part, render, render_changes
+from soda_state.trackers import lost_tasks
 from soda_state.trackers.select import read_view
 
 S = TypeVar("S", CodeSection, WorkSection, RunSection, InputsSection, MemorySection)

@@ -8,8 +8,8 @@ from soda_state.git import build_commit, merging
 from soda_state.git.checkout import Checkout, as_input, fields
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import changes_between, read_status
-from soda_state.git.tracker_files import TrackerPaths
 from soda_state.landing.worktree import scratch_index
+from soda_state.trackers.tracker_files import TrackerPaths
 
 
 class Commit(NamedTuple):

@@ -11,12 +11,12 @@ from soda_state.git import commit_paths, hooks
 from soda_state.git.build_commit import check_message
 from soda_state.git.checkout import HEADS, as_input
 from soda_state.git.status import read_status
-from soda_state.git.tracker_files import TrackerPaths
 from soda_state.landing import candidate, handover
 from soda_state.landing.candidate import Commit
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.worktree import Worktree, work_path
 from soda_state.system import faults
+from soda_state.trackers.tracker_files import TrackerPaths
 
 _ENDS_IN_TRAILERS = re.compile(r"\n\n([\w-]+: .*\n)+\Z")
 

@@ -13,7 +13,7 @@ import msgspec
 from soda_state.commands.git import CommitFiles, CommitTasks, Committed
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
-from soda_state.errors import Busy, Failed, StalePreparation
+from soda_state.errors import Busy, Failed, Rejected, StalePreparation
 from soda_state.git import checkout_locks, commit_paths, hooks, locks
 from soda_state.git.build_commit import BuiltCommit, CommitRequest, build_commit
 from soda_state.git.checkout import HEADS, shown
@@ -28,9 +28,9 @@ from soda_state.git.preparing import (
 from soda_state.git.resolve_paths import in_worktree
 from soda_state.git.runner import GitRunner, Plans, new_mark, open_runner
 from soda_state.git.status import Status, changes_between
-from soda_state.git.tracker_files import TrackerPaths
 from soda_state.system import files
 from soda_state.trackers import select
+from soda_state.trackers.tracker_files import TrackerPaths
 
 _Versions = list[files.Version | None]
 
@@ -83,6 +83,10 @@ def _files_request(command: CommitFiles, runner: GitRunner) -> CommitRequest:
         tracker_files = TrackerPaths(runner.ctx, with_generated=True)
         if command.all:
             return commit_paths.select_all(runner, status, tracker_files)
+        for path in (commit_paths.relative(runner, name) for name in command.paths):
+            if path in tracker_files:
+                message = f"{path} is the tracker's. Commit it with `soda-state task commit`."
+                raise Rejected("invalid", message)
         return commit_paths.select_named(runner, status, command.paths, tracker_files)
 
     origin = runner.ctx.envelope.origin
@@ -94,14 +98,16 @@ def _files_request(command: CommitFiles, runner: GitRunner) -> CommitRequest:
         command.all,
         command.allow_conflict_markers,
         command.allow_empty,
+        hidden=TrackerPaths(runner.ctx, with_generated=True) if runner.is_main else (),
     )
 
 
 def _tasks_request(command: CommitTasks, runner: GitRunner) -> CommitRequest:
     def choose(status: Status) -> set[str]:
-        return commit_paths.select_tracker_files(status, TrackerPaths(runner.ctx))
+        return commit_paths.select_only(status, TrackerPaths(runner.ctx))
 
-    return CommitRequest(command.message, command.branch, choose)
+    hidden = TrackerPaths(runner.ctx, with_generated=True)
+    return CommitRequest(command.message, command.branch, choose, hidden=hidden)
 
 
 def _prepare(command: CommitFiles | CommitTasks, runner: GitRunner, request: CommitRequest) -> None:

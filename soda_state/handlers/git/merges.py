@@ -12,7 +12,7 @@ from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.db.runs import current_run
 from soda_state.errors import Rejected
-from soda_state.git import checkout_locks, hooks, merging, tracker_files
+from soda_state.git import checkout_locks, hooks, merging
 from soda_state.git.advance_branch import Advance, advance, moved_meanwhile, recover
 from soda_state.git.build_commit import check_message, commit_tree
 from soda_state.git.checkout import fields, refusal_over
@@ -21,6 +21,7 @@ from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import GitRunner, Plans, open_runner
 from soda_state.handlers.git.branches import milestone_branch
 from soda_state.landing.holder import fence_branch
+from soda_state.trackers import tracker_files
 
 
 class _Merge(msgspec.Struct):
@@ -64,11 +65,15 @@ def merge_branch(command: MergeBranch, ctx: CommandContext) -> Merged:
         if merge.new == merge.old:
             return Merged(into, None, [])
         plan = Advance(into, merge.old, merge.new)
-        advance(runner, plan, plans, f"merge {command.branch}")
+        main = runner.at(ctx.root)
+        live = (
+            tracker_files.before_move(main, merge.new, "combine") if main.branch() == into else ()
+        )
+        advance(runner, plan, plans, f"merge {command.branch}", live)
     if plan.checkout is None or plan.move is None:
         return Merged(plan.into, plan.new, [])
     target = runner.at(Path(os.fsdecode(plan.checkout)))
-    changed_tasks = tracker_files.apply_effects(target, plan.move.tasks)
+    changed_tasks = tracker_files.after_move(target, plan.move.left)
     hooks.notify_unless_caller_will(target, "post-merge", "0")
     return Merged(plan.into, plan.new, changed_tasks)
 

@@ -6,13 +6,14 @@ from soda_state.commands.git import CheckedOut, CheckoutBranch
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Failed, Rejected, StalePreparation
-from soda_state.git import hooks, tracker_files, update_checkout
+from soda_state.git import hooks, update_checkout
 from soda_state.git.checkout import HEADS
 from soda_state.git.index import LockedIndex, locked_index
 from soda_state.git.preparing import lock_checkout, prepares_git, result_of
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import GitRunner, Plans, open_runner
 from soda_state.git.update_checkout import Move
+from soda_state.trackers import tracker_files
 
 
 class _Before(msgspec.Struct):
@@ -52,7 +53,7 @@ def checkout_branch(command: CheckoutBranch, ctx: CommandContext) -> CheckedOut:
             if move is not None:
                 update_checkout.undo(index, move)
             move = _switch(index, command, plans)
-    changed_tasks = tracker_files.apply_effects(runner, move.tasks)
+    changed_tasks = tracker_files.after_move(runner, move.left)
     hooks.warn_of_unseen_settings(runner)
     hooks.notify_unless_caller_will(runner, "post-checkout", *_hook_arguments(move.old, move.new))
     return CheckedOut(branch, move.new, changed_tasks)
@@ -72,9 +73,9 @@ def _switch(index: LockedIndex, command: CheckoutBranch, plans: Plans[Move]) -> 
             f"The branch {branch!r} is checked out in {holder.path}. Work there, or make a branch "
             "of your own from it.",
         )
-    move, private = update_checkout.prepare(
-        index, tip, "follow" if command.follow_tasks else "carry"
-    )
+    runner.require_finished()
+    live = tracker_files.before_move(runner, tip, "follow" if command.follow_tasks else "carry")
+    move, private = update_checkout.prepare(index, tip, live)
     plans.intend(move)
     update_checkout.apply(
         index,

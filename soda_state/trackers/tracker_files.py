@@ -4,6 +4,7 @@ Git never writes the live files, since a reader could see one half written. When
 changes them, each is replaced atomically after the ref has moved.
 """
 
+from collections.abc import Container
 from hashlib import blake2b
 from typing import Literal
 
@@ -13,21 +14,15 @@ from soda_state.core.context import QueryContext
 from soda_state.errors import Failed, Rejected
 from soda_state.git.checkout import Checkout, refusal_over
 from soda_state.git.index import locked_index
-from soda_state.git.runner import GitRunner
-from soda_state.git.status import LINK, Change, Status
+from soda_state.git.runner import GitRunner, Plans
+from soda_state.git.status import Change, changes_between, read_status
+from soda_state.git.update_checkout import changes_to_leave
 from soda_state.system import faults, files
 from soda_state.trackers import select, sparse
 from soda_state.trackers.merge_jsonl import merge_jsonl
 
 Policy = Literal["carry", "follow", "combine"]
 """What a move does to the live files. `combine` follows, and keeps what they have uncommitted."""
-
-
-class TaskEffects(msgspec.Struct):
-    """What is left to do about the tasks once the main checkout has moved."""
-
-    incoming: list[Change] = []
-    digests_before: dict[str, bytes] = {}
 
 
 class TrackerPaths:
@@ -53,21 +48,27 @@ class TrackerPaths:
         return any((self._root / path).exists() for path in self._paths)
 
 
-def live_changes(runner: GitRunner, changes: list[Change], policy: Policy) -> list[Change]:
-    """The changes to live tracker files, which we apply in place of git."""
-    if not runner.is_main or not changes or sparse.left_out(runner.path):
-        return []  # A worktree's copy is never read, so there it is a file like any other.
+def before_move(runner: GitRunner, new: str, policy: Policy) -> Container[str]:
+    """Get ready for a checkout to move to `new`, and give the files that git must leave alone."""
+    if not runner.is_main or sparse.left_out(runner.path):
+        return ()  # A worktree's copy is never read, so there it is a file like any other.
     paths = TrackerPaths(runner.ctx)
-    live = [c for c in changes if c.path in paths and LINK not in (c.old.mode, c.new.mode)]
+    live = changes_to_leave(changes_between(runner, runner.find_commit("HEAD"), new), paths)
     if live and policy != "carry":
         select.backend(runner.ctx).before_git(runner.writer)
-    return live
+    if live and not (policy == "carry" and paths.exist()):
+        _refuse_losing(runner, live, policy)
+        _digests_before(runner).intend(_digests(runner.ctx))
+    return {change.path for change in live}
 
 
-def plan(checkout: Checkout, status: Status, live: list[Change], policy: Policy) -> TaskEffects:
-    if not live or (policy == "carry" and TrackerPaths(checkout.ctx).exist()):
-        return TaskEffects()
-    uncommitted = status.uncommitted
+def _digests_before(runner: GitRunner) -> Plans[dict[str, bytes]]:
+    """They are recorded only for a move that is to change the live files."""
+    return Plans(runner.writer, dict[str, bytes], "tasks")
+
+
+def _refuse_losing(checkout: Checkout, live: list[Change], policy: Policy) -> None:
+    uncommitted = read_status(checkout).uncommitted
     at_risk = [
         change.path
         for change in live
@@ -82,19 +83,19 @@ def plan(checkout: Checkout, status: Status, live: list[Change], policy: Policy)
             "`soda-state task commit` first, or leave out follow_tasks.",
             details,
         )
-    return TaskEffects(live, _digests(checkout.ctx))
 
 
-def apply_effects(runner: GitRunner, effects: TaskEffects) -> list[str]:
+def after_move(runner: GitRunner, left: list[Change]) -> list[str]:
     """Update the live files, and return the ids of the tasks that changed. It is idempotent."""
-    if not effects.incoming:
+    before = _digests_before(runner).last
+    if not left or before is None:
         return []
-    for change in effects.incoming:
+    for change in left:
         _update_live_file(runner, change)
     with locked_index(runner) as index:
         index.catch_up(())  # Trace's reader asks the index whether a short file came from git.
     select.backend(runner.ctx).after_git(runner.writer)
-    before, after = effects.digests_before, _digests(runner.ctx)
+    after = _digests(runner.ctx)
     return sorted(id for id in {*before, *after} if before.get(id) != after.get(id))
 
 
