@@ -1,5 +1,6 @@
 """Edits to people's files, kept in memory until all of them are known to work."""
 
+import codecs
 import copy
 import difflib
 import json
@@ -17,7 +18,7 @@ from soda_state.system import files
 
 
 class Draft:
-    """One file. It keeps its encoding and its line ends, and is deleted once it is empty."""
+    """One file. It keeps its byte order mark and line ends, and is deleted once it is empty."""
 
     def __init__(self, root: Path, name: str) -> None:
         self.name, self._link = name, root / name
@@ -78,12 +79,10 @@ class Draft:
                 with suppress(OSError):  # Its folder goes only if that is empty.
                     self._link.parent.rmdir()
             return
-        encoding = files.encoding_of(self._bytes)
-        old = self._bytes.decode(encoding)
-        text = self.text.replace("\n", "\r\n") if "\r\n" in old else self.text
-        mark = "\ufeff" if old.startswith("\ufeff") else ""
+        text = self.text.replace("\n", "\r\n") if b"\r\n" in self._bytes else self.text
+        mark = codecs.BOM_UTF8 if self._bytes.startswith(codecs.BOM_UTF8) else b""
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        files.replace(self.path, (mark + text).encode(encoding))
+        files.replace(self.path, mark + text.encode())
 
 
 def _as_json(data: Settings, old: str) -> str:

@@ -10,7 +10,6 @@ from soda_state.commands.lenient import parse_leniently, read_envelope
 from soda_state.commands.parsing import Line, decode_json, too_large
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Rejected
-from soda_state.system import files
 
 MAX_LINE_BYTES = 2 * MAX_COMMAND_BYTES  # JSON's escapes make text longer.
 _CHUNK_BYTES = 1 << 20
@@ -38,7 +37,7 @@ def read_request(data: bytes) -> tuple[Request[Any], Line] | Receipt:
     """The request in an envelope, or the receipt that rejects it."""
     fields = None
     try:
-        line = read_envelope(fields := _decode(data.removeprefix(codecs.BOM_UTF8)))
+        line = read_envelope(fields := _decode(data))
     except Rejected as error:
         return Receipt.of_error(error, *_id_and_kind(fields))
     try:
@@ -56,37 +55,21 @@ def send_line(client: Client, data: bytes, *, wait: bool) -> Receipt:
 
 def send_lines(client: Client, stream: BinaryIO, *, wait: bool) -> Iterator[Receipt]:
     """A receipt for each line that is not blank, as soon as it is ready."""
-    for number, line in enumerate(_lines(stream), 1):
+    for number, line in enumerate(iter(lambda: read_bounded_line(stream), b""), 1):
         if isinstance(line, Overlong):
             receipt = Receipt.of_error(too_large(), None, None)
-        elif number == 1 and line.removeprefix(codecs.BOM_UTF8).strip() == b"[":
+        elif not (data := line.removeprefix(codecs.BOM_UTF8).strip()):
+            continue
+        elif number == 1 and data == b"[":
             # Going on would apply just the last item, which alone has no comma after it.
             message = "This is a JSON array. Send one envelope a line, as `jq -c '.[]'` prints."
             yield Receipt.of_error(Rejected("bad_json", message), None, None)
             return
-        elif line.removeprefix(codecs.BOM_UTF8).strip():
-            receipt = send_line(client, line, wait=wait)
         else:
-            continue
+            receipt = send_line(client, data, wait=wait)
         if receipt.error and receipt.id is None:
             receipt.error.message = f"Line {number}: {receipt.error.message}"
         yield receipt
-
-
-def _lines(stream: BinaryIO) -> Iterator[bytes | Overlong]:
-    line = read_bounded_line(stream)
-    if isinstance(line, bytes) and files.encoding_of(line) != "utf-8":  # As PowerShell writes.
-        whole = line + stream.read(MAX_LINE_BYTES)
-        if stream.read(1):
-            yield Overlong(line, b"")
-            return
-        # Damage becomes bytes that are not UTF-8, so that its line is refused rather than altered.
-        text = files.decode(whole[: len(whole) // 2 * 2], "surrogatepass")
-        yield from text.encode(errors="surrogatepass").split(b"\n")
-        return
-    while line:
-        yield line
-        line = read_bounded_line(stream)
 
 
 def _decode(line: bytes) -> object:

@@ -19,7 +19,7 @@ from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
 from soda_state.db.connection import page
 from soda_state.errors import Rejected
-from soda_state.handlers.memory_file import VERSION_DIGITS, StagedMemory, version_of
+from soda_state.handlers.memory_file import VERSION_DIGITS, StagedMemory, refuse_utf_16, version_of
 from soda_state.system import files
 
 CURATE_ABOVE_BYTES = 50 * 1024
@@ -77,6 +77,7 @@ def read_memory(query: ReadMemory, ctx: QueryContext) -> Memory:
     content = ctx.read(ctx.project.memory).whole() or b""
     if query.version not in (None, version_of(content)):
         content = _replaced(ctx, query.version)
+    refuse_utf_16(ctx.project.memory, content)
     try:
         text = files.decode(content)
     except UnicodeError:

@@ -1,18 +1,25 @@
 """Changing `memory.md`, so that whatever a person saved stays as they saved it."""
 
+import codecs
 import re
 from hashlib import sha256
+from pathlib import Path
 
 from soda_state.core.staged_files import StagedFile
 from soda_state.errors import Rejected
 from soda_state.render.pinned import pinned_sections
-from soda_state.system import files
 
 VERSION_DIGITS = 16
 
 
 def version_of(content: bytes) -> str:
     return sha256(content).hexdigest()[:VERSION_DIGITS]
+
+
+def refuse_utf_16(path: Path, content: bytes | bytearray) -> None:
+    """A stray byte in the memory is tolerated, but a note would corrupt a file in UTF-16."""
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise Rejected("bad_file", f"{path} is in UTF-16. Save it as UTF-8.")
 
 
 class StagedMemory(StagedFile):
@@ -43,7 +50,7 @@ class StagedMemory(StagedFile):
                 "invalid", "The memory holds `old` more than once. Add some of the text around it."
             )
         new = re.sub(r"\r?\n", self._line_break(), new)
-        return self._encode(text[: found.start()] + new + text[found.end() :])
+        return _encode(text[: found.start()] + new + text[found.end() :])
 
     def _pin(self, note: str) -> None:
         text = self._exact_text()
@@ -57,11 +64,11 @@ class StagedMemory(StagedFile):
             self._append_lines(note)
         else:
             end = text.index("\n", len(text[: sections[-1].end].rstrip())) + 1
-            self.replace(self._encode(text[:end] + self._ended(note) + text[end:]))
+            self.replace(_encode(text[:end] + self._ended(note) + text[end:]))
 
     def _end_pinned_section(self, note: str) -> str:
         """The note, under a new heading if it would otherwise be pinned by accident."""
-        text = files.decode(bytes(self.buffer), "replace")
+        text = self._exact_text()
         with_note = f"{text}\n{note}"
         for section in pinned_sections(with_note):
             if section.start < len(text) and with_note[len(text) : section.end].strip():
@@ -70,27 +77,24 @@ class StagedMemory(StagedFile):
         return note
 
     def _append_lines(self, lines: str) -> None:
-        is_empty = self.buffer in (b"", self._encode("\ufeff"))
-        is_mid_line = not is_empty and not self.buffer.endswith(self._encode("\n"))
-        self.append(self._encode("\n" * is_mid_line + self._ended(lines)))
+        is_empty = not self.buffer or self.buffer == codecs.BOM_UTF8
+        is_mid_line = not is_empty and not self.buffer.endswith(b"\n")
+        self.append(_encode("\n" * is_mid_line + self._ended(lines)))
 
     def _ended(self, lines: str) -> str:
         return lines if lines.endswith("\n") else lines + self._line_break()
 
     def _line_break(self) -> str:
-        return "\r\n" if self.buffer.endswith(self._encode("\r\n")) else "\n"
-
-    def _encode(self, text: str) -> bytes:
-        return text.encode(files.encoding_of(bytes(self.buffer[:2])), "surrogateescape")
+        return "\r\n" if self.buffer.endswith(b"\r\n") else "\n"
 
     def _exact_text(self) -> str:
-        """Text that encodes to the same bytes again, with its byte order mark."""
-        try:
-            return self.buffer.decode(files.encoding_of(bytes(self.buffer[:2])), "surrogateescape")
-        except UnicodeError:
-            raise Rejected(
-                "bad_file", f"{self.path} is not valid text. Save it as UTF-8."
-            ) from None
+        """Text that `_encode` turns into the same bytes again, with any byte order mark."""
+        refuse_utf_16(self.path, self.buffer)
+        return self.buffer.decode(errors="surrogateescape")
+
+
+def _encode(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
 
 
 def _below(level: int, note: str) -> str:

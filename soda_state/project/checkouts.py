@@ -66,8 +66,9 @@ def read_id(root: Path) -> str | None:
     raise Failed(
         "bad_file",
         f"{path} should hold the project's id, a UUID, but "
-        f"{'holds something else' if content.strip() else 'is empty'}. Put the id back with "
-        "`soda-state project adopt ID` (`soda-state project list` shows the known ones), "
+        f"{'holds something else, or is not UTF-8' if content.strip() else 'is empty'}. "
+        "Put the id back with `soda-state project adopt ID` "
+        "(`soda-state project list` shows the known ones), "
         "or delete the file to start a new project.",
     )
 

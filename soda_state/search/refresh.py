@@ -61,12 +61,17 @@ def _replace(index: Index, ctx: QueryContext, source: str, edited: list[int]) ->
 
 def _follow_memory(index: Index, ctx: QueryContext) -> None:
     content = ctx.read(ctx.project.memory).whole() or b""
+    try:
+        memory = files.decode(content)
+    except UnicodeError:
+        memory = files.decode(content, "replace")
+        ctx.warn(f"{ctx.project.memory} is not all UTF-8, so a search may miss some of its notes.")
     version = sha256(content).hexdigest()
     if index.position("memory") != version:
         index.remove("source = 'memory'")
         index.add(
             Document("memory", line, None, None, heading, text, "")
-            for line, heading, text in notes(indexable(files.decode(content, "replace")))
+            for line, heading, text in notes(indexable(memory))
         )
         index.set_position("memory", version)
 

@@ -1,6 +1,5 @@
 """Files that survive a crash: syncing, atomic replacement and locks."""
 
-import codecs
 import errno
 import fcntl
 import os
@@ -60,16 +59,9 @@ def why_read_only(path: Path) -> str | None:
     )
 
 
-def encoding_of(data: bytes) -> str:
-    """The encoding of a file that a person saved: UTF-16 if it says so, else UTF-8."""
-    if data.startswith(codecs.BOM_UTF16_LE):
-        return "utf-16-le"
-    return "utf-16-be" if data.startswith(codecs.BOM_UTF16_BE) else "utf-8"
-
-
 def decode(data: bytes, errors: str = "strict") -> str:
     """The text of a file that a person saved, without its byte order mark."""
-    return data.decode(encoding_of(data), errors).removeprefix("\ufeff")
+    return data.decode("utf-8-sig", errors)
 
 
 def write_synced(

@@ -71,7 +71,7 @@ def _read_or_create(path: Path) -> str:
         raise Failed(
             "io_error", f"The token cannot be kept: {error}. Fix that, or set {FULL_VARIABLE}."
         ) from error
-    return _checked(token, str(path))
+    return _checked(token, f"{path}, a UTF-8 file,")
 
 
 def _checked(token: str, source: str) -> str:

@@ -151,7 +151,7 @@ def _with_edits(path: Path, content: bytes, edits: list[Edit]) -> tuple[bytes, b
         base, edited = (b"\n".join(filter(None, side)) for side in zip(*edits, strict=True))
         merged, has_conflict = merge_jsonl(base, content, edited)
         return merged, not has_conflict
-    fits, line_break = True, "\n".encode(files.encoding_of(content))
+    fits, line_break = True, b"\n"
     for old, new in edits:
         if old:
             fits &= old in content

@@ -171,7 +171,8 @@ def test_the_log_of_edits_is_bounded_and_an_index_left_behind_is_rebuilt(soda, p
     assert found(soda, "pear") == [("output", 1)]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.filterwarnings("ignore:.*not all UTF-8")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1"])
 def test_hand_edits_of_the_memory_are_followed(soda, project, encoding):
     soda.call(ReplaceMemory("apple"))
     assert found(soda, "apple") == [("memory", 1)]

@@ -206,7 +206,13 @@ def test_a_missing_extra_fails_at_once_with_the_install_command(repo, tmp_path, 
     assert done.stdout == "" and 'pip install ".[chat]"' in done.stderr
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_env_file_in_utf_16_is_refused(repo):
+    (repo / ".env").write_text("MEMCLI_THREAD_ID=wide\n", "utf-16")
+    with refused("bad_file", "not UTF-8"):
+        Environment(repo)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_named_env_file_replaces_the_projects_and_real_variables_win(repo, monkeypatch, encoding):
     (repo / ".env").write_text("MOONSHOT_THINKING=enabled\n")
     named = (

@@ -55,8 +55,8 @@ def test_long_text_comes_from_a_file_or_standard_input(run, tmp_path):
     (tmp_path / "note.md").write_text("from a file ✓\n", "utf-8-sig")
     run("memory", "append", "--text-file", str(tmp_path / "note.md"))
     run("memory", "append", "-", stdin="from a pipe")
-    run("memory", "append", "--text-file=-", stdin="wide".encode("utf-16"))
-    assert run("memory", "read").stdout == "from a file ✓\nfrom a pipe\nwide\n"
+    run("memory", "append", "--text-file=-", stdin="marked".encode("utf-8-sig"))
+    assert run("memory", "read").stdout == "from a file ✓\nfrom a pipe\nmarked\n"
 
 
 def test_lists_and_json_objects_are_taken(run, client):
@@ -138,12 +138,6 @@ def test_call_prints_a_receipt_for_each_line_whatever_is_wrong_with_it(run):
         assert part in message
     assert [receipts[2]["id"], receipts[4]["id"]] == ["typo", "mine"]
     assert receipts[-1]["result"]["runs"][0]["status"] == "done"
-
-
-def test_lines_may_be_utf_16(run):
-    text = json.dumps({"kind": "input.add", "args": {"content": "Ċ上"}}, ensure_ascii=False)
-    receipts = json_lines(run("call", stdin=f"{text}\r\n{text}\r\n".encode("utf-16")).stdout)
-    assert [receipt["result"]["content"] for receipt in receipts] == ["Ċ上", "Ċ上"]
 
 
 def test_submit_queues_and_says_once_that_there_is_no_worker(run):

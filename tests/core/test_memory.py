@@ -73,7 +73,6 @@ def test_a_hand_edit_makes_a_version_stale(soda, file):
     [
         (b"no newline", "no newline\nnew ✓\n"),
         (b"\xef\xbb\xbfbom\r\n", "bom\r\nnew ✓\r\n"),
-        ("wide\r\n".encode("utf-16"), "wide\r\nnew ✓\r\n"),
         (b"caf\xe9\n", "caf\ufffd\nnew ✓\n"),
     ],
 )

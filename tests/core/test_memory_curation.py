@@ -60,7 +60,7 @@ def test_an_edit_needs_exactly_one_occurrence(soda, file):
     assert soda.call(ReadMemory(before.version)).text == "aaa (b)\n"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "latin-1"])
 def test_edits_and_pins_keep_the_rest_byte_for_byte(soda, file, encoding):
     file.write_bytes("# Pinned\r\none\r\ntwo\r\n\r\n# Café\r\n".encode(encoding))
     soda.call(EditMemory("\none\ntwo", "\n1\n2"))

@@ -30,7 +30,6 @@ def test_a_folder_without_soda_id_gets_a_new_uuid(tmp_path):
         AN_ID.encode(),
         f"\ufeff{AN_ID}\r\n".encode(),
         f"  {AN_ID.upper()}\n\n".encode(),
-        f"{AN_ID}\r\n".encode("utf-16"),
     ],
 )
 def test_an_existing_soda_id_is_used(repo, content):

@@ -31,7 +31,7 @@ def test_a_bad_setting_changes_nothing(soda, repo, name, value, said):
     assert not project_of(repo).settings_file.exists()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_file_written_by_hand_is_read(soda, repo, encoding):
     project_of(repo).settings_file.write_text('{\r\n  "retention_days": 3\r\n}\r\n', encoding)
     assert values(soda)["retention_days"] == 3

@@ -67,7 +67,6 @@ def sync(soda):
     [
         TYPED.encode(),
         TYPED.replace("\n", "\r\n").encode("utf-8-sig"),
-        TYPED.encode("utf-16"),
         TYPED.replace("\n", "\r").encode(),
     ],
 )

@@ -1,6 +1,5 @@
 """`soda-state setup`, and what `doctor` says of it."""
 
-import codecs
 import json
 import os
 import subprocess
@@ -139,15 +138,13 @@ def test_removal_keeps_the_comments_that_follow_our_table(repo):
     assert config.read_text() == theirs
 
 
-@pytest.mark.parametrize("mark", [codecs.BOM_UTF8, codecs.BOM_UTF16_LE], ids=["utf-8", "utf-16"])
-def test_files_keep_their_encoding_and_line_ends(mark, repo):
-    encoding = "utf-8" if mark == codecs.BOM_UTF8 else "utf-16-le"
+def test_files_keep_their_byte_order_mark_and_line_ends(repo):
     write(repo, THEIRS)
     for name, text in THEIRS.items():
-        (repo / name).write_bytes(mark + text.replace("\n", "\r\n").encode(encoding))
+        (repo / name).write_bytes(text.replace("\n", "\r\n").encode("utf-8-sig"))
     before = contents(repo)
     cli(repo, "setup", "codex")
-    text = (repo / ".codex/config.toml").read_bytes().decode(encoding)
+    text = (repo / ".codex/config.toml").read_bytes().decode()
     assert "soda-state" in text and text.count("\n") == text.count("\r\n")
     cli(repo, "setup", "codex", "--remove")
     assert contents(repo) == before
@@ -171,6 +168,7 @@ def test_instructions_that_already_lead_to_agents_md_are_left(repo):
         ("claude", ".claude/settings.json", b'{"hooks": {"Stop": 1}}', "`Stop` should be a list"),
         ("codex", ".codex/config.toml", b"model = \n", "line 1"),
         ("codex", ".codex/config.toml", b'mcp_servers.db.command = "db"\nn = 1\n', "dotted keys"),
+        ("codex", "AGENTS.md", "Mine".encode("utf-16"), "not UTF-8"),
         ("codex", "AGENTS.md", b"caf\xe9", "not UTF-8"),
         ("cursor", "AGENTS.md", b"<!-- soda-state: begin -->\nMine\n", "soda-state: end"),
     ],

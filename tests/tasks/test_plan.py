@@ -60,7 +60,7 @@ def test_a_bad_plan_creates_nothing(tracker, soda, new):
 
 
 @pytest.mark.parametrize("text", [YAML, JSON])
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_the_command_line_reads_yaml_and_json(embedded, soda, repo, text, encoding):
     saved = text.replace("\n", "\r\n").encode(encoding)
     ids = json.loads(cli(repo, "task", "plan", "--json", stdin=saved).stdout)["result"]["ids"]

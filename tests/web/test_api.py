@@ -129,7 +129,12 @@ def test_every_waiting_query_can_be_asked_with_no_wait():
         assert "wait_seconds" in request.__struct_fields__, request.kind
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_body_in_utf_16_is_refused(http):
+    error = http.post(ADD, content='{"content": "wide"}'.encode("utf-16")).json()["error"]
+    assert error["code"] == "bad_json" and "UTF-8" in error["message"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_body_may_be_a_file_as_people_save_it(http, client, encoding):
     body = '{\r\n  "content": "naïve 日本語 🎉"\r\n}\r\n'.encode(encoding)
     form = {"Content-Type": "application/x-www-form-urlencoded"}  # What `curl -d` says.

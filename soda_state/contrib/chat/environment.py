@@ -45,7 +45,9 @@ class Environment:
 
 def _read(path: Path) -> dict[str, str | None]:
     try:
-        text = files.decode(path.read_bytes(), "replace")
+        text = files.decode(path.read_bytes())
+    except UnicodeError:
+        raise Rejected("bad_file", f"The env file {path} is not UTF-8. Save it as UTF-8.") from None
     except OSError as error:
         raise Rejected(
             "bad_file",
