@@ -9,8 +9,8 @@ class WorkerInfo(Result):
     """The worker that serves the project. `paused` says why it cannot write, if it cannot."""
 
     pid: int
+    version: str
     paused: str | None = None
-    version: str = "0.1.0"  # The release that did not give its version.
 
 
 class ProjectStatus(Result):

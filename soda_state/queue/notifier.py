@@ -10,7 +10,8 @@ from soda_state.project.folder import Project
 from soda_state.system.sockets import MAX_DATAGRAM_BYTES, Listener, Sender
 
 NOTIFICATION = b"!"
-_PROJECT_SOCKET = "lane"  # Clients of every version look for this name.
+# A client finds an older worker by this name, so that it can report `worker_too_old`.
+_PROJECT_SOCKET = "lane"
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Receipt).decode
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from soda_state.system import files
 
-MAX_DATAGRAM_BYTES = 2048  # The most that macOS carries in one datagram, or that 0.1 reads.
+MAX_DATAGRAM_BYTES = 2048  # The most that macOS carries in one datagram.
 _MAX_FOLDER_BYTES = 75  # A socket's whole path may have 103, and our names have up to 24.
 _LINKS_PREFIX = "/tmp/soda-state-"
 _FULL = (errno.EAGAIN, errno.ENOBUFS)  # A listener has not read its datagrams: Linux, macOS.

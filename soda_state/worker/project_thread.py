@@ -73,7 +73,7 @@ class ProjectThread(threading.Thread):
             self._project.refuse_while_restoring()
             return not self._stopping.is_set() and not lock.is_stale()
 
-        self._notifier.announce(WorkerInfo(os.getpid(), version=__version__))
+        self._notifier.announce(WorkerInfo(os.getpid(), __version__))
         with (
             closing(self._notifier.project_listener()) as listener,
             nullcontext(self._watcher)
@@ -151,9 +151,9 @@ class ProjectThread(threading.Thread):
         if reason != self._paused:
             self._paused = reason
             self._log.warning("lane.paused", project=self._project.id, reason=reason)
-            self._notifier.announce(WorkerInfo(os.getpid(), reason[:900], __version__))
+            self._notifier.announce(WorkerInfo(os.getpid(), __version__, reason[:900]))
 
     def _resume(self) -> None:
         self._paused = None
         self._log.info("lane.resumed", project=self._project.id)
-        self._notifier.announce(WorkerInfo(os.getpid(), version=__version__))
+        self._notifier.announce(WorkerInfo(os.getpid(), __version__))

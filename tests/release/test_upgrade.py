@@ -1,4 +1,4 @@
-"""A writer of 0.1 never gets to see, and reject, a command of this version."""
+"""An older writer never gets to see, and reject, a command of this version."""
 
 import json
 import os
@@ -41,7 +41,9 @@ def test_a_submit_first_gives_the_database_a_format_that_stops_older_writers(
 
 def test_beside_an_older_worker_nothing_is_queued_and_the_error_names_it(project, repo):
     project.runtime.mkdir(exist_ok=True)
-    (project.runtime / "worker.json").write_text(json.dumps({"pid": os.getpid()}))
+    (project.runtime / "worker.json").write_text(
+        json.dumps({"pid": os.getpid(), "version": "0.1.0"})
+    )
     with Client.open(repo, actor="agent") as client:
         with (
             closing(FileLock(project.writer_lock)) as lock,
