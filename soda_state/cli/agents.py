@@ -52,9 +52,9 @@ def mcp(everything: bool, actor: str | None, timeout: float, answer_within: floa
     import asyncio
 
     with needs_extra("mcp"):
-        from soda_state.mcp.server import Session
+        from soda_state.mcp.server import AgentServer
 
-    asyncio.run(Session(actor, timeout, everything, answer_within).serve())
+    asyncio.run(AgentServer(actor, timeout, everything, answer_within).serve())
 
 
 @click.command()

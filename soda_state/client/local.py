@@ -22,7 +22,7 @@ from soda_state.project.folder import Project, Roots
 from soda_state.queue import preparations
 from soda_state.queue.message import Envelope, Key, Preparation, pack, seal
 from soda_state.queue.notifier import Notifier, read_reply_datagram
-from soda_state.queue.preparations import Record
+from soda_state.queue.preparations import PreparationRecord
 from soda_state.queue.storage import QueueFile
 from soda_state.system.pool import Pool
 from soda_state.system.sockets import Listener
@@ -141,7 +141,7 @@ class LocalTransport:
         receipt = self._queue_and_wait(envelope, timeout_seconds)
         return None if receipt.status == "queued" else receipt
 
-    def hand_over(self, record: Record) -> None:
+    def hand_over(self, record: PreparationRecord) -> None:
         with self._queues.borrow() as queue:
             self._submitted[threading.get_ident()] = record.hand_over(queue)
         self._notifier.wake_worker()

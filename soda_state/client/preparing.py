@@ -23,7 +23,7 @@ from soda_state.project import index_lock
 from soda_state.project.folder import Project
 from soda_state.queue import preparations
 from soda_state.queue.message import Envelope, Preparation, seal
-from soda_state.queue.preparations import Record
+from soda_state.queue.preparations import PreparationRecord
 from soda_state.system import faults
 
 T = TypeVar("T")
@@ -44,7 +44,7 @@ class LocalSide(Protocol):
 
     def call_prepared(self, envelope: Envelope, timeout_seconds: float) -> Receipt | None: ...
 
-    def hand_over(self, record: Record) -> None: ...
+    def hand_over(self, record: PreparationRecord) -> None: ...
 
     def catch_up(self, timeout_seconds: float) -> None: ...
 
@@ -79,14 +79,16 @@ def prepare_and_call(
     return receipt
 
 
-def _acquire_or_join(transport: LocalSide, envelope: Envelope, seconds: float) -> Record | Receipt:
+def _acquire_or_join(
+    transport: LocalSide, envelope: Envelope, seconds: float
+) -> PreparationRecord | Receipt:
     """A repeat waits for the first caller's receipt, and takes over if that caller dies."""
     key = envelope.key()
 
-    def attempt() -> Record | Receipt | None:
+    def attempt() -> PreparationRecord | Receipt | None:
         if (first := preparations.find(transport.project, key.id)) and first.key() != key:
             return Receipt.of_error(receipts.id_conflict(key), key.id, key.kind)
-        record = Record.acquire(transport.project, envelope)
+        record = PreparationRecord.acquire(transport.project, envelope)
         receipt = transport.queries.receipt(key)
         if record and receipt:
             record.remove()

@@ -20,7 +20,7 @@ _SOONEST_RETRY_SECONDS = 1.0  # Equal calls that come closer together are meant 
 _FORGET_SECONDS = 3600.0
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     request: Request[Any]
     id: str | None
     actor: str
@@ -28,14 +28,14 @@ class Call(NamedTuple):
 
 @dataclass(eq=False)
 class _Unanswered:
-    call: Call
+    call: ToolCall
     args: bytes
     sending: "asyncio.Future[Receipt]" = field(init=False)
     progress: str = "Waiting for its turn"
     waiters: int = 0
     asked_at: float = field(default_factory=time.monotonic)
 
-    def is_retried_by(self, call: Call, args: bytes) -> bool:
+    def is_retried_by(self, call: ToolCall, args: bytes) -> bool:
         first = self.call
         if (call.request.kind, call.actor, args) != (first.request.kind, first.actor, self.args):
             return False
@@ -43,7 +43,7 @@ class _Unanswered:
             return call.id == first.id
         return not self.waiters or time.monotonic() - self.asked_at > _SOONEST_RETRY_SECONDS
 
-    def is_outdated_by(self, call: Call) -> bool:
+    def is_outdated_by(self, call: ToolCall) -> bool:
         """Once an actor has begun its next task, a bare `task_land` is no retry of the last one."""
         is_done = self.sending.done()
         if is_done and time.monotonic() - self.asked_at > _FORGET_SECONDS:
@@ -57,13 +57,13 @@ class _Unanswered:
 class Calls:
     """Remembers each command, with the id that it was given, until its receipt is handed over."""
 
-    def __init__(self, send: Callable[[Call], Receipt], answer_seconds: float) -> None:
+    def __init__(self, send: Callable[[ToolCall], Receipt], answer_seconds: float) -> None:
         self._send = send
         self._answer_seconds = answer_seconds
         self._threads = ThreadPoolExecutor(_MAX_THREADS, "soda-state")
         self._unanswered: list[_Unanswered] = []
 
-    async def receipt(self, call: Call) -> Receipt:
+    async def receipt(self, call: ToolCall) -> Receipt:
         """Cancelling this leaves the command running, for a retry to find."""
         args = encode_args(call.request)
         retried = next((each for each in self._unanswered if each.is_retried_by(call, args)), None)
@@ -89,7 +89,7 @@ class Calls:
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def _begin(self, call: Call, args: bytes) -> _Unanswered:
+    def _begin(self, call: ToolCall, args: bytes) -> _Unanswered:
         if isinstance(call.request, Query):  # Asking again gives a newer answer, and does no harm.
             entry = _Unanswered(call, args)
         else:
@@ -113,7 +113,7 @@ class Calls:
         entry.sending = asyncio.wrap_future(self._threads.submit(send))
 
 
-def _is_prepared(call: Call) -> bool:
+def _is_prepared(call: ToolCall) -> bool:
     return getattr(call.request, "prepared", False)
 
 

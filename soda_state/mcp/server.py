@@ -21,7 +21,7 @@ from soda_state.errors import Rejected, SodaError
 from soda_state.mcp.ambiguity import refuse_ambiguous_commit
 from soda_state.mcp.answers import Answers, ReadMore
 from soda_state.mcp.arguments import read_arguments, without_clients_own
-from soda_state.mcp.calls import Call, Calls
+from soda_state.mcp.calls import Calls, ToolCall
 from soda_state.mcp.stdio import bounded_stdio
 from soda_state.mcp.tools import READ_MORE, offered, tool_for
 from soda_state.version import __version__
@@ -39,7 +39,7 @@ each give an `actor` of their own in every call that takes one, or they are hand
 _WAITING_SHARE = 0.8  # Of the time for an answer. The rest is for what follows the wait.
 
 
-class Session:
+class AgentServer:
     """One agent's connection. With no actor given, it has its hooks' name, or a unique one."""
 
     def __init__(
@@ -88,7 +88,7 @@ class Session:
             request, options = read_arguments(self._request_of(params.name), args)
             request, warnings = self._with_shorter_wait(request)
             actor = options.actor or self._actor_of(params)
-            receipt = await self._calls.receipt(Call(request, options.id, actor))
+            receipt = await self._calls.receipt(ToolCall(request, options.id, actor))
         except SodaError as error:
             return self._answers.of_receipt(Receipt.of_error(error, None, None))
         receipt.warnings = receipt.warnings + warnings
@@ -114,7 +114,7 @@ class Session:
         warning = f"One call waits {self._longest_wait:g} s at most. To wait longer, call again."
         return replace(request, wait_seconds=self._longest_wait), [warning]
 
-    def _send(self, call: Call) -> Receipt:
+    def _send(self, call: ToolCall) -> Receipt:
         warnings: list[str] = []
         try:
             # Not before: a server that is set up for every folder must not make a project of each.

@@ -17,7 +17,7 @@ from soda_state.errors import Rejected
 from soda_state.project.folder import Project
 from soda_state.queue.message import UNREADABLE, Envelope, new_id, pack, unpack
 from soda_state.queue.notifier import Notifier
-from soda_state.queue.storage import QUEUE_NAME, Message, QueueFile
+from soda_state.queue.storage import QUEUE_NAME, QueuedMessage, QueueFile
 from soda_state.system.pool import Pool
 
 Apply = Callable[[Envelope], Receipt | None]
@@ -98,7 +98,7 @@ class QueueStorage(BaseStorage):  # type: ignore[misc]
     dequeue = flush_queue = _refuse_removal
     put_data = peek_data = pop_data = has_data_for_key = incr = _refuse_data
 
-    def _waiting(self, limit: int | None) -> list[Message]:
+    def _waiting(self, limit: int | None) -> list[QueuedMessage]:
         with self._queues.borrow() as queue:
             waiting = (m for m in queue.waiting() if not self.has_ended(m.envelope().id))
             return list(islice(waiting, limit))

@@ -18,12 +18,12 @@ from soda_state.queue.storage import QueueFile
 from soda_state.system import files, sqlite
 
 
-class Record:
+class PreparationRecord:
     def __init__(self, path: Path) -> None:
         self._path, self._lock = path, files.FileLock(path)
 
     @classmethod
-    def acquire(cls, project: Project, envelope: Envelope) -> "Record | None":
+    def acquire(cls, project: Project, envelope: Envelope) -> "PreparationRecord | None":
         """None if another process is preparing a command with this id."""
         try:
             folder_of(project).mkdir(mode=0o700, exist_ok=True)
@@ -93,7 +93,10 @@ def hand_over_abandoned(project: Project, queue: QueueFile) -> int:
     with suppress(FileNotFoundError):
         for name in os.listdir(folder_of(project)):
             left += 1
-            with suppress(Failed, OSError), closing(Record(folder_of(project) / name)) as record:
+            with (
+                suppress(Failed, OSError),
+                closing(PreparationRecord(folder_of(project) / name)) as record,
+            ):
                 if record._try_lock():
                     record.hand_over(queue)
                     left -= 1

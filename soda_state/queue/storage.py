@@ -45,7 +45,7 @@ _SCHEMA = f"""
 IS_WAITING = "NOT (queue = 'done' AND length(data) = 0)"
 
 
-class Message(NamedTuple):
+class QueuedMessage(NamedTuple):
     position: int
     data: bytes
 
@@ -144,14 +144,14 @@ class QueueFile:
         except OSError as error:
             raise sqlite.store_error(self.path, error) from error
 
-    def peek(self, limit: int, after: int = 0) -> list[Message]:
+    def peek(self, limit: int, after: int = 0) -> list[QueuedMessage]:
         """The next messages: as many as fit in a few megabytes, and at least one."""
         messages, size = [], 0
         select = f"SELECT id, data FROM task WHERE id > ? AND {IS_WAITING} ORDER BY id"
         try:
             with closing(self.db.execute(f"{select} LIMIT ?", (after, limit))) as rows:
                 for position, data in rows:
-                    messages.append(Message(position, data))
+                    messages.append(QueuedMessage(position, data))
                     size += len(data) if isinstance(data, bytes) else 0
                     if size >= _BATCH_BYTES:
                         break
@@ -159,7 +159,7 @@ class QueueFile:
             raise sqlite.store_error(self.path, error) from error
         return messages
 
-    def waiting(self) -> Iterator[Message]:
+    def waiting(self) -> Iterator[QueuedMessage]:
         """All of them, read a page at a time."""
         position = 0
         while messages := self.peek(256, position):

@@ -19,7 +19,7 @@ from soda_state.project.folder import Project
 from soda_state.queue import preparations
 from soda_state.queue.message import Envelope
 from soda_state.queue.notifier import Notifier
-from soda_state.queue.storage import Message
+from soda_state.queue.storage import QueuedMessage
 from soda_state.system import clock, faults, processes, sqlite
 from soda_state.writer.batch import Batch
 from soda_state.writer.commit_delay import CommitDelay
@@ -81,7 +81,7 @@ class Writer:
         if not messages:
             return False
         try:
-            ended = self._process(map(Message.envelope, messages), len(messages))
+            ended = self._process(map(QueuedMessage.envelope, messages), len(messages))
         except CannotRunHere:
             self._process_drops()
             raise
@@ -136,7 +136,7 @@ class Writer:
         self._crashes.close()
         self.stores.close()
 
-    def _reserve(self) -> list[Message]:
+    def _reserve(self) -> list[QueuedMessage]:
         with self._as_store_error():
             faults.point("batch.before_reserve")
             if time.monotonic() >= self._next_scan:
@@ -230,7 +230,7 @@ class Writer:
 
     def _process_drops(self) -> None:
         """A drop changes only the journal, so it need not wait behind a blocked command."""
-        for envelope in map(Message.envelope, self.stores.queue.peek(BATCH_SIZE)):
+        for envelope in map(QueuedMessage.envelope, self.stores.queue.peek(BATCH_SIZE)):
             if envelope.dropped or envelope.kind == DropCommand.kind:
                 self.apply_now(envelope)
 

@@ -14,7 +14,12 @@ import soda_state.admin.doctor
 import soda_state.admin.restore  # noqa: F401
 from soda_state.cli import cli
 from soda_state.commands import ListOutputs, ReadMemory
-from soda_state.contrib.langgraph.commands import Checkpoint, Content, SaveCheckpoints, Value
+from soda_state.contrib.langgraph.commands import (
+    Checkpoint,
+    CheckpointContent,
+    SaveCheckpoints,
+    Value,
+)
 from soda_state.system import faults
 from tests.crashes.writers import exit_status_of
 
@@ -55,7 +60,7 @@ def notes(client):
 
 
 def save_checkpoint(thread, checkpoint_id="1"):
-    content = Content(Value("msgpack", b"\x80"), {}, [])
+    content = CheckpointContent(Value("msgpack", b"\x80"), {}, [])
     checkpoint = Checkpoint("", checkpoint_id, None, None, "{}", content)
     return SaveCheckpoints(thread, [checkpoint], follows="anything")
 

@@ -108,7 +108,7 @@ class Value(msgspec.Struct, array_like=True, omit_defaults=True):
     version: str | None = None  # Of its channel, so that the next checkpoint can reuse it.
 
 
-class Content(msgspec.Struct, array_like=True):
+class CheckpointContent(msgspec.Struct, array_like=True):
     frame: Value  # The checkpoint, less the values in `channels`.
     channels: dict[str, Value]
     replayed: list[str]  # Channels with no value here, which its ancestors' writes add up to.
@@ -120,7 +120,7 @@ class Checkpoint(msgspec.Struct, array_like=True):
     parent_id: str | None
     run_id: str | None
     metadata: str  # JSON.
-    content: Content
+    content: CheckpointContent
 
 
 # `compare` ignores a repeat, unless it differs and a `DeltaChannel` would be rebuilt from it.

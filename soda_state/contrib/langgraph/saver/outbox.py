@@ -21,7 +21,7 @@ import msgspec
 from soda_state.client.client import Client
 from soda_state.commands.base import MAX_COMMAND_BYTES
 from soda_state.contrib.langgraph.commands import (
-    Content,
+    CheckpointContent,
     DeleteThreadRuns,
     Refusal,
     SaveCheckpoints,
@@ -67,7 +67,7 @@ class Outbox:
         self._pending: dict[CheckpointKey, _PendingSave] = {}
         self._lingering = 0
 
-    def content_of(self, key: CheckpointKey) -> Content | None:
+    def content_of(self, key: CheckpointKey) -> CheckpointContent | None:
         """A checkpoint's content, whether it is stored or still here."""
         if (pending := self._pending.get(key)) and pending.save:
             return pending.save.checkpoints[0].content

@@ -20,8 +20,8 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from soda_state.client.client import DEFAULT_TIMEOUT_SECONDS, Client
 from soda_state.contrib.langgraph.commands import (
+    CheckpointContent,
     ClearThread,
-    Content,
     CopyThread,
     DeleteThreadRuns,
     PruneThreads,
@@ -55,7 +55,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
         self._predictor = runs.CallPredictor()
         self._first_turns = runs.FirstTurns()
         self._recent = RecentValues()
-        self._last_read: tuple[CheckpointKey, Content] | None = None
+        self._last_read: tuple[CheckpointKey, CheckpointContent] | None = None
 
     @classmethod
     def open(
@@ -150,7 +150,7 @@ class SodaSaver(BaseCheckpointSaver[str]):
         self._outbox.send_checkpoint(key, command, encoder.chunks, may_linger=may_linger)
         return key.as_config()
 
-    def _earlier(self, key: CheckpointKey) -> Content | None:
+    def _earlier(self, key: CheckpointKey) -> CheckpointContent | None:
         """A turn's first checkpoint follows the one that it has just read."""
         last = self._last_read
         return last[1] if last and last[0] == key else self._outbox.content_of(key)

@@ -17,7 +17,7 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from soda_state.contrib.langgraph import commands
-from soda_state.contrib.langgraph.commands import Content, OnRepeat, Value, Write
+from soda_state.contrib.langgraph.commands import CheckpointContent, OnRepeat, Value, Write
 from soda_state.contrib.langgraph.saver.recent import RecentValues
 from soda_state.contrib.langgraph.store import chunks, rows, sending
 from soda_state.errors import Rejected
@@ -100,7 +100,7 @@ class SaveEncoder:
 
 
 def unchanged_since(
-    parent: Content | None, checkpoint: Checkpoint, new_versions: ChannelVersions
+    parent: CheckpointContent | None, checkpoint: Checkpoint, new_versions: ChannelVersions
 ) -> dict[str, Value]:
     """The parent's long values that need not be serialised again."""
     versions = checkpoint.get("channel_versions") or {}

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from soda_state.contrib.langgraph.commands import Content, SaveCheckpoints, Value
+from soda_state.contrib.langgraph.commands import CheckpointContent, SaveCheckpoints, Value
 from soda_state.contrib.langgraph.store.database import CorruptStore
 
 DELTA_COUNTERS = "counters_since_delta_snapshot"  # The metadata that names each `DeltaChannel`.
@@ -28,8 +28,8 @@ class CheckpointRow(NamedTuple):
     def metadata(self) -> dict[str, Any]:
         return read_metadata(self.raw_metadata)
 
-    def content(self) -> Content:
-        return _decode(self.raw_content, Content)
+    def content(self) -> CheckpointContent:
+        return _decode(self.raw_content, CheckpointContent)
 
 
 class PendingWrite(NamedTuple):
@@ -77,7 +77,7 @@ def ancestors(db: sqlite3.Connection, row: CheckpointRow) -> Iterator[Checkpoint
         seen.add(row.id)
 
 
-def values_of(content: Content) -> list[Value]:
+def values_of(content: CheckpointContent) -> list[Value]:
     return [content.frame, *content.channels.values()]
 
 

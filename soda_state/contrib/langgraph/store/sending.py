@@ -9,7 +9,12 @@ from typing import Any
 
 import msgspec
 
-from soda_state.contrib.langgraph.commands import Checkpoint, Content, SaveCheckpoints, Value
+from soda_state.contrib.langgraph.commands import (
+    Checkpoint,
+    CheckpointContent,
+    SaveCheckpoints,
+    Value,
+)
 from soda_state.contrib.langgraph.store import chunks, rows
 from soda_state.contrib.langgraph.store.database import NoStore, Store
 from soda_state.contrib.langgraph.store.rows import values_in
@@ -69,5 +74,5 @@ def describe(
         *place,
         run_id=None if run_id is None else str(run_id),
         metadata=json.dumps(metadata, separators=(",", ":"), default=str),
-        content=Content(frame, channels, replayed),
+        content=CheckpointContent(frame, channels, replayed),
     )
