@@ -42,7 +42,7 @@ class _ActorMessage(msgspec.Struct):
     args: list[Any] = []
     kwargs: dict[str, Any] = {}
     options: dict[str, Any] = {}
-    is_too_large: bool = False  # See `queue._READ`.
+    is_too_large: bool = False  # `broker.queue` sets this as it reads the message from Redis.
 
 
 def read_message(data: bytes) -> Incoming:

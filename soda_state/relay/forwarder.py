@@ -34,8 +34,11 @@ class Forwarder:
         self._project, self._log = project, log
         self._consumer, self._responder = consumer, responder
         self._notifier = Notifier(project)
-        self._positions: dict[str, int] = {}  # In `queue.db`, by client or by a call's id.
-        self._inherited: int | None = None  # Commands up to here may be anybody's.
+        # The last position in `queue.db` of each client's submits, and of each call by its id.
+        self._positions: dict[str, int] = {}
+        # The last position that was queued before this relay began. We do not know who sent the
+        # commands up to it, so any client's query waits for them.
+        self._inherited: int | None = None
         self._has_put = False
 
     def step(self) -> bool:

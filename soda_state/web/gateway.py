@@ -77,7 +77,8 @@ class Gateway:
             )
         finally:
             closed.cancel()
-        if result.cancel():  # Only this wait: the child goes on.
+        # Cancelling ends only this request's wait. The child process goes on with the command.
+        if result.cancel():
             error = still_queued(envelope.id, "The server is running it.")
             return Receipt.of_error(error, envelope.id, envelope.kind)
         return result.result()
