@@ -21,9 +21,9 @@ from soda_state.version import __version__
 WRITTEN = {
     "backup": "cli.upkeep",
     "call": "cli.streams",
-    "chat": "cli.chat",
+    "chat": "cli.contrib",
     "completion": "cli.completion",
-    "demo": "cli.demo",
+    "demo": "cli.contrib",
     "doctor": "cli.upkeep",
     "events": "cli.journal",
     "guide": "cli.agents",
@@ -33,7 +33,7 @@ WRITTEN = {
     "project list": "cli.projects",
     "queue retry": "cli.journal",
     "queue wait": "cli.journal",
-    "relay": "cli.relay",
+    "relay": "cli.servers",
     "restore": "cli.upkeep",
     "setup": "cli.setup",
     "submit": "cli.streams",
@@ -41,8 +41,8 @@ WRITTEN = {
     "thread import": "contrib.langgraph.cli",
     "tracker import": "cli.task_files",
     "tracker merge-driver": "cli.tracker",
-    "web": "cli.web",
-    "worker": "cli.worker",
+    "web": "cli.servers",
+    "worker": "cli.servers",
 }
 SHORTCUTS = {
     "history": "journal.list",

@@ -1,4 +1,4 @@
-"""`soda-state demo`."""
+"""The commands that start the programs in `contrib`: the demo and the chat."""
 
 import sys
 
@@ -15,3 +15,15 @@ def demo(keep: bool) -> None:
     from soda_state.contrib.demo.show import run_demo
 
     sys.exit(0 if run_demo(keep=keep) else 1)
+
+
+@click.command()
+def chat() -> None:
+    """Chat with Kimi, in a thread that outlives the process.
+
+    It needs MOONSHOT_API_KEY, and restores the thread MEMCLI_THREAD_ID. Both may be in the
+    project's .env file, or in the file that MEMCLI_ENV_PATH names.
+    """
+    from soda_state.contrib.chat import run
+
+    run()
