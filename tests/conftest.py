@@ -3,7 +3,6 @@
 import gc
 import os
 import shutil
-import signal
 import sys
 import tempfile
 from pathlib import Path
@@ -15,10 +14,6 @@ from soda_state.db import migrations
 from soda_state.system.processes import GIT_LOCAL_VARIABLES
 from tests import layouts, templates
 from tests.support import Server
-
-# A shell's background job ignores SIGINT, and so would the processes that we send Ctrl-C to.
-signal.signal(signal.SIGINT, signal.default_int_handler)
-
 
 _MEMORY_FOLDER = "/dev/shm"
 _MEMORY_NEEDED_BYTES = 2**31

@@ -5,11 +5,13 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,10 +48,19 @@ _WITHHELD = GIT_LOCAL_VARIABLES - {"GIT_CONFIG_COUNT"} | _REMOTE_VARIABLES
 # Each signal, and how long the group then has to end. pre-commit restores the edits that it stashed
 # only on SIGINT. After SIGKILL a process still finishes its system call, which may take a lock.
 STOP_SIGNALS = ((signal.SIGINT, 5.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 30.0))
-_HAS_PROC = os.path.exists("/proc/self/stat")
 
 # The child notes its own id before it does anything, so that none can run unrecorded.
 _RECORD_OWN_PID = ("/bin/sh", "-c", 'echo $$ >> "$0" && exec "$@"')
+
+# A shell cannot restore a signal that was ignored when it started. GNU's `env` can, and Python
+# stands in for it elsewhere. Python itself ignores the other two signals as it starts.
+_RESTORE_SIGINT_WITH_ENV = ("/usr/bin/env", "--default-signal=INT")
+_RESTORE_SIGINT_WITH_PYTHON = """
+import os, signal, sys
+for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGXFSZ):
+    signal.signal(number, signal.SIG_DFL)
+os.execvp(sys.argv[1], sys.argv[1:])
+"""
 
 
 class Finished(NamedTuple):
@@ -69,8 +80,19 @@ def inheritable(variables: Mapping[str, str] = os.environ) -> dict[str, str]:
 
 def start(argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
     """A child that leads a process group of its own, for `stop_group`."""
-    before_exec = _allow_interrupt if _ignores_interrupt() else None
-    return subprocess.Popen(argv, start_new_session=True, preexec_fn=before_exec, **options)
+    return subprocess.Popen(interruptible(argv), start_new_session=True, **options)
+
+
+def interruptible(argv: Sequence[str]) -> Sequence[str]:
+    """A command line that SIGINT stops, even if we ignore it, as a shell's background job does.
+
+    A program restores the signal, because Python code between fork and exec can deadlock.
+    """
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        return argv
+    if _env_restores_signals():
+        return [*_RESTORE_SIGINT_WITH_ENV, *argv]
+    return [sys.executable, "-I", "-S", "-c", _RESTORE_SIGINT_WITH_PYTHON, *argv]
 
 
 def run(
@@ -148,7 +170,7 @@ def wait_for_orphan(record: Path, seconds: float = math.inf) -> bool:
 
     def is_over() -> bool:
         # The lock rules out a reused pid; the pid rules out a daemon that inherited the lock.
-        return lock.acquire(wait=False) or ((pid := group()) is not None and not _is_running(pid))
+        return lock.acquire(wait=False) or ((pid := group()) is not None and not is_running(pid))
 
     try:
         if not is_over():
@@ -165,13 +187,9 @@ def wait_for_orphan(record: Path, seconds: float = math.inf) -> bool:
     return True
 
 
-def _ignores_interrupt() -> bool:
-    """As a shell's background job does. Its children would inherit that."""
-    return signal.getsignal(signal.SIGINT) == signal.SIG_IGN
-
-
-def _allow_interrupt() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
+@cache
+def _env_restores_signals() -> bool:
+    return subprocess.run([*_RESTORE_SIGINT_WITH_ENV, "true"], capture_output=True).returncode == 0
 
 
 def _start_record(record: Path, timeout_seconds: float) -> files.FileLock:
@@ -222,22 +240,25 @@ def stop_group(group: int, reap: Callable[[], object] = lambda: None) -> None:
             return
 
 
-def _is_running(pid: int) -> bool:
-    return _signal(pid, 0) and (not _HAS_PROC or _group_of_live(str(pid)) is not None)
+def is_running(pid: int) -> bool:
+    """In a container whose first process reaps nobody, an orphan that has ended stays listed."""
+    import psutil
+
+    try:
+        return bool(psutil.Process(pid).status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return _signal(pid, 0)
 
 
 def _has_members(group: int) -> bool:
-    return _signal(-group, 0) and (
-        not _HAS_PROC or group in map(_group_of_live, filter(str.isdigit, os.listdir("/proc")))
-    )
+    import psutil
 
+    def is_member(pid: int) -> bool:
+        with suppress(OSError):
+            return os.getpgid(pid) == group and is_running(pid)
+        return False
 
-def _group_of_live(pid: str) -> int | None:
-    """In a container whose first process reaps nobody, an orphan that has ended stays listed."""
-    with suppress(OSError, ValueError):
-        state, _, group = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b") ")[2].split()[:3]
-        return None if state == b"Z" else int(group)
-    return None
+    return _signal(-group, 0) and any(map(is_member, psutil.pids()))
 
 
 def _signal(target: int, number: int) -> bool:

@@ -16,6 +16,7 @@ from soda_state.commands import AppendMemory, ClearThread, ListThreads, ReadMemo
 from soda_state.contrib.chat.environment import Environment
 from soda_state.contrib.chat.kimi import Kimi
 from soda_state.contrib.langgraph.store.database import checkpoints_path
+from soda_state.system.processes import interruptible
 from tests.crashes.scenarios.threads import step
 from tests.support import ROOT, SODA, cli, project_of, refused
 from tests.threads.graphs import chain, on
@@ -51,6 +52,7 @@ class Chat:
 @contextmanager
 def chatting(folder, argv=(*SODA, "chat"), **env):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    argv = interruptible(argv)
     with subprocess.Popen(argv, cwd=folder, env=os.environ | env, bufsize=0, **pipes) as process:
         try:
             yield Chat(process)

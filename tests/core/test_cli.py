@@ -11,6 +11,7 @@ from soda_state import cli as interface
 from soda_state import commands as c
 from soda_state.cli import render
 from soda_state.commands.base import KINDS
+from soda_state.system.processes import interruptible
 from soda_state.version import __version__
 from tests.core.locks import writer_lock_held
 from tests.support import SODA, cli, json_lines, wait_until
@@ -179,7 +180,7 @@ def test_version_and_completion(repo):
 
 def test_ctrl_c_exits_3_and_names_the_id(client, repo):
     client.call(c.ShowStatus())
-    argv = [*SODA, "memory", "append", "x", "--id=mine"]
+    argv = interruptible([*SODA, "memory", "append", "x", "--id=mine"])
     with (
         writer_lock_held(repo),
         subprocess.Popen(argv, cwd=repo, stderr=subprocess.PIPE) as process,

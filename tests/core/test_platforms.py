@@ -21,7 +21,7 @@ def raising(number):
 
 def test_a_process_that_may_not_be_signalled_is_alive(monkeypatch):
     monkeypatch.setattr(os, "kill", raising(errno.EPERM))
-    assert processes._is_running(os.getpid())
+    assert processes.is_running(os.getpid())
     assert processes._has_members(os.getpgrp())
     assert sockets._is_alive(str(os.getpid()))
 

@@ -25,6 +25,7 @@ from soda_state.commands import (
     ShowTask,
 )
 from soda_state.errors import SodaWarning
+from soda_state.system.processes import interruptible
 from tests.crashes.writers import drain
 from tests.git.helpers import Gate, branch_with, changes, commit, files_in, hook, tip, write
 from tests.layouts import git_path, lock_path, plain
@@ -218,7 +219,7 @@ def test_tasks_changed_while_pre_commit_runs_are_kept(client, repo, threads, gat
 def test_a_stopped_pre_commit_restores_what_it_stashed(client, repo, gate, pre_commit, stop):
     pre_commit()
     write(repo, {"README.md": "An hour of work", "a": "1"})
-    argv = [*SODA, "git", "commit", "--message=A", "a"]
+    argv = interruptible([*SODA, "git", "commit", "--message=A", "a"])
     if stop != "Ctrl-C":
         argv = ["sh", "-c", 'trap "" INT; exec "$@"', "sh", *argv]
         client.call(ChangeSetting("child_timeout_seconds", 5))

@@ -256,7 +256,8 @@ def test_ctrl_c_stops_git_and_leaves_the_checkout_as_it_was(repo, trap, once, ca
     write(repo, {"mine": "1"})
     args = ["checkout", "other"] if case == "checkout" else ["commit", "--message=Mine", "mine"]
     noting_pid = ["sh", "-c", 'echo $$ > ~/pid; exec "$@"', "sh"]
-    assert subprocess.run([*noting_pid, *SODA, "git", *args], cwd=repo).returncode == 3
+    argv = processes.interruptible([*noting_pid, *SODA, "git", *args])
+    assert subprocess.run(argv, cwd=repo).returncode == 3
     assert (files_in(repo), changes(repo), locks_in(repo)) == (
         {**OLD, "mine": "1"},
         ["?? mine"],

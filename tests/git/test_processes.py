@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -63,6 +64,36 @@ def test_a_child_has_its_own_group_and_no_terminal(run):
     script = "import os; print(os.getsid(0), os.getpgrp(), os.getpid())"
     session, group, pid = run(f'exec "{sys.executable}" -Sc "{script}"').stdout.split()
     assert session == group == pid
+
+
+@pytest.fixture
+def background_job():
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.parametrize("name", ["INT", "PIPE"])
+@pytest.mark.parametrize("has_gnu_env", [True, False])
+def test_a_background_jobs_child_ignores_no_signal(
+    run, background_job, monkeypatch, has_gnu_env, name
+):
+    if not has_gnu_env:
+        monkeypatch.setattr(processes, "_env_restores_signals", lambda: False)
+    with refused("child_killed", f"signal {signal.Signals['SIG' + name].value}"):
+        run(f"kill -s {name} $$")
+
+
+def test_a_background_job_starts_a_child_without_running_fork_hooks(tmp_path):
+    """Those hooks take locks, so two threads that ran them at once would deadlock."""
+    script = """if True:
+        import os, signal
+        from soda_state.system import processes
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        os.register_at_fork(before=lambda: print("A fork hook ran."))
+        print(processes.run(["true"], cwd=".", timeout_seconds=60).status)
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path) == b"0\n"
 
 
 def test_a_child_gets_none_of_our_secrets(run, monkeypatch):

@@ -14,6 +14,7 @@ from soda_state.commands import (
     ShowLandingQueue,
     ShowTask,
 )
+from soda_state.system.processes import interruptible
 from tests.git.helpers import write
 from tests.support import SODA, TIMEOUT_SECONDS, git, project_of, wait_until
 from tests.upkeep.support import sql
@@ -45,7 +46,7 @@ class Team:
 
     def start_landing(self, actor, *args):
         """In a process of its own. Returns once that has its place in the queue."""
-        argv = [*SODA, "task", "land", "--json", "--actor", actor, *args]
+        argv = interruptible([*SODA, "task", "land", "--json", "--actor", actor, *args])
         self._processes.append(subprocess.Popen(argv, cwd=self.repo, stdout=subprocess.PIPE))
         wait_until(lambda: actor in self.queue(), f"{actor} to join the landing queue")
         return self._processes[-1]
