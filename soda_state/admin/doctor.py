@@ -26,7 +26,7 @@ from soda_state.core.context import QueryContext
 from soda_state.db.failures import ROUTINE, UNRESOLVED
 from soda_state.db.receipts import has_receipt
 from soda_state.errors import SodaError
-from soda_state.project import index_lock
+from soda_state.git import index_lock
 from soda_state.project.checkouts import locate, read_id
 from soda_state.project.folder import Project, projects_in
 from soda_state.queue.message import seal

@@ -17,7 +17,7 @@ from soda_state.commands.receipt import Receipt
 from soda_state.core.context import HOOK_RECORD_VARIABLE, WRITER_CHILD_VARIABLE
 from soda_state.core.registry import open_envelope
 from soda_state.errors import Rejected, SodaError, StillQueued, StoreError
-from soda_state.project import index_lock
+from soda_state.git import index_lock
 from soda_state.project.folder import Project, Roots
 from soda_state.queue import preparations
 from soda_state.queue.message import Envelope, Key, Preparation, pack, seal

@@ -19,7 +19,7 @@ from soda_state.core.preparation import PreparationContext, wait_is_over
 from soda_state.core.registry import open_envelope, preparation_of
 from soda_state.db import receipts
 from soda_state.errors import Failed, StillQueued, StoreError
-from soda_state.project import index_lock
+from soda_state.git import index_lock
 from soda_state.project.folder import Project
 from soda_state.queue import preparations
 from soda_state.queue.message import Envelope, Preparation, seal

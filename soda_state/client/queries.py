@@ -13,10 +13,11 @@ from soda_state.db import pending_files, plugin_versions
 from soda_state.db.connection import NeedsMigration, Reader
 from soda_state.db.read_snapshot import ReadSnapshot
 from soda_state.db.receipts import find_receipt
+from soda_state.git import plain_merge
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope, Key
 from soda_state.queue.storage import QueueFile
-from soda_state.system import plain_merge, sqlite
+from soda_state.system import sqlite
 from soda_state.system.pool import Pool
 
 

@@ -25,7 +25,7 @@ from soda_state.commands.receipt import Receipt
 from soda_state.errors import Rejected, SodaError, SodaWarning, StillQueued
 from soda_state.log import HostLog
 from soda_state.project.folder import Project, default_home
-from soda_state.project.identity import Opened, open_project
+from soda_state.project.identity import OpenedProject, open_project
 from soda_state.queue.huey_app import CommandTask, CommandWrapper, SodaHuey, unsupported
 from soda_state.queue.message import Envelope
 
@@ -52,7 +52,7 @@ def open_huey(
 class ProjectHuey(SodaHuey):
     """The producer's side. Wherever a task is executed, it is the one writer that applies it."""
 
-    def __init__(self, opened: Opened, actor: str | None) -> None:
+    def __init__(self, opened: OpenedProject, actor: str | None) -> None:
         super().__init__(opened.project)
         self._project, self.results = opened.project, True
         self.transport = LocalTransport(opened.project, opened.checkout, huey=self)

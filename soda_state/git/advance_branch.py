@@ -12,7 +12,7 @@ from soda_state.git import update_checkout
 from soda_state.git.checkout import HEADS
 from soda_state.git.index import locked_index
 from soda_state.git.resolve_paths import holder_of
-from soda_state.git.runner import GitRunner, Plans
+from soda_state.git.runner import Plans, WriterRunner
 from soda_state.git.update_checkout import Move
 
 
@@ -25,7 +25,7 @@ class Advance(msgspec.Struct):
 
 
 def advance(
-    runner: GitRunner,
+    runner: WriterRunner,
     plan: Advance,
     plans: Plans[Advance],
     reason: str,
@@ -50,7 +50,7 @@ def advance(
             index, plan.new, leave_in_main if target.is_main else ()
         )
         if (move.old, move.branch) != (plan.old, plan.into):
-            raise moved_meanwhile(runner.writer, plan.into)
+            raise moved_meanwhile(runner.ctx, plan.into)
         plan.checkout, plan.move = os.fsencode(target.path), move
         plans.intend(plan)
         update_checkout.apply(
@@ -62,7 +62,7 @@ def advance(
         )
 
 
-def recover(runner: GitRunner, plan: Advance) -> bool:
+def recover(runner: WriterRunner, plan: Advance) -> bool:
     """Finish or undo an earlier try. Returns whether it took effect."""
     has_moved = _has_taken_effect(runner, plan)
     if plan.checkout and not os.path.isdir(plan.checkout):
@@ -78,7 +78,7 @@ def moved_meanwhile(ctx: CommandContext, into: str) -> Busy:
     return kind("locked", f"Another program keeps moving the branch {into!r}. Try again.")
 
 
-def _move_branch(runner: GitRunner, plan: Advance, reason: str) -> None:
+def _move_branch(runner: WriterRunner, plan: Advance, reason: str) -> None:
     try:
         if plan.checkout:
             runner.advance_own_branch(plan.into, plan.old, plan.new, reason)
@@ -88,9 +88,9 @@ def _move_branch(runner: GitRunner, plan: Advance, reason: str) -> None:
         if _has_taken_effect(runner, plan):
             return
         if runner.find_commit(HEADS + plan.into) != plan.old:
-            raise moved_meanwhile(runner.writer, plan.into) from error
+            raise moved_meanwhile(runner.ctx, plan.into) from error
         raise
 
 
-def _has_taken_effect(runner: GitRunner, plan: Advance) -> bool:
+def _has_taken_effect(runner: WriterRunner, plan: Advance) -> bool:
     return runner.is_ancestor(plan.new, HEADS + plan.into)

@@ -12,88 +12,53 @@ A thread that holds either may take it again.
 import os
 import threading
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 
-from soda_state.core.preparation import PreparationContext, wait_is_over
-from soda_state.errors import Failed, SodaError
-from soda_state.git.checkout import Checkout
+from soda_state.git.runner import GitRunner
 from soda_state.system import files, processes
 from soda_state.system.polling import poll
 
 _BRANCH_LOCKS = 64  # Branches share so many lock files, which are never removed.
-_GRACE_SECONDS = 1.0  # For a hook that reaches its time limit to be stopped.
 _HELD: set[tuple[int, Path]] = set()
 
 
 @contextmanager
-def preparation_lock(checkout: Checkout) -> Iterator[None]:
+def preparation_lock(runner: GitRunner) -> Iterator[None]:
     """For a preparation whose command moves this checkout's HEAD or files."""
-    with _hold(checkout, checkout.own_folder / "soda-state-preparation"):
+    with _hold(runner, runner.own_folder / "soda-state-preparation"):
         yield
 
 
 @contextmanager
-def branch_preparation_lock(checkout: Checkout, branch: str) -> Iterator[None]:
+def branch_preparation_lock(runner: GitRunner, branch: str) -> Iterator[None]:
     """The same, for a branch that is checked out nowhere."""
     name = f"branch-{zlib.crc32(os.fsencode(branch)) % _BRANCH_LOCKS}"
-    with _hold(checkout, checkout.ctx.project.runtime / name):
+    with _hold(runner, runner.ctx.project.runtime / name):
         yield
 
 
 @contextmanager
-def files_lock(checkout: Checkout) -> Iterator[None]:
+def files_lock(runner: GitRunner) -> Iterator[None]:
     """Wait until no hook of ours runs in the checkout, not even a dead caller's."""
-    with _hold(checkout, checkout.own_folder / "soda-state-files"):
-        if not processes.wait_for_orphan(hook_record(checkout), _seconds_left(checkout)):
-            raise _timed_out(checkout)
+    with _hold(runner, runner.own_folder / "soda-state-files"):
+        runner.wait_for_turn(partial(processes.wait_for_orphan, runner.hook_record))
         yield
 
 
-def hook_record(checkout: Checkout) -> Path:
-    """The file that names the hook that a caller is running."""
-    return checkout.own_folder / "soda-state-hook"
-
-
 @contextmanager
-def _hold(checkout: Checkout, path: Path) -> Iterator[None]:
+def _hold(runner: GitRunner, path: Path) -> Iterator[None]:
     holder = (threading.get_ident(), path)
     if holder in _HELD:
         yield
         return
     with closing(files.FileLock(path)) as lock:
-        _wait(checkout, lambda: lock.acquire(wait=False))
+        runner.wait_for_turn(partial(poll, lambda: lock.acquire(wait=False)))
         _HELD.add(holder)
         try:
             yield
         finally:
             _HELD.remove(holder)
             lock.release()  # A fork may share the descriptor.
-
-
-def _wait(checkout: Checkout, acquire: Callable[[], bool]) -> None:
-    if acquire():
-        return
-    if isinstance(checkout.ctx, PreparationContext):
-        checkout.ctx.report(f"Waiting for another command in {checkout.path}")
-    if not poll(acquire, _seconds_left(checkout)):
-        raise _timed_out(checkout)
-
-
-def _seconds_left(checkout: Checkout) -> float:
-    """The writer needs a limit too: a caller that is suspended keeps its lock."""
-    ctx = checkout.ctx
-    if isinstance(ctx, PreparationContext):
-        return ctx.seconds_left
-    return ctx.project.settings().child_timeout_seconds + _GRACE_SECONDS
-
-
-def _timed_out(checkout: Checkout) -> SodaError:
-    if isinstance(checkout.ctx, PreparationContext):
-        return wait_is_over()
-    return Failed(
-        "locked",
-        f"Another caller has been running hooks in {checkout.path} for longer than "
-        "child_timeout_seconds. If it is suspended, resume or end it; then try again.",
-    )

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Iterable, Mapping
 
-from soda_state.core.context import HOOK_RECORD_VARIABLE, CommandContext
 from soda_state.errors import Failed, StillQueued, ToolMissing
 from soda_state.git import checkout_locks
 from soda_state.git.checkout import Checkout, as_input, fields
-from soda_state.git.runner import OPTIONS, GitRunner
+from soda_state.git.runner import OPTIONS, GitRunner, WriterRunner
 from soda_state.queue import preparations
 from soda_state.system.processes import Finished
 
@@ -19,11 +18,7 @@ _NO_FILTER = ("unspecified", "unset", "set")
 def run(runner: GitRunner, hook: str, *args: str, env: Mapping[str, str] | None = None) -> Finished:
     argv = ["git", *OPTIONS, *_KEEP_SKIPPED, "hook", "run", "--ignore-missing", hook, "--", *args]
     with checkout_locks.files_lock(runner):
-        if isinstance(runner.ctx, CommandContext):
-            return runner.ctx.run(argv, cwd=runner.path, env=env, inherit=runner.environment)
-        record = checkout_locks.hook_record(runner)
-        env = {**(env or {}), HOOK_RECORD_VARIABLE: f"{runner.ctx.project.id}:{record}"}
-        return runner.ctx.run(argv, cwd=runner.path, env=env, record=record)
+        return runner.start_hook(argv, env or {})
 
 
 def may_have_any(checkout: Checkout) -> bool:
@@ -53,9 +48,9 @@ def notify(runner: GitRunner, hook: str, *args: str) -> None:
             runner.ctx.warn(f"The {hook} hook failed with exit status {status}.")
 
 
-def notify_unless_caller_will(runner: GitRunner, hook: str, *args: str) -> None:
+def notify_unless_caller_will(runner: WriterRunner, hook: str, *args: str) -> None:
     """For a handler. A caller that prepared the command, and still waits, runs the hook itself."""
-    ctx = runner.writer
+    ctx = runner.ctx
     if ctx.prepared(object) is None or not preparations.is_awaited(ctx.project, ctx.envelope):
         notify(runner, hook, *args)
 

@@ -7,12 +7,11 @@ from itertools import count
 from os.path import lexists
 from pathlib import Path
 
-from soda_state.git import checkout_locks
+from soda_state.git import checkout_locks, index_lock, plain_merge
 from soda_state.git.checkout import as_input, fields
-from soda_state.git.runner import GitRunner
+from soda_state.git.runner import GitRunner, WriterRunner
 from soda_state.git.status import Change, TreeEntry, parse_changes
-from soda_state.project import index_lock
-from soda_state.system import faults, files, plain_merge
+from soda_state.system import faults, files
 
 
 class PrivateIndex:
@@ -82,6 +81,8 @@ class IndexCopies:
 
 
 class LockedIndex(IndexCopies):
+    runner: WriterRunner
+
     def install(self, private: PrivateIndex) -> None:
         faults.point("git.before_index")
         if private.path.exists():
@@ -105,10 +106,10 @@ class LockedIndex(IndexCopies):
 
 
 @contextmanager
-def locked_index(runner: GitRunner) -> Iterator[LockedIndex]:
+def locked_index(runner: WriterRunner) -> Iterator[LockedIndex]:
     with checkout_locks.files_lock(runner):
         try:
-            index_lock.take(runner.writer.project, runner.path)
+            index_lock.take(runner.ctx.project, runner.path)
             scratch = index_lock.scratch(runner.ctx.project, runner.own_folder)
             shutil.rmtree(scratch, ignore_errors=True)
             scratch.mkdir()

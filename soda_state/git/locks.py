@@ -16,9 +16,9 @@ from pathlib import Path
 import msgspec
 
 from soda_state.core.preparation import PreparationContext, wait_is_over
-from soda_state.project import index_lock
+from soda_state.git import index_lock
+from soda_state.git.index_lock import held as held
 from soda_state.project.folder import Project
-from soda_state.project.index_lock import held as held
 from soda_state.system import files
 from soda_state.system.polling import poll
 

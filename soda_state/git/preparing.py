@@ -18,11 +18,11 @@ from soda_state.core.registry import prepares
 from soda_state.errors import CannotRunHere, SodaError
 from soda_state.git import checkout_locks, locks
 from soda_state.git.checkout import Checkout
-from soda_state.git.runner import GitRunner
+from soda_state.git.runner import CallerRunner
 from soda_state.system import files
 
 C = TypeVar("C")
-Prepare = Callable[[C, GitRunner], None]
+Prepare = Callable[[C, CallerRunner], None]
 
 
 def prepares_git(command: type[Command[R]]) -> Callable[[Prepare[C]], Prepare[C]]:
@@ -37,7 +37,7 @@ def prepares_git(command: type[Command[R]]) -> Callable[[Prepare[C]], Prepare[C]
         @wraps(function)
         def prepare(request: C, ctx: PreparationContext) -> None:
             try:
-                function(request, GitRunner(ctx))
+                function(request, CallerRunner(ctx))
             except (SodaError, OSError) as error:
                 if ctx.receipt or not isinstance(explain(error, ctx.project), CannotRunHere):
                     raise
@@ -49,7 +49,7 @@ def prepares_git(command: type[Command[R]]) -> Callable[[Prepare[C]], Prepare[C]
 
 
 def wait_for_locks(
-    runner: GitRunner, *branches: str | None, index: bool = True, shared: tuple[str, ...] = ()
+    runner: CallerRunner, *branches: str | None, index: bool = True, shared: tuple[str, ...] = ()
 ) -> None:
     """Wait for another program's git locks here, where that holds up no other caller.
 
@@ -60,11 +60,11 @@ def wait_for_locks(
     paths += [runner.shared_folder / name for name in shared]
     if index:
         paths += [runner.own_folder / "index.lock", runner.ref_lock(None)]
-    locks.wait_for(runner.caller, paths)
+    locks.wait_for(runner.ctx, paths)
 
 
 @contextmanager
-def lock_checkout(runner: GitRunner, branch: str | None = None) -> Iterator[None]:
+def lock_checkout(runner: CallerRunner, branch: str | None = None) -> Iterator[None]:
     """Take the preparation lock.
 
     Git's own locks are waited for first. Otherwise each of the callers that want ours would wait

@@ -15,7 +15,7 @@ from soda_state.db import intents
 from soda_state.errors import Busy, Failed, Rejected
 from soda_state.git.branch_names import BranchNames, check_name
 from soda_state.git.checkout import HEADS, Checkout
-from soda_state.git.runner import GitRunner, Plans, new_mark
+from soda_state.git.runner import Plans, WriterRunner, new_mark
 from soda_state.queue.message import Key
 
 
@@ -26,7 +26,7 @@ class NewBranch(msgspec.Struct):
 
 
 class StagedBranches(StagedChanges):
-    def __init__(self, runner: GitRunner) -> None:
+    def __init__(self, runner: WriterRunner) -> None:
         self._runner, self._names, self._mark = runner, BranchNames(runner), new_mark()
         self._commits: dict[tuple[Path, str], str] = {}
         self._plans: dict[Key, NewBranch] = {}
@@ -61,7 +61,7 @@ class StagedBranches(StagedChanges):
     def save(self) -> list[Rewrite]:
         if not self._new:
             return []
-        ctx = self._runner.writer
+        ctx = self._runner.ctx
         for key, plan in self._plans.items():
             intents.add(ctx.db, key, "git.0", plan)
         ctx.commit()
@@ -109,7 +109,7 @@ class StagedBranches(StagedChanges):
             return
         for key in missing:
             intents.remove(runner.ctx.db, key)
-        runner.writer.commit()
+        runner.ctx.commit()
         if taken := next((plan.name for plan in missing.values() if plan.name in existing), None):
             raise Busy("locked", f"Another program took the name {taken!r}.") from error
         raise error

@@ -14,7 +14,7 @@ import msgspec
 from soda_state.errors import Busy, Failed, Rejected
 from soda_state.git.checkout import Checkout, as_input, is_limit_of_process, refusal_over
 from soda_state.git.index import LockedIndex, PrivateIndex
-from soda_state.git.runner import GitRunner
+from soda_state.git.runner import WriterRunner
 from soda_state.git.status import (
     LINK,
     NO_FILE,
@@ -182,7 +182,7 @@ def _in_the_way(checkout: Checkout, git: Finished) -> Rejected:
     return Rejected("uncommitted_work", message)
 
 
-def _update_submodules(runner: GitRunner, move: Move) -> None:
+def _update_submodules(runner: WriterRunner, move: Move) -> None:
     """Where `submodule.recurse` asks for it. The move stands, whatever becomes of this."""
     if not move.submodules or not runner.is_set("submodule.recurse"):
         return

@@ -7,7 +7,7 @@ files change and set afterwards, so an unmarked worktree is one whose filling wa
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
 from soda_state.git.checkout import HEADS
-from soda_state.git.runner import GitRunner
+from soda_state.git.runner import CallerRunner
 from soda_state.landing.candidate import merge_into_worktree
 from soda_state.landing.rows import AttemptRow, saved_ref
 from soda_state.landing.saved_work import has_ref, save_commit, snapshot, versions
@@ -26,7 +26,7 @@ def save(ctx: PreparationContext, attempt: AttemptRow) -> str | None:
 
     Its holder may still be running, so its folder, index and branch are only read.
     """
-    repository, worktree = GitRunner(ctx, ctx.root), Worktree(ctx, work_path(ctx, attempt.actor))
+    repository, worktree = CallerRunner(ctx, ctx.root), Worktree(ctx, work_path(ctx, attempt.actor))
     if commit := _snapshot_while_held(worktree, attempt.branch):
         return save_commit(repository, attempt.saved_ref, commit)
     # The branch is read first, since a prune saves it and then deletes it.

@@ -9,7 +9,7 @@ from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
 from soda_state.errors import Failed, Rejected
 from soda_state.git.checkout import refusal_over
-from soda_state.git.runner import GitRunner
+from soda_state.git.runner import CallerRunner, GitRunner
 from soda_state.git.status import read_status
 from soda_state.handlers.tasks import leases
 from soda_state.handlers.tasks.commands import require_closed_children, warn_of_blockers
@@ -39,7 +39,7 @@ def prepare_landing(command: LandTask, ctx: PreparationContext) -> None:
         else:
             message = commit_message(command.message, task, attempt.actor)
             head = commit_worktree(ctx, attempt, message)
-        repository = GitRunner(ctx, ctx.root)
+        repository = CallerRunner(ctx, ctx.root)
         target.propose(
             ctx,
             Entry(command.kind, task.id, attempt.actor, attempt.target, attempt.claim_id),
@@ -94,7 +94,7 @@ def _reviewed_commit(ctx: PreparationContext, review: AttemptRow, work: AttemptR
         status = read_status(worktree)
         if status.uncommitted or status.head != work.head:
             ctx.warn("Only the commit that was reviewed lands. Your changes stay in your worktree.")
-    return candidate.read_commit(GitRunner(ctx, ctx.root), work.head)
+    return candidate.read_commit(CallerRunner(ctx, ctx.root), work.head)
 
 
 def _build(

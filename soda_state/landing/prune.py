@@ -10,7 +10,7 @@ from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
 from soda_state.git.checkout import HEADS, shown
 from soda_state.git.resolve_paths import Registered, list_worktrees
-from soda_state.git.runner import GitRunner
+from soda_state.git.runner import CallerRunner, GitRunner
 from soda_state.git.status import read_status
 from soda_state.landing import handover, holder, rows, saved_work, shell
 from soda_state.landing.rows import AttemptRow
@@ -32,7 +32,7 @@ def prune_worktrees(command: PruneWorktrees, ctx: CommandContext) -> PrunedWorkt
 
 
 def _clear(ctx: PreparationContext) -> PrunedWorktrees:
-    repository, pruned = GitRunner(ctx, ctx.root), PrunedWorktrees([], [], [], [])
+    repository, pruned = CallerRunner(ctx, ctx.root), PrunedWorktrees([], [], [], [])
     cutoff = time.time() - ctx.project.settings().retention_days * clock.DAY_SECONDS
     _expire(repository, cutoff, pruned)
     folders = (work_path(ctx, "any").parent, check_path(ctx, "any").parent)
@@ -54,7 +54,7 @@ def _clear(ctx: PreparationContext) -> PrunedWorktrees:
 
 
 def _remove_worktree(ctx: PreparationContext, found: Registered, pruned: PrunedWorktrees) -> None:
-    repository, worktree = GitRunner(ctx, ctx.root), Worktree(ctx, found.path)
+    repository, worktree = CallerRunner(ctx, ctx.root), Worktree(ctx, found.path)
     with closing(lock_of(ctx, found.path)) as lock:
         if found.is_locked or not lock.acquire(wait=False) or _is_in_use(ctx, found.path):
             return

@@ -8,7 +8,7 @@ from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
 from soda_state.errors import Rejected
 from soda_state.git.checkout import refusal_over
-from soda_state.git.runner import GitRunner
+from soda_state.git.runner import CallerRunner, GitRunner
 from soda_state.handlers.tasks.session import open_session
 from soda_state.landing import candidate, holder, rows, target, task_updates
 from soda_state.landing.commits import with_trailers
@@ -29,7 +29,7 @@ def prepare_revert(command: RevertTask, ctx: PreparationContext) -> None:
             ctx,
             Entry(command.kind, landings[0].task_id, ctx.actor, landings[0].target, None),
             Proposal([landing.id for landing in landings], landings[0].target),
-            partial(_build, GitRunner(ctx, ctx.root), landings, command.reason),
+            partial(_build, CallerRunner(ctx, ctx.root), landings, command.reason),
         )
 
 

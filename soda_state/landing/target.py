@@ -13,14 +13,14 @@ from soda_state.errors import Busy, Failed, Rejected, StalePreparation, StoreErr
 from soda_state.git import checkout_locks, hooks
 from soda_state.git.advance_branch import Advance, advance, recover
 from soda_state.git.checkout import HEADS
+from soda_state.git.index_lock import FOREIGN_LOCK_SECONDS
 from soda_state.git.preparing import wait_for_locks
 from soda_state.git.resolve_paths import holder_of
-from soda_state.git.runner import GitRunner, Plans, open_runner
+from soda_state.git.runner import CallerRunner, GitRunner, Plans, open_runner
 from soda_state.handlers.tasks.session import TrackerSession
 from soda_state.landing import rows, task_updates
 from soda_state.landing.landing_queue import Entry
 from soda_state.landing.speculation import Build, Speculation, Verdict
-from soda_state.project.index_lock import FOREIGN_LOCK_SECONDS
 from soda_state.system import faults
 from soda_state.system.polling import poll
 from soda_state.trackers.select import backend
@@ -48,7 +48,7 @@ def propose(
     on_failure: Callable[[Verdict], None] = lambda verdict: None,
 ) -> None:
     """Go through the landing queue until the command has its receipt."""
-    repository, is_repeat = GitRunner(ctx, ctx.root), False
+    repository, is_repeat = CallerRunner(ctx, ctx.root), False
     with closing(Speculation(ctx, entry, build)) as speculation:
         while ctx.receipt is None:
             verdict = speculation.verdict()
@@ -95,9 +95,9 @@ def update_tasks(session: TrackerSession, proposal: Proposal) -> None:
         task_updates.update_task(session, rows.by_id(session.ctx.db, attempt_id))
 
 
-def _wait_for_others(main: GitRunner, target: str) -> None:
+def _wait_for_others(main: CallerRunner, target: str) -> None:
     """Wait here for a hook or a git in the main checkout, so that the writer need not."""
-    signs = (checkout_locks.hook_record(main), main.own_folder / "index.lock")
+    signs = (main.hook_record, main.own_folder / "index.lock")
     is_in_the_way = any(sign.exists() for sign in signs) and main.branch() == target
     if is_in_the_way:
         with checkout_locks.files_lock(main):
@@ -105,14 +105,14 @@ def _wait_for_others(main: GitRunner, target: str) -> None:
     wait_for_locks(main, target, index=is_in_the_way)
 
 
-def _is_finished_soon(main: GitRunner, target: str) -> bool:
+def _is_finished_soon(main: CallerRunner, target: str) -> bool:
     """Whether the target's checkout is, or soon comes, out of any merge or rebase."""
     holder = holder_of(main, target)
     if holder is None or not (holder.path / ".git").exists():
         return True
-    checkout, seconds = main.at(holder.path), min(FOREIGN_LOCK_SECONDS, main.caller.seconds_left)
+    checkout, seconds = main.at(holder.path), min(FOREIGN_LOCK_SECONDS, main.ctx.seconds_left)
     if verb := checkout.unfinished():
-        main.caller.report(f"Waiting for the {verb} in {checkout.path} to end")
+        main.ctx.report(f"Waiting for the {verb} in {checkout.path} to end")
     return poll(lambda: checkout.unfinished() is None, seconds)
 
 

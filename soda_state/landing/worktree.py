@@ -14,7 +14,7 @@ from soda_state.core.context import QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
 from soda_state.git.index import PrivateIndex
-from soda_state.git.runner import GitRunner
+from soda_state.git.runner import CallerRunner, GitRunner
 from soda_state.landing.rows import safe_name
 from soda_state.system import faults, files
 from soda_state.system.git_folders import exclude
@@ -54,7 +54,7 @@ def scratch_index(runner: GitRunner) -> Iterator[PrivateIndex]:
         yield PrivateIndex(runner, Path(folder, "index"))
 
 
-class Worktree(GitRunner):
+class Worktree(CallerRunner):
     ctx: PreparationContext
 
     def exists(self) -> bool:
@@ -72,7 +72,7 @@ class Worktree(GitRunner):
         exclude(self.shared_folder, f"/{FOLDER}/")
         self.ctx.report(f"Making the worktree {self.path}")
         add = ("worktree", "add", "--quiet", "--force", "--force", "--detach")
-        GitRunner(self.ctx, self.ctx.root).run(*add, str(self.path), commit)
+        CallerRunner(self.ctx, self.ctx.root).run(*add, str(self.path), commit)
         vars(self).pop("own_folder", None)
         faults.point("attempt.worktree_added")
 
@@ -84,7 +84,7 @@ class Worktree(GitRunner):
             self.path.rename(trash)
         faults.point("attempt.worktree_renamed")
         shutil.rmtree(trash, ignore_errors=True)
-        GitRunner(self.ctx, self.ctx.root).run("worktree", "remove", "--force", str(self.path))
+        CallerRunner(self.ctx, self.ctx.root).run("worktree", "remove", "--force", str(self.path))
 
     def wait_for_git(self) -> None:
         poll(lambda: not (self.own_folder / "index.lock").exists(), _ORPHAN_SECONDS)

@@ -13,13 +13,13 @@ from soda_state.system import files
 from soda_state.system.git_folders import exclude
 
 
-class Opened(NamedTuple):
+class OpenedProject(NamedTuple):
     project: Project
     checkout: Path
     warnings: list[str]
 
 
-def open_project(path: str | os.PathLike[str], home: Path) -> Opened:
+def open_project(path: str | os.PathLike[str], home: Path) -> OpenedProject:
     """The project that `path` lies in, which is created if there is none."""
     with _explained(home):
         location = _locate(path)
@@ -39,10 +39,10 @@ def open_project(path: str | os.PathLike[str], home: Path) -> Opened:
                 with _locked(location.root):
                     _keep_out_of_git(location)
                     project.remember_root(location.root)
-        return Opened(project, location.checkout, warnings)
+        return OpenedProject(project, location.checkout, warnings)
 
 
-def adopt(path: str | os.PathLike[str], home: Path, project_id: str) -> Opened:
+def adopt(path: str | os.PathLike[str], home: Path, project_id: str) -> OpenedProject:
     """Make the folder at `path` belong to a project that already has state."""
     project = Project(home, as_id(project_id) or "")
     if not project.id or not project.folder.is_dir():

@@ -7,7 +7,7 @@ from soda_state.commands.task_results import TrackerName
 from soda_state.commands.tasks import TrackerChoice
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.errors import Rejected
-from soda_state.system import plain_merge
+from soda_state.git import plain_merge
 from soda_state.trackers import sparse
 from soda_state.trackers.base import Backend, TaskView, Tracker
 

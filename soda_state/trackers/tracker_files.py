@@ -14,7 +14,7 @@ from soda_state.core.context import QueryContext
 from soda_state.errors import Failed, Rejected
 from soda_state.git.checkout import Checkout, refusal_over
 from soda_state.git.index import locked_index
-from soda_state.git.runner import GitRunner, Plans
+from soda_state.git.runner import Plans, WriterRunner
 from soda_state.git.status import Change, changes_between, read_status
 from soda_state.git.update_checkout import changes_to_leave
 from soda_state.system import faults, files
@@ -48,23 +48,23 @@ class TrackerPaths:
         return any((self._root / path).exists() for path in self._paths)
 
 
-def before_move(runner: GitRunner, new: str, policy: Policy) -> Container[str]:
+def before_move(runner: WriterRunner, new: str, policy: Policy) -> Container[str]:
     """Get ready for a checkout to move to `new`, and give the files that git must leave alone."""
     if not runner.is_main or sparse.left_out(runner.path):
         return ()  # A worktree's copy is never read, so there it is a file like any other.
     paths = TrackerPaths(runner.ctx)
     live = changes_to_leave(changes_between(runner, runner.find_commit("HEAD"), new), paths)
     if live and policy != "carry":
-        select.backend(runner.ctx).before_git(runner.writer)
+        select.backend(runner.ctx).before_git(runner.ctx)
     if live and not (policy == "carry" and paths.exist()):
         _refuse_losing(runner, live, policy)
         _digests_before(runner).intend(_digests(runner.ctx))
     return {change.path for change in live}
 
 
-def _digests_before(runner: GitRunner) -> Plans[dict[str, bytes]]:
+def _digests_before(runner: WriterRunner) -> Plans[dict[str, bytes]]:
     """They are recorded only for a move that is to change the live files."""
-    return Plans(runner.writer, dict[str, bytes], "tasks")
+    return Plans(runner.ctx, dict[str, bytes], "tasks")
 
 
 def _refuse_losing(checkout: Checkout, live: list[Change], policy: Policy) -> None:
@@ -85,7 +85,7 @@ def _refuse_losing(checkout: Checkout, live: list[Change], policy: Policy) -> No
         )
 
 
-def after_move(runner: GitRunner, left: list[Change]) -> list[str]:
+def after_move(runner: WriterRunner, left: list[Change]) -> list[str]:
     """Update the live files, and return the ids of the tasks that changed. It is idempotent."""
     before = _digests_before(runner).last
     if not left or before is None:
@@ -94,7 +94,7 @@ def after_move(runner: GitRunner, left: list[Change]) -> list[str]:
         _update_live_file(runner, change)
     with locked_index(runner) as index:
         index.catch_up(())  # Trace's reader asks the index whether a short file came from git.
-    select.backend(runner.ctx).after_git(runner.writer)
+    select.backend(runner.ctx).after_git(runner.ctx)
     after = _digests(runner.ctx)
     return sorted(id for id in {*before, *after} if before.get(id) != after.get(id))
 

@@ -9,7 +9,7 @@ from soda_state.core.staged_files import StagedChanges
 from soda_state.db import intents
 from soda_state.db.pending_files import PendingFile
 from soda_state.errors import Busy
-from soda_state.project import index_lock
+from soda_state.git import index_lock
 from soda_state.project.checkouts import Location
 from soda_state.queue.message import Key
 from soda_state.system import faults

@@ -12,9 +12,8 @@ from soda_state.db.connection import format_of
 from soda_state.db.pending_files import PendingFile
 from soda_state.db.receipts import Outcome
 from soda_state.errors import CannotRunHere, SodaError, StoreError
-from soda_state.git import locks
+from soda_state.git import index_lock, locks
 from soda_state.log import Log
-from soda_state.project import index_lock
 from soda_state.project.folder import Project
 from soda_state.queue import preparations
 from soda_state.queue.message import Envelope

@@ -43,7 +43,7 @@ NEW = {"a": "new a\n", "b": "new b\n", "dir/new": "new\n", "m.trap": "new m\n", 
 
 @pytest.fixture(autouse=True)
 def impatient(monkeypatch):
-    monkeypatch.setattr("soda_state.project.index_lock.FOREIGN_LOCK_SECONDS", 0.1)
+    monkeypatch.setattr("soda_state.git.index_lock.FOREIGN_LOCK_SECONDS", 0.1)
     monkeypatch.setattr("soda_state.git.locks.SETTLE_SECONDS", 0.01)
     monkeypatch.setattr("soda_state.writer.retry.RETRY_DELAYS_SECONDS", (0, 0))
 

@@ -118,7 +118,7 @@ def test_a_merge_finished_after_a_crash_keeps_files_outside_the_checkout(client,
 
 def test_with_reftable_a_commit_keeps_to_its_branch_and_waits_for_others(laid_out, monkeypatch):
     repo = laid_out("reftable")
-    monkeypatch.setattr("soda_state.project.index_lock.FOREIGN_LOCK_SECONDS", 0.01)
+    monkeypatch.setattr("soda_state.git.index_lock.FOREIGN_LOCK_SECONDS", 0.01)
     theirs = branch_with(repo, "other", {"README.md": "theirs"})
     commit(repo, {"README.md": "ours"})
     write(repo, {"a": "1"})

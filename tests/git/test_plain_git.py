@@ -24,7 +24,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
 
 @pytest.fixture
 def impatient(monkeypatch):
-    monkeypatch.setattr("soda_state.project.index_lock.FOREIGN_LOCK_SECONDS", 0.01)
+    monkeypatch.setattr("soda_state.git.index_lock.FOREIGN_LOCK_SECONDS", 0.01)
     monkeypatch.setattr("soda_state.writer.retry.RETRY_DELAYS_SECONDS", (0, 0))
 
 

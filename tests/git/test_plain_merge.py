@@ -9,8 +9,8 @@ import pytest
 
 from soda_state import commands as c
 from soda_state.errors import Busy
-from soda_state.project import index_lock
-from soda_state.system import faults, plain_merge
+from soda_state.git import index_lock, plain_merge
+from soda_state.system import faults
 from tests.git.helpers import Gate, branch_with, changes, commit, hook, write
 from tests.layouts import git_path, plain
 from tests.support import project_of, wait_until

@@ -148,7 +148,7 @@ def test_reftables_lock_is_waited_for_if_it_is_taken_while_our_git_runs(embedded
 def test_a_stale_reftable_lock_is_named_and_costs_no_task(
     embedded, team, repo, soda_home, monkeypatch
 ):
-    monkeypatch.setattr("soda_state.project.index_lock.FOREIGN_LOCK_SECONDS", 0.01)
+    monkeypatch.setattr("soda_state.git.index_lock.FOREIGN_LOCK_SECONDS", 0.01)
     monkeypatch.setattr("soda_state.admin.doctor.STALLED_SECONDS", 0)
     task = team.new()
     (lock := layouts.lock_path(repo, "refs/heads/any")).touch()

@@ -9,7 +9,7 @@ from soda_state.git.branch_names import BranchNames, check_name
 from soda_state.git.checkout import HEADS, Checkout
 from soda_state.git.merging import is_squashed_into
 from soda_state.git.resolve_paths import holder_of
-from soda_state.git.runner import GitRunner, Plans, new_mark, open_runner
+from soda_state.git.runner import Plans, WriterRunner, new_mark, open_runner
 from soda_state.git.staged_branches import NewBranch as NewBranch
 from soda_state.git.staged_branches import StagedBranches
 
@@ -42,7 +42,7 @@ def plan_branch(checkout: Checkout, name: str, base: str | None) -> NewBranch:
     return NewBranch(BranchNames(checkout).free(name), commit, new_mark())
 
 
-def create(runner: GitRunner, plan: NewBranch) -> None:
+def create(runner: WriterRunner, plan: NewBranch) -> None:
     try:
         runner.move_branch(plan.name, None, plan.commit, f"branch: Created ({plan.mark})")
     except Failed as error:
@@ -53,11 +53,11 @@ def create(runner: GitRunner, plan: NewBranch) -> None:
         raise
 
 
-def is_created(runner: GitRunner, plan: NewBranch) -> bool:
+def is_created(runner: WriterRunner, plan: NewBranch) -> bool:
     return runner.logged(plan.name, plan.mark) is not None
 
 
-def delete(runner: GitRunner, name: str, commit: str) -> None:
+def delete(runner: WriterRunner, name: str, commit: str) -> None:
     takes = {
         **runner.ref_locks(name, ""),
         runner.shared_folder / "packed-refs.lock": "",

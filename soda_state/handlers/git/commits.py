@@ -26,7 +26,14 @@ from soda_state.git.preparing import (
     wait_for_locks,
 )
 from soda_state.git.resolve_paths import in_worktree
-from soda_state.git.runner import GitRunner, Plans, new_mark, open_runner
+from soda_state.git.runner import (
+    CallerRunner,
+    GitRunner,
+    Plans,
+    WriterRunner,
+    new_mark,
+    open_runner,
+)
 from soda_state.git.status import Status, changes_between
 from soda_state.system import files
 from soda_state.trackers import select
@@ -35,7 +42,7 @@ from soda_state.trackers.tracker_files import TrackerPaths
 _Versions = list[files.Version | None]
 
 
-class _Prepared(msgspec.Struct):
+class _PreparedCommit(msgspec.Struct):
     built: BuiltCommit
     tracker_versions: _Versions
     index_versions: _Versions = []
@@ -51,13 +58,13 @@ class _CommitPlan(msgspec.Struct):
 
 
 @prepares_git(CommitFiles)
-def prepare_files(command: CommitFiles, own: GitRunner) -> None:
+def prepare_files(command: CommitFiles, own: CallerRunner) -> None:
     runner = in_worktree(own, command.worktree)
     _prepare(command, runner, _files_request(command, runner))
 
 
 @prepares_git(CommitTasks)
-def prepare_tasks(command: CommitTasks, own: GitRunner) -> None:
+def prepare_tasks(command: CommitTasks, own: CallerRunner) -> None:
     runner = own.at(own.ctx.root)
     _prepare(command, runner, _tasks_request(command, runner))
 
@@ -65,12 +72,12 @@ def prepare_tasks(command: CommitTasks, own: GitRunner) -> None:
 @handles(CommitFiles, Effect.EXTERNAL)
 def commit_files(command: CommitFiles, ctx: CommandContext) -> Committed:
     runner = in_worktree(open_runner(ctx), command.worktree)
-    return _commit(runner, _files_request(command, runner), ctx.prepared(_Prepared))
+    return _commit(runner, _files_request(command, runner), ctx.prepared(_PreparedCommit))
 
 
 @handles(CommitTasks, Effect.EXTERNAL)
 def commit_tasks(command: CommitTasks, ctx: CommandContext) -> Committed:
-    runner, prepared = open_runner(ctx).at(ctx.root), ctx.prepared(_Prepared)
+    runner, prepared = open_runner(ctx).at(ctx.root), ctx.prepared(_PreparedCommit)
     select.backend(ctx).before_git(ctx)
     if prepared and prepared.tracker_versions != _tracker_versions(runner):
         # It may hold half a file. The writer builds the commit, as the tasks may never stand still.
@@ -110,13 +117,15 @@ def _tasks_request(command: CommitTasks, runner: GitRunner) -> CommitRequest:
     return CommitRequest(command.message, command.branch, choose, hidden=hidden)
 
 
-def _prepare(command: CommitFiles | CommitTasks, runner: GitRunner, request: CommitRequest) -> None:
-    ctx, branch = runner.caller, runner.branch()
+def _prepare(
+    command: CommitFiles | CommitTasks, runner: CallerRunner, request: CommitRequest
+) -> None:
+    ctx, branch = runner.ctx, runner.branch()
     with lock_checkout(runner, branch), scratch_folder(runner) as scratch:
         index = IndexCopies(runner, scratch)
         while ctx.receipt is None:
             tracker_versions = _tracker_versions(runner) if isinstance(command, CommitTasks) else []
-            prepared = _Prepared(build_commit(runner, request), tracker_versions)
+            prepared = _PreparedCommit(build_commit(runner, request), tracker_versions)
             wait_for_locks(runner, branch)
             if commit := prepared.built.commit:
                 prepared.index_versions = _versions(index.real)
@@ -128,8 +137,10 @@ def _prepare(command: CommitFiles | CommitTasks, runner: GitRunner, request: Com
             hooks.notify(runner, "post-commit")
 
 
-def _commit(runner: GitRunner, request: CommitRequest, prepared: _Prepared | None) -> Committed:
-    plans = Plans(runner.writer, _CommitPlan)
+def _commit(
+    runner: WriterRunner, request: CommitRequest, prepared: _PreparedCommit | None
+) -> Committed:
+    plans = Plans(runner.ctx, _CommitPlan)
     plan = plans.last
     with checkout_locks.files_lock(runner):
         if plan and (commit := runner.logged(plan.branch, plan.mark)):
@@ -146,7 +157,7 @@ def _commit(runner: GitRunner, request: CommitRequest, prepared: _Prepared | Non
     return result
 
 
-def _require_unlocked(runner: GitRunner) -> None:
+def _require_unlocked(runner: WriterRunner) -> None:
     """Before the hooks, or each retry would run them again."""
     for lock in (runner.own_folder / "index.lock", *runner.ref_locks(runner.branch(), None)):
         if locks.is_foreign(lock, runner.ctx.project):
@@ -154,7 +165,10 @@ def _require_unlocked(runner: GitRunner) -> None:
 
 
 def _apply(
-    index: LockedIndex, plans: Plans[_CommitPlan], built: BuiltCommit, prepared: _Prepared | None
+    index: LockedIndex,
+    plans: Plans[_CommitPlan],
+    built: BuiltCommit,
+    prepared: _PreparedCommit | None,
 ) -> Committed:
     runner, position, branch = index.runner, built.position, built.position.branch_name
     moved = (StalePreparation if prepared else Busy)(
@@ -174,7 +188,7 @@ def _apply(
     return _finish(index, plan, built.commit, prepared)
 
 
-def _move_head(runner: GitRunner, plan: _CommitPlan, commit: str) -> None:
+def _move_head(runner: WriterRunner, plan: _CommitPlan, commit: str) -> None:
     subject = runner.line("log", "-1", "--no-show-signature", "--format=%<(200,trunc)%s", commit)
     runner.run(
         *("update-ref", "--no-deref", "-m", f"commit ({plan.mark}): {subject}"),
@@ -184,7 +198,7 @@ def _move_head(runner: GitRunner, plan: _CommitPlan, commit: str) -> None:
 
 
 def _finish(
-    index: LockedIndex, plan: _CommitPlan, commit: str, prepared: _Prepared | None
+    index: LockedIndex, plan: _CommitPlan, commit: str, prepared: _PreparedCommit | None
 ) -> Committed:
     runner = index.runner
     committed = [change.path for change in changes_between(runner, plan.parent, commit)]
@@ -199,7 +213,7 @@ def _finish(
     return Committed(commit, plan.branch and shown(plan.branch), [*map(shown, committed)])
 
 
-def _take_next_index(index: LockedIndex, prepared: _Prepared) -> PrivateIndex | None:
+def _take_next_index(index: LockedIndex, prepared: _PreparedCommit) -> PrivateIndex | None:
     """None if somebody has staged something since, or the caller has given up and removed it."""
     if prepared.index_versions == _versions(index.real):
         with suppress(FileNotFoundError):

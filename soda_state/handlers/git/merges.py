@@ -18,13 +18,13 @@ from soda_state.git.build_commit import check_message, commit_tree
 from soda_state.git.checkout import fields, refusal_over
 from soda_state.git.preparing import lock_checkout, prepares_git, result_of, wait_for_locks
 from soda_state.git.resolve_paths import holder_of
-from soda_state.git.runner import GitRunner, Plans, open_runner
+from soda_state.git.runner import CallerRunner, GitRunner, Plans, open_runner
 from soda_state.handlers.git.branches import milestone_branch
 from soda_state.landing.holder import fence_branch
 from soda_state.trackers import tracker_files
 
 
-class _Merge(msgspec.Struct):
+class _MergedTips(msgspec.Struct):
     """Two tips, and the commit that holds both. That is `old` if there is nothing to merge."""
 
     into: str
@@ -34,8 +34,8 @@ class _Merge(msgspec.Struct):
 
 
 @prepares_git(MergeBranch)
-def prepare_merge(command: MergeBranch, runner: GitRunner) -> None:
-    ctx = runner.caller
+def prepare_merge(command: MergeBranch, runner: CallerRunner) -> None:
+    ctx = runner.ctx
     while ctx.receipt is None:
         into = _target_of(runner, command)
         holder = holder_of(runner, into)
@@ -58,7 +58,7 @@ def merge_branch(command: MergeBranch, ctx: CommandContext) -> Merged:
     if plan is None or not recover(runner, plan):
         fence_branch(ctx, command.branch)
         into = _target_of(runner, command)
-        merge = ctx.prepared(_Merge) or _merge_tips(runner, command, into)
+        merge = ctx.prepared(_MergedTips) or _merge_tips(runner, command, into)
         tips = (into, runner.tip_of(into), runner.tip_of(command.branch))
         if tips != (merge.into, merge.old, merge.theirs):
             raise moved_meanwhile(ctx, into)
@@ -85,7 +85,7 @@ def _target_of(runner: GitRunner, command: MergeBranch) -> str:
     return into
 
 
-def _merge_tips(runner: GitRunner, command: MergeBranch, into: str) -> _Merge:
+def _merge_tips(runner: GitRunner, command: MergeBranch, into: str) -> _MergedTips:
     old, theirs = runner.tip_of(into), runner.tip_of(command.branch)
     hooks.warn_of_unseen_settings(runner)
     new = (
@@ -93,7 +93,7 @@ def _merge_tips(runner: GitRunner, command: MergeBranch, into: str) -> _Merge:
         if runner.is_ancestor(theirs, old)
         else _merge_commit(runner, command, into, old, theirs)
     )
-    return _Merge(into, old, theirs, new)
+    return _MergedTips(into, old, theirs, new)
 
 
 def _merge_commit(

@@ -14,7 +14,7 @@ from soda_state.git import checkout_locks, locks
 from soda_state.git.checkout import Checkout, fields, refusal_over
 from soda_state.git.preparing import lock_checkout, prepares_git
 from soda_state.git.resolve_paths import Registered, find_worktree, list_worktrees
-from soda_state.git.runner import GitRunner, Plans, open_runner
+from soda_state.git.runner import CallerRunner, GitRunner, Plans, open_runner
 from soda_state.git.status import read_status
 from soda_state.system import faults, files
 
@@ -27,11 +27,11 @@ class _RemovePlan(msgspec.Struct):
 
 
 @prepares_git(RemoveWorktree)
-def prepare_removal(command: RemoveWorktree, runner: GitRunner) -> None:
+def prepare_removal(command: RemoveWorktree, runner: CallerRunner) -> None:
     worktree = find_worktree(runner, command.worktree)
     if not worktree.is_main and (worktree.path / ".git").exists():
         with lock_checkout(runner.at(worktree.path)):
-            runner.caller.apply()
+            runner.ctx.apply()
 
 
 @handles(RemoveWorktree, Effect.EXTERNAL)
@@ -51,7 +51,7 @@ def remove_worktree(command: RemoveWorktree, ctx: CommandContext) -> Worktree:
     return plan.worktree
 
 
-def _plan(checkout: Checkout, command: RemoveWorktree) -> _RemovePlan:
+def _plan(checkout: GitRunner, command: RemoveWorktree) -> _RemovePlan:
     worktree = find_worktree(checkout, command.worktree)
     if worktree.is_main:
         raise Rejected("invalid", f"{worktree.path} is the main checkout, which always stays.")

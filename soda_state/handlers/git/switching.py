@@ -11,7 +11,7 @@ from soda_state.git.checkout import HEADS
 from soda_state.git.index import LockedIndex, locked_index
 from soda_state.git.preparing import lock_checkout, prepares_git, result_of
 from soda_state.git.resolve_paths import holder_of
-from soda_state.git.runner import GitRunner, Plans, open_runner
+from soda_state.git.runner import CallerRunner, GitRunner, Plans, WriterRunner, open_runner
 from soda_state.git.update_checkout import Move
 from soda_state.trackers import tracker_files
 
@@ -28,8 +28,8 @@ class _Before(msgspec.Struct):
 
 
 @prepares_git(CheckoutBranch)
-def prepare_checkout(command: CheckoutBranch, runner: GitRunner) -> None:
-    ctx = runner.caller
+def prepare_checkout(command: CheckoutBranch, runner: CallerRunner) -> None:
+    ctx = runner.ctx
     with lock_checkout(runner):
         while ctx.receipt is None:
             before = _Before.of(runner, command.branch)
@@ -89,7 +89,7 @@ def _switch(index: LockedIndex, command: CheckoutBranch, plans: Plans[Move]) -> 
     return move
 
 
-def _point_head(runner: GitRunner, left: str | None, branch: str) -> None:
+def _point_head(runner: WriterRunner, left: str | None, branch: str) -> None:
     # `git checkout -` relies on this exact reflog message.
     reason = f"checkout: moving from {left} to {branch}"
     takes = runner.ref_locks(None, f"ref: {HEADS}{branch}")

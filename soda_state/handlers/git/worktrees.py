@@ -24,7 +24,7 @@ from soda_state.git.checkout import Checkout, fields, shown
 from soda_state.git.index import LockedIndex, PrivateIndex, locked_index
 from soda_state.git.preparing import prepares_git, result_of, scratch_folder, wait_for_locks
 from soda_state.git.resolve_paths import find_worktree, list_worktrees, path_from
-from soda_state.git.runner import GitRunner, Plans, open_runner
+from soda_state.git.runner import CallerRunner, GitRunner, Plans, WriterRunner, open_runner
 from soda_state.git.status import changes_between
 from soda_state.handlers.git import branches
 from soda_state.handlers.git.branches import NewBranch
@@ -54,8 +54,8 @@ def list_all(query: ListWorktrees, ctx: QueryContext) -> Worktrees:
 
 
 @prepares_git(AddWorktree)
-def prepare_worktree(command: AddWorktree, runner: GitRunner) -> None:
-    ctx = runner.caller
+def prepare_worktree(command: AddWorktree, runner: CallerRunner) -> None:
+    ctx = runner.ctx
     check_name(runner, command.branch)
     commit = runner.commit_of(command.base or "HEAD")
     if command.path is not None:
@@ -121,19 +121,19 @@ def _choose_path(checkout: Checkout, given: str | None, branch: str) -> Path:
     return path
 
 
-def _register(runner: GitRunner, plan: _AddPlan) -> None:
+def _register(runner: WriterRunner, plan: _AddPlan) -> None:
     if plan.path.is_relative_to(runner.ctx.root / FOLDER):
         exclude(runner.shared_folder, f"/{FOLDER}/")
     faults.point("worktree.before_add")
     runner.run("worktree", "add", "--quiet", "--no-checkout", str(plan.path), plan.branch.name)
-    runner.writer.intend(plan.branch.mark, bool, lambda: True)
+    runner.ctx.intend(plan.branch.mark, bool, lambda: True)
 
 
 def _is_registered(ctx: CommandContext, plan: _AddPlan) -> bool:
     return bool(ctx.recall(plan.branch.mark, bool)) and (plan.path / ".git").exists()
 
 
-def _fill(worktree: GitRunner, commit: str, *, is_resumed: bool) -> None:
+def _fill(worktree: WriterRunner, commit: str, *, is_resumed: bool) -> None:
     with locked_index(worktree) as index:
         if is_resumed and (worktree.own_folder / "index").exists():
             return
@@ -165,7 +165,7 @@ def _read_tree(runner: GitRunner, folder: Path, *commits: str) -> None:
 def _move_written(index: LockedIndex, private: PrivateIndex, commit: str) -> bool:
     """Take the files that the caller wrote. False if there are none, or no longer."""
     worktree, folder = index.runner, index.empty().path
-    written = worktree.writer.prepared(_Written)
+    written = worktree.ctx.prepared(_Written)
     if written is None:
         return False
     try:
@@ -181,9 +181,9 @@ def _move_written(index: LockedIndex, private: PrivateIndex, commit: str) -> boo
     return True
 
 
-def _roll_back(runner: GitRunner, plan: _AddPlan) -> None:
+def _roll_back(runner: WriterRunner, plan: _AddPlan) -> None:
     """Remove the worktree and its branch, unless somebody's files are in it."""
-    if _is_registered(runner.writer, plan):
+    if _is_registered(runner.ctx, plan):
         worktree = runner.at(plan.path)
         with locked_index(worktree) as index:
             update_checkout.remove_written(

@@ -8,7 +8,7 @@ from soda_state.commands.embedded import SyncReport, TrackerMode
 from soda_state.commands.tasks import Comment
 from soda_state.core.context import CommandContext
 from soda_state.errors import Failed, Rejected
-from soda_state.project import index_lock
+from soda_state.git import index_lock
 from soda_state.trackers.base import Changes, Link, NewTask
 from soda_state.trackers.sudocode import audit, ids, times
 from soda_state.trackers.sudocode.editor import Editor

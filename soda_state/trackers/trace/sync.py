@@ -10,7 +10,7 @@ from pathlib import Path
 
 from soda_state.core.context import CommandContext
 from soda_state.errors import Failed, ToolMissing
-from soda_state.project import index_lock
+from soda_state.git import index_lock
 from soda_state.system import faults, files
 from soda_state.trackers.trace import database, records, write_checks
 from soda_state.trackers.trace.paths import TracePaths

@@ -12,8 +12,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from soda_state.errors import Busy
+from soda_state.git import plain_merge
 from soda_state.project.folder import Project
-from soda_state.system import faults, files, plain_merge
+from soda_state.system import faults, files
 from soda_state.system.git_folders import abort_command, own_git_folder, rebase_or_merge
 
 FOREIGN_LOCK_SECONDS = 9.0  # A caller waits as long as the writer retries.

@@ -2,7 +2,7 @@
 
 It first puts uncommitted work in a stash that no ref names. If the merge fails, it resets the
 checkout, applies that stash and ignores any error. So whoever locks the index or changes a tracked
-file in between makes git lose that work. Only the process table shows this, and only on Linux.
+file in between makes git lose that work. Only the process table shows this.
 """
 
 import os
