@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from soda_state.commands.base import Command, Request, result_type
+from soda_state.commands.base import KINDS, Command, Request, result_type
 from soda_state.commands.fields import fields_of, summary_of
 from soda_state.commands.parsing import Line
 from soda_state.commands.receipt import Receipt
@@ -42,18 +42,20 @@ _LAST_EVENT_ID = {
 
 @cache
 def describe() -> Json:
-    requests = [route.request for route in routes.routes() if route.request]
+    requests = [request for request in KINDS.values() if routes.is_offered(request)]
     types: list[type] = [Line, Receipt, KnownProjects, *requests, *map(result_type, requests)]
     references, components = msgspec.json.schema_components(
         types, ref_template="#/components/schemas/{name}"
     )
     schemas: Schemas = dict(zip(types, references, strict=True))
-    fixed = _fixed_operations(schemas)
+    operations = _fixed_operations(schemas) | {
+        routes.KIND.replace("{kind}", request.kind): _kind_operation(request, schemas)
+        for request in requests
+    }
     paths = {}
-    for method, path, request in routes.routes():
-        operation = _kind_operation(request, schemas) if request else fixed[path]
+    for path, operation in operations.items():
         operation["responses"]["default"] = _response("Rejected or failed.", schemas[Receipt])
-        paths[path] = {method.lower(): operation}
+        paths[path] = {"post" if "requestBody" in operation else "get": operation}
     return {
         "openapi": "3.1.0",
         "info": {"title": "soda-state", "version": __version__},

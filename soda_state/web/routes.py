@@ -1,8 +1,8 @@
-"""Every route of the API. The server and its OpenAPI description are both made from this list."""
+"""The paths of the API, which the server and its OpenAPI description share."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
-from soda_state.commands.base import KINDS, Request
+from soda_state.commands.base import Request
 
 HEALTH = "/health"
 METRICS = "/metrics"
@@ -14,26 +14,5 @@ SUBMIT = "/projects/{project}/submit"
 KIND = "/projects/{project}/{kind}"
 
 
-class Route(NamedTuple):
-    method: str
-    path: str
-    request: type[Request[Any]] | None = None
-
-    def __str__(self) -> str:
-        return f"{self.method} {self.path}"
-
-
 def is_offered(request: type[Request[Any]]) -> bool:
     return not (request.internal or request.local_only)
-
-
-def routes() -> list[Route]:
-    return [
-        *(Route("GET", path) for path in (HEALTH, METRICS, OPENAPI, PROJECTS, EVENTS)),
-        *(Route("POST", path) for path in (CALL, SUBMIT)),
-        *(
-            Route("POST", KIND.replace("{kind}", kind), request)
-            for kind, request in sorted(KINDS.items())
-            if is_offered(request)
-        ),
-    ]

@@ -55,10 +55,10 @@ def test_they_are_tools_routes_and_huey_tasks(run, installed):
     program = """
 import soda_state
 from soda_state.mcp.tools import offered
-from soda_state.web.routes import routes
+from soda_state.web.openapi import describe
 _, tasks = soda_state.open_huey()
 print(tasks["testresult.record"](name="x", passed=True).get(blocking=True).name)
-print(*offered(False), *routes())
+print(*offered(False), *describe()["paths"])
 """
     printed = run(installed, "-c", program, program=[sys.executable])
     assert printed.startswith("x\n")

@@ -5,7 +5,7 @@ import pytest
 from openapi_spec_validator import validate
 
 from soda_state.commands.base import KINDS
-from soda_state.web.routes import routes
+from soda_state.web.app import create_app
 
 
 @pytest.fixture
@@ -16,8 +16,13 @@ def description(http):
 def test_it_is_valid_and_lists_every_route(description):
     validate(description)
     paths = description["paths"]
-    described = [f"{method.upper()} {path}" for path in paths for method in paths[path]]
-    assert described == [str(route) for route in routes()]
+    described = {(method.upper(), path) for path in paths for method in paths[path]}
+    served = {
+        (method, route.path.replace("{kind}", "run.list"))
+        for route in create_app(None, None, None).routes
+        for method in getattr(route, "methods", set()) - {"HEAD"}
+    }
+    assert served - described == {("GET", "/")}  # The page is no part of the API.
 
 
 def test_it_offers_every_kind_but_those_for_this_machine(description):

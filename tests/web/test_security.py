@@ -1,12 +1,20 @@
 """Who gets in. Foreign names appear only in headers, sent to our own server on loopback."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from soda_state.commands import ListInputs, ListMessages, SendMessage
-from soda_state.web.routes import HEALTH, routes
+from soda_state.web.openapi import describe
+from soda_state.web.routes import HEALTH
 from tests.web.support import INPUT_TOKEN, TOKEN, bearer, refusal
 
 ADD = "/projects/demo/input.add"
+
+
+def routes():
+    paths = describe()["paths"]
+    return [SimpleNamespace(method=method, path=path) for path in paths for method in paths[path]]
 
 
 def send(http, route, **options):
