@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from soda_state.commands.attempt_results import *
     from soda_state.commands.attempts import *
     from soda_state.commands.base import Command as Command
     from soda_state.commands.base import Query as Query
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from soda_state.commands.specs import *
     from soda_state.commands.status import *
     from soda_state.commands.supervision import *
+    from soda_state.commands.task_results import *
     from soda_state.commands.tasks import *
     from soda_state.commands.upkeep import *
     from soda_state.contrib.langgraph.commands import *
@@ -33,12 +35,24 @@ else:
     def __getattr__(name: str) -> Any:
         """The first use of a public name loads them all."""
         if name == "__all__" or name[:1].isupper():
-            base = import_module(f"{__name__}.base")
-            public = {"Command": base.Command, "Query": base.Query}
-            for subject in base.SUBJECTS:
-                module = import_module(f"soda_state.{subject}")
-                public.update((export, getattr(module, export)) for export in module.__all__)
+            public = _public_classes()
             globals().update(public, __all__=sorted(public))
         if name not in globals():
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return globals()[name]
+
+
+def _public_classes() -> dict[str, type]:
+    """Every command, query and result, except the commands that only our own code sends."""
+    from soda_state.commands.base import Request, Result
+    from soda_state.commands.subjects import SUBJECTS
+
+    modules = (*SUBJECTS, "commands.attempt_results", "commands.task_results")
+    return {
+        name: value
+        for module in modules
+        for name, value in vars(import_module(f"soda_state.{module}")).items()
+        if isinstance(value, type)
+        and issubclass(value, Request | Result)
+        and not (name.startswith("_") or getattr(value, "internal", False))
+    }

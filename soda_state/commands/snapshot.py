@@ -15,18 +15,6 @@ from soda_state.commands.receipt import Problem
 from soda_state.commands.runs import Iteration, Run
 from soda_state.commands.task_results import Task, WorkState
 
-__all__ = [
-    "AttemptSection",
-    "CodeSection",
-    "InputsSection",
-    "MemorySection",
-    "MessagesSection",
-    "ReadSnapshot",
-    "RunSection",
-    "Snapshot",
-    "WorkSection",
-]
-
 DEFAULT_MAX_BYTES = 16_000
 
 

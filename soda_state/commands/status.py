@@ -2,8 +2,6 @@
 
 from soda_state.commands.base import Query, Result
 
-__all__ = ["ProjectStatus", "ShowStatus", "WorkerInfo"]
-
 
 class WorkerInfo(Result):
     """The worker that serves the project. `paused` says why it cannot write, if it cannot."""

@@ -7,17 +7,6 @@ import msgspec
 from soda_state.commands.base import Command, Limit, PageSize, PageStart, Query, Result, about
 from soda_state.errors import Rejected
 
-__all__ = [
-    "ClearThread",
-    "ListThreads",
-    "PruneThreads",
-    "RemovedCheckpoints",
-    "ShowThread",
-    "Thread",
-    "ThreadState",
-    "Threads",
-]
-
 ThreadId = Annotated[str, about("The thread, as in LangGraph's `thread_id`.")]
 
 
