@@ -129,7 +129,7 @@ def _attempt(ctx: QueryContext) -> AttemptSection | None:
     own = rows.newest(ctx.db, "actor = ? AND ending IS NULL AND base IS NOT NULL", ctx.actor)
     if own is None:
         return None
-    from soda_state.landing.worktree import work_path
+    from soda_state.landing.worktree import path_of
 
     task = None
     with suppress(SodaError, OSError):  # The work section reports that.
@@ -139,7 +139,7 @@ def _attempt(ctx: QueryContext) -> AttemptSection | None:
     return AttemptSection(
         current=current,
         task=task and leases.shown_on(task, leases.on_task(ctx, task.id)),
-        path=shown(str(work_path(ctx, own.actor))),
+        path=shown(str(path_of(ctx, own))),
         previous=previous,
     )
 

@@ -1,4 +1,13 @@
-"""Beginning: the writer claims a task, the caller fills the worktree, and the writer confirms."""
+"""Beginning a task, which takes the writer two commands.
+
+1. The caller sends `task.open_attempt`, with which the writer chooses a task and claims it.
+2. The caller fills the worktree, which may take minutes and so cannot be the writer's work.
+3. The caller sends `task.begin` itself, and the writer confirms that the attempt is still live.
+
+One command could not do. The claim must come before the filling, or callers would all fill their
+worktrees for the same task. The receipt must come after it, or it could name a folder that is not
+there.
+"""
 
 import time
 from contextlib import suppress
@@ -16,11 +25,11 @@ from soda_state.git.checkout import HEADS, Checkout, shown
 from soda_state.handlers.tasks import history, leases, limits
 from soda_state.handlers.tasks.queries import import_notice
 from soda_state.handlers.tasks.session import open_session
-from soda_state.landing import handover, holder, rows, shell, task_updates
+from soda_state.landing import handover, holder, prune, rows, shell, task_updates
 from soda_state.landing.choice import Choice, choose
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.speculation import tip_of_target
-from soda_state.landing.worktree import Worktree, actor_lock, work_path
+from soda_state.landing.worktree import ACTOR, LastingWorktree, actor_lock, path_of
 from soda_state.system import faults
 from soda_state.trackers.base import Changes
 from soda_state.trackers.select import read_view
@@ -47,6 +56,7 @@ def prepare_worktree(command: BeginTask, ctx: PreparationContext) -> None:
         seconds = min(wait_ends - time.monotonic(), ctx.seconds_left - 1)
         if not (opened.reason == "waiting" and seconds > 0 and _wait(ctx, command, seconds)):
             ctx.apply(_Prepared(opened.reason))
+    prune.clear_former_roots(ctx)
 
 
 @handles(OpenAttempt, Effect.TRACKER)
@@ -91,7 +101,7 @@ def begin_task(command: BeginTask, ctx: CommandContext) -> Begun:
         task=task,
         claim_id=lease.claim_id,
         expires_at=lease.expires_at,
-        path=shown(str(work_path(ctx, attempt.actor))),
+        path=shown(str(path_of(ctx, attempt))),
         branch=attempt.branch,
         attempt=attempt.number,
         previous=history.describe(ctx, earlier),
@@ -158,7 +168,7 @@ def _wait(ctx: PreparationContext, command: BeginTask, seconds: float) -> bool:
 
 def _fill_or_release(ctx: PreparationContext, attempt: AttemptRow) -> _Prepared:
     try:
-        return _fill(Worktree(ctx, work_path(ctx, attempt.actor)), attempt)
+        return _fill(LastingWorktree(ctx, path_of(ctx, attempt)), attempt)
     except (Failed, Rejected, OSError):
         if attempt.base is None:
             with suppress(SodaError):
@@ -166,17 +176,18 @@ def _fill_or_release(ctx: PreparationContext, attempt: AttemptRow) -> _Prepared:
         raise
 
 
-def _fill(worktree: Worktree, attempt: AttemptRow) -> _Prepared:
+def _fill(worktree: LastingWorktree, attempt: AttemptRow) -> _Prepared:
     prepared = _Prepared(attempt_id=attempt.id, base=attempt.base)
     if attempt.base is None:
         prepared.base, prepared.saved = _fill_anew(worktree, attempt)
-    elif handover.held_branch(worktree) != attempt.branch:
+    elif worktree.held_branch() != attempt.branch:
         prepared.saved = _make_again(worktree, attempt)
+    worktree.set_marker(ACTOR, attempt.actor)
     shell.set_up(worktree)
     return prepared
 
 
-def _fill_anew(worktree: Worktree, attempt: AttemptRow) -> tuple[str, str | None]:
+def _fill_anew(worktree: LastingWorktree, attempt: AttemptRow) -> tuple[str, str | None]:
     """Gives the attempt's base, and the ref to which the worktree's old content was saved."""
     ctx, inherited, saved = worktree.ctx, None, None
     if attempt.review_of:
@@ -196,7 +207,7 @@ def _fill_anew(worktree: Worktree, attempt: AttemptRow) -> tuple[str, str | None
     return base, saved
 
 
-def _make_again(worktree: Worktree, attempt: AttemptRow) -> str | None:
+def _make_again(worktree: LastingWorktree, attempt: AttemptRow) -> str | None:
     """Gives the ref to which another attempt's work was saved, if the worktree held any."""
     repository = Checkout(worktree.ctx, worktree.ctx.root)
     if repository.find_commit(HEADS + attempt.branch) is None:
@@ -205,7 +216,7 @@ def _make_again(worktree: Worktree, attempt: AttemptRow) -> str | None:
             f"The worktree {worktree.path} and its branch are gone. Bring them back, or run "
             f"`soda-state task release {attempt.task_id}` and begin again.",
         )
-    if handover.held_branch(worktree):  # That of a later attempt, which a restore has undone.
+    if worktree.held_branch():  # It holds a later attempt, which a restore has undone.
         saved = handover.vacate(worktree, attempt.saved_ref + "-before")
         handover.fill(worktree, attempt.branch, HEADS + attempt.branch, attempt)
         return saved

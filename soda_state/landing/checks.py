@@ -8,16 +8,16 @@ from soda_state.errors import Failed
 from soda_state.git.checkout import refusal_over
 from soda_state.git.status import read_status
 from soda_state.landing import shell
-from soda_state.landing.worktree import Worktree, check_path
+from soda_state.landing.worktree import IS_WHOLE, LastingWorktree, check_path
 from soda_state.system import clock, faults
 
-_NOT_FOUND = 127  # The shell's exit status.
+_NOT_FOUND = 127  # The shell exits with this status when it does not find a program.
 
 
 class CheckRun:
     def __init__(self, ctx: PreparationContext, line: str, commit: str) -> None:
         self.line, self.commit = line, commit
-        self._worktree = Worktree(ctx, check_path(ctx, ctx.actor))
+        self._worktree = LastingWorktree(ctx, check_path(ctx, ctx.actor))
         self._result: Check | None = None
         self._problem, self._changed = "", set[str]()
         _reset(self._worktree, commit)
@@ -29,7 +29,7 @@ class CheckRun:
         faults.point("check.started")
 
     def result(self) -> Check | None:
-        """None while it runs."""
+        """The result, or None while the check runs."""
         if self._result is None and self._shell.is_over():
             self._result = self._finish()
             faults.point("check.finished")
@@ -87,7 +87,7 @@ class CheckRun:
         return {*status.staged, *status.unstaged, *(["HEAD"] if status.head != self.commit else [])}
 
 
-def _reset(worktree: Worktree, commit: str) -> None:
+def _reset(worktree: LastingWorktree, commit: str) -> None:
     """Ignored files stay, so that builds and installs last."""
     if worktree.exists():
         worktree.wait_for_git()
@@ -96,8 +96,8 @@ def _reset(worktree: Worktree, commit: str) -> None:
     else:
         worktree.create(commit)
     # A new worktree inherits the main checkout's patterns, but a check needs the whole tree.
-    if not worktree.marker("is-whole"):
+    if not worktree.marker(IS_WHOLE):
         if worktree.find("config", "--type=bool", "core.sparseCheckout") == "true":
             worktree.run("sparse-checkout", "disable")
-        worktree.set_marker("is-whole", "yes")
+        worktree.set_marker(IS_WHOLE, "yes")
     worktree.update_submodules()

@@ -1,24 +1,18 @@
 """Saving what an attempt left, and filling a worktree for the next one.
 
-A worktree's marker names the branch of the attempt whose files it holds. It is removed before the
-files change and set afterwards, so an unmarked worktree is one whose filling was cut short.
+A worktree's marker names the branch of the attempt whose files it holds. It is emptied before the
+files change and set afterwards, so a worktree whose filling was cut short holds no attempt.
 """
 
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
 from soda_state.git.checkout import HEADS
 from soda_state.git.runner import CallerRunner
-from soda_state.landing.candidate import merge_into_worktree
+from soda_state.landing.commits import merge_into_worktree
 from soda_state.landing.rows import AttemptRow, saved_ref
 from soda_state.landing.saved_work import has_ref, save_commit, snapshot, versions
-from soda_state.landing.worktree import Worktree, work_path
+from soda_state.landing.worktree import ATTEMPT, LastingWorktree, path_of
 from soda_state.system import faults
-
-_HOLDS = "attempt"
-
-
-def held_branch(worktree: Worktree) -> str | None:
-    return worktree.marker(_HOLDS) if worktree.exists() else None
 
 
 def save(ctx: PreparationContext, attempt: AttemptRow) -> str | None:
@@ -26,7 +20,7 @@ def save(ctx: PreparationContext, attempt: AttemptRow) -> str | None:
 
     Its holder may still be running, so its folder, index and branch are only read.
     """
-    repository, worktree = CallerRunner(ctx, ctx.root), Worktree(ctx, work_path(ctx, attempt.actor))
+    repository, worktree = CallerRunner(ctx, ctx.root), LastingWorktree(ctx, path_of(ctx, attempt))
     if commit := _snapshot_while_held(worktree, attempt.branch):
         return save_commit(repository, attempt.saved_ref, commit)
     # The branch is read first, since a prune saves it and then deletes it.
@@ -35,13 +29,13 @@ def save(ctx: PreparationContext, attempt: AttemptRow) -> str | None:
     return saved or (tip and save_commit(repository, attempt.saved_ref, tip))
 
 
-def vacate(worktree: Worktree, fallback_ref: str) -> str | None:
+def vacate(worktree: LastingWorktree, fallback_ref: str) -> str | None:
     """Leave the worktree clean, with a detached HEAD. Gives the ref that holds what was in it."""
     worktree.wait_for_git()
-    branch = held_branch(worktree)
+    branch = worktree.held_branch()
     commit = snapshot(worktree)
     ref = saved_ref(branch) if branch else fallback_ref
-    if branch:  # The next holder looks on no other branch.
+    if branch:  # The next holder looks only on this branch, so being on another is not enough.
         is_kept = commit == worktree.find_commit(HEADS + branch)
     else:
         is_kept = has_ref(worktree, commit)
@@ -49,7 +43,7 @@ def vacate(worktree: Worktree, fallback_ref: str) -> str | None:
     if needs_saving:
         save_commit(worktree, ref, commit)
     faults.point("attempt.saved")
-    worktree.set_marker(_HOLDS, None)
+    worktree.set_marker(ATTEMPT, "")
     if verb := worktree.unfinished():
         worktree.attempt(verb, "--quit")
     # Neither step touches a file. With the saved files tracked, the next checkout removes them.
@@ -59,25 +53,27 @@ def vacate(worktree: Worktree, fallback_ref: str) -> str | None:
     return ref if needs_saving else None
 
 
-def fill(worktree: Worktree, branch: str, commit: str, inherited: AttemptRow | None) -> None:
+def fill(worktree: LastingWorktree, branch: str, commit: str, inherited: AttemptRow | None) -> None:
     """Put a vacated worktree on a new branch at `commit`, plus an earlier attempt's work."""
-    worktree.run("checkout", "--quiet", "--no-overwrite-ignore", "-B", branch, commit, "--")
+    # A fill that was cut short may have left the branch checked out under an earlier root.
+    checkout = ("checkout", "--quiet", "--no-overwrite-ignore", "--ignore-other-worktrees")
+    worktree.run(*checkout, "-B", branch, commit, "--")
     faults.point("attempt.checked_out")
     if inherited and (tip := save(worktree.ctx, inherited)):
         _inherit(worktree, inherited, tip)
     worktree.update_submodules()
-    worktree.set_marker(_HOLDS, branch)
+    worktree.set_marker(ATTEMPT, branch)
     faults.point("attempt.filled")
 
 
-def restore(worktree: Worktree, branch: str) -> None:
+def restore(worktree: LastingWorktree, branch: str) -> None:
     """Put a worktree that had to be made again back on its attempt's branch."""
     worktree.run("checkout", "--quiet", "--ignore-other-worktrees", branch, "--")
     worktree.update_submodules()
-    worktree.set_marker(_HOLDS, branch)
+    worktree.set_marker(ATTEMPT, branch)
 
 
-def _inherit(worktree: Worktree, earlier: AttemptRow, tip: str) -> None:
+def _inherit(worktree: LastingWorktree, earlier: AttemptRow, tip: str) -> None:
     """Commits stay commits, unless they conflict. The rest arrives as uncommitted changes."""
     commits = worktree.find_commit(HEADS + earlier.branch)
     commits = commits or worktree.find_commit(earlier.commits_ref)
@@ -102,12 +98,12 @@ def _inherit(worktree: Worktree, earlier: AttemptRow, tip: str) -> None:
         )
 
 
-def _snapshot_while_held(worktree: Worktree, branch: str) -> str | None:
-    """None once its holder or a prune has saved it, which may happen as we read."""
+def _snapshot_while_held(worktree: LastingWorktree, branch: str) -> str | None:
+    """None if the worktree has been vacated, which saves its files and may happen as we read."""
     try:
-        commit = snapshot(worktree) if held_branch(worktree) == branch else None
-        return commit if commit and held_branch(worktree) == branch else None
+        commit = snapshot(worktree) if worktree.held_branch() == branch else None
+        return commit if commit and worktree.held_branch() == branch else None
     except (Failed, OSError):
-        if held_branch(worktree) == branch:
+        if worktree.held_branch() == branch:
             raise
         return None

@@ -80,5 +80,5 @@ def require_prepared(ctx: CommandContext, shape: type[T]) -> T:
 
 
 def as_of_now(ctx: QueryContext) -> QueryContext:
-    """A context judges leases as of when its command was accepted, which may be long ago."""
+    """A context that judges leases as of now, and not as of when its command was accepted."""
     return QueryContext(ctx.project, ctx.db, replace(ctx.envelope, accepted_at=time.time()))

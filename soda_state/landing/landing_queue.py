@@ -25,8 +25,8 @@ SILENCE_SECONDS = 15.0
 _ENTRY = "entry.json"
 
 
-class Entry(msgspec.Struct):
-    """What a caller tells the others."""
+class QueueEntry(msgspec.Struct):
+    """What a caller in the queue tells the others of its landing or revert."""
 
     kind: str
     task_id: str
@@ -43,7 +43,7 @@ class Entry(msgspec.Struct):
 class Place:
     """This process's place in the queue."""
 
-    def __init__(self, project: Project, entry: Entry) -> None:
+    def __init__(self, project: Project, entry: QueueEntry) -> None:
         self.entry = msgspec.structs.replace(entry, queued_at=clock.timestamp(time.time()))
         self._project = project
         _queue(project).mkdir(mode=0o700, exist_ok=True)
@@ -63,10 +63,10 @@ class Place:
             self.entry = entry
             self._write()
 
-    def others(self) -> tuple[list[Entry], list[Entry]]:
-        """Those ahead and those behind. Any ahead that are dead or silent are evicted."""
-        ahead: list[Entry] = []
-        behind: list[Entry] = []
+    def others(self) -> tuple[list[QueueEntry], list[QueueEntry]]:
+        """The entries ahead and those behind. A caller ahead that is dead or silent is evicted."""
+        ahead: list[QueueEntry] = []
+        behind: list[QueueEntry] = []
         for folder, entry in _read(self._project):
             if folder < self._folder and entry is None:
                 shutil.rmtree(folder, ignore_errors=True)
@@ -95,12 +95,12 @@ class Place:
                 os.utime(self._folder)
 
 
-def entries(project: Project) -> list[Entry]:
-    """Those of the callers that are alive, in order."""
+def entries(project: Project) -> list[QueueEntry]:
+    """The entries of the callers that are alive, in the queue's order."""
     return [entry for _, entry in _read(project) if entry]
 
 
-def base_behind(ahead: list[Entry], target: str, tip: str) -> str | None:
+def base_behind(ahead: list[QueueEntry], target: str, tip: str) -> str | None:
     """The target's tip once those ahead have landed, or None while one of them is still merging.
 
     Read the tip after the entries, so that one that has landed meanwhile is seen to have.
@@ -120,13 +120,13 @@ def _queue(project: Project) -> Path:
     return project.runtime / "landing"
 
 
-def _read(project: Project) -> Iterator[tuple[Path, Entry | None]]:
+def _read(project: Project) -> Iterator[tuple[Path, QueueEntry | None]]:
     """Each place in order, with no entry if its caller is dead or silent."""
     for folder in sorted(_queue(project).glob("[0-9]*")):
         entry = None
         with suppress(FileNotFoundError, msgspec.DecodeError):
             if time.time() - folder.stat().st_mtime < SILENCE_SECONDS and files.is_locked(folder):
-                entry = msgspec.json.decode((folder / _ENTRY).read_bytes(), type=Entry)
+                entry = msgspec.json.decode((folder / _ENTRY).read_bytes(), type=QueueEntry)
         yield folder, entry
 
 

@@ -1,7 +1,7 @@
 """Clearing away the worktrees, branches and old saved work of finished attempts."""
 
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from soda_state.commands.attempts import PrunedWorktrees, PruneWorktrees
@@ -9,18 +9,25 @@ from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
 from soda_state.git.checkout import HEADS, shown
-from soda_state.git.resolve_paths import Registered, list_worktrees
+from soda_state.git.resolve_paths import list_worktrees
 from soda_state.git.runner import CallerRunner, GitRunner
 from soda_state.git.status import read_status
 from soda_state.landing import handover, holder, rows, saved_work, shell
 from soda_state.landing.rows import AttemptRow
-from soda_state.landing.worktree import Worktree, check_path, lock_of, work_path
+from soda_state.landing.worktree import (
+    ACTORS,
+    LastingWorktree,
+    check_path,
+    lasting_paths,
+    lock_of,
+    path_of,
+)
 from soda_state.system import clock, faults, files
 
 
 @prepares(PruneWorktrees)
 def clear_finished(command: PruneWorktrees, ctx: PreparationContext) -> None:
-    with closing(files.FileLock(ctx.project.runtime / "pruning")) as lock:
+    with closing(_pruning_lock(ctx)) as lock:
         ctx.wait_until(lambda: lock.acquire(wait=False) or None)
         pruned = _clear(ctx)
     ctx.apply(pruned)
@@ -31,14 +38,51 @@ def prune_worktrees(command: PruneWorktrees, ctx: CommandContext) -> PrunedWorkt
     return holder.require_prepared(ctx, PrunedWorktrees)
 
 
+def clear_former_roots(ctx: PreparationContext) -> None:
+    """Remove the idle worktrees that are not under `worktree_root`, after saving their work.
+
+    No attempt will use them again, so this is done unasked. It therefore spares one in which a
+    program is running, and one whose attempt is unknown here and may be another project's.
+    """
+    root, pruned = ctx.project.worktree_root(), PrunedWorktrees([], [], [], [])
+    former = {path for path in lasting_paths(ctx) if path.parent.parent != root}
+    former = {path for path in former if not _is_in_use(ctx, path) and _is_known(ctx, path)}
+    if not former:
+        return
+    occupied = [ctx.location.checkout, *_working_directories()]
+    former = {path for path in former if not any(one.is_relative_to(path) for one in occupied)}
+    with closing(_pruning_lock(ctx)) as lock:
+        if lock.acquire(wait=False):
+            _remove_worktrees(ctx, former, pruned)
+    if pruned.saved:
+        ctx.warn(
+            f"Idle worktrees outside {root} were removed. The work that they held is saved to "
+            f"{', '.join(pruned.saved)}."
+        )
+
+
+def _pruning_lock(ctx: PreparationContext) -> files.FileLock:
+    return files.FileLock(ctx.project.runtime / "pruning")
+
+
+def _is_known(ctx: PreparationContext, path: Path) -> bool:
+    branch = LastingWorktree(ctx, path).held_branch()
+    return branch is None or rows.newest(ctx.db, "branch = ?", branch) is not None
+
+
+def _working_directories() -> list[Path]:
+    import psutil
+
+    found = (process.info["cwd"] for process in psutil.process_iter(["cwd"]))
+    return [Path(folder) for folder in found if folder]
+
+
 def _clear(ctx: PreparationContext) -> PrunedWorktrees:
     repository, pruned = CallerRunner(ctx, ctx.root), PrunedWorktrees([], [], [], [])
     cutoff = time.time() - ctx.project.settings().retention_days * clock.DAY_SECONDS
     _expire(repository, cutoff, pruned)
-    folders = (work_path(ctx, "any").parent, check_path(ctx, "any").parent)
-    for registered in list_worktrees(repository):
-        if registered.path.parent in (folder.resolve() for folder in folders):
-            _remove_worktree(ctx, registered, pruned)
+    for path in _remove_worktrees(ctx, lasting_paths(ctx), pruned):
+        ctx.warn(f"{path} was kept: it holds work that no ref can save.")
     in_use = {registered.branch for registered in list_worktrees(repository)}
     branches = repository.branches()
     for attempt in rows.select(ctx.db, "ending != 'review_requested' AND NOT needs_task_update"):
@@ -53,31 +97,61 @@ def _clear(ctx: PreparationContext) -> PrunedWorktrees:
     return pruned
 
 
-def _remove_worktree(ctx: PreparationContext, found: Registered, pruned: PrunedWorktrees) -> None:
-    repository, worktree = CallerRunner(ctx, ctx.root), Worktree(ctx, found.path)
-    with closing(lock_of(ctx, found.path)) as lock:
-        if found.is_locked or not lock.acquire(wait=False) or _is_in_use(ctx, found.path):
-            return
-        is_actors = found.path.parent.name == "actors"
-        fallback = f"{rows.SAVED}{found.path.name}-{found.commit}"
-        if is_actors and found.path.exists():
-            if not worktree.exists() or _holds_repositories(worktree):
-                ctx.warn(f"{found.path} was kept: it holds work that no ref can save.")
-                return
-            pruned.saved += filter(None, [handover.vacate(worktree, fallback)])
-        elif is_actors and found.commit and not saved_work.has_ref(repository, found.commit):
-            saved_work.save_commit(repository, fallback, found.commit)
-            pruned.saved.append(fallback)
-        worktree.remove()
-        pruned.worktrees.append(shown(str(found.path)))
+def _remove_worktrees(
+    ctx: PreparationContext, paths: set[Path], pruned: PrunedWorktrees
+) -> list[Path]:
+    """Remove those that are idle, and give those that are kept because they cannot be saved."""
+    unsavable = []
+    for found in list_worktrees(CallerRunner(ctx, ctx.root)):
+        if found.path not in paths or found.is_locked:
+            continue
+        with closing(lock_of(ctx, found.path.name)) as lock:
+            if not lock.acquire(wait=False) or _is_in_use(ctx, found.path):
+                continue
+            worktree = LastingWorktree(ctx, found.path)
+            if not _can_be_saved(worktree):
+                unsavable.append(found.path)
+                continue
+            if found.path.parent.name == ACTORS and (ref := _save(worktree, found.commit)):
+                pruned.saved.append(ref)
+            worktree.remove()
+            pruned.worktrees.append(shown(str(found.path)))
+        if (root := found.path.parent.parent) != ctx.project.worktree_root():
+            with suppress(OSError):  # A former root goes once it is empty.
+                found.path.parent.rmdir()
+                root.rmdir()
+    return unsavable
 
 
 def _is_in_use(ctx: PreparationContext, path: Path) -> bool:
-    unended = rows.select(ctx.db, "ending IS NULL")
-    return any(rows.safe_name(attempt.actor) == path.name for attempt in unended)
+    return any(
+        path in (path_of(ctx, attempt), check_path(ctx, attempt.actor))
+        for attempt in rows.select(ctx.db, "ending IS NULL")
+        if rows.safe_name(attempt.actor) == path.name
+    )
 
 
-def _holds_repositories(worktree: Worktree) -> bool:
+def _can_be_saved(worktree: LastingWorktree) -> bool:
+    """A folder that is no longer this repository's worktree may be another's, and is left alone."""
+    if not worktree.path.exists():
+        return True
+    is_for_checks = worktree.path.parent.name != ACTORS
+    return worktree.exists() and (is_for_checks or not _holds_repositories(worktree))
+
+
+def _save(worktree: LastingWorktree, head: str | None) -> str | None:
+    """Gives the ref that holds the worktree's work, if any had to be saved."""
+    repository = CallerRunner(worktree.ctx, worktree.ctx.root)
+    ref = f"{rows.SAVED}{worktree.path.name}-{head}"
+    if worktree.exists():
+        return handover.vacate(worktree, ref)
+    if head is None or saved_work.has_ref(repository, head):
+        return None
+    saved_work.save_commit(repository, ref, head)
+    return ref
+
+
+def _holds_repositories(worktree: LastingWorktree) -> bool:
     """A repository of its own, or a submodule with changes or with commits that are not pushed."""
     if any(path.endswith("/") for path in read_status(worktree).untracked):
         return True

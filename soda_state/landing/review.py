@@ -13,7 +13,7 @@ from soda_state.handlers.tasks.leases import Caller
 from soda_state.handlers.tasks.session import open_session
 from soda_state.landing import holder, rows
 from soda_state.landing.commits import commit_message, commit_worktree
-from soda_state.landing.worktree import actor_lock
+from soda_state.landing.worktree import LastingWorktree, actor_lock, path_of
 from soda_state.trackers.base import Changes, TaskView
 from soda_state.trackers.graph import find_task
 from soda_state.trackers.select import read_view
@@ -35,7 +35,8 @@ def commit_for_review(command: RequestReview, ctx: PreparationContext) -> None:
                 f"You are reviewing {attempt.task_id}. Use task.land or task.request_changes.",
             )
         task = find_task(read_view(ctx), attempt.task_id)
-        head = commit_worktree(ctx, attempt, commit_message(command.message, task, attempt.actor))
+        message = commit_message(command.message, task, attempt.actor)
+        head = commit_worktree(LastingWorktree(ctx, path_of(ctx, attempt)), attempt, message)
         ctx.apply(_Committed(attempt.id, head.id))
 
 

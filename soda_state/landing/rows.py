@@ -32,7 +32,7 @@ class AttemptRow(msgspec.Struct):
     landed_order: int | None
     revert_commit: str | None
     needs_task_update: bool  # The target may have moved for it, while the task is unchanged.
-    is_counted: bool  # Towards `max_attempts`.
+    is_counted: bool  # Whether it counts towards `max_attempts`.
 
     @property
     def saved_ref(self) -> str:
@@ -55,7 +55,7 @@ def safe_name(name: str) -> str:
 
 
 def select(db: Connection, condition: str, *values: object) -> list[AttemptRow]:
-    """Oldest first."""
+    """The attempts that meet the condition, oldest first."""
     columns = ", ".join(AttemptRow.__struct_fields__)
     found = db.execute(f"SELECT {columns} FROM attempts WHERE {condition} ORDER BY id", values)
     return [AttemptRow(*row) for row in found]
@@ -122,7 +122,7 @@ def withdraw(db: Connection, task_id: str) -> None:
 
 
 def add_check(db: Connection, attempt_id: int, check: Check) -> None:
-    """Adding it again changes nothing."""
+    """Record a check, unless it is recorded already."""
     db.execute(
         "INSERT OR IGNORE INTO checks VALUES (NULL, ?, ?, ?, ?, ?, ?)",
         (attempt_id, *msgspec.structs.astuple(check)),

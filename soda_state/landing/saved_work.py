@@ -8,7 +8,7 @@ from soda_state.git.runner import GitRunner
 from soda_state.git.status import read_status
 from soda_state.landing.candidate import read_commit
 from soda_state.landing.rows import SAVED, AttemptRow
-from soda_state.landing.worktree import Worktree, scratch_index
+from soda_state.landing.worktree import LastingWorktree, scratch_index
 
 _JOINS_HISTORY = "Keep earlier saved work"
 # Saving must work for a caller that has no git identity.
@@ -19,7 +19,7 @@ _SAVER = {
 }
 
 
-def snapshot(worktree: Worktree) -> str:
+def snapshot(worktree: LastingWorktree) -> str:
     """A commit of the files as they are, other than ignored ones. HEAD, if nothing has changed."""
     status, merged = read_status(worktree), worktree.unfinished() == "merge"
     paths = sorted(path for path in status.uncommitted if not path.endswith("/"))
@@ -47,7 +47,7 @@ def save_commit(repository: GitRunner, ref: str, commit: str) -> str:
 
 
 def save_branch(repository: GitRunner, attempt: AttemptRow, tip: str) -> None:
-    """Before it is deleted. Its commits get their own ref, as they do not replace saved files."""
+    """Save a branch before its deletion. Its own ref keeps it from hiding the saved files."""
     save_commit(repository, attempt.commits_ref, tip)
     if repository.find_commit(attempt.saved_ref) is None:
         save_commit(repository, attempt.saved_ref, tip)
@@ -56,7 +56,8 @@ def save_branch(repository: GitRunner, attempt: AttemptRow, tip: str) -> None:
 def versions(repository: GitRunner, tip: str) -> Iterator[str]:
     """The commits that were saved to a ref, newest first.
 
-    Those that join them are left out: merging one would undo the older version's changes.
+    The commits that only join two versions are left out, because merging one of those would undo
+    the older version's changes.
     """
     while (commit := read_commit(repository, tip)).message.strip() == _JOINS_HISTORY:
         newer, tip = commit.parents

@@ -7,7 +7,7 @@ from subprocess import DEVNULL, PIPE
 
 from soda_state.errors import Failed
 from soda_state.git.resolve_paths import list_worktrees
-from soda_state.landing.worktree import Worktree
+from soda_state.landing.worktree import SETUP, LastingWorktree
 from soda_state.project.folder import Project
 from soda_state.system import processes
 from soda_state.system.polling import poll
@@ -22,7 +22,7 @@ _TELL_WATCHDOG_AND_RUN = 'echo $$ >&0 && exec </dev/null && exec /bin/sh -c "$0"
 
 
 class Shell:
-    def __init__(self, worktree: Worktree, line: str, timeout_seconds: float) -> None:
+    def __init__(self, worktree: LastingWorktree, line: str, timeout_seconds: float) -> None:
         folder = output_folder(worktree.ctx.project)
         folder.mkdir(mode=0o700, exist_ok=True)
         self.output_path = folder / f"{os.urandom(6).hex()}.log"
@@ -68,12 +68,12 @@ class Shell:
             self._watchdog.communicate(b"\n")
 
 
-def set_up(worktree: Worktree) -> None:
+def set_up(worktree: LastingWorktree) -> None:
     """Run `worktree_setup_command`, unless that very line has succeeded in this worktree."""
     ctx = worktree.ctx
     settings = ctx.project.settings()
     line = settings.worktree_setup_command
-    if not line or worktree.marker("setup") == line:
+    if not line or worktree.marker(SETUP) == line:
         return
     ctx.report(f"Setting up {worktree.path}")
     shell = Shell(worktree, line, min(settings.check_timeout_seconds, ctx.seconds_left))
@@ -91,7 +91,7 @@ def set_up(worktree: Worktree) -> None:
             {"output_path": str(shell.output_path)},
         )
     shell.output_path.unlink()
-    worktree.set_marker("setup", line)
+    worktree.set_marker(SETUP, line)
 
 
 def output_folder(project: Project) -> Path:
@@ -107,7 +107,7 @@ def tail(path: Path) -> str:
         return ""
 
 
-def _environment(worktree: Worktree) -> dict[str, str]:
+def _environment(worktree: LastingWorktree) -> dict[str, str]:
     ctx = worktree.ctx
     environment = processes.inheritable() | {
         "PWD": str(worktree.path),
@@ -122,7 +122,7 @@ def _environment(worktree: Worktree) -> dict[str, str]:
     return environment
 
 
-def _python_path(worktree: Worktree, inherited: str) -> list[Path]:
+def _python_path(worktree: LastingWorktree, inherited: str) -> list[Path]:
     """This tree's code comes before an editable install, or a path, that leads to another."""
     top = worktree.path
     is_package = any((top / name).exists() for name in ("pyproject.toml", "setup.py", "setup.cfg"))

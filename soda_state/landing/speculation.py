@@ -6,26 +6,25 @@ is ahead changes, it builds again. Its verdict counts only once it rests on the 
 
 import math
 import time
-from collections.abc import Callable
 from typing import NamedTuple
 
 from soda_state.commands.attempt_results import Check, LandingState
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed, Rejected, SodaError
 from soda_state.git.checkout import HEADS, Checkout
-from soda_state.landing.candidate import has_same_code
+from soda_state.git.runner import CallerRunner
+from soda_state.landing.candidate import Landing, Reversal, build, has_same_code
 from soda_state.landing.checks import CheckRun
-from soda_state.landing.landing_queue import Entry, Place, base_behind
+from soda_state.landing.landing_queue import Place, QueueEntry, base_behind
 from soda_state.system import faults
 
 _POLL_SECONDS = 0.02
 _TIP_SECONDS = 1.0  # How often to look for a move of the target from outside the queue.
 
-Build = Callable[[str], list[str] | Rejected]
-"""Gives the commits to put on top of a base, oldest first, or why there can be none."""
-
 
 class Verdict(NamedTuple):
+    """What came of building a change on the target's tip, `base`, and of checking it."""
+
     base: str
     commits: list[str]
     check_command: str | None
@@ -34,15 +33,17 @@ class Verdict(NamedTuple):
 
 
 class Speculation:
-    def __init__(self, ctx: PreparationContext, entry: Entry, build: Build) -> None:
-        self._ctx, self._build, self._target = ctx, build, entry.target
-        self._repository = Checkout(ctx, ctx.root)
+    def __init__(
+        self, ctx: PreparationContext, entry: QueueEntry, change: Landing | Reversal
+    ) -> None:
+        self._ctx, self._change, self._target = ctx, change, entry.target
+        self._repository = CallerRunner(ctx, ctx.root)
         self._built: list[str] | SodaError = []
         self._check: CheckRun | None = None
         self._has_verdict = False
         self._place = Place(ctx.project, entry)
 
-    def verdict(self) -> Verdict:
+    def wait_for_verdict(self) -> Verdict:
         """Wait until all ahead have landed or left, and the check has ended."""
         faults.point("landing.queued")
         self._has_verdict, self._settings = False, self._ctx.project.settings()
@@ -63,7 +64,7 @@ class Speculation:
                 state = self._advance(line, ahead, behind)
                 self._place.publish(state=state)
                 if base == tip and state in ("passed", "failed"):
-                    # The writer verifies the tip for a pass. For a failure, that is up to us.
+                    # The writer verifies the tip only for a pass, so a failure's is verified here.
                     if state == "passed" or self._read_tip() == tip:
                         return self._conclude(base, line)
                     seen = None
@@ -83,7 +84,7 @@ class Speculation:
         return tip_of_target(self._repository, self._target)
 
     def _rebuild(self, base: str) -> None:
-        self._built = self._build(base)
+        self._built = build(self._repository, self._change, base)
         candidate = self._built[-1] if isinstance(self._built, list) else None
         state = "waiting" if candidate else "failed"
         self._place.publish(state=state, base=base, candidate=candidate)
@@ -92,7 +93,9 @@ class Speculation:
         if check and not (candidate and has_same_code(self._repository, check.commit, candidate)):
             self._discard_check()
 
-    def _advance(self, line: str | None, ahead: list[Entry], behind: list[Entry]) -> LandingState:
+    def _advance(
+        self, line: str | None, ahead: list[QueueEntry], behind: list[QueueEntry]
+    ) -> LandingState:
         if isinstance(self._built, SodaError):
             return "failed"
         if line is None:

@@ -1,7 +1,7 @@
-"""What landing and reverting share: the caller gets a verdict, and the writer moves the target."""
+"""Moving the target: the steps that a landing and a revert share, in the order of their use."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import msgspec
 
@@ -16,83 +16,51 @@ from soda_state.git.checkout import HEADS
 from soda_state.git.index_lock import FOREIGN_LOCK_SECONDS
 from soda_state.git.preparing import wait_for_locks
 from soda_state.git.resolve_paths import holder_of
-from soda_state.git.runner import CallerRunner, GitRunner, Plans, open_runner
-from soda_state.handlers.tasks.session import TrackerSession
+from soda_state.git.runner import CallerRunner, Plans, WriterRunner, open_runner
 from soda_state.landing import rows, task_updates
-from soda_state.landing.landing_queue import Entry
-from soda_state.landing.speculation import Build, Speculation, Verdict
+from soda_state.landing.rows import AttemptRow
+from soda_state.landing.speculation import Verdict
 from soda_state.system import faults
 from soda_state.system.polling import poll
 from soda_state.trackers.select import backend
 
 
 class Proposal(msgspec.Struct):
-    """A caller's verdict, for the writer. One that failed comes too, so that it is recorded."""
+    """A caller's verdict, for the writer. One that failed is sent too, so that it is recorded."""
 
-    attempt_ids: list[int]  # Those that it lands or reverts.
+    attempt_ids: list[int]  # The attempts that it lands or reverts.
     target: str
     head: str | None = None  # The tip of the branch that it lands.
-    base: str = ""
+    base: str = ""  # The target's tip, on which `commits` were built.
     commits: list[str] = []
     check_command: str | None = None
     check: Check | None = None
     failure: Receipt | None = None
-    has_waited_in_vain: bool = False  # For a merge or a rebase in the target's checkout to end.
+    has_waited_in_vain: bool = False  # A merge or a rebase in the target's checkout did not end.
 
 
-def propose(
-    ctx: PreparationContext,
-    entry: Entry,
-    proposal: Proposal,
-    build: Build,
-    on_failure: Callable[[Verdict], None] = lambda verdict: None,
-) -> None:
-    """Go through the landing queue until the command has its receipt."""
-    repository, is_repeat = CallerRunner(ctx, ctx.root), False
-    with closing(Speculation(ctx, entry, build)) as speculation:
-        while ctx.receipt is None:
-            verdict = speculation.verdict()
-            proposal.base, proposal.commits = verdict.base, verdict.commits
-            proposal.check_command, proposal.check = verdict.check_command, verdict.check
-            if verdict.error:
-                on_failure(verdict)
-                proposal.failure = Receipt.of_error(verdict.error, None, None)
-            else:
-                _wait_for_others(repository, entry.target)
-                if is_repeat:
-                    proposal.has_waited_in_vain = not _is_finished_soon(repository, entry.target)
-            is_repeat = True
-            ctx.apply(proposal)
-    notifies = ctx.receipt.error is None and hooks.may_have_any(repository)
-    if notifies and (holder := holder_of(repository, entry.target)):
+# The caller's steps.
+
+
+def propose(ctx: PreparationContext, proposal: Proposal, verdict: Verdict) -> None:
+    """Send the verdict to the writer. If that leaves no `ctx.receipt`, the verdict was stale."""
+    repository, was_stale_before = CallerRunner(ctx, ctx.root), bool(proposal.base)
+    proposal.base, proposal.commits = verdict.base, verdict.commits
+    proposal.check_command, proposal.check = verdict.check_command, verdict.check
+    proposal.failure = Receipt.of_error(verdict.error, None, None) if verdict.error else None
+    if verdict.error is None:
+        _wait_for_others(repository, proposal.target)
+        if was_stale_before:
+            proposal.has_waited_in_vain = not _is_finished_soon(repository, proposal.target)
+    ctx.apply(proposal)
+
+
+def run_post_merge_hook(ctx: PreparationContext, target: str) -> None:
+    """Run it where the target is checked out, if the writer has moved the target."""
+    repository = CallerRunner(ctx, ctx.root)
+    has_moved = ctx.receipt is not None and ctx.receipt.error is None
+    if has_moved and hooks.may_have_any(repository) and (holder := holder_of(repository, target)):
         hooks.notify(repository.at(holder.path), "post-merge", "0")
-
-
-def move(
-    ctx: CommandContext, proposal: Proposal, verify: Callable[[], None], expect: Callable[[], None]
-) -> None:
-    """Move the target, once, unless `verify` rejects that. `expect` marks the attempts."""
-    runner, plans = open_runner(ctx).at(ctx.root), Plans(ctx, Advance)
-    if not (plans.last and recover(runner, plans.last)):
-        with _keeping_the_record(ctx, proposal):
-            _accept(ctx, runner, proposal, verify)
-            expect()
-            plan = Advance(proposal.target, proposal.base, proposal.commits[-1])
-            try:
-                advance(runner, plan, plans, ctx.envelope.kind)
-            except Rejected as error:
-                # A person's pull takes a moment, and a refusal would waste the check.
-                if "under_way" in error.details and not proposal.has_waited_in_vain:
-                    raise StalePreparation("conflict", error.message) from error
-                raise
-    faults.point("landing.target_moved")
-    for attempt_id in proposal.attempt_ids:
-        task_updates.record(ctx, rows.by_id(ctx.db, attempt_id))
-
-
-def update_tasks(session: TrackerSession, proposal: Proposal) -> None:
-    for attempt_id in proposal.attempt_ids:
-        task_updates.update_task(session, rows.by_id(session.ctx.db, attempt_id))
 
 
 def _wait_for_others(main: CallerRunner, target: str) -> None:
@@ -116,23 +84,20 @@ def _is_finished_soon(main: CallerRunner, target: str) -> bool:
     return poll(lambda: checkout.unfinished() is None, seconds)
 
 
-def _accept(
-    ctx: CommandContext, runner: GitRunner, proposal: Proposal, verify: Callable[[], None]
-) -> None:
-    if proposal.check:
-        rows.add_check(ctx.db, proposal.attempt_ids[0], proposal.check)
-    verify()
-    if proposal.failure:
-        proposal.failure.raise_for_error()
-    backend(ctx).require_writable(ctx)
-    has_moved = runner.find_commit(HEADS + proposal.target) != proposal.base
-    if has_moved or proposal.check_command != (ctx.project.settings().check_command or None):
-        raise StalePreparation("conflict", "The target or the check has changed.")
+# The writer's steps.
+
+
+def has_moved_before_a_crash(ctx: CommandContext) -> bool:
+    """Finish or undo what an earlier try at this command did, and say whether the target moved."""
+    runner, plans = open_runner(ctx).at(ctx.root), Plans(ctx, Advance)
+    return plans.last is not None and recover(runner, plans.last)
 
 
 @contextmanager
-def _keeping_the_record(ctx: CommandContext, proposal: Proposal) -> Iterator[None]:
-    """The check's result and the renewed lease outlast an error that ends the command."""
+def recording_the_check(ctx: CommandContext, proposal: Proposal) -> Iterator[None]:
+    """Record the check's result. It, and a renewed lease, outlast a refusal within this block."""
+    if proposal.check:
+        rows.add_check(ctx.db, proposal.attempt_ids[0], proposal.check)
     try:
         yield
     except (Busy, StoreError):
@@ -143,3 +108,32 @@ def _keeping_the_record(ctx: CommandContext, proposal: Proposal) -> Iterator[Non
                 task_updates.reconcile(ctx, attempt)
         ctx.commit()
         raise
+
+
+def require_passed_and_current(ctx: CommandContext, proposal: Proposal) -> None:
+    if proposal.failure:
+        proposal.failure.raise_for_error()
+    backend(ctx).require_writable(ctx)
+    has_moved = WriterRunner(ctx, ctx.root).find_commit(HEADS + proposal.target) != proposal.base
+    if has_moved or proposal.check_command != (ctx.project.settings().check_command or None):
+        raise StalePreparation("conflict", "The target or the check has changed.")
+
+
+def move(ctx: CommandContext, proposal: Proposal) -> None:
+    """Move the target to the proposal's last commit. This is a landing's commit point."""
+    plan = Advance(proposal.target, proposal.base, proposal.commits[-1])
+    try:
+        advance(WriterRunner(ctx, ctx.root), plan, Plans(ctx, Advance), ctx.envelope.kind)
+    except Rejected as error:
+        # A person's pull takes a moment, and a refusal would waste the check.
+        if "under_way" in error.details and not proposal.has_waited_in_vain:
+            raise StalePreparation("conflict", error.message) from error
+        raise
+
+
+def record_move(ctx: CommandContext, proposal: Proposal) -> list[AttemptRow]:
+    """End the proposal's attempts and their claims, and give the attempts as they now are."""
+    faults.point("landing.target_moved")
+    for attempt_id in proposal.attempt_ids:
+        task_updates.record(ctx, rows.by_id(ctx.db, attempt_id))
+    return [rows.by_id(ctx.db, attempt_id) for attempt_id in proposal.attempt_ids]

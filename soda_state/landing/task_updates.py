@@ -68,13 +68,26 @@ def record(ctx: CommandContext, attempt: AttemptRow) -> None:
         messages.follow_status(ctx.db, attempt.task_id, "closed")
 
 
+def own_commits(ctx: CommandContext, landed: AttemptRow) -> tuple[str, str]:
+    """A landed attempt's merge base with the target as it was before the landing, and its head.
+
+    What differs between the two in the tracker's files is what the attempt did to the tasks. The
+    landed commit leaves that out, as it keeps the target's copy of those files.
+    """
+    assert landed.head and landed.landed_commit
+    repository = Checkout(ctx, ctx.root)
+    return repository.line("merge-base", f"{landed.landed_commit}^", landed.head), landed.head
+
+
 def update_task(session: TrackerSession, attempt: AttemptRow) -> None:
+    """Close the task of an attempt that has landed, or open that of one that was reverted."""
     ctx = session.ctx
     try:
         if task := session.tracker.view().task(attempt.task_id):
             reopened = "open" if task.status == "closed" else task.status
             status = reopened if attempt.revert_commit else "closed"
-            # Even if it has that status: Trace must finish a write that a crash cut short.
+            # The status is written even if the task has it, as Trace may need to finish a write
+            # that a crash cut short.
             session.tracker.update(task.id, Changes(status=status))
     except (Busy, StoreError):
         raise

@@ -1,13 +1,17 @@
 """An actor's lasting worktrees: one to work in, and one for its checks.
 
-They are changed only by a caller that holds the actor's lock, and never by the writer.
+New ones go under the setting `worktree_root`. An attempt is not tied to that setting: git records
+where each worktree is, and a marker beside that record names the attempt that it holds. So an
+attempt stays in the folder in which it began, whatever the setting says later.
+
+These worktrees are changed only by a caller that holds the actor's lock, and never by the writer.
 """
 
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from soda_state.core.context import QueryContext
@@ -15,33 +19,65 @@ from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
 from soda_state.git.index import PrivateIndex
 from soda_state.git.runner import CallerRunner, GitRunner
-from soda_state.landing.rows import safe_name
+from soda_state.landing.rows import AttemptRow, safe_name
 from soda_state.system import faults, files
-from soda_state.system.git_folders import exclude
+from soda_state.system.git_folders import own_git_folder
 from soda_state.system.polling import poll
 
 FOLDER = ".soda-worktrees"
-_ORPHAN_SECONDS = 10.0  # For the git of a caller that was killed to finish.
+ACTORS, CHECKS = "actors", "checks"  # The two folders in `worktree_root`.
+
+# The markers, which are files in git's record of a worktree and so are deleted with it.
+ACTOR = "soda-actor"  # Whose worktree it is.
+ATTEMPT = "soda-attempt"  # The branch of the attempt whose files it holds, or empty for none.
+IS_WHOLE = "soda-is-whole"  # A check's worktree has been made sure not to be sparse.
+SETUP = "soda-setup"  # The `worktree_setup_command` that last succeeded in it.
+
+_ORPHAN_SECONDS = 10.0  # How long the git of a caller that was killed may take to finish.
 
 
 def work_path(ctx: QueryContext, actor: str) -> Path:
-    return ctx.root / FOLDER / "actors" / safe_name(actor)
+    """Where the actor's next attempt goes."""
+    return ctx.project.worktree_root() / ACTORS / safe_name(actor)
 
 
 def check_path(ctx: QueryContext, actor: str | None) -> Path:
-    return ctx.root / FOLDER / "checks" / safe_name(actor or "no actor")
+    return ctx.project.worktree_root() / CHECKS / _folder_name(actor)
 
 
-def lock_of(ctx: QueryContext, path: Path) -> files.FileLock:
-    """One lock covers both worktrees of an actor."""
+def path_of(ctx: QueryContext, attempt: AttemptRow) -> Path:
+    """The worktree that holds the attempt's files, or if none does, where one would be made."""
+    holders = []
+    for path, record in _records(ctx):
+        with suppress(FileNotFoundError):  # Another caller may be removing that worktree.
+            marker = record / ATTEMPT
+            if marker.read_text() == attempt.branch and own_git_folder(path) == record:
+                holders.append((marker.stat().st_mtime, path))
+    # There are two if a worktree was lost, made again elsewhere, and then brought back.
+    return max(holders)[1] if holders else work_path(ctx, attempt.actor)
+
+
+def lasting_paths(ctx: QueryContext) -> set[Path]:
+    """All actors' and checks' worktrees, under the present `worktree_root` or an earlier one."""
+    root = ctx.project.worktree_root()
+    return {
+        path
+        for path, record in _records(ctx)
+        if path.parent.name in (ACTORS, CHECKS)
+        if path.parent.parent == root or (record / ATTEMPT).exists() or (record / IS_WHOLE).exists()
+    }
+
+
+def lock_of(ctx: QueryContext, folder_name: str) -> files.FileLock:
+    """One lock covers all worktrees of an actor, since their folders have the same name."""
     folder = ctx.project.runtime / "actors"
     folder.mkdir(mode=0o700, exist_ok=True)
-    return files.FileLock(folder / path.name)
+    return files.FileLock(folder / folder_name)
 
 
 @contextmanager
 def actor_lock(ctx: PreparationContext, actor: str | None) -> Iterator[None]:
-    with closing(lock_of(ctx, check_path(ctx, actor))) as lock:
+    with closing(lock_of(ctx, _folder_name(actor))) as lock:
         if not lock.acquire(wait=False):
             ctx.report("Waiting for another command of this actor")
             ctx.wait_until(lambda: lock.acquire(wait=False) or None)
@@ -54,26 +90,28 @@ def scratch_index(runner: GitRunner) -> Iterator[PrivateIndex]:
         yield PrivateIndex(runner, Path(folder, "index"))
 
 
-class Worktree(CallerRunner):
-    ctx: PreparationContext
-
+class LastingWorktree(CallerRunner):
     def exists(self) -> bool:
-        return (self.path / ".git").is_file() and (self.own_folder / "index").exists()
+        """False also for another repository's worktree, as two projects may share a root."""
+        if not (self.path / ".git").is_file():
+            return False
+        is_ours = self.own_folder.parent == (self.shared_folder / "worktrees").resolve()
+        return is_ours and (self.own_folder / "index").exists()
 
     def create(self, commit: str) -> None:
-        """With a detached HEAD. It takes the place of one that was deleted."""
+        """Make it with a detached HEAD. It takes the place of one whose folder was deleted."""
         if self.path.exists() and set(os.listdir(self.path)) - {".git"}:
             raise Failed(
                 "bad_checkout",
-                f"{self.path} is no longer a worktree of this repository. Run `git worktree "
-                "repair` on it, or move it away; then try again.",
+                f"{self.path} is not a worktree of this repository. If the repository has moved, "
+                f"run `git worktree repair` in {self.ctx.root}. Otherwise move that folder away, "
+                "or give this project a worktree_root of its own. Then try again.",
             )
         (self.path / ".git").unlink(missing_ok=True)
-        exclude(self.shared_folder, f"/{FOLDER}/")
         self.ctx.report(f"Making the worktree {self.path}")
         add = ("worktree", "add", "--quiet", "--force", "--force", "--detach")
         CallerRunner(self.ctx, self.ctx.root).run(*add, str(self.path), commit)
-        vars(self).pop("own_folder", None)
+        vars(self).pop("own_folder", None)  # The cached answer is from before there was a record.
         faults.point("attempt.worktree_added")
 
     def remove(self) -> None:
@@ -95,13 +133,27 @@ class Worktree(CallerRunner):
             if git.status != 0:
                 self.ctx.warn(f"The submodules in {self.path} were not updated: {git.error_text}")
 
-    def marker(self, name: str) -> str | None:
-        """A note that is kept with git's record of the worktree, and goes with it."""
-        content = files.read(self.own_folder / f"soda-{name}")
-        return None if content is None else content.decode()
+    def marker(self, name: str) -> str:
+        """Its text, which is empty if it has never been set."""
+        return (files.read(self.own_folder / name) or b"").decode()
 
-    def set_marker(self, name: str, text: str | None) -> None:
-        if text is None:
-            (self.own_folder / f"soda-{name}").unlink(missing_ok=True)
-        else:
-            files.replace(self.own_folder / f"soda-{name}", text.encode())
+    def set_marker(self, name: str, text: str) -> None:
+        if text != self.marker(name):
+            files.replace(self.own_folder / name, text.encode())
+
+    def held_branch(self) -> str | None:
+        """The branch of the attempt whose files it holds."""
+        return (self.exists() and self.marker(ATTEMPT)) or None
+
+
+def _folder_name(actor: str | None) -> str:
+    return safe_name(actor or "no actor")
+
+
+def _records(ctx: QueryContext) -> Iterator[tuple[Path, Path]]:
+    """Each linked worktree's folder, with git's record of it. Reading them needs no run of git."""
+    if ctx.location.git_folder is None:
+        return
+    for record in (ctx.location.git_folder / "worktrees").resolve().glob("*/"):
+        if link := files.read(record / "gitdir"):
+            yield Path(os.path.normpath(record / os.fsdecode(link).rstrip("\n"))).parent, record

@@ -12,7 +12,7 @@ from soda_state.agents.hooks.session import Session
 from soda_state.agents.hooks.view import View, live_attempts, own_leases
 from soda_state.commands.snapshot import ReadSnapshot
 from soda_state.core.context import QueryContext
-from soda_state.landing.worktree import work_path
+from soda_state.landing.worktree import path_of
 
 _WAIT_SECONDS = 5.0
 _KEPT_FOR_NEWS_BYTES = 500
@@ -114,10 +114,10 @@ class Briefing:
 
 
 def _holdings(ctx: QueryContext) -> list[str]:
-    with_folder = {attempt.claim_id for attempt in live_attempts(ctx)}
+    attempts = {attempt.claim_id: attempt for attempt in live_attempts(ctx)}
     return [
-        f"You hold {lease.task_id}, and its files are in {work_path(ctx, lease.actor)}."
-        if lease.claim_id in with_folder
+        f"You hold {lease.task_id}, and its files are in {path_of(ctx, attempts[lease.claim_id])}."
+        if lease.claim_id in attempts
         else f"You hold {lease.task_id}."
         for lease in own_leases(ctx)[:5]
     ]

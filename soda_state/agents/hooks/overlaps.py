@@ -11,7 +11,7 @@ from soda_state.git.checkout import HEADS, Checkout, fields, shown
 from soda_state.git.status import changes_between, read_status
 from soda_state.landing import rows
 from soda_state.landing.rows import AttemptRow
-from soda_state.landing.worktree import work_path
+from soda_state.landing.worktree import path_of
 
 
 def find(ctx: QueryContext) -> Iterator[Overlap]:
@@ -32,7 +32,7 @@ def _others(
         if other is not own and other.target == own.target:
             with suppress(SodaError, OSError):  # Its worktree may be gone.
                 yield other, _changed_by(ctx, other)
-    worktree = Checkout(ctx, work_path(ctx, own.actor))
+    worktree = Checkout(ctx, path_of(ctx, own))
     lacked = worktree.read("rev-list", "--first-parent", f"HEAD..{HEADS}{own.target}", "--").split()
     for landed in rows.select(ctx.db, "ending = 'landed' AND ended_at >= ?", own.started_at):
         if (commit := landed.landed_commit) and commit.encode() in lacked:
@@ -41,7 +41,7 @@ def _others(
 
 
 def _changed_by(ctx: QueryContext, attempt: AttemptRow) -> set[str]:
-    worktree = Checkout(ctx, work_path(ctx, attempt.actor))
+    worktree = Checkout(ctx, path_of(ctx, attempt))
     if not (worktree.path / ".git").is_file():
         return set()
     since_target = f"{HEADS}{attempt.target}...HEAD"
