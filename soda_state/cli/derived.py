@@ -93,8 +93,11 @@ def _sending(
         timeout: float,
         id: str | None = None,
         no_wait: bool = False,
+        only_path: bool = False,
         **given: Any,
     ) -> None:
+        if only_path and as_json:
+            raise click.UsageError("Give either --path or --json, and not both.")
         try:
             parsed = parse(request.kind, read_args(given))
             source = click.get_current_context().get_parameter_source("timeout")
@@ -103,7 +106,10 @@ def _sending(
                 receipt = client.send(parsed, id=id, timeout=limit, wait=not no_wait)
         except SodaError as error:
             receipt = Receipt.of_error(error, id, request.kind)
-        session.report(receipt, as_json)
+        if only_path:
+            session.report_path(receipt)
+        else:
+            session.report(receipt, as_json)
 
     command.callback = run
     if issubclass(request, Command):
@@ -112,6 +118,9 @@ def _sending(
         if not request.needs_caller:
             about = "Return once it is safely queued."
             command.params.append(click.Option(["--no-wait"], is_flag=True, help=about))
+    if request.kind == "task.begin":
+        about = "Print only the folder, for `cd`. With no task, say why and exit with 1."
+        command.params.append(click.Option(["--path", "only_path"], is_flag=True, help=about))
     for option in (session.actor_option, session.timeout_option, session.json_option):
         option(command)
     return command

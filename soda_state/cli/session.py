@@ -13,6 +13,7 @@ from soda_state.client.client import DEFAULT_TIMEOUT_SECONDS, Client
 from soda_state.client.transport import open_transport
 from soda_state.commands.base import KINDS, result_type
 from soda_state.commands.receipt import Receipt
+from soda_state.project.checkouts import actor_at
 
 EXIT_REFUSED, EXIT_STILL_QUEUED = 1, 3
 
@@ -31,7 +32,9 @@ def open_client(actor: str | None = None, timeout: float = DEFAULT_TIMEOUT_SECON
     transport, warnings = open_transport(".", None)
     for warning in warnings:
         complain("warning", warning)
-    return Client(transport, actor or os.environ.get("SODA_ACTOR") or names.in_shell(), timeout)
+    # A session's name comes before the folder's, as an agent may look into another's worktree.
+    actor = actor or os.environ.get("SODA_ACTOR") or names.in_shell() or actor_at(".")
+    return Client(transport, actor, timeout)
 
 
 @contextmanager
@@ -65,6 +68,21 @@ def exit_status(receipt: Receipt) -> int:
     if receipt.error is None:
         return 0
     return EXIT_STILL_QUEUED if receipt.error.code == "still_queued" else EXIT_REFUSED
+
+
+def report_path(receipt: Receipt) -> None:
+    """For `task begin --path`: standard output gets the attempt's folder, and nothing else."""
+    if receipt.error:
+        report(receipt, as_json=False)
+    begun = msgspec.convert(receipt.result, result_type(KINDS["task.begin"]))
+    for warning in receipt.warnings:
+        complain("warning", warning)
+    if begun.path is None:
+        complain("error", begun.as_text())
+        sys.exit(EXIT_REFUSED)
+    if begun.saved:
+        complain("warning", f"What your worktree held is saved to {begun.saved}")
+    click.echo(begun.path)
 
 
 def report(receipt: Receipt, as_json: bool) -> None:

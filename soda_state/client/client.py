@@ -13,6 +13,7 @@ from soda_state.client.transport import Transport, open_transport
 from soda_state.commands.base import Command, Query, R, Request, result_type
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Rejected, SodaError, SodaWarning
+from soda_state.project.checkouts import actor_at
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope, Key, seal
 from soda_state.settings import Settings
@@ -49,11 +50,12 @@ class Client:
     ) -> Self:
         """Open the project that `path` lies in, creating it if there is none.
 
-        `actor` defaults to `SODA_ACTOR`, and `home` to `SODA_HOME` or `~/.soda`.
+        `actor` defaults to `SODA_ACTOR`, or else to the actor in whose worktree `path` lies.
+        `home` defaults to `SODA_HOME` or `~/.soda`.
         """
         transport, notes = open_transport(path, home)
         _warn(notes)
-        return cls(transport, actor or os.environ.get("SODA_ACTOR") or None, timeout)
+        return cls(transport, actor or os.environ.get("SODA_ACTOR") or actor_at(path), timeout)
 
     @property
     def project_id(self) -> str:

@@ -29,7 +29,8 @@ from soda_state.landing import handover, holder, prune, rows, shell, task_update
 from soda_state.landing.choice import Choice, choose
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.speculation import tip_of_target
-from soda_state.landing.worktree import ACTOR, LastingWorktree, actor_lock, path_of
+from soda_state.landing.worktree import LastingWorktree, actor_lock, path_of
+from soda_state.project.checkouts import ACTOR_MARKER
 from soda_state.system import faults
 from soda_state.trackers.base import Changes
 from soda_state.trackers.select import read_view
@@ -182,7 +183,7 @@ def _fill(worktree: LastingWorktree, attempt: AttemptRow) -> _Prepared:
         prepared.base, prepared.saved = _fill_anew(worktree, attempt)
     elif worktree.held_branch() != attempt.branch:
         prepared.saved = _make_again(worktree, attempt)
-    worktree.set_marker(ACTOR, attempt.actor)
+    worktree.set_marker(ACTOR_MARKER, attempt.actor)
     shell.set_up(worktree)
     return prepared
 

@@ -28,7 +28,6 @@ FOLDER = ".soda-worktrees"
 ACTORS, CHECKS = "actors", "checks"  # The two folders in `worktree_root`.
 
 # The markers, which are files in git's record of a worktree and so are deleted with it.
-ACTOR = "soda-actor"  # Whose worktree it is.
 ATTEMPT = "soda-attempt"  # The branch of the attempt whose files it holds, or empty for none.
 IS_WHOLE = "soda-is-whole"  # A check's worktree has been made sure not to be sparse.
 SETUP = "soda-setup"  # The `worktree_setup_command` that last succeeded in it.

@@ -24,6 +24,7 @@ from soda_state.mcp.arguments import read_arguments, without_clients_own
 from soda_state.mcp.calls import Calls, ToolCall
 from soda_state.mcp.stdio import bounded_stdio
 from soda_state.mcp.tools import READ_MORE, offered, tool_for
+from soda_state.project.checkouts import actor_at
 from soda_state.version import __version__
 
 # Codex shows a model only the first 250 characters or so, which must therefore be enough.
@@ -45,7 +46,7 @@ class AgentServer:
     def __init__(
         self, actor: str | None, timeout: float, everything: bool, answer_seconds: float = 45
     ) -> None:
-        self._given_actor = actor or os.environ.get("SODA_ACTOR")
+        self._given_actor = actor or os.environ.get("SODA_ACTOR") or actor_at(".")
         self._actor = self._given_actor or f"mcp-{os.urandom(4).hex()}"
         check_label("actor", self._actor)
         self._timeout = timeout

@@ -15,6 +15,7 @@ from soda_state.system import files
 from soda_state.system.git_folders import own_git_folder
 
 ID_FILE = ".soda-id"
+ACTOR_MARKER = "soda-actor"  # In git's record of a worktree, it names the actor whose that is.
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -40,6 +41,14 @@ def locate(path: Path) -> Location:
             return _from_bare(folder)
     root = next((folder for folder in folders if (folder / ID_FILE).exists()), path)
     return Location(root, root, None)
+
+
+def actor_at(path: str | os.PathLike[str]) -> str | None:
+    """The actor in whose worktree the path lies, if it lies in one that `task.begin` gave out."""
+    start = Path(path).resolve()
+    checkout = next((top for top in (start, *start.parents) if (top / ".git").exists()), None)
+    name = checkout and files.read(own_git_folder(checkout) / ACTOR_MARKER)
+    return name.decode() if name else None
 
 
 def as_id(text: str) -> str | None:

@@ -10,7 +10,7 @@ from soda_state import SodaWarning
 from soda_state import commands as c
 from soda_state.client.preparing import on_progress
 from tests.git.helpers import changes, commit, files_in, tip, write
-from tests.support import TIMEOUT_SECONDS, git, refused
+from tests.support import TIMEOUT_SECONDS, git, project_of, refused
 
 
 def test_it_gives_the_most_urgent_task_and_the_targets_tip(tracker, team, repo):
@@ -25,7 +25,7 @@ def test_it_gives_the_most_urgent_task_and_the_targets_tip(tracker, team, repo):
     assert (begun.attempt, begun.previous, begun.into, begun.reason) == (1, [], "main", None)
     assert tip(begun.path) == tip(repo)
     assert git(begun.path, "branch", "--show-current") == begun.branch
-    assert not any(".soda-worktrees" in line for line in changes(repo))
+    assert Path(begun.path) == project_of(repo).worktree_root() / "actors" / "ann"
 
 
 def test_beginning_again_gives_the_same_attempt_untouched(team):
@@ -161,11 +161,12 @@ def test_a_moved_worktree_can_be_moved_back(team, tmp_path):
 
 
 def test_a_folder_in_the_worktrees_place_is_left_alone(team, repo):
-    write(repo, {".soda-worktrees/actors/ann/notes.txt": "Mine\n"})
+    root = project_of(repo).worktree_root()
+    write(root, {"actors/ann/notes.txt": "Mine\n"})
     task = team.new()
-    with refused("bad_checkout", "move it away"):
+    with refused("bad_checkout", "move that folder away"):
         team.begin("ann")
-    assert files_in(repo / ".soda-worktrees") == {"actors/ann/notes.txt": "Mine\n"}
+    assert files_in(root) == {"actors/ann/notes.txt": "Mine\n"}
     assert team.status(task) == "open"
 
 

@@ -14,7 +14,7 @@ from tests.crashes.scenarios import attempts as scenarios
 from tests.crashes.world import World
 from tests.crashes.writers import dying_at, exit_status_of, points_passed
 from tests.git.helpers import branches, changes, commit, locks_in, tip
-from tests.support import git
+from tests.support import git, project_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
 
@@ -57,7 +57,7 @@ def has_reverted(client, repo, reverted):
 
 
 def has_pruned(client, repo, pruned):
-    assert (branches(repo), list(repo.glob(".soda-worktrees/*/*"))) == (["main"], [])
+    assert (branches(repo), list(project_of(repo).worktree_root().glob("*/*"))) == (["main"], [])
     assert git(repo, "show", f"{only_attempt(client).saved}:a.txt") == "Written"
 
 

@@ -16,6 +16,7 @@ from soda_state.agents.clients import AGENTS, CLAUDE, CURSOR, GEMINI, Agent
 from soda_state.agents.hooks.briefing import Briefing, introduction
 from soda_state.agents.hooks.session import Session, session_name, sessions_folder
 from soda_state.errors import Rejected
+from soda_state.project.checkouts import actor_at
 from soda_state.project.folder import default_home
 from soda_state.project.identity import open_project
 from soda_state.system import files
@@ -71,18 +72,23 @@ def _untold_on_error(session: Session) -> Iterator[None]:
 
 def _join(agent: Agent, event: Event, session: Session) -> None:
     """Also for a session that was under way when its hooks were approved."""
-    names.record(session.name)
+    folder = next(iter(event.workspace_roots), event.cwd or ".")
+    # A session that starts in an actor's worktree is that actor. It may have moved on by the time
+    # that it joins again, after a compaction.
+    name = session.read("name") or actor_at(folder) or session.name
+    session.write("name", name)
+    names.record(name)
     if agent is CLAUDE and (exports := os.environ.get("CLAUDE_ENV_FILE")):
         with open(exports, "a") as file:
-            file.write(f"export {names.SESSION_VARIABLE}={shlex.quote(session.name)}\n")
+            file.write(f"export {names.SESSION_VARIABLE}={shlex.quote(name)}\n")
     if not os.environ.get("SODA_BROKER_URL"):
-        opened = open_project(next(iter(event.workspace_roots), event.cwd or "."), default_home())
+        opened = open_project(folder, default_home())
         session.write("checkout", str(opened.checkout))
         session.write("database", opened.project.database.as_uri())
     if agent is GEMINI and os.path.isfile(transcript := event.transcript_path or ""):
         session.write("transcript", str(os.path.getsize(transcript)))
     session.write("needs_snapshot", "yes")
-    session.write("actor", os.environ.get("SODA_ACTOR") or session.name)
+    session.write("actor", os.environ.get("SODA_ACTOR") or name)
     _forget_old_sessions()
 
 

@@ -37,6 +37,7 @@ class Session:
     """Its files:
 
     actor, checkout  Who it is, and where it started.
+    name             What it is called where SODA_ACTOR is not set.
     database         The project's `soda.db`, as a URI.
     told             What it has been told.
     fingerprint      What `poll()` gave, when it was last told all that there was.
