@@ -13,7 +13,7 @@ from soda_state.client.transport import still_queued
 from soda_state.client.upgrading import too_old
 from soda_state.client.waiting import POLL_SECONDS, GaveUp, Waiter, receipt_unless_lost
 from soda_state.commands.base import KINDS, Query, WaitingQuery
-from soda_state.commands.receipt import Receipt
+from soda_state.commands.receipt import Receipt, Stale
 from soda_state.core.context import HOOK_RECORD_VARIABLE, WRITER_CHILD_VARIABLE
 from soda_state.core.registry import open_envelope
 from soda_state.errors import Rejected, SodaError, StillQueued, StoreError
@@ -99,14 +99,14 @@ class LocalTransport:
             return prepare_and_call(self, self._stamp(envelope), timeout_seconds, has_worker)
         if _is_prepared(envelope):  # Should the queued one prove stale, its caller is gone.
             envelope.preparation = Preparation()
-        return self._queue_and_wait(envelope, timeout_seconds)
+        return receipt_of_unprepared(self._queue_and_wait(envelope, timeout_seconds))
 
     def wait(self, key: Key, timeout_seconds: float) -> Receipt:
         if receipt := self.queries.receipt(key):
             return receipt
         self._refuse_inside_writer()
         with closing(self._notifier.watcher_listener()) as listener:
-            return self._wait_for_receipt(key, listener, timeout_seconds)
+            return receipt_of_unprepared(self._wait_for_receipt(key, listener, timeout_seconds))
 
     def ask(self, envelope: Envelope, timeout_seconds: float) -> Receipt:
         query = open_envelope(self._stamp(envelope))
@@ -139,7 +139,7 @@ class LocalTransport:
     def call_prepared(self, envelope: Envelope, timeout_seconds: float) -> Receipt | None:
         """None if the writer found the preparation stale."""
         receipt = self._queue_and_wait(envelope, timeout_seconds)
-        return None if receipt.status == "queued" else receipt
+        return None if isinstance(receipt, Stale) else receipt
 
     def hand_over(self, record: PreparationRecord) -> None:
         with self._queues.borrow() as queue:
@@ -151,7 +151,7 @@ class LocalTransport:
             return self._waiter.until(answer, listener, seconds, poll_seconds=POLL_SECONDS)
         return None
 
-    def _queue_and_wait(self, envelope: Envelope, timeout_seconds: float) -> Receipt:
+    def _queue_and_wait(self, envelope: Envelope, timeout_seconds: float) -> Receipt | Stale:
         deadline = time.monotonic() + timeout_seconds
         with self._listeners.borrow() as listener:
             envelope.reply_to = listener.name
@@ -241,7 +241,9 @@ class LocalTransport:
         envelope.plugin = plugin
         self.call(envelope, timeout_seconds, is_new=True).raise_for_error()
 
-    def _quick_reply(self, id: str, listener: Listener, timeout_seconds: float) -> Receipt | None:
+    def _quick_reply(
+        self, id: str, listener: Listener, timeout_seconds: float
+    ) -> Receipt | Stale | None:
         """The usual case: the receipt comes as a reply, and the journal need not be read."""
         if self._notifier.wake_worker():
             reply = read_reply_datagram(listener.receive(min(timeout_seconds, POLL_SECONDS)))
@@ -258,13 +260,12 @@ class LocalTransport:
         timeout_seconds: float,
         stale_after: int | None = None,
         deadline: float | None = None,
-    ) -> Receipt:
+    ) -> Receipt | Stale:
         """A prepared command that leaves the position `stale_after` with no receipt was stale."""
 
-        def receipt() -> Receipt | None:
+        def receipt() -> Receipt | Stale | None:
             if stale_after is not None and stale_after not in self.queries.waiting():
-                stale = Receipt(key.id, key.kind, "queued", None, None, None)
-                return self.queries.receipt(key) or stale
+                return self.queries.receipt(key) or Stale(key.id)
             if is_preparing := preparations.find(self.project, key.id) is not None:
                 self._hand_over_abandoned()
             may_be_queued = is_preparing or bool(self.queries.waiting())
@@ -339,6 +340,11 @@ class LocalTransport:
                 "The writer may be waiting for this process, such as a git hook, so it cannot wait "
                 "for the writer. Use submit, or --no-wait.",
             )
+
+
+def receipt_of_unprepared(answer: Receipt | Stale) -> Receipt:
+    assert isinstance(answer, Receipt), "Only a command that brings a preparation can be stale."
+    return answer
 
 
 def _is_prepared(envelope: Envelope) -> bool:

@@ -1,6 +1,6 @@
 """The receipt: how a command ended."""
 
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, NamedTuple, Self, cast
 
 import msgspec
 
@@ -19,6 +19,12 @@ class Problem(msgspec.Struct, omit_defaults=True):
     @classmethod
     def of(cls, error: SodaError) -> Self:
         return cls(error.code, error.message, error.details)
+
+
+class Stale(NamedTuple):
+    """The writer's answer, in place of a receipt, to a command that must be prepared again."""
+
+    id: str
 
 
 class Receipt(msgspec.Struct, omit_defaults=True):

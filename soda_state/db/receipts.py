@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import msgspec
 
-from soda_state.commands.receipt import Problem, Receipt
+from soda_state.commands.receipt import Problem, Receipt, Stale
 from soda_state.db.journal_args import shorten
 from soda_state.errors import Failed, Rejected
 from soda_state.queue.message import ABOVE_NEW_IDS, Envelope, Key, pack
@@ -30,12 +30,12 @@ class Outcome(msgspec.Struct, gc=False):
 
     envelope: Envelope
     key: Key
-    receipt: Receipt
+    receipt: Receipt | Stale
     wait_ms: float
     duration_ms: float = 0
     accepted_at: str = ""
     result_json: str | None = None
-    is_repeat: bool = False  # It is in the journal already, or is to be prepared again.
+    is_repeat: bool = False  # Its receipt is in the journal already.
 
 
 def as_json(value: object) -> str:
@@ -101,6 +101,7 @@ def id_conflict(key: Key) -> Rejected:
 
 def _row(outcome: Outcome, finished_at: str) -> tuple[object, ...]:
     envelope, receipt = outcome.envelope, outcome.receipt
+    assert isinstance(receipt, Receipt), "A stale preparation is not journalled."
     return (
         receipt.seq,
         outcome.key.id,

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import msgspec
 
-from soda_state.commands.receipt import Receipt
+from soda_state.commands.receipt import Receipt, Stale
 from soda_state.commands.status import WorkerInfo
 from soda_state.project.folder import Project
 from soda_state.system.sockets import MAX_DATAGRAM_BYTES, Listener, Sender
@@ -13,10 +13,10 @@ NOTIFICATION = b"!"
 # A client finds an older worker by this name, so that it can report `worker_too_old`.
 _PROJECT_SOCKET = "lane"
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Receipt).decode
+_decode = msgspec.msgpack.Decoder(Receipt | Stale).decode
 
 
-def read_reply_datagram(datagram: bytes | None) -> Receipt | None:
+def read_reply_datagram(datagram: bytes | None) -> Receipt | Stale | None:
     return None if datagram is None or datagram == NOTIFICATION else _decode(datagram)
 
 
@@ -43,7 +43,7 @@ class Notifier:
         """Whether there is one."""
         return self._project_thread.send(_PROJECT_SOCKET) or self._workers.send_to_all()
 
-    def reply(self, listener: str, receipt: Receipt) -> None:
+    def reply(self, listener: str, receipt: Receipt | Stale) -> None:
         if "/" not in listener and "\0" not in listener:
             try:
                 reply = _encode(receipt)

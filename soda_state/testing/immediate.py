@@ -4,8 +4,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from soda_state.client.local import LocalTransport
-from soda_state.commands.receipt import Receipt
+from soda_state.client.local import LocalTransport, receipt_of_unprepared
+from soda_state.commands.receipt import Receipt, Stale
 from soda_state.errors import Failed
 from soda_state.queue.message import Envelope
 from soda_state.writer.writer import Writer
@@ -17,9 +17,9 @@ class ImmediateTransport(LocalTransport):
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
         if not is_new and (earlier := self.queries.receipt(envelope.key())):
             return earlier
-        return self._queue_and_wait(envelope, 0)
+        return receipt_of_unprepared(self._queue_and_wait(envelope, 0))
 
-    def _queue_and_wait(self, envelope: Envelope, timeout_seconds: float) -> Receipt:
+    def _queue_and_wait(self, envelope: Envelope, timeout_seconds: float) -> Receipt | Stale:
         with self._queues.borrow() as queue:
             self._mark_if_drop(queue, envelope)
         with self._as_writer() as writer:

@@ -4,7 +4,7 @@ import time
 from functools import lru_cache
 
 from soda_state.commands.base import KINDS, Command
-from soda_state.commands.receipt import Receipt
+from soda_state.commands.receipt import Receipt, Stale
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.error_mapping import explain, valid_unicode
 from soda_state.core.registry import Effect, Handler, handler_of, open_envelope
@@ -63,7 +63,8 @@ class Batch:
         except Exception as error:
             self.error = self._explain(error, envelope)
             return None
-        return self.outcomes[-1].receipt
+        receipt = self.outcomes[-1].receipt
+        return None if isinstance(receipt, Stale) else receipt
 
     def commit(self) -> list[PendingFile]:
         """Make the effects and their receipts last."""
@@ -104,8 +105,8 @@ class Batch:
 
         started, ctx = time.perf_counter(), CommandContext(self._transaction, envelope)
         receipt, result_json = (_refused(envelope, refusal), None) if refusal else self._run(ctx)
-        if receipt.status == "queued":
-            return Outcome(envelope, key, receipt, wait_ms, is_repeat=True)
+        if isinstance(receipt, Stale):
+            return Outcome(envelope, key, receipt, wait_ms)
         may_have_intents = refusal or ctx.has_recalled or not self.outcomes
         had_intents = may_have_intents and self._transaction.remove_intents(key)
         if had_intents and receipt.error:
@@ -119,6 +120,7 @@ class Batch:
     def _earlier_receipt(self, key: Key) -> Receipt | None:
         """One with no sequence number says that the id was a different command's."""
         if duplicate := self.new.get(key.id):
+            assert isinstance(duplicate.receipt, Receipt)
             if duplicate.key == key:
                 return duplicate.receipt
             return Receipt.of_error(receipts.id_conflict(key), key.id, key.kind)
@@ -126,7 +128,7 @@ class Batch:
             return None
         return receipts.find_receipt(self._db, key)
 
-    def _run(self, ctx: CommandContext) -> tuple[Receipt, str | None]:
+    def _run(self, ctx: CommandContext) -> tuple[Receipt | Stale, str | None]:
         """Call the handler. Gives its receipt and the result as JSON, or raises to be retried."""
         envelope, transaction, has_begun = ctx.envelope, self._transaction, False
         try:
@@ -146,7 +148,7 @@ class Batch:
             if has_begun and not transaction.undo_command():
                 raise error from raised
             if isinstance(error, StalePreparation):
-                return Receipt(envelope.id, envelope.kind, "queued", None, None, None), None
+                return Stale(envelope.id), None
             if self._retries.should_retry(envelope, error, not self.outcomes, self.is_alone):
                 raise error from raised
             return _refused(envelope, error), None

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
+from soda_state.commands.receipt import Stale
 from soda_state.core.error_mapping import traceback_of
 from soda_state.db.receipts import Outcome
 from soda_state.log import Log
@@ -20,13 +21,13 @@ class Events:
             "kind": outcome.envelope.kind[:100],
             "actor": outcome.envelope.actor,
             "project": self._project_id,
-            "seq": receipt.seq,
+            "seq": None if isinstance(receipt, Stale) else receipt.seq,
             "wait_ms": outcome.wait_ms,
             "duration_ms": outcome.duration_ms,
             "timestamp": timestamp,
         }
         try:
-            if receipt.status == "queued":
+            if isinstance(receipt, Stale):
                 self._log.info("command.stale", **fields)
             elif outcome.is_repeat:
                 self._log.info("command.repeated", status=receipt.status, **fields)

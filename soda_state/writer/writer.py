@@ -7,6 +7,7 @@ from itertools import chain
 from typing import TYPE_CHECKING
 
 from soda_state.commands.journal import DropCommand
+from soda_state.commands.receipt import Receipt
 from soda_state.core.error_mapping import explain
 from soda_state.db.connection import format_of
 from soda_state.db.pending_files import PendingFile
@@ -118,7 +119,8 @@ class Writer:
         with self._as_store_error():
             command = self.retention.command()
         if command is not None:
-            result = self.apply_now(command).receipt.result
+            receipt = self.apply_now(command).receipt
+            result = isinstance(receipt, Receipt) and receipt.result
             self.retention.pruned(result.removed if result else 0)
 
     def write_deferred_pages(self) -> None:
@@ -223,7 +225,9 @@ class Writer:
         with self._after_commit("notify"):
             if self._huey is not None:
                 self._huey.signal_ended(
-                    (o.envelope, o.receipt) for o in outcomes if not o.is_repeat
+                    (o.envelope, o.receipt)
+                    for o in outcomes
+                    if isinstance(o.receipt, Receipt) and not o.is_repeat
                 )
             faults.point("batch.notified")
 
