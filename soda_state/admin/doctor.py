@@ -27,6 +27,7 @@ from soda_state.db.failures import ROUTINE, UNRESOLVED
 from soda_state.db.receipts import has_receipt
 from soda_state.errors import SodaError
 from soda_state.git import index_lock
+from soda_state.handlers.tasks import trace_rollback
 from soda_state.project.checkouts import locate, read_id
 from soda_state.project.folder import Project, projects_in
 from soda_state.queue.message import seal
@@ -35,6 +36,7 @@ from soda_state.queue.storage import IS_WAITING, QueueFile
 from soda_state.system import clock, files
 from soda_state.system.pool import Pool
 from soda_state.trackers import lost_tasks
+from soda_state.trackers.graph import name_some
 from soda_state.version import __version__
 from soda_state.writer.inline import InlineWriter
 
@@ -332,10 +334,35 @@ def _tracker(target: _Target) -> Notes:
         with queries.connection() as db:
             envelope = seal(ShowTracker())
             envelope.checkout = str(target.checkout)
+            if choice.stored and choice.name == "trace":
+                yield from _trace_rollback(QueryContext(target.project, db, envelope))
             if choice.stored and (
                 lost := lost_tasks.warning(QueryContext(target.project, db, envelope))
             ):
                 yield "problem", lost
+
+
+def _trace_rollback(ctx: QueryContext) -> Notes:
+    if notice := trace_rollback.vanished_notice(ctx):
+        yield "problem", f"{notice}."
+    if undone := trace_rollback.undone_landings(ctx):
+        yield (
+            "warning",
+            f"Git has taken back the closing of {name_some(undone)} in .trace/. They have landed, "
+            "so they count as closed, and the next `soda-state task begin` closes them again.",
+        )
+
+
+def _worktrees(target: _Target) -> Notes:
+    root = target.project.worktree_root()
+    nearest = next(path for path in (root, *root.parents) if path.exists())
+    if nearest.is_dir() and os.access(nearest, os.W_OK | os.X_OK):
+        yield "ok", f"They go in {root}."
+    else:
+        yield (
+            "problem",
+            f"{nearest} is no folder that you can write to. Fix it, or set worktree_root.",
+        )
 
 
 def _git(target: _Target) -> Notes:
@@ -370,6 +397,7 @@ _CHECKS: dict[str, Callable[[_Target], Notes]] = {
     "worker": _worker,
     "progress": _progress,
     "tracker": _tracker,
+    "worktrees": _worktrees,
     "git": _git,
     "agents": lambda target: check_agents(target.project, target.checkout),
 }

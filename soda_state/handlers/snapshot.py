@@ -37,7 +37,7 @@ from soda_state.handlers.git.code import code_state
 from soda_state.handlers.memory import read_memory
 from soda_state.handlers.outputs import select_outputs
 from soda_state.handlers.tasks import history, leases
-from soda_state.handlers.tasks.queries import import_notice, work_state
+from soda_state.handlers.tasks.queries import missing_tasks_notice, work_state
 from soda_state.landing import rows
 from soda_state.render.snapshot import LinesByPart, lines_by_part, render, render_changes
 from soda_state.trackers import lost_tasks
@@ -96,7 +96,7 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
 
 def _work(ctx: QueryContext, root: str | None) -> WorkSection:
     work = WorkSection(*astuple(work_state(ctx, root, LAST_COMMENTS)))
-    work.notice = import_notice(ctx)
+    work.notice = missing_tasks_notice(ctx)
     return work
 
 

@@ -23,8 +23,9 @@ from soda_state.db.runs import current_run, run_id_or_current
 from soda_state.errors import Failed, Rejected, SodaError, StalePreparation
 from soda_state.git.checkout import HEADS, Checkout, shown
 from soda_state.handlers.tasks import history, leases, limits
-from soda_state.handlers.tasks.queries import import_notice
+from soda_state.handlers.tasks.queries import missing_tasks_notice
 from soda_state.handlers.tasks.session import open_session
+from soda_state.handlers.tasks.trace_rollback import close_landed_again
 from soda_state.landing import handover, holder, prune, rows, shell, task_updates
 from soda_state.landing.choice import Choice, choose
 from soda_state.landing.rows import AttemptRow
@@ -66,6 +67,7 @@ def open_attempt(command: OpenAttempt, ctx: CommandContext) -> Opened:
     actor = holder.require_actor(ctx)
     with open_session(ctx) as session:
         task_updates.finish_pending(session)
+        close_landed_again(session)
         choice = session.decide(Choice, lambda view: choose(ctx, command.request, view))
         for task_id in choice.exhausted:
             limits.block(session, task_id)
@@ -83,7 +85,7 @@ def open_attempt(command: OpenAttempt, ctx: CommandContext) -> Opened:
 def begin_task(command: BeginTask, ctx: CommandContext) -> Begun:
     prepared = holder.require_prepared(ctx, _Prepared)
     if prepared.attempt_id is None:
-        if prepared.reason == "done" and (notice := import_notice(ctx)):
+        if prepared.reason == "done" and (notice := missing_tasks_notice(ctx)):
             ctx.warn(f"{notice}.")
         return Begun(reason=prepared.reason)
     attempt = rows.by_id(ctx.db, prepared.attempt_id)

@@ -18,6 +18,7 @@ from soda_state.git.status import read_status
 from soda_state.handlers.tasks import leases
 from soda_state.handlers.tasks.commands import require_closed_children, warn_of_blockers
 from soda_state.handlers.tasks.session import open_session
+from soda_state.handlers.tasks.trace_rollback import require_none_vanished
 from soda_state.landing import holder, prune, rows, target, task_updates
 from soda_state.landing.candidate import Landing, read_commit
 from soda_state.landing.commits import commit_message, commit_worktree, merge_into_worktree
@@ -78,6 +79,8 @@ def land_task(command: LandTask, ctx: CommandContext) -> Landed:
 
 def _landable_task(ctx: QueryContext, attempt: AttemptRow) -> Task:
     view = read_view(ctx)
+    if view.task(attempt.task_id) is None:
+        require_none_vanished(ctx, view)
     task = find_task(view, attempt.task_id)
     if task.status in ("closed", "blocked"):
         raise Rejected("wrong_status", f"{task.id} has been {task.status}, so it cannot land.")

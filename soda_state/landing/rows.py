@@ -9,6 +9,11 @@ import msgspec
 from soda_state.commands.attempt_results import Check, Ending
 
 BRANCHES, SAVED = "soda/", "refs/soda/saved/"
+# A condition for `select`: no later attempt has been made at the task. Reviews do not count.
+IS_LATEST = (
+    "id = (SELECT max(id) FROM attempts AS a WHERE a.task_id = attempts.task_id "
+    "AND review_of IS NULL)"
+)
 
 
 class AttemptRow(msgspec.Struct):

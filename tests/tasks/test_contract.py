@@ -206,7 +206,7 @@ def test_work_state_covers_the_subtree_of_the_runs_root(soda, new):
     soda.call(StartRun("Spec", root_task=root))
     state = soda.call(ReadWorkState())
     assert (state.root, titles(state.open)) == (root, ["Urgent", "Part", "Waiting"])
-    assert (titles(state.ready), titles(state.blocked)) == (["Urgent", "Part"], ["Waiting"])
+    assert (titles(state.ready), titles(state.blocked)) == (["Urgent"], ["Waiting"])
     assert [comment.task_id for comment in state.comments] == [root, part]
     for limit in 0, 1, 3:
         newest = soda.call(ReadWorkState(comment_limit=limit)).comments

@@ -30,6 +30,7 @@ def test_a_healthy_project_passes_every_check_and_is_not_changed(project, repo):
     before = contents(project.folder)
     lines = [line.split()[:2] for line in cli(repo, "doctor").stdout.splitlines()]
     checks = "installation project settings database queue checkpoints memory worker tracker"
+    checks += " worktrees"
     assert lines == [["ok", check] for check in checks.split()]
     assert contents(project.folder) == before
 

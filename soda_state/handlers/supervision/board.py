@@ -17,7 +17,7 @@ from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.handlers.tasks import leases
 from soda_state.handlers.tasks.queries import matching, root_or_default
-from soda_state.landing import rows
+from soda_state.handlers.tasks.readiness import NO_CLAIM, Readiness
 from soda_state.trackers.graph import name_some, unclosed_children, under
 from soda_state.trackers.select import read_view
 
@@ -58,14 +58,15 @@ def show_task_graph(query: ShowTaskGraph, ctx: QueryContext) -> TaskGraph:
                 ordered[task_id] = tasks[task_id]
                 reached += neighbours[task_id]
     page = list(ordered.values())[query.offset :][: query.limit]
-    page.sort(key=lambda task: task.created_at)  # Or a picture would shuffle as tasks close.
+    page.sort(key=lambda task: task.created_at)  # This keeps the picture still as tasks close.
     return TaskGraph([stages.card(task) for task in page], len(ordered))
 
 
 class _Stages:
     def __init__(self, ctx: QueryContext) -> None:
         self.view = read_view(ctx)
-        self._leases, self._withheld = leases.by_task(ctx), rows.withheld(ctx.db)
+        self._readiness = Readiness(ctx, self.view)
+        self._leases, self._withheld = self._readiness.leases, self._readiness.withheld
 
     def tasks_under(self, root: str | None) -> list[Task]:
         tasks = (task for task in under(self.view, root) if not task.archived)
@@ -85,14 +86,17 @@ class _Stages:
             return "review", None
         if task.claimed_by or withheld:
             return "in_progress", withheld
+        obstacle = self._readiness.obstacle(task)
+        if obstacle is None and (actor := self._readiness.kept_for(task)):
+            return "ready", f"kept for {actor}"
+        if obstacle is None:
+            return "ready", lease and f"the lease of {lease.actor} expired"
+        if obstacle == NO_CLAIM:
+            return "in_progress", "nobody holds it"
         if task.status == "blocked":
             return "blocked", "marked as blocked"
         if unclosed_children(self.view, task.id):
             return "blocked", "waits for its subtasks"
         if task.blocked_by:
             return "blocked", f"waits for {name_some(task.blocked_by, 3)}"
-        if leases.is_ready(task, lease):
-            return "ready", lease and f"the lease of {lease.actor} expired"
-        if task.status == "in_progress":
-            return "in_progress", "nobody holds it"
-        return "blocked", f"its status is {task.status}"
+        return "blocked", obstacle

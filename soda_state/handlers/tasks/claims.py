@@ -14,14 +14,14 @@ from soda_state.errors import Rejected
 from soda_state.handlers.tasks import leases, limits
 from soda_state.handlers.tasks.leases import WORKABLE, Caller, Lease
 from soda_state.handlers.tasks.queries import root_or_default
+from soda_state.handlers.tasks.readiness import Readiness
 from soda_state.handlers.tasks.session import TrackerSession, open_session
+from soda_state.handlers.tasks.trace_rollback import close_landed_again, require_none_vanished
 from soda_state.landing import rows
 from soda_state.trackers.base import Changes, TaskView
 from soda_state.trackers.graph import (
     descendants,
     find_task,
-    name_some,
-    unclosed_children,
     unclosed_under,
 )
 
@@ -31,6 +31,7 @@ def claim_task(command: ClaimTask, ctx: CommandContext) -> Claim:
     if ctx.actor is None:
         raise Rejected("invalid", "A claim needs an actor. Give --actor, or set SODA_ACTOR.")
     with open_session(ctx) as session:
+        close_landed_again(session)
         choose = _named if command.task_id else _most_urgent
         task_id = session.decide(str, lambda view: choose(command, ctx, view))
         if not task_id:
@@ -92,39 +93,26 @@ def release_task(command: ReleaseTask, ctx: CommandContext) -> Task:
 
 def _most_urgent(command: ClaimTask, ctx: CommandContext, view: TaskView) -> str:
     """The task's id, or an empty string if none is ready."""
+    readiness = Readiness(ctx, view)
     ids = unclosed_under(view, root_or_default(ctx, view, command.root))
-    by_task = leases.by_task(ctx)
-    live = {id for id, lease in by_task.items() if lease.is_live}
-    if not command.another and (own := {id for id in live if by_task[id].actor == ctx.actor}):
-        held = (id for id in ids if id in own and find_task(view, id).status in WORKABLE)
-        if task_id := next(held, None):
-            return task_id
-    taken = live.union(rows.withheld(ctx.db))
-    free = (find_task(view, id) for id in ids if id not in taken)
-    ready = (task.id for task in free if leases.is_ready(task, by_task.get(task.id)))
-    return next((id for id in ready if not unclosed_children(view, id)), "")
+    held = (id for id in ids if id in readiness.held and find_task(view, id).status in WORKABLE)
+    if readiness.held and not command.another and (task_id := next(held, None)):
+        return task_id
+    if task_id := readiness.most_urgent(ids):
+        return task_id
+    require_none_vanished(ctx, view)
+    return ""
 
 
 def _named(command: ClaimTask, ctx: CommandContext, view: TaskView) -> str:
     assert command.task_id
-    task, lease = find_task(view, command.task_id), leases.on_task(ctx, command.task_id)
+    if view.task(command.task_id) is None:
+        require_none_vanished(ctx, view)
+    task = find_task(view, command.task_id)
     if command.root and task.id not in descendants(view, command.root):
         raise Rejected("invalid", f"{task.id} is not under {command.root}. Leave out root.")
-    if task.archived or task.status not in WORKABLE:
-        obstacle = f"is {'archived' if task.archived else task.status}"
-    elif _is_own(ctx, lease):
-        return task.id
-    elif lease and lease.is_live:
-        raise leases.held_by_another(lease, "Claim another task.")
-    elif withheld := rows.withheld(ctx.db).get(task.id):
-        obstacle = withheld
-    elif task.blocked_by:
-        obstacle = f"waits for {name_some(task.blocked_by)}"
-    elif children := unclosed_children(view, task.id):
-        obstacle = f"has unclosed children: {name_some(children)}"
-    else:
-        return task.id
-    raise Rejected("wrong_status", f"{task.id} {obstacle}. Leave out task_id to get a ready task.")
+    Readiness(ctx, view).require_takeable(task)
+    return task.id
 
 
 def _is_own(ctx: CommandContext, lease: Lease | None) -> bool:

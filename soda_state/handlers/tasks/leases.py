@@ -54,7 +54,7 @@ def by_task(ctx: QueryContext) -> dict[str, Lease]:
 
 
 def of_actor(ctx: QueryContext) -> list[Lease]:
-    """The caller's, lost ones included."""
+    """The caller's leases, lost ones included."""
     return _select(ctx, "actor = ?", ctx.actor)
 
 
@@ -63,12 +63,6 @@ def shown_on(task: Task, lease: Lease | None) -> Task:
     if lease and lease.is_live and task.status != "closed":
         return replace(task, claimed_by=lease.actor, claim_expires_at=lease.expires_at)
     return task
-
-
-def is_ready(task: Task, lease: Lease | None) -> bool:
-    if task.archived or task.blocked_by:
-        return False
-    return task.status == "open" if lease is None else not lease.is_live and task.status in WORKABLE
 
 
 def check_caller(ctx: QueryContext, task: Task, caller: Caller) -> None:

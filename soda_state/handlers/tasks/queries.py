@@ -25,6 +25,8 @@ from soda_state.db.runs import current_run
 from soda_state.errors import Rejected
 from soda_state.handlers.outputs import select_outputs
 from soda_state.handlers.tasks import history, leases
+from soda_state.handlers.tasks.readiness import Readiness
+from soda_state.handlers.tasks.trace_rollback import vanished_notice
 from soda_state.landing import rows
 from soda_state.trackers.base import TaskView
 from soda_state.trackers.graph import find_task, under, walk
@@ -36,23 +38,26 @@ _EXACT_FILTERS = ("parent", "priority", "claimed_by", "assignee", "issue_type", 
 
 @handles(ReadWorkState)
 def read_work_state(query: ReadWorkState, ctx: QueryContext) -> WorkState:
-    return work_state(ctx, query.root, query.comment_limit)
+    state = work_state(ctx, query.root, query.comment_limit)
+    if not state.ready and (notice := vanished_notice(ctx)):
+        ctx.warn(f"{notice}.")
+    return state
 
 
 def work_state(ctx: QueryContext, root: str | None, comment_limit: int | None = None) -> WorkState:
     """The tasks under `root`, else under the run's root task, else all."""
-    view, held = read_view(ctx), leases.by_task(ctx)
-    root = root_or_default(ctx, view, root)
+    view = read_view(ctx)
+    root, readiness = root_or_default(ctx, view, root), Readiness(ctx, view)
+    held = readiness.leases
     tasks = [leases.shown_on(t, held.get(t.id)) for t in under(view, root) if not t.archived]
     unclosed = [task for task in tasks if task.status != "closed"]
-    withheld = rows.withheld(ctx.db)
     discussed = [*filter(None, [root]), *(task.id for task in tasks)]
     comments = [comment for task_id in discussed for comment in view.comments(task_id)]
     comments.sort(key=lambda comment: comment.created_at)
     return WorkState(
         root,
         open=unclosed,
-        ready=[t for t in unclosed if t.id not in withheld and leases.is_ready(t, held.get(t.id))],
+        ready=[task for task in unclosed if readiness.is_ready(task)],
         blocked=[task for task in unclosed if _is_blocked(task)],
         closed=[task for task in tasks if task.status == "closed"],
         comments=comments[0 if comment_limit is None else max(len(comments) - comment_limit, 0) :],
@@ -149,10 +154,10 @@ def _fold(text: str) -> str:
     return unicodedata.normalize("NFKC", text).casefold()
 
 
-def import_notice(ctx: QueryContext) -> str | None:
-    """How to bring in the tasks of Beads, while the tracker has none."""
+def missing_tasks_notice(ctx: QueryContext) -> str | None:
+    """How to bring in tasks that the tracker does not show: those of Beads, or vanished ones."""
     if not (ctx.root / ".beads").is_dir() or read_view(ctx).tasks():
-        return None
+        return vanished_notice(ctx)
     how = "bd export | soda-state tracker import"
     if (ctx.root / ".beads/issues.jsonl").is_file():
         how = "soda-state tracker import .beads/issues.jsonl"

@@ -8,12 +8,27 @@ from typing import NamedTuple
 from soda_state.core.context import QueryContext
 from soda_state.project.folder import Project
 from soda_state.system import files
+from soda_state.trackers.base import TaskView
 from soda_state.trackers.trace import database, records
 from soda_state.trackers.trace.paths import FILE, TracePaths
+from soda_state.trackers.trace.records import Record
 from soda_state.trackers.trace.view import TraceView
 
 # An older snapshot is ignored, so an abandoned command cannot hide later changes for ever.
 SNAPSHOT_MAX_AGE_SECONDS = 600
+
+# The tasks that a landing has closed, and that nobody has begun or claimed since.
+_LANDED = """
+    SELECT task_id, ended_at FROM attempts WHERE ending = 'landed' AND NOT needs_task_update
+    AND id = (
+        SELECT max(id) FROM attempts AS a WHERE a.task_id = attempts.task_id AND review_of IS NULL
+    )
+    AND task_id NOT IN (SELECT task_id FROM claims WHERE NOT lost)
+"""
+_REOPENED = """
+    SELECT 1 FROM receipts WHERE kind = 'task.reopen' AND status = 'applied' AND accepted_at > ?
+    AND json_extract(result, '$.id') = ?
+"""
 
 
 class IssuesContent(NamedTuple):
@@ -28,7 +43,24 @@ def read_view(ctx: QueryContext, home: Path) -> TraceView:
         live = read_content(paths, ctx.project).whole
         content = _read_snapshot(ctx)  # A command may have begun while we waited for the lock.
         content = live if content is None else content
-    return TraceView(paths, content)
+    view = TraceView(paths, content)
+    for task_id, landed_at in ctx.db.execute(_LANDED).fetchall():
+        record = view.records.get(task_id)
+        if record and record.status != "closed" and not _is_reopened(ctx, paths, record, landed_at):
+            view.close_landed(task_id, landed_at)
+    return view
+
+
+def vanished(ctx: QueryContext, home: Path, view: TaskView) -> list[str]:
+    """The unclosed issues that the view lacks. Trace deletes none, so git has taken them out."""
+    if _read_snapshot(ctx) is not None:
+        return []  # The view is from before a command, which may have created issues since.
+    paths = TracePaths(ctx.root, home)
+    stored = _stored_here(paths)
+    missing = [id for id in stored if stored[id].status != "closed" and view.task(id) is None]
+    # An issue may also have been created since the view was read.
+    present = records.parse(read_content(paths, ctx.project).whole, paths.file) if missing else {}
+    return [id for id in missing if id not in present]
 
 
 def snapshot_file(project: Project) -> Path:
@@ -58,6 +90,29 @@ def read_content(paths: TracePaths, project: Project) -> IssuesContent:
         ):
             return IssuesContent(intended, is_truncated=True)
     return IssuesContent(content, is_truncated=False)
+
+
+def _is_reopened(ctx: QueryContext, paths: TracePaths, record: Record, landed_at: str) -> bool:
+    """Whether an unclosed issue was really changed after it landed, and not just put back by git.
+
+    Git may have taken that change back too, so Trace's database and our journal are also asked.
+    """
+
+    def is_changed(version: Record | None) -> bool:
+        return version is not None and version.status != "closed" and version.updated_at > landed_at
+
+    return (
+        is_changed(record)
+        or is_changed(_stored_here(paths).get(record.id))
+        or ctx.db.execute(_REOPENED, (landed_at, record.id)).fetchone() is not None
+    )
+
+
+def _stored_here(paths: TracePaths) -> dict[str, Record]:
+    """The issues in Trace's database, unless they were last written for another clone."""
+    with paths.locked():
+        stored = database.stored_project(paths)
+    return stored.records if stored and stored.checkout == str(paths.root) else {}
 
 
 def _read_snapshot(ctx: QueryContext) -> bytes | None:

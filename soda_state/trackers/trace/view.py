@@ -16,6 +16,15 @@ class TraceView:
         self._place = paths
         oldest_first = sorted(parse(content, paths.file).values(), key=lambda r: r.created_at)
         self.records = {record.id: record for record in oldest_first}
+        self.undone_landings: list[str] = []
+
+    def close_landed(self, task_id: str, landed_at: str) -> None:
+        """Show a task as closed, although git has put back an older line for it.
+
+        Call it before anything is read, since what is derived from the records is cached.
+        """
+        self.records[task_id].status, self.records[task_id].closed_at = "closed", landed_at
+        self.undone_landings.append(task_id)
 
     def task(self, task_id: str) -> Task | None:
         return self._task(self.records[task_id]) if task_id in self.records else None
