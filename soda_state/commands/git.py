@@ -252,7 +252,7 @@ class AddWorktree(Command[Worktree]):
     base: Base = None
     path: Annotated[
         FilePath | None,
-        about("A new or empty folder; by default one in .soda-worktrees/, which git ignores."),
+        about("A new or empty folder; by default one in the setting worktree_root."),
     ] = None
 
 

@@ -1,7 +1,6 @@
 """A hook is its caller's affair: it runs there, and holds up only that checkout's git commands."""
 
 import json
-import os
 import shutil
 import signal
 import subprocess
@@ -28,7 +27,7 @@ from soda_state.errors import SodaWarning
 from soda_state.system.processes import interruptible
 from tests.crashes.writers import drain
 from tests.git.helpers import Gate, branch_with, changes, commit, files_in, hook, tip, write
-from tests.layouts import git_path, lock_path, plain
+from tests.layouts import lock_path, plain
 from tests.support import SODA, cli, git, project_of, refused
 
 
@@ -64,13 +63,10 @@ def slow_hook(name, command):
     return arrange
 
 
-def slow_filter(step, command):
-    def arrange(repo, script):
-        commit(repo, {"b": "1", ".gitattributes": "[ab] filter=slow\n"})
-        git(repo, "config", f"filter.slow.{step}", f"{script}; cat")
-        return command
-
-    return arrange
+def slow_clean_filter(repo, script):
+    commit(repo, {".gitattributes": "a filter=slow\n"})
+    git(repo, "config", "filter.slow.clean", f"{script}; cat")
+    return CommitFiles("Slow", ["a"])
 
 
 def slow_merge_driver(repo, script):
@@ -95,8 +91,7 @@ SLOW = {
     "post-merge": slow_hook("post-merge", MergeBranch("other")),
     "post-checkout": slow_hook("post-checkout", CheckoutBranch("other")),
     "a worktree's post-checkout": slow_hook("post-checkout", AddWorktree("agent")),
-    "clean": slow_filter("clean", CommitFiles("Slow", ["a"])),
-    "smudge": slow_filter("smudge", AddWorktree("agent")),
+    "clean": slow_clean_filter,
     "merge driver": slow_merge_driver,
     "signing": slow_signing,
 }
@@ -170,16 +165,6 @@ def test_a_commit_is_refused_if_the_branch_is_switched_meanwhile(client, repo, t
     with refused("wrong_status", "is on 'side'"):
         slow.result()
     assert (git(repo, "log", "--branches", "--format=%s"), changes(repo)) == ("Start", ["?? a"])
-
-
-def test_a_worktree_starts_from_the_tip_that_it_finds_in_its_turn(client, repo, threads, gate):
-    slow = threads.submit(client.call, SLOW["smudge"](repo, gate.script))
-    gate.wait()
-    newer = commit(repo, {"README.md": None, "c": "1"})
-    gate.open()
-    made = slow.result()
-    assert (made.commit, files_in(made.path)["c"], changes(made.path)) == (newer, "1", [])
-    assert os.listdir(git_path(repo, "objects").with_name("soda-state-prepared")) == []
 
 
 def test_at_its_timeout_a_caller_leaves_the_commit_to_the_worker(client, repo, gate, worker):

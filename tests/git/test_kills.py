@@ -105,7 +105,7 @@ def merge_case(repo):
 
 
 def worktree_case(repo):
-    return AddWorktree("a"), lambda: os.listdir(repo / ".soda-worktrees") == ["a"]
+    return AddWorktree("a"), lambda: os.listdir(project_of(repo).worktree_root()) == ["a"]
 
 
 @pytest.mark.parametrize("victims", ["$PPID", "$(cat ~/writer) 0"], ids=["git", "both"])
@@ -147,7 +147,7 @@ def test_a_move_is_undone_if_its_files_were_edited_after_the_crash(repo, trap, c
 def test_a_half_filled_worktree_is_finished_around_an_edit(repo, trap, crash):
     trap("printf old > b; kill -9 $(cat ~/writer) 0")
     ticket = crash(AddWorktree("agent"))
-    write(repo / ".soda-worktrees" / "agent", {"a": "Mine\n"})
+    write(project_of(repo).worktree_root() / "agent", {"a": "Mine\n"})
     path = ticket.result().path
     assert (files_in(path), changes(path)) == ({**OLD, "a": "Mine\n"}, [".M a"])
     assert (branches(repo), locks_in(repo)) == (["agent", "main", "other"], [])
@@ -205,7 +205,10 @@ def test_a_worktree_that_cannot_be_filled_is_taken_back(client, soda, repo, trap
     git(repo, "config", "filter.trap.required", "true")
     with refused("git_failed", "trap"):
         soda.call(AddWorktree("agent")) if waits else client.submit(AddWorktree("agent")).result()
-    assert (branches(repo), list(repo.glob(".soda-worktrees/*"))) == (["main", "other"], [])
+    assert (branches(repo), list(project_of(repo).worktree_root().glob("*"))) == (
+        ["main", "other"],
+        [],
+    )
     assert len(soda.call(ListWorktrees()).worktrees) == 1
 
 

@@ -31,8 +31,8 @@ def test_each_agent_gets_a_fresh_branch_and_the_checkout_stays_clean(soda, repo)
     first, second = tip(repo), commit(repo, {"a": "1"})
     made = [soda.call(AddWorktree("team/a")), soda.call(AddWorktree("team/a", base="HEAD~1"))]
     assert made == [
-        Worktree(str(repo / ".soda-worktrees" / "team-a"), "team/a", second),
-        Worktree(str(repo / ".soda-worktrees" / "team-a-2"), "team/a-2", first),
+        Worktree(str(project_of(repo).worktree_root() / "team-a"), "team/a", second),
+        Worktree(str(project_of(repo).worktree_root() / "team-a-2"), "team/a-2", first),
     ]
     assert soda.call(ListWorktrees()).worktrees == [
         Worktree(str(repo), "main", second, True),
@@ -67,7 +67,12 @@ def test_a_path_may_be_given_if_it_is_free(soda, repo):
 
 def test_a_remote_caller_works_in_a_worktree_but_names_no_path_outside(repo, tmp_path):
     with Client(LocalTransport(project_of(repo), None, remote=True)) as remote:
-        for path in (str(tmp_path / "out"), "../out", ".soda-worktrees/../../out", "src"):
+        for path in (
+            str(tmp_path / "out"),
+            "../out",
+            f"{project_of(repo).worktree_root()}/../out",
+            "src",
+        ):
             with refused("local_only"):
                 remote.call(AddWorktree("agent", path=path))
         write(remote.call(AddWorktree("agent")).path, {"a": "1"})

@@ -1,8 +1,7 @@
 """Adding and listing worktrees.
 
-Git's own `worktree add` cannot be resumed, so it only registers the worktree. The branch before it
-and the files after it are steps of ours. A waiting caller writes the files beforehand, in a scratch
-folder, and the writer moves them into place.
+`git worktree add` cannot be resumed after a kill, so it only registers the worktree. The branch
+before it and the files after it are steps of ours, which a later writer can finish.
 """
 
 import os
@@ -21,16 +20,15 @@ from soda_state.errors import Busy, Failed, Rejected
 from soda_state.git import hooks, update_checkout
 from soda_state.git.branch_names import check_name
 from soda_state.git.checkout import Checkout, fields, shown
-from soda_state.git.index import LockedIndex, PrivateIndex, locked_index
-from soda_state.git.preparing import prepares_git, result_of, scratch_folder, wait_for_locks
+from soda_state.git.index import locked_index
+from soda_state.git.preparing import prepares_git, result_of, wait_for_locks
 from soda_state.git.resolve_paths import find_worktree, list_worktrees, path_from
-from soda_state.git.runner import CallerRunner, GitRunner, Plans, WriterRunner, open_runner
+from soda_state.git.runner import CallerRunner, Plans, WriterRunner, open_runner
 from soda_state.git.status import changes_between
 from soda_state.handlers.git import branches
 from soda_state.handlers.git.branches import NewBranch
-from soda_state.landing.worktree import FOLDER, check_path, work_path
+from soda_state.landing.worktree import check_path, work_path
 from soda_state.system import faults, files
-from soda_state.system.git_folders import exclude
 
 
 class _AddPlan(msgspec.Struct):
@@ -43,11 +41,6 @@ class _AddPlan(msgspec.Struct):
         return Path(os.fsdecode(self.folder))
 
 
-class _Written(msgspec.Struct):
-    commit: str
-    folder: bytes  # It holds `files/` and their `index`.
-
-
 @handles(ListWorktrees)
 def list_all(query: ListWorktrees, ctx: QueryContext) -> Worktrees:
     return Worktrees([worktree.as_result() for worktree in list_worktrees(Checkout(ctx))])
@@ -55,21 +48,12 @@ def list_all(query: ListWorktrees, ctx: QueryContext) -> Worktrees:
 
 @prepares_git(AddWorktree)
 def prepare_worktree(command: AddWorktree, runner: CallerRunner) -> None:
-    ctx = runner.ctx
     check_name(runner, command.branch)
-    commit = runner.commit_of(command.base or "HEAD")
-    if command.path is not None:
-        _choose_path(runner, command.path, command.branch)  # To be refused before the slow part.
     wait_for_locks(runner, command.branch, index=False)
-    with scratch_folder(runner) as scratch:
-        folder = scratch / "worktree"
-        (folder / "files").mkdir(parents=True)
-        _read_tree(runner, folder, commit)
-        faults.point("worktree.written")
-        result = result_of(command, ctx.apply(_Written(commit, os.fsencode(folder))))
-    if result and result.commit:
+    receipt = runner.ctx.apply(True)  # Any prepared value tells the writer to leave us the hook.
+    if (result := result_of(command, receipt)) and result.commit:
         worktree = runner.at(find_worktree(runner, result.branch or result.path).path)
-        hooks.notify(worktree, "post-checkout", "0" * len(commit), result.commit, "1")
+        hooks.notify(worktree, "post-checkout", "0" * len(result.commit), result.commit, "1")
 
 
 @handles(AddWorktree, Effect.EXTERNAL)
@@ -102,17 +86,17 @@ def add_worktree(command: AddWorktree, ctx: CommandContext) -> Worktree:
 
 
 def _choose_path(checkout: Checkout, given: str | None, branch: str) -> Path:
-    home = checkout.ctx.root / FOLDER
+    home = checkout.ctx.project.worktree_root()
     taken = {worktree.path for worktree in list_worktrees(checkout)}
     if given is None:
         taken |= {path(checkout.ctx, "any").parent.resolve() for path in (work_path, check_path)}
         name = re.sub(r"[^\w.-]+", "-", branch).encode()[:200].decode(errors="ignore")
-        paths = (home.resolve() / (name if n == 1 else f"{name}-{n}") for n in count(1))
+        paths = (home / (name if n == 1 else f"{name}-{n}") for n in count(1))
         return next(path for path in paths if path not in taken and not os.path.lexists(path))
     path = Path(os.path.realpath(path_from(checkout, given)))
     if checkout.ctx.envelope.remote and path.parent != home:
         raise Rejected(
-            "local_only", f"A remote caller's worktree goes in {FOLDER}/. Leave out path."
+            "local_only", "A remote caller's worktree goes in worktree_root. Leave out path."
         )
     if path == home or path.is_relative_to(checkout.shared_folder) or "\n" in given:
         raise Rejected("invalid", f"A worktree cannot go in {given!r}. Give another path.")
@@ -122,8 +106,6 @@ def _choose_path(checkout: Checkout, given: str | None, branch: str) -> Path:
 
 
 def _register(runner: WriterRunner, plan: _AddPlan) -> None:
-    if plan.path.is_relative_to(runner.ctx.root / FOLDER):
-        exclude(runner.shared_folder, f"/{FOLDER}/")
     faults.point("worktree.before_add")
     runner.run("worktree", "add", "--quiet", "--no-checkout", str(plan.path), plan.branch.name)
     runner.ctx.intend(plan.branch.mark, bool, lambda: True)
@@ -141,44 +123,13 @@ def _fill(worktree: WriterRunner, commit: str, *, is_resumed: bool) -> None:
         if is_resumed:
             update_checkout.remove_written(index, changes_between(worktree, None, commit))
         if os.listdir(worktree.path) == [".git"]:
-            if not _move_written(index, private, commit):
-                private.run("read-tree", "-m", "-u", commit)
+            private.run("read-tree", "-m", "-u", commit)
         else:  # Somebody has started work here. This fails for their files, and keeps them.
             private.run("read-tree", commit)
             worktree.attempt("checkout-index", "--all", "-q", "-u", env=private.env)
         paths = fields(private.read("ls-files", "-z"))
         hooks.check_filters(worktree, paths, "smudge", private.env)
         index.install(private)
-
-
-def _read_tree(runner: GitRunner, folder: Path, *commits: str) -> None:
-    """Write a commit's files, or bring them from one commit to the next."""
-    env = {
-        "GIT_DIR": str(runner.own_folder),
-        "GIT_INDEX_FILE": str(folder / "index"),
-        "GIT_WORK_TREE": str(folder / "files"),
-    }
-    git = runner.attempt("-c", "core.splitIndex=false", "read-tree", "-m", "-u", *commits, env=env)
-    runner.output_of(git, "read-tree")
-
-
-def _move_written(index: LockedIndex, private: PrivateIndex, commit: str) -> bool:
-    """Take the files that the caller wrote. False if there are none, or no longer."""
-    worktree, folder = index.runner, index.empty().path
-    written = worktree.ctx.prepared(_Written)
-    if written is None:
-        return False
-    try:
-        os.rename(written.folder, folder)
-    except FileNotFoundError:
-        return False
-    if written.commit != commit:
-        _read_tree(worktree, folder, written.commit, commit)
-    for entry in list((folder / "files").iterdir()):
-        shutil.move(entry, worktree.path / entry.name)
-        faults.point("worktree.moved")
-    (folder / "index").rename(private.path)
-    return True
 
 
 def _roll_back(runner: WriterRunner, plan: _AddPlan) -> None:
