@@ -8,7 +8,7 @@ import msgspec
 
 from soda_state.core.context import CommandContext
 from soda_state.errors import Busy, Failed, Rejected, StalePreparation
-from soda_state.git import update_checkout
+from soda_state.git import plain_commit, update_checkout
 from soda_state.git.checkout import HEADS
 from soda_state.git.index import locked_index
 from soda_state.git.resolve_paths import holder_of
@@ -45,10 +45,18 @@ def advance(
         target.require_finished()
         message = f"{plan.into!r} is being bisected in {target.path}. Run `git bisect reset` there."
         raise Rejected("wrong_status", message)
+    plain_commit.wait_for(target.path)
     with locked_index(target) as index:
-        move, private = update_checkout.prepare(
-            index, plan.new, leave_in_main if target.is_main else ()
-        )
+        try:
+            left_alone = leave_in_main if target.is_main else ()
+            move, private = update_checkout.prepare(index, plan.new, left_alone)
+        except Rejected as error:
+            # What seems uncommitted may be in a commit that a person is making, or has just made.
+            if error.code == "uncommitted_work" and (
+                plain_commit.just_begun(target.path) or target.find_commit("HEAD") != plan.old
+            ):
+                raise moved_meanwhile(runner.ctx, plan.into) from error
+            raise
         if (move.old, move.branch) != (plan.old, plan.into):
             raise moved_meanwhile(runner.ctx, plan.into)
         plan.checkout, plan.move = os.fsencode(target.path), move

@@ -1,4 +1,8 @@
-"""Making a commit as `git commit` would, hooks and signature included, but moving no ref."""
+"""Making a commit as `git commit` would, hooks and signature included, but moving no ref.
+
+`git commit` itself cannot serve. It runs the hooks, which belong in the caller, and moves the
+branch, which belongs in the writer, in one process.
+"""
 
 import os
 import re
@@ -13,7 +17,7 @@ import msgspec
 from soda_state.errors import CannotRunHere, Failed, Rejected
 from soda_state.git import checkout_locks, hooks
 from soda_state.git.checkout import Checkout, as_input, fields, refusal_over, shown
-from soda_state.git.index import IndexCopies, PrivateIndex
+from soda_state.git.index import PrivateIndex, copy_index
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import Status, read_status
 from soda_state.system import faults, files
@@ -59,14 +63,17 @@ class BuiltCommit(msgspec.Struct):
 
 
 def build_commit(runner: GitRunner, request: CommitRequest) -> BuiltCommit:
-    with checkout_locks.files_lock(runner), _index_copies(runner) as index:
+    with checkout_locks.files_lock(runner), _scratch_folder(runner) as scratch:
         status = read_status(runner)
         _check(runner, status, request)
         position = Position.of(runner, status.branch, status.head)
         paths, ends_merge = request.select(status), bool(position.merging)
         may_be_empty, head = ends_merge or request.allows_empty, status.head or runner.empty_tree
-        private = _stage(index, status, paths, ends_merge) if paths or may_be_empty else None
-        if private is None or not (may_be_empty or private.staged(head)):
+        if not (paths or may_be_empty):
+            return BuiltCommit(position)
+        private = copy_index(runner, scratch / "index")
+        _stage(runner, private, status, paths, ends_merge)
+        if not (may_be_empty or private.staged(head)):
             return BuiltCommit(position)
         if not request.allows_markers:
             _refuse_markers(runner, private, status)
@@ -100,13 +107,13 @@ def check_message(message: str) -> bytes:
 
 
 @contextmanager
-def _index_copies(runner: GitRunner) -> Iterator[IndexCopies]:
+def _scratch_folder(runner: GitRunner) -> Iterator[Path]:
     """One folder serves all, as only the holder of the files lock uses it."""
     scratch = runner.own_folder / "soda-state-commit"
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(exist_ok=True)
     try:
-        yield IndexCopies(runner, scratch)
+        yield scratch
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
 
@@ -130,18 +137,19 @@ def _check(checkout: Checkout, status: Status, request: CommitRequest) -> None:
     checkout.require_finished(but="merge")
 
 
-def _stage(index: IndexCopies, status: Status, paths: set[str], ends_merge: bool) -> PrivateIndex:
-    """An index of HEAD with just these paths changed."""
-    private, head = index.copy(), status.head or index.runner.empty_tree
+def _stage(
+    runner: GitRunner, private: PrivateIndex, status: Status, paths: set[str], ends_merge: bool
+) -> None:
+    """Make the index hold HEAD with just these paths changed."""
+    head = status.head or runner.empty_tree
     if not ends_merge:
         private.put(change.old for change in private.staged(head) if change.path not in paths)
     private.put(entry for path, entry in status.missing.items() if path in paths)
     on_disk = paths.intersection([*status.unstaged, *status.untracked]).difference(status.missing)
     if not paths.isdisjoint(status.untracked):
-        _require_ignore_file(index.runner)
-    hooks.check_filters(index.runner, on_disk, "clean", private.env)
+        _require_ignore_file(runner)
+    hooks.check_filters(runner, on_disk, "clean", private.env)
     private.add(sorted(on_disk))
-    return private
 
 
 def _refuse_markers(checkout: Checkout, private: PrivateIndex, status: Status) -> None:

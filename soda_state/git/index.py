@@ -13,6 +13,8 @@ from soda_state.git.runner import GitRunner, WriterRunner
 from soda_state.git.status import Change, TreeEntry, parse_changes
 from soda_state.system import faults, files
 
+_REFRESH = ("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
+
 
 class PrivateIndex:
     def __init__(self, runner: GitRunner, path: Path) -> None:
@@ -42,7 +44,7 @@ class PrivateIndex:
             self.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=lines)
 
     def skip_absent(self, entries: Iterable[TreeEntry]) -> None:
-        """In a sparse checkout, or those that `put` added outside it would count as deleted."""
+        """Mark the entries that `put` added outside a sparse checkout, lest they look deleted."""
         runner = self._runner
         if runner.is_sparse:
             absent = (e.path for e in entries if e.is_file and not lexists(runner.path / e.path))
@@ -50,14 +52,20 @@ class PrivateIndex:
                 self.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=lines)
 
     def refresh(self) -> None:
-        self.run("update-index", "-q", "--unmerged", "--ignore-submodules", "--refresh")
+        self.run(*_REFRESH)
 
 
-class IndexCopies:
-    """Private indexes in a scratch folder. They need no lock."""
+def copy_index(runner: GitRunner, path: Path) -> PrivateIndex:
+    with suppress(FileNotFoundError):
+        shutil.copy2(runner.own_folder / "index", path)  # Git trusts entries by the index's mtime.
+    return PrivateIndex(runner, path)
 
-    def __init__(self, runner: GitRunner, scratch: Path) -> None:
-        self.runner = runner
+
+class LockedIndex:
+    """A checkout's real index, with a scratch folder for the copies that may replace it."""
+
+    def __init__(self, runner: WriterRunner, scratch: Path) -> None:
+        self.runner, self.scratch = runner, scratch
         self.real = runner.own_folder / "index"
         self._names = (scratch / f"index-{number}" for number in count())
 
@@ -65,23 +73,7 @@ class IndexCopies:
         return PrivateIndex(self.runner, next(self._names))
 
     def copy(self) -> PrivateIndex:
-        private = self.empty()
-        with suppress(FileNotFoundError):
-            shutil.copy2(self.real, private.path)  # Git trusts entries by the index's own mtime.
-        return private
-
-    def caught_up(self, paths: Collection[str], commit: str) -> PrivateIndex:
-        """A copy in which these paths match the commit. Other staged changes stay staged."""
-        private = self.copy()
-        entries = [change.old for change in private.staged(commit) if change.path in paths]
-        private.put(entries)
-        private.skip_absent(entries)
-        private.refresh()
-        return private
-
-
-class LockedIndex(IndexCopies):
-    runner: WriterRunner
+        return copy_index(self.runner, next(self._names))
 
     def install(self, private: PrivateIndex) -> None:
         faults.point("git.before_index")
@@ -90,9 +82,15 @@ class LockedIndex(IndexCopies):
             files.sync_folder(self.real.parent)
         faults.point("git.index_installed")
 
-    def catch_up(self, paths: Collection[str]) -> None:
-        """Make these paths match HEAD, which has moved."""
-        self.install(self.caught_up(paths, "HEAD"))
+    def catch_up(self, paths: Collection[str], commit: str = "HEAD") -> None:
+        """Make these paths match the commit. Other staged changes stay staged."""
+        private = self.copy()
+        entries = [change.old for change in private.staged(commit) if change.path in paths]
+        private.put(entries)
+        private.skip_absent(entries)
+        # A refresh only saves later work, and may need a filter that runs only in the caller.
+        self.runner.attempt(*_REFRESH, env=private.env)
+        self.install(private)
 
     def matching(self, entries: Iterable[TreeEntry]) -> set[str]:
         """The paths whose files hold just what these entries say."""

@@ -1,10 +1,10 @@
 """Merging two commits outside any checkout, as `git merge` on the target branch would."""
 
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from soda_state.errors import Rejected
 from soda_state.git.checkout import Checkout, fields
-from soda_state.git.preparing import scratch_folder
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import GitRunner
 from soda_state.system.processes import Finished
@@ -16,7 +16,8 @@ def merge_tree(runner: GitRunner, into: str, ours: str, theirs: str) -> Finished
     holder = holder_of(runner, into)
     if holder and holder.branch == into and (holder.path / ".git").exists():
         return runner.at(holder.path).attempt(*args)
-    with scratch_folder(runner) as scratch:
+    with TemporaryDirectory(prefix="soda-merge-") as folder:
+        scratch = Path(folder)
         _write_attributes(runner, ours, scratch)
         env = {"GIT_DIR": str(runner.own_folder), "GIT_INDEX_FILE": str(scratch / ".no-index")}
         return runner.at(scratch).attempt(*args, env={**env, "GIT_WORK_TREE": str(scratch)})

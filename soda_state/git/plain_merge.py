@@ -10,15 +10,19 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from soda_state.system.git_folders import own_git_folder
 from soda_state.system.polling import poll
+
+if TYPE_CHECKING:
+    import psutil
 
 # Reading the process table is slow, so we look only this soon after git has written such a file.
 RECENT_SECONDS = 3.0
 _WRITTEN_BY_A_MERGE = ("FETCH_HEAD", "ORIG_HEAD", "index.lock", "index")
 _START_SECONDS = 0.25  # For a pull to go from its fetch to its merge.
-_OPTIONS_WITH_A_VALUE = {b"-c", b"-C", b"--config-env", b"--git-dir", b"--work-tree"}
+_OPTIONS_WITH_A_VALUE = {"-c", "-C", "--config-env", "--git-dir", "--work-tree"}
 
 _writes_with_no_merge: dict[Path, float] = {}  # For each checkout, the time of the latest.
 
@@ -35,7 +39,7 @@ def is_running(checkout: Path) -> bool:
     age = time.time() - written_at
     if age > RECENT_SECONDS or written_at <= _writes_with_no_merge.get(checkout, 0):
         return False
-    lines = list(_command_lines_in(checkout))
+    lines = _command_lines_in(checkout)
     if any(map(_is_merge, lines)):
         return not any(map(_is_post_merge_hook, lines))
     if age > _START_SECONDS:
@@ -56,33 +60,38 @@ def _last_write(git_folder: Path) -> float:
     return latest
 
 
-def _command_lines_in(checkout: Path) -> Iterator[bytes]:
+def processes_in(checkout: Path) -> Iterator[tuple["psutil.Process", list[str]]]:
     """Git and its hooks work from the top of the checkout, wherever git was started."""
+    import psutil  # Most queries never get here, and need not pay for the import.
+
     top = os.path.realpath(checkout)
-    with suppress(OSError):
-        for pid in filter(str.isdigit, os.listdir("/proc")):
-            with suppress(OSError):  # It has ended, or is another user's.
-                if os.readlink(f"/proc/{pid}/cwd") == top:
-                    yield Path(f"/proc/{pid}/cmdline").read_bytes()
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):  # It has ended, or is another user's.
+            if (process := psutil.Process(pid)).cwd() == top:
+                yield process, process.cmdline()
 
 
-def _is_merge(command_line: bytes) -> bool:
-    program, *args = command_line.split(b"\0")
-    return os.path.basename(program) == b"git" and _subcommand(args) == b"merge"
-
-
-def _subcommand(args: list[bytes]) -> bytes | None:
-    words = iter(args)
+def git_subcommand(command_line: list[str]) -> str | None:
+    words = iter(command_line)
+    if os.path.basename(next(words, "")) != "git":
+        return None
     for word in words:
         if word in _OPTIONS_WITH_A_VALUE:
             next(words, None)
-        elif not word.startswith(b"-"):
+        elif not word.startswith("-"):
             return word
     return None
 
 
-def _is_post_merge_hook(command_line: bytes) -> bool:
-    """By the script's path, or by the option that pre-commit's script passes on."""
-    words = command_line.split(b"\0")
-    is_named = any(word.endswith((b"/post-merge", b"--hook-type=post-merge")) for word in words)
-    return is_named and not _is_merge(command_line)
+def _command_lines_in(checkout: Path) -> list[list[str]]:
+    return [command_line for _, command_line in processes_in(checkout)]
+
+
+def _is_merge(command_line: list[str]) -> bool:
+    return git_subcommand(command_line) == "merge"
+
+
+def _is_post_merge_hook(command_line: list[str]) -> bool:
+    """The hook is known by its path, or by the option that pre-commit's script passes on."""
+    names = ("/post-merge", "--hook-type=post-merge")
+    return any(word.endswith(names) for word in command_line) and not _is_merge(command_line)

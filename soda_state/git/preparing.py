@@ -1,11 +1,8 @@
 """What the preparations of git commands share."""
 
-import os
-import shutil
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager
 from functools import wraps
-from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -17,9 +14,7 @@ from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import prepares
 from soda_state.errors import CannotRunHere, SodaError
 from soda_state.git import checkout_locks, locks
-from soda_state.git.checkout import Checkout
 from soda_state.git.runner import CallerRunner
-from soda_state.system import files
 
 C = TypeVar("C")
 Prepare = Callable[[C, CallerRunner], None]
@@ -82,29 +77,3 @@ def result_of(command: Command[R], receipt: Receipt | None) -> R | None:
         return None
     result: R = msgspec.convert(receipt.result, result_type(type(command)), from_attributes=True)
     return result
-
-
-@contextmanager
-def scratch_folder(checkout: Checkout) -> Iterator[Path]:
-    """A folder in the repository that lasts while this process holds it. Dead callers' go first."""
-    parent = checkout.shared_folder / "soda-state-prepared"
-    parent.mkdir(exist_ok=True)
-    folder = parent / os.urandom(8).hex()
-    with closing(files.FileLock(parent)) as creating, creating:
-        abandoned = [other for other in parent.iterdir() if not files.is_locked(other)]
-        folder.mkdir()
-        lock = files.FileLock(folder)
-        lock.acquire()
-    with closing(lock):
-        try:
-            for other in abandoned:
-                _remove(other)
-            yield folder
-        finally:
-            _remove(folder)
-
-
-def _remove(folder: Path) -> None:
-    """It is renamed first, so that the writer takes what was prepared whole or not at all."""
-    with suppress(FileNotFoundError):
-        shutil.rmtree(folder.rename(folder.with_name(os.urandom(8).hex())), ignore_errors=True)

@@ -1,7 +1,11 @@
 """Moving a checkout from one commit to another, all or nothing.
 
-The files change first, then the ref, then the index. An interrupted move is rolled back if the ref
-has not moved, and completed if it has.
+The files change first, then the index, then the ref, all under the index's lock. An interrupted
+move is rolled back if the ref has not moved, and completed if it has.
+
+`git merge --ff-only` and `git switch` cannot serve. They free the index before they move the ref,
+so a person's commit could take our files as its own, and they run their `post-` hook at once,
+which would hold up the writer.
 """
 
 import os
@@ -12,6 +16,7 @@ from pathlib import Path
 import msgspec
 
 from soda_state.errors import Busy, Failed, Rejected
+from soda_state.git import plain_commit
 from soda_state.git.checkout import Checkout, as_input, is_limit_of_process, refusal_over
 from soda_state.git.index import LockedIndex, PrivateIndex
 from soda_state.git.runner import WriterRunner
@@ -29,6 +34,9 @@ from soda_state.system import faults, files, processes
 from soda_state.system.processes import Finished
 
 FILES_PER_STEP, _MAX_STEPS = 100, 50
+_RESERVE_BYTES, _RESERVE_BYTES_PER_FILE = 2**20, 512
+_CANNOT_WRITE = b"error: unable to write file"
+_IN_ENGLISH = {"LANGUAGE": "C"}  # For the runs of git whose messages we read.
 
 
 class Move(msgspec.Struct):
@@ -53,6 +61,7 @@ def prepare(index: LockedIndex, new: str, leave_alone: Container[str]) -> tuple[
     """
     runner = index.runner
     runner.require_finished()
+    plain_commit.repair_index(index)
     status = read_status(runner)
     changes = changes_between(runner, status.head, new)
     left = changes_to_leave(changes, leave_alone)
@@ -82,19 +91,23 @@ def apply(
     move_ref: Callable[[], object],
     has_moved: Callable[[], bool],
 ) -> None:
+    runner = index.runner
+    reserve = index.scratch / "reserve"  # It leaves room to undo a move that fills the disk.
+    reserve.write_bytes(bytes(_RESERVE_BYTES + _RESERVE_BYTES_PER_FILE * move.size))
     try:
         _write_files(index, move, private)
         faults.point("git.files_moved")
+        index.install(private)
         move_ref()
     except BaseException:
-        processes.wait_for_orphan(index.runner.ctx.project.child_record)  # It may yet move the ref.
-        if has_moved():
-            index.install(private)
-        else:
+        reserve.unlink()
+        processes.wait_for_orphan(runner.ctx.project.child_record)  # It may yet move the ref.
+        if not has_moved():
             undo(index, move)
         raise
-    index.install(private)
-    _update_submodules(index.runner, move)
+    reserve.unlink()
+    plain_commit.guard_move(index, move.old, move.new)
+    _update_submodules(runner, move)
 
 
 def finish(index: LockedIndex, move: Move) -> None:
@@ -104,7 +117,7 @@ def finish(index: LockedIndex, move: Move) -> None:
 
 
 def undo(index: LockedIndex, move: Move) -> None:
-    """Roll back the files of a move whose ref was not updated. One edited since is kept."""
+    """Roll back a move whose ref was not updated. A file that was edited since is kept."""
     runner = index.runner
     changes = changes_between(runner, move.source, move.new)
     if (head := runner.find_commit("HEAD")) != move.old:
@@ -114,20 +127,31 @@ def undo(index: LockedIndex, move: Move) -> None:
         theirs = {change.path for change in changes_between(runner, move.old, head)}
         changes = [change for change in changes if change.path not in theirs]
     remove_written(index, changes)
+    real, ours = PrivateIndex(runner, index.real), {c.new for c in (*changes, *move.left)}
+    staged = [c.old for c in real.staged(head or runner.empty_tree) if c.new in ours]
+    private = index.copy() if staged else real  # A full disk may have no room for a copy.
+    private.put(staged)
     lost = [c.path for c in changes if c.old.is_file and not os.path.lexists(runner.path / c.path)]
-    private = index.copy()
     try:
         # It overwrites nothing, and fails for a file that a sparse checkout leaves out.
-        runner.attempt(
-            "checkout-index", "-q", "-u", "-z", "--stdin", stdin=as_input(lost), env=private.env
+        git = _write(
+            runner, private, changes, "checkout-index", "-q", "-z", "--stdin", stdin=as_input(lost)
         )
+        if _CANNOT_WRITE in git.stderr:
+            runner.output_of(git, "checkout-index")
     except Busy:
         raise
     except Failed as error:
         names, details = refusal_over(lost)
         message = f"{error} Then bring back these files with `git restore`: {names}."
         raise Failed(error.code, message, details) from error
-    index.install(private)
+    finally:
+        if staged:
+            index.install(private)
+    if staged and runner.is_sparse:  # `put` has brought the entries outside it inside.
+        private = index.copy()
+        runner.attempt("sparse-checkout", "reapply", env=private.env)
+        index.install(private)
 
 
 def remove_written(index: LockedIndex, changes: list[Change]) -> None:
@@ -154,22 +178,38 @@ def remove_written(index: LockedIndex, changes: list[Change]) -> None:
 def _write_files(index: LockedIndex, move: Move, private: PrivateIndex) -> None:
     """Git checks every file for edits before it writes any. Small steps keep that window short."""
     runner, current = index.runner, move.source
-    for tree in (*_steps(index, move), move.new):
-        git = runner.attempt("read-tree", "-m", "-u", current, tree, env=private.env)
+    changes = changes_between(runner, move.source, move.new)
+    for tree in (*_steps(index, move.source, changes), move.new):
+        git = _write(runner, private, changes, "read-tree", "-m", "-u", current, tree)
         if b"not uptodate" in git.stderr or b"would be overwritten" in git.stderr:
             raise _in_the_way(runner, git)
         runner.output_of(git, "read-tree")
         current = tree
 
 
-def _steps(index: LockedIndex, move: Move) -> Iterator[str]:
+def _write(
+    runner: WriterRunner,
+    private: PrivateIndex,
+    changes: list[Change],
+    *args: str,
+    stdin: bytes = b"",
+) -> Finished:
+    """Run a git that writes working files. On a full disk it leaves torn ones, which we remove."""
+    git = runner.attempt(*args, stdin=stdin, env={**private.env, **_IN_ENGLISH})
+    for change in changes:
+        if b"%s %s\n" % (_CANNOT_WRITE, os.fsencode(change.path)) in git.stderr:
+            (runner.path / change.path).unlink(missing_ok=True)
+    return git
+
+
+def _steps(index: LockedIndex, source: str, changes: list[Change]) -> Iterator[str]:
     """Trees on the way to the new commit. Attributes change first, and then deletions make room."""
-    if move.size <= 2 * FILES_PER_STEP:
+    if len(changes) <= 2 * FILES_PER_STEP:
         return
-    entries = [change.new for change in changes_between(index.runner, move.source, move.new)]
+    entries = [change.new for change in changes]
     entries.sort(key=lambda e: (not e.path.endswith(".gitattributes"), e.mode != NO_FILE))
     size, tree = max(FILES_PER_STEP, len(entries) // _MAX_STEPS), index.empty()
-    tree.run("read-tree", move.source)
+    tree.run("read-tree", source)
     for start in range(0, len(entries) - size, size):
         tree.put(entries[start : start + size])
         yield tree.run("write-tree").decode().strip()

@@ -13,7 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from soda_state.errors import Busy, Failed, ToolMissing
 from soda_state.system import faults, files
@@ -119,7 +119,7 @@ def run(
     with (
         tempfile.TemporaryFile() as feed,
         tempfile.TemporaryFile() as out,
-        tempfile.TemporaryFile() as err,
+        _file_for_errors() as err,
     ):
         feed.write(stdin)
         feed.seek(0)
@@ -190,6 +190,13 @@ def wait_for_orphan(record: Path, seconds: float = math.inf) -> bool:
 @cache
 def _env_restores_signals() -> bool:
     return subprocess.run([*_RESTORE_SIGINT_WITH_ENV, "true"], capture_output=True).returncode == 0
+
+
+def _file_for_errors() -> IO[bytes]:
+    """It is in memory where that is possible, so that a program can say that the disk is full."""
+    if hasattr(os, "memfd_create"):
+        return open(os.memfd_create("stderr"), "r+b")
+    return tempfile.TemporaryFile()
 
 
 def _start_record(record: Path, timeout_seconds: float) -> files.FileLock:

@@ -24,7 +24,15 @@ _ID = re.compile(
 _TIMINGS = {"wait_ms", "duration_ms"}
 _NOT_STATE_IN_SQLITE = {"sqlite_schema", "pending_files"}  # The latter holds inodes and times.
 # Git's own logs and scratch notes. Objects are read through the refs that reach them.
-_NOT_STATE_IN_GIT = {"objects", "hooks", "logs", "ORIG_HEAD", "COMMIT_EDITMSG", "AUTO_MERGE"}
+_NOT_STATE_IN_GIT = {
+    "objects",
+    "hooks",
+    "logs",
+    "ORIG_HEAD",
+    "COMMIT_EDITMSG",
+    "AUTO_MERGE",
+    "soda-state-moves",
+}
 
 
 class World:

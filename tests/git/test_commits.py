@@ -187,6 +187,24 @@ def test_a_refusing_hooks_output_reaches_the_caller_and_the_index_is_restored(so
     assert (git_path(repo, "index").read_bytes(), locks_in(repo)) == (index, [])
 
 
+def test_a_filter_that_only_the_caller_can_run_stops_no_commit(soda, repo, monkeypatch):
+    commit(repo, {".gitattributes": "a filter=secret\n"})
+    git(repo, "config", "filter.secret.clean", 'test -n "$FILTER_KEY" && tr a-z A-Z')
+    git(repo, "config", "filter.secret.required", "true")
+    monkeypatch.setenv("FILTER_KEY", "1")
+    write(repo, {"a": "text"})
+    soda.call(CommitFiles("Filtered", ["a"]))
+    assert (git(repo, "show", "HEAD:a"), changes(repo)) == ("TEXT", [])
+
+
+def test_a_commit_whose_ref_may_not_move_leaves_nothing_staged(soda, repo):
+    hook(repo, "reference-transaction", "echo protected >&2; exit 1")
+    write(repo, {"a": "1"})
+    with refused("git_failed", "protected"):
+        soda.call(CommitFiles("Refused", ["a"]))
+    assert changes(repo) == ["?? a"]
+
+
 def test_a_hook_may_submit_and_query_but_not_call(client, repo, tmp_path):
     script = f"""
         soda-state memory append --no-wait submitted

@@ -1,7 +1,6 @@
 """A person's `git merge` holds no lock between its steps, and resets the checkout if it fails."""
 
 import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,8 +13,6 @@ from soda_state.system import faults
 from tests.git.helpers import Gate, branch_with, changes, commit, hook, write
 from tests.layouts import git_path, plain
 from tests.support import project_of, wait_until
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs /proc")
 
 
 @pytest.fixture(autouse=True)
@@ -151,8 +148,7 @@ def test_a_change_to_the_tasks_waits_for_an_autostash(uncommitted, client, repo,
     ],
 )
 def test_a_merge_is_known_by_its_subcommand(repo, monkeypatch, line, is_merge):
-    words = line.encode().replace(b" ", b"\0") + b"\0"
-    monkeypatch.setattr(plain_merge, "_command_lines_in", lambda _: [words])
+    monkeypatch.setattr(plain_merge, "_command_lines_in", lambda _: [line.split()])
     commit(repo, {"new": ""})
     assert plain_merge.is_running(repo) == is_merge
 

@@ -5,24 +5,22 @@ nobody waits for, the writer does both.
 """
 
 import os
-from contextlib import suppress
-from pathlib import Path
 
 import msgspec
 
 from soda_state.commands.git import CommitFiles, CommitTasks, Committed
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
-from soda_state.errors import Busy, Failed, Rejected, StalePreparation
-from soda_state.git import checkout_locks, commit_paths, hooks, locks
+from soda_state.errors import Failed, Rejected
+from soda_state.git import checkout_locks, commit_paths, hooks, locks, plain_commit
+from soda_state.git.advance_branch import moved_meanwhile
 from soda_state.git.build_commit import BuiltCommit, CommitRequest, build_commit
 from soda_state.git.checkout import HEADS, shown
-from soda_state.git.index import IndexCopies, LockedIndex, PrivateIndex, locked_index
+from soda_state.git.index import LockedIndex, locked_index
 from soda_state.git.preparing import (
     lock_checkout,
     prepares_git,
     result_of,
-    scratch_folder,
     wait_for_locks,
 )
 from soda_state.git.resolve_paths import in_worktree
@@ -45,8 +43,6 @@ _Versions = list[files.Version | None]
 class _PreparedCommit(msgspec.Struct):
     built: BuiltCommit
     tracker_versions: _Versions
-    index_versions: _Versions = []
-    next_index: bytes = b""  # The index after the commit, which is slow to make under filters.
 
 
 class _CommitPlan(msgspec.Struct):
@@ -121,17 +117,11 @@ def _prepare(
     command: CommitFiles | CommitTasks, runner: CallerRunner, request: CommitRequest
 ) -> None:
     ctx, branch = runner.ctx, runner.branch()
-    with lock_checkout(runner, branch), scratch_folder(runner) as scratch:
-        index = IndexCopies(runner, scratch)
+    with lock_checkout(runner, branch):
         while ctx.receipt is None:
             tracker_versions = _tracker_versions(runner) if isinstance(command, CommitTasks) else []
             prepared = _PreparedCommit(build_commit(runner, request), tracker_versions)
             wait_for_locks(runner, branch)
-            if commit := prepared.built.commit:
-                prepared.index_versions = _versions(index.real)
-                changes = changes_between(runner, prepared.built.position.head, commit)
-                paths = {*(c.path for c in changes), *map(os.fsdecode, prepared.built.paths)}
-                prepared.next_index = os.fsencode(index.caught_up(paths, commit).path)
             ctx.apply(prepared)
         if (result := result_of(command, ctx.receipt)) and result.commit:
             hooks.notify(runner, "post-commit")
@@ -145,13 +135,14 @@ def _commit(
     with checkout_locks.files_lock(runner):
         if plan and (commit := runner.logged(plan.branch, plan.mark)):
             with locked_index(runner) as index:
-                result = _finish(index, plan, commit, None)
+                result = _finish(runner, plan, commit)
+                index.catch_up(_paths_of(runner, plan, commit))
         else:
             if prepared is None:
                 _require_unlocked(runner)
             built = prepared.built if prepared else build_commit(runner, request)
             with locked_index(runner) as index:
-                result = _apply(index, plans, built, prepared)
+                result = _apply(index, plans, built)
         if result.commit:
             hooks.notify_unless_caller_will(runner, "post-commit")
     return result
@@ -164,28 +155,33 @@ def _require_unlocked(runner: WriterRunner) -> None:
             raise locks.held(lock)
 
 
-def _apply(
-    index: LockedIndex,
-    plans: Plans[_CommitPlan],
-    built: BuiltCommit,
-    prepared: _PreparedCommit | None,
-) -> Committed:
+def _apply(index: LockedIndex, plans: Plans[_CommitPlan], built: BuiltCommit) -> Committed:
+    """The index changes before the ref, so that no git reads the new HEAD and the old index."""
     runner, position, branch = index.runner, built.position, built.position.branch_name
-    moved = (StalePreparation if prepared else Busy)(
-        "locked", f"Another program keeps moving the HEAD of {runner.path}. Try again."
-    )
+    moved = moved_meanwhile(runner.ctx, branch or "HEAD")
     if not position.is_current(runner):
         raise moved
+    plain_commit.repair_index(index)
     if built.commit is None:
         return Committed(None, branch and shown(branch), [])
     plan = _CommitPlan(new_mark(), branch, position.head, built.paths, bool(position.merging))
     plans.intend(plan)
+    before = index.copy()
+    index.catch_up(_paths_of(runner, plan, built.commit), built.commit)
     try:
         _move_head(runner, plan, built.commit)
     except Failed as error:
         if not runner.logged(branch, plan.mark):
+            index.install(before)
             raise (error if position.is_current(runner) else moved) from None
-    return _finish(index, plan, built.commit, prepared)
+    plain_commit.guard_move(index, plan.parent, built.commit)
+    return _finish(runner, plan, built.commit)
+
+
+def _paths_of(runner: GitRunner, plan: _CommitPlan, commit: str) -> set[str]:
+    """The paths that were chosen, and any more that a hook added."""
+    changes = changes_between(runner, plan.parent, commit)
+    return {*(change.path for change in changes), *map(os.fsdecode, plan.paths)}
 
 
 def _move_head(runner: WriterRunner, plan: _CommitPlan, commit: str) -> None:
@@ -197,15 +193,8 @@ def _move_head(runner: WriterRunner, plan: _CommitPlan, commit: str) -> None:
     )
 
 
-def _finish(
-    index: LockedIndex, plan: _CommitPlan, commit: str, prepared: _PreparedCommit | None
-) -> Committed:
-    runner = index.runner
+def _finish(runner: WriterRunner, plan: _CommitPlan, commit: str) -> Committed:
     committed = [change.path for change in changes_between(runner, plan.parent, commit)]
-    if private := prepared and _take_next_index(index, prepared):
-        index.install(private)
-    else:
-        index.catch_up({*committed, *map(os.fsdecode, plan.paths)})
     if plan.ends_merge and runner.is_ancestor("MERGE_HEAD", commit):
         runner.run("merge", "--quit")
     for name in ("MERGE_MSG", "SQUASH_MSG"):  # Or plain git would offer them for its next commit.
@@ -213,23 +202,9 @@ def _finish(
     return Committed(commit, plan.branch and shown(plan.branch), [*map(shown, committed)])
 
 
-def _take_next_index(index: LockedIndex, prepared: _PreparedCommit) -> PrivateIndex | None:
-    """None if somebody has staged something since, or the caller has given up and removed it."""
-    if prepared.index_versions == _versions(index.real):
-        with suppress(FileNotFoundError):
-            private = index.empty()
-            os.rename(prepared.next_index, private.path)
-            return private
-    return None
-
-
 def _tracker_versions(runner: GitRunner) -> _Versions:
     """Only Trace rewrites its file in place, so only there can a caller read half of one."""
     ctx = runner.ctx
     if select.tracker_name(ctx) != "trace":
         return []
-    return _versions(*(ctx.root / path for path in select.backend(ctx).tracked_paths(ctx.root)))
-
-
-def _versions(*paths: Path) -> _Versions:
-    return [files.version(path) for path in paths]
+    return [files.version(ctx.root / path) for path in select.backend(ctx).tracked_paths(ctx.root)]
