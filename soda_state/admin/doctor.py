@@ -149,7 +149,7 @@ def _project(target: _Target, root: Path) -> Notes:
     if project.folder.stat().st_mode & 0o077:
         yield "warning", f"Other users can open the state. Run: chmod 700 {project.folder}"
     if (known := project.roots()) and known.root != str(root) and project.is_rooted_at(known.root):
-        yield "warning", f"{known.root} shares this state. If this is a copy, delete its .soda-id."
+        yield "warning", f"{known.root} shares this state. In a copy, run: soda-state project new"
     project.refuse_while_restoring()
 
 

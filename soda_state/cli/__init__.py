@@ -31,6 +31,7 @@ WRITTEN = {
     "mcp": "cli.agents",
     "project adopt": "cli.projects",
     "project list": "cli.projects",
+    "project new": "cli.projects",
     "queue retry": "cli.journal",
     "queue wait": "cli.journal",
     "relay": "cli.servers",

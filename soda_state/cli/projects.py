@@ -5,7 +5,7 @@ import click
 from soda_state.cli import render, session
 from soda_state.commands.base import Result
 from soda_state.project.folder import default_home, projects_in
-from soda_state.project.identity import adopt
+from soda_state.project.identity import adopt, start_afresh
 
 
 class _Known(Result):
@@ -34,8 +34,14 @@ def project_list(as_json: bool) -> None:
 @click.command("adopt")
 @click.argument("project_id")
 def project_adopt(project_id: str) -> None:
-    """Give this folder the state of a known project, as after `git clean` removed .soda-id."""
+    """Give this folder the state of a known project, as in a fresh clone."""
     opened = adopt(".", default_home(), project_id)
     for warning in opened.warnings:
         session.complain("warning", warning)
     click.echo(f"This folder is now project {opened.project.id}.")
+
+
+@click.command("new")
+def project_new() -> None:
+    """Make this folder a new, empty project. `project adopt` brings the former one back."""
+    click.echo(f"This folder is now project {start_afresh('.', default_home()).project.id}.")

@@ -5,8 +5,11 @@ Git's layout is read directly, because starting git would slow every command-lin
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import msgspec
 
 from soda_state.errors import Failed
 from soda_state.project import main_checkout
@@ -15,6 +18,7 @@ from soda_state.system import files
 from soda_state.system.git_folders import own_git_folder
 
 ID_FILE = ".soda-id"
+_ID_COPY = "soda-state-id"  # In the git folder, where `git clean` and `git stash` do not reach.
 ACTOR_MARKER = "soda-actor"  # In git's record of a worktree, it names the actor whose that is.
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
@@ -23,6 +27,19 @@ class Location(NamedTuple):
     checkout: Path  # The top of this working tree.
     root: Path  # The main checkout, which holds the live tracker files.
     git_folder: Path | None  # The git folder that all worktrees share.
+
+
+class _IdCopy(msgspec.Struct):
+    """It names its git folder, so that it does not count in a copy of the repository."""
+
+    id: str
+    path: bytes
+    inode: tuple[int, int]  # With its device. It stays the same when the repository moves.
+
+    @classmethod
+    def of(cls, git_folder: Path, project_id: str) -> "_IdCopy":
+        found = git_folder.stat()
+        return cls(project_id, os.fsencode(git_folder), (found.st_dev, found.st_ino))
 
 
 def locate(path: Path) -> Location:
@@ -66,10 +83,11 @@ def id_file(root: Path) -> Path:
 
 
 def read_id(root: Path) -> str | None:
+    """The id in `.soda-id`, or if this checkout has lost that file, the one that it had."""
     path = id_file(root)
     content = files.read(path)
     if content is None:
-        return None
+        return _read_id_copy(_shared_folder(own_git_folder(root)))
     if project_id := as_id(files.decode(content, "replace")):
         return project_id
     raise Failed(
@@ -78,8 +96,23 @@ def read_id(root: Path) -> str | None:
         f"{'holds something else, or is not UTF-8' if content.strip() else 'is empty'}. "
         "Put the id back with `soda-state project adopt ID` "
         "(`soda-state project list` shows the known ones), "
-        "or delete the file to start a new project.",
+        "or start afresh with `soda-state project new`.",
     )
+
+
+def keep_id_copy(git_folder: Path, project_id: str) -> None:
+    content = msgspec.json.encode(_IdCopy.of(git_folder, project_id))
+    if files.read(git_folder / _ID_COPY) != content:
+        files.replace(git_folder / _ID_COPY, content)
+
+
+def _read_id_copy(git_folder: Path) -> str | None:
+    with suppress(FileNotFoundError, msgspec.DecodeError):
+        kept = msgspec.json.decode((git_folder / _ID_COPY).read_bytes(), type=_IdCopy)
+        here = _IdCopy.of(git_folder, kept.id)
+        if kept.path == here.path or kept.inode == here.inode:
+            return as_id(kept.id)
+    return None
 
 
 def _follow_link(checkout: Path) -> Location:

@@ -2,12 +2,20 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from soda_state.errors import Failed, Rejected
-from soda_state.project.checkouts import ID_FILE, Location, as_id, id_file, locate, read_id
+from soda_state.errors import Failed, Rejected, ToolMissing
+from soda_state.project.checkouts import (
+    ID_FILE,
+    Location,
+    as_id,
+    id_file,
+    keep_id_copy,
+    locate,
+    read_id,
+)
 from soda_state.project.folder import Project, projects_in
 from soda_state.system import files
 from soda_state.system.git_folders import exclude
@@ -25,6 +33,8 @@ def open_project(path: str | os.PathLike[str], home: Path) -> OpenedProject:
         location = _locate(path)
         warnings: list[str] = []
         project = Project(home, read_id(location.root) or _create_id(location, home, warnings))
+        with suppress(OSError, ToolMissing):  # A caller may lack git, or the right to write here.
+            _keep_id(location, project.id)
         project.create_folder()
         known = project.roots()
         if known is None or known.root != str(location.root):
@@ -32,12 +42,11 @@ def open_project(path: str | os.PathLike[str], home: Path) -> OpenedProject:
             if known and not is_git_folder and project.is_rooted_at(known.root):
                 warnings.append(
                     f"{location.root} has the same project id as {known.root}, so they share "
-                    f"their state. If it is a copy, delete {id_file(location.root)} to "
+                    "their state. If it is a copy, run `soda-state project new` in it to "
                     "separate them."
                 )
             else:
                 with _locked(location.root):
-                    _keep_out_of_git(location)
                     project.remember_root(location.root)
         return OpenedProject(project, location.checkout, warnings)
 
@@ -57,6 +66,15 @@ def adopt(path: str | os.PathLike[str], home: Path, project_id: str) -> OpenedPr
     return open_project(path, home)
 
 
+def start_afresh(path: str | os.PathLike[str], home: Path) -> OpenedProject:
+    """Make the folder at `path` a new, empty project. The former one keeps its state."""
+    with _explained(home):
+        location = _locate(path)
+        with _locked(location.root):
+            _write_id(location, _new_id())
+    return open_project(path, home)
+
+
 def _locate(path: str | os.PathLike[str]) -> Location:
     folder = Path(path).resolve()
     if not folder.is_dir():
@@ -71,8 +89,6 @@ def _locate(path: str | os.PathLike[str]) -> Location:
 
 
 def _create_id(location: Location, home: Path, warnings: list[str]) -> str:
-    import uuid
-
     with _locked(location.root):
         if made_meanwhile := read_id(location.root):
             return made_meanwhile
@@ -82,19 +98,49 @@ def _create_id(location: Location, home: Path, warnings: list[str]) -> str:
             for earlier in projects_in(home)
             if (known := earlier.roots()) and known.root == str(location.root)
         )
-        project_id = str(uuid.uuid4())
+        project_id = _new_id()
         _write_id(location, project_id)
         return project_id
 
 
+def _new_id() -> str:
+    import uuid
+
+    return str(uuid.uuid4())
+
+
+def _keep_id(location: Location, project_id: str) -> None:
+    """Put back whichever is missing: the file, its copy, or the rule that git ignores it by."""
+    _protect(location, project_id)
+    if not id_file(location.root).exists() and not _is_id_stashed(location.root):
+        with _locked(location.root):
+            _write_id(location, read_id(location.root) or project_id)
+
+
+def _is_id_stashed(root: Path) -> bool:
+    """`git stash pop` fails if a file that `git stash --all` took away is there again."""
+    from soda_state.system import processes
+
+    def ask(*args: str) -> list[str]:
+        git = processes.run(["git", *args], cwd=root, timeout_seconds=60)
+        return git.stdout.decode().splitlines()
+
+    # A stash keeps untracked and ignored files in its third parent.
+    stashes = ask("stash", "list", "--no-show-signature", "--format=%P")
+    holders = (commit for parents in stashes for commit in parents.split()[2:])
+    return any(ask("ls-tree", commit, "--", ID_FILE) for commit in holders)
+
+
 def _write_id(location: Location, project_id: str) -> None:
-    _keep_out_of_git(location)
+    _protect(location, project_id)
     files.replace(id_file(location.root), f"{project_id}\n".encode())
 
 
-def _keep_out_of_git(location: Location) -> None:
+def _protect(location: Location, project_id: str) -> None:
     if location.git_folder is not None:
         exclude(location.git_folder, ID_FILE)
+        exclude(location.git_folder, f"/.{ID_FILE}.*.tmp")  # `files.replace` writes this first.
+        keep_id_copy(location.git_folder, project_id)
 
 
 @contextmanager

@@ -67,7 +67,7 @@ def test_simultaneous_first_starts_agree(repo, soda_home):
     ids = {json_lines(racer.communicate()[0])[0]["result"]["project_id"] for racer in racers}
     assert ids == {folder.name for folder in (soda_home / "projects").iterdir()}
     assert len(ids) == 1
-    assert (repo / ".git/info/exclude").read_text().count(".soda-id") == 1
+    assert (repo / ".git/info/exclude").read_text().split().count(".soda-id") == 1
 
 
 def test_soda_id_stays_out_of_git(repo):
@@ -109,10 +109,66 @@ def test_a_moved_repository_keeps_its_state_and_its_queued_commands(repo, tmp_pa
         assert soda.call(ShowStatus()).root == str(moved)
 
 
-def test_after_git_clean_the_warning_names_the_way_back(repo):
+@pytest.mark.parametrize("losing", ["clean -fdx", "stash --all"])
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_a_checkout_that_loses_its_id_gets_it_back(repo, tmp_path, losing, has_moved):
+    cli(repo, "memory", "append", "kept")
+    before = id_in(repo)
+    repo = repo.rename(tmp_path / "moved") if has_moved else repo
+    git(repo, *losing.split())
+    assert not (repo / ".soda-id").exists()
+    read = cli(repo, "memory", "read")
+    assert read.stdout == "kept\n" and "warning" not in read.stderr
+    git(repo, "stash", "clear")
+    assert id_in(repo) == before
+    assert ((repo / ".soda-id").read_text(), git(repo, "status", "-s")) == (f"{before}\n", "")
+
+
+def test_a_stash_that_holds_the_id_can_still_be_popped(repo):
+    before = id_in(repo)
+    (repo / "notes").write_text("Mine")
+    git(repo, "stash", "--all")
+    id_in(repo)
+    git(repo, "stash", "pop")
+    assert (id_in(repo), git(repo, "status", "-s")) == (before, "?? notes")
+
+
+def test_a_clone_and_a_copy_without_the_id_are_new_projects(repo, tmp_path):
+    original = id_in(repo)
+    git(tmp_path, "clone", repo, "clone")
+    copy = shutil.copytree(repo, tmp_path / "copy", ignore=shutil.ignore_patterns(".soda-id"))
+    assert len({original, id_in(tmp_path / "clone"), id_in(copy)}) == 3
+
+
+def test_an_id_with_no_copy_gains_one_and_is_ignored_again(repo):
+    """Release 0.2 kept no copy."""
+    before = id_in(repo)
+    for name in ("soda-state-id", "info/exclude"):
+        (repo / ".git" / name).unlink()
+    id_in(repo)
+    assert git(repo, "status", "-s") == ""
+    git(repo, "clean", "-fdx")
+    assert id_in(repo) == before
+
+
+def test_project_new_starts_afresh_and_keeps_the_former_state(repo):
+    cli(repo, "memory", "append", "kept")
+    old = id_in(repo)
+    (repo / ".soda-id").write_text("damaged")
+    said = cli(repo, "project", "new").stdout
+    git(repo, "clean", "-fdx")
+    assert id_in(repo) in said and old not in said
+    assert cli(repo, "memory", "read").stdout == ""
+    cli(repo, "project", "adopt", old)
+    git(repo, "clean", "-fdx")
+    assert cli(repo, "memory", "read").stdout == "kept\n"
+
+
+def test_if_the_copy_is_lost_too_the_warning_names_the_way_back(repo):
     cli(repo, "memory", "append", "kept")
     old = id_in(repo)
     git(repo, "clean", "-fdx")
+    (repo / ".git/soda-state-id").unlink()
     first = cli(repo, "memory", "read")
     assert f"soda-state project adopt {old}" in first.stderr
     assert first.stdout == "" and id_in(repo) != old
@@ -134,6 +190,8 @@ def test_a_copied_folder_is_warned_of(repo, tmp_path):
     with pytest.warns(SodaWarning, match="same project id"):
         id_in(copy)
     assert project_of(repo).roots().root == str(repo)
+    cli(copy, "project", "new")
+    assert id_in(copy) != id_in(repo)
 
 
 def test_the_writer_accepts_only_checkouts_of_its_project(repo, tmp_path, soda_home):

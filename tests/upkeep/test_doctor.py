@@ -71,6 +71,8 @@ def test_a_lost_or_damaged_id(project, repo):
     (repo / ".soda-id").write_text("nonsense")
     assert "project adopt" in said_of(repo, "project")
     (repo / ".soda-id").unlink()
+    assert project.id in said_of(repo, "project", "ok")
+    (repo / ".git/soda-state-id").unlink()
     assert f"project adopt {project.id}" in said_of(repo, "project")
 
 
