@@ -184,7 +184,9 @@ def test_with_no_worker_a_caller_finishes_its_commit_past_its_timeout(client, re
     assert client.call(CommitFiles("Late", ["a"]), timeout=0.1).commit == tip(repo)
 
 
-def test_tasks_changed_while_pre_commit_runs_are_kept(client, repo, threads, gate, pre_commit):
+def test_tasks_changed_while_pre_commit_runs_are_kept(
+    tracker, client, repo, threads, gate, pre_commit
+):
     first = client.call(CreateTask("First"))
     client.call(CommitTasks())
     second = client.call(CreateTask("Second"))  # Not committed, so there is something to stash.
