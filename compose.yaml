@@ -13,6 +13,7 @@ x-soda: &soda
   security_opt: ["no-new-privileges:true"]
   stop_grace_period: 130s # Longer than git's time limit.
   # At their host paths, since a command carries the path of the checkout that it came from.
+  # Worktrees are in the first by default, and any other worktree_root must be in one of the two.
   volumes:
     - type: bind
       source: &home "${SODA_HOME:-${HOME}/.soda}"

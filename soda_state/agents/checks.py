@@ -37,7 +37,8 @@ def _check(agent: Agent, project: Project, checkout: Path, drafts: Drafts) -> No
     if find_spec("mcp") is None:
         return "problem", f'{agent.title} needs the `mcp` extra. Run: pip install ".[mcp]"'
     expected = program if program.endswith(setup.PROGRAM) else setup.find_program()
-    if stale := ", ".join(draft.name for draft in setup.plan(agent, checkout, expected)):
+    changes = setup.plan(agent, checkout, expected, project)
+    if stale := ", ".join(draft.name for draft in changes):
         return "warning", f"{agent.title}'s set-up is incomplete or old in {stale}. {again}"
     sessions = (Session(path.name) for path in Path(sessions_folder()).glob(f"{agent.name}-*"))
     if not any(session.read("database") == project.database.as_uri() for session in sessions):

@@ -6,6 +6,15 @@ from typing import Literal, NamedTuple
 Moment = Literal["start", "news", "compact", "stop"]
 
 
+class FolderList(NamedTuple):
+    """The setting that lets an agent work in folders outside the one in which it starts."""
+
+    file: str
+    table: str
+    key: str
+    is_private: bool = False  # The file is for one machine, and is not committed.
+
+
 class Agent(NamedTuple):
     name: str
     title: str
@@ -15,6 +24,7 @@ class Agent(NamedTuple):
     context_bytes: int  # What it keeps of one hook's text, with room to spare.
     trust_steps: str
     own_instructions: str | None = None  # The file that it reads in place of AGENTS.md.
+    folders: FolderList | None = None
 
 
 _CLAUDE_EVENTS: dict[str, Moment] = {
@@ -36,6 +46,9 @@ CLAUDE = Agent(
         "tools without being asked, allow `mcp__soda-state` in /permissions."
     ),
     own_instructions="CLAUDE.md",
+    folders=FolderList(
+        ".claude/settings.local.json", "permissions", "additionalDirectories", is_private=True
+    ),
 )
 CODEX = Agent(
     name="codex",
@@ -48,6 +61,7 @@ CODEX = Agent(
         "Start `codex` here, trust the project, and approve each soda-state hook in /hooks. "
         "Until then Codex skips them, and says nothing."
     ),
+    folders=FolderList(".codex/config.toml", "sandbox_workspace_write", "writable_roots"),
 )
 GEMINI = Agent(
     name="gemini",
@@ -67,6 +81,7 @@ GEMINI = Agent(
         "yolo."
     ),
     own_instructions="GEMINI.md",
+    folders=FolderList(".gemini/settings.json", "context", "includeDirectories"),
 )
 CURSOR = Agent(
     name="cursor",

@@ -1,11 +1,11 @@
-"""Our MCP server and hooks in an agent's settings. Each function leaves the rest as it is."""
+"""Our MCP server, hooks and folder in an agent's settings. Each function leaves the rest alone."""
 
 import re
 import shlex
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Collection, MutableMapping
 from typing import Any
 
-from soda_state.agents.clients import CODEX, CURSOR, GEMINI, Agent
+from soda_state.agents.clients import CODEX, CURSOR, GEMINI, Agent, FolderList
 from soda_state.errors import Rejected
 
 Settings = MutableMapping[str, Any]
@@ -81,6 +81,27 @@ def set_hooks(agent: Agent, settings: Settings, program: str | None) -> None:
         del settings["hooks"]
         if agent is CURSOR and list(settings) == ["version"]:
             settings.clear()
+
+
+def set_folder(
+    place: FolderList, settings: Settings, add: str | None, remove: Collection[str]
+) -> None:
+    """A list or a table that this leaves empty is taken out too."""
+    table = _part(settings, place.table, {})
+    folders = _part(table, place.key, [])
+    wanted = [one for one in folders if one == add or not (isinstance(one, str) and one in remove)]
+    if add and add not in wanted:
+        wanted.append(add)
+    if wanted == folders:
+        return
+    if place.table not in settings:
+        settings[place.table] = {place.key: wanted}
+    elif wanted:
+        table[place.key] = wanted
+    else:
+        del table[place.key]
+        if not table:
+            del settings[place.table]
 
 
 def has_hooks(settings: Settings) -> bool:

@@ -12,7 +12,8 @@ Other agents work on this repository too. Tasks, memory and people's input are i
 Pick a name that no other agent has, and give it as `--actor NAME` to every command below.
 
 1. `soda-state snapshot` shows your attempt, the tasks, pending input and memory. Read it first.
-2. `soda-state task begin` gives you a task and a folder. Edit only there; you need no git.
+2. `soda-state task begin` gives you a task and a folder outside the repository. Edit only there;
+   you need no git. With `--path` it prints only the folder.
    If others tried before you, their work is in the folder, and it says how they ended.
 3. `soda-state task land --message TEXT` commits your work, checks it merged with everybody else's,
    lands it and closes the task. After a conflict or a failed check, edit and land again.
@@ -28,7 +29,7 @@ Pick a name that no other agent has, and give it as `--actor NAME` to every comm
 - Before you work something out, try `soda-state search TEXT` and `soda-state task list TEXT`.
 - Keep what the next agent should know: `soda-state memory append TEXT`.
 - Add work that you come across: `soda-state task create TEXT`.
-- Never edit `.trace/` or `.sudocode/` in a worktree: only the main checkout's copy is read.
+- Change tasks with these commands, and not by editing `.trace/` or `.sudocode/` in your folder.
 - Add `--json` for output to parse. Exit status 3 means still queued: to wait again, repeat the
   command with the `--id` that it names.
 """

@@ -6,10 +6,12 @@ from pathlib import Path
 
 import click
 
-from soda_state.agents.clients import AGENTS
+from soda_state.agents.clients import AGENTS, Agent
 from soda_state.cli import session
 from soda_state.errors import needs_extra
-from soda_state.project.checkouts import locate
+from soda_state.project.checkouts import Location, locate, read_id
+from soda_state.project.folder import Project, default_home
+from soda_state.system.git_folders import exclude
 from soda_state.system.terminal import harmless
 
 
@@ -20,15 +22,22 @@ from soda_state.system.terminal import harmless
 def setup(agent: str, dry_run: bool, remove: bool) -> None:
     """Give a coding agent the MCP server, hooks and instructions for this project.
 
-    It merges with the files that are there, can be repeated, and changes no permissions.
+    It merges with the files that are there, and can be repeated. The only permission that it
+    gives is to work in the folder that holds the project's worktrees.
     """
-    from soda_state.agents.setup import PROGRAM, find_program, plan
+    from soda_state.agents.setup import PROGRAM, find_program, plan, prepare_folder
 
     chosen, program = AGENTS[agent], None if remove else find_program()
     if program and find_spec("mcp") is None:
         with needs_extra("mcp"):
             import mcp  # noqa: F401
-    drafts = plan(chosen, locate(Path.cwd()).checkout, program)
+    location = locate(Path.cwd())
+    project = _local_project(location, may_create=not (dry_run or remove))
+    drafts = plan(chosen, location.checkout, program, project)
+    if project and not (dry_run or remove):
+        prepare_folder(project)
+        if chosen.folders and chosen.folders.is_private and location.git_folder:
+            exclude(location.git_folder, f"/{chosen.folders.file}")
     for draft in drafts:
         if dry_run:
             click.echo(harmless(draft.diff()))
@@ -39,8 +48,8 @@ def setup(agent: str, dry_run: bool, remove: bool) -> None:
         click.echo("Nothing to change.")
     if program is None:
         return
-    if not dry_run and not os.environ.get("SODA_BROKER_URL"):
-        session.open_client().close()  # It makes the project, for `doctor` to check.
+    if project:
+        _tell_of_folder(chosen, project.worktree_root(), dry_run)
     if program != PROGRAM:
         session.complain(
             "warning",
@@ -48,6 +57,26 @@ def setup(agent: str, dry_run: bool, remove: bool) -> None:
             "soda-state on PATH, outside a virtual environment, and run this again.",
         )
     click.echo(f"\nLeft to you: {chosen.trust_steps}\nThen `soda-state doctor` checks the result.")
+
+
+def _local_project(location: Location, *, may_create: bool) -> Project | None:
+    if os.environ.get("SODA_BROKER_URL"):
+        return None
+    if may_create:
+        session.open_client().close()
+    # A dry run makes no project, so it shows a stand-in for the id in the folder's name.
+    return Project(default_home(), read_id(location.root) or "PROJECT-ID")
+
+
+def _tell_of_folder(agent: Agent, root: Path, dry_run: bool) -> None:
+    where = harmless(f"{root}, which holds this project's worktrees")
+    if agent.folders is None:
+        click.echo(f"\n{agent.title} must be able to edit {where}. Add it to the workspace.")
+        return
+    verb = "would be given" if dry_run else "has"
+    click.echo(f"\n{agent.title} {verb} access to {where}, through {agent.folders.file}.")
+    if not agent.folders.is_private:
+        click.echo("That path suits only this machine, so each clone needs its own run of setup.")
 
 
 @click.command()

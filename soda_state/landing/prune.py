@@ -18,6 +18,7 @@ from soda_state.landing.worktree import (
     ACTORS,
     LastingWorktree,
     check_path,
+    folder_name,
     lasting_paths,
     lock_of,
     path_of,
@@ -42,11 +43,10 @@ def clear_former_roots(ctx: PreparationContext) -> None:
     """Remove the idle worktrees that are not under `worktree_root`, after saving their work.
 
     No attempt will use them again, so this is done unasked. It therefore spares one in which a
-    program is running, and one whose attempt is unknown here and may be another project's.
+    program, such as an agent's shell, is still running.
     """
     root, pruned = ctx.project.worktree_root(), PrunedWorktrees([], [], [], [])
-    former = {path for path in lasting_paths(ctx) if path.parent.parent != root}
-    former = {path for path in former if not _is_in_use(ctx, path) and _is_known(ctx, path)}
+    former = {path for path in _former_paths(ctx) if not _is_in_use(ctx, path)}
     if not former:
         return
     occupied = [ctx.location.checkout, *_working_directories()]
@@ -65,9 +65,24 @@ def _pruning_lock(ctx: PreparationContext) -> files.FileLock:
     return files.FileLock(ctx.project.runtime / "pruning")
 
 
-def _is_known(ctx: PreparationContext, path: Path) -> bool:
-    branch = LastingWorktree(ctx, path).held_branch()
-    return branch is None or rows.newest(ctx.db, "branch = ?", branch) is not None
+def _former_paths(ctx: PreparationContext) -> set[Path]:
+    """The worktrees under an earlier `worktree_root`.
+
+    The repository may also have those of another project, as under another `SODA_HOME`. So one
+    counts only if its attempt is known here, or failing an attempt, its actor.
+    """
+
+    def is_known(path: Path) -> bool:
+        if branch := LastingWorktree(ctx, path).held_branch():
+            return rows.newest(ctx.db, "branch = ?", branch) is not None
+        actors = ctx.db.execute(
+            "SELECT actor FROM attempts UNION ALL "
+            "SELECT actor FROM receipts WHERE kind = 'task.revert'"
+        )
+        return any(folder_name(actor) == path.name for (actor,) in actors)
+
+    root = ctx.project.worktree_root()
+    return {path for path in lasting_paths(ctx) if path.parent.parent != root and is_known(path)}
 
 
 def _working_directories() -> list[Path]:
@@ -81,7 +96,9 @@ def _clear(ctx: PreparationContext) -> PrunedWorktrees:
     repository, pruned = CallerRunner(ctx, ctx.root), PrunedWorktrees([], [], [], [])
     cutoff = time.time() - ctx.project.settings().retention_days * clock.DAY_SECONDS
     _expire(repository, cutoff, pruned)
-    for path in _remove_worktrees(ctx, lasting_paths(ctx), pruned):
+    root = ctx.project.worktree_root()
+    present = {path for path in lasting_paths(ctx) if path.parent.parent == root}
+    for path in _remove_worktrees(ctx, present | _former_paths(ctx), pruned):
         ctx.warn(f"{path} was kept: it holds work that no ref can save.")
     in_use = {registered.branch for registered in list_worktrees(repository)}
     branches = repository.branches()
@@ -127,7 +144,7 @@ def _is_in_use(ctx: PreparationContext, path: Path) -> bool:
     return any(
         path in (path_of(ctx, attempt), check_path(ctx, attempt.actor))
         for attempt in rows.select(ctx.db, "ending IS NULL")
-        if rows.safe_name(attempt.actor) == path.name
+        if folder_name(attempt.actor) == path.name
     )
 
 

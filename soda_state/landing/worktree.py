@@ -35,13 +35,18 @@ SETUP = "soda-setup"  # The `worktree_setup_command` that last succeeded in it.
 _ORPHAN_SECONDS = 10.0  # How long the git of a caller that was killed may take to finish.
 
 
+def folder_name(actor: str | None) -> str:
+    """A revert needs no actor, and its check still needs a worktree."""
+    return safe_name(actor or "no actor")
+
+
 def work_path(ctx: QueryContext, actor: str) -> Path:
     """Where the actor's next attempt goes."""
-    return ctx.project.worktree_root() / ACTORS / safe_name(actor)
+    return ctx.project.worktree_root() / ACTORS / folder_name(actor)
 
 
 def check_path(ctx: QueryContext, actor: str | None) -> Path:
-    return ctx.project.worktree_root() / CHECKS / _folder_name(actor)
+    return ctx.project.worktree_root() / CHECKS / folder_name(actor)
 
 
 def path_of(ctx: QueryContext, attempt: AttemptRow) -> Path:
@@ -67,16 +72,16 @@ def lasting_paths(ctx: QueryContext) -> set[Path]:
     }
 
 
-def lock_of(ctx: QueryContext, folder_name: str) -> files.FileLock:
+def lock_of(ctx: QueryContext, name: str) -> files.FileLock:
     """One lock covers all worktrees of an actor, since their folders have the same name."""
     folder = ctx.project.runtime / "actors"
     folder.mkdir(mode=0o700, exist_ok=True)
-    return files.FileLock(folder / folder_name)
+    return files.FileLock(folder / name)
 
 
 @contextmanager
 def actor_lock(ctx: PreparationContext, actor: str | None) -> Iterator[None]:
-    with closing(lock_of(ctx, _folder_name(actor))) as lock:
+    with closing(lock_of(ctx, folder_name(actor))) as lock:
         if not lock.acquire(wait=False):
             ctx.report("Waiting for another command of this actor")
             ctx.wait_until(lambda: lock.acquire(wait=False) or None)
@@ -143,10 +148,6 @@ class LastingWorktree(CallerRunner):
     def held_branch(self) -> str | None:
         """The branch of the attempt whose files it holds."""
         return (self.exists() and self.marker(ATTEMPT)) or None
-
-
-def _folder_name(actor: str | None) -> str:
-    return safe_name(actor or "no actor")
 
 
 def _records(ctx: QueryContext) -> Iterator[tuple[Path, Path]]:

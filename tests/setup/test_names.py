@@ -27,6 +27,17 @@ def shell_name(repo, **variables):
     return json.loads(done.stdout)["result"]["created_by"]
 
 
+def test_a_session_that_starts_in_a_worktree_is_its_actor(sessions, team, repo):
+    folder = team.work("ann", {}).path
+    inside, visitor = sessions.new("gemini"), sessions.new("gemini")
+    assert "your name is ann." in inside.say("start", cwd=folder)
+    assert "your name is ann." in inside.say("start")  # It has moved, and been compacted.
+    run_hook(visitor)
+    assert f"your name is {visitor.name}." in visitor.say("start", cwd=folder)
+    run_hook(visitor)
+    assert shell_name(folder, GEMINI_CLI="1") == visitor.name
+
+
 def test_the_agents_process_names_its_server_and_its_shell(sessions, repo):
     first, second = sessions.new("gemini"), sessions.new("gemini")
 

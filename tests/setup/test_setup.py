@@ -12,7 +12,7 @@ import pytest
 from soda_state.agents import setup
 from soda_state.agents.clients import AGENTS
 from tests.git.helpers import write
-from tests.support import cli
+from tests.support import cli, git, project_of
 
 THEIR_HOOK = {"matcher": "Edit", "hooks": [{"type": "command", "command": "make fmt"}]}
 THEIRS = {
@@ -60,7 +60,7 @@ def test_it_can_be_previewed_repeated_and_undone(agent, theirs, repo):
     after = contents(repo)
     assert b"task_begin" in after["AGENTS.md"]
     added = b"".join(after.values()).lower()
-    assert not any(word in added for word in (b'"allow', b"trust", b"approv", b"writable"))
+    assert not any(word in added for word in (b'"allow', b"trust", b"approv"))
     assert "Nothing to change." in cli(repo, "setup", agent).stdout
     assert contents(repo) == after
 
@@ -91,6 +91,55 @@ def test_each_agent_gets_its_own_shapes(repo):
 
     cli(repo, "setup", "claude", "--remove")
     assert (repo / "AGENTS.md").read_text().count("## Shared state") == 1
+
+
+def folders_of(agent, repo):
+    place = AGENTS[agent].folders
+    text = (repo / place.file).read_text()
+    return (tomllib.loads if place.file.endswith("toml") else json.loads)(text)[place.table][
+        place.key
+    ]
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "gemini"])
+def test_the_agent_is_given_the_one_folder_of_worktrees(agent, repo, tmp_path):
+    theirs = {
+        ".claude/settings.local.json": '{"permissions": {"additionalDirectories": ["/docs"]}}',
+        ".codex/config.toml": '[sandbox_workspace_write]\nwritable_roots = ["/docs"]\n',
+        ".gemini/settings.json": '{"context": {"includeDirectories": ["/docs"]}}',
+    }
+    write(repo, theirs)
+    said = cli(repo, "setup", agent).stdout
+    root = project_of(repo).worktree_root()
+    assert f"has access to {root}" in said and root.is_dir()
+    assert folders_of(agent, repo) == ["/docs", str(root)]
+
+    for name in ("second", "third"):
+        cli(repo, "settings", "set", "worktree_root", str(tmp_path / name))
+        assert f"incomplete or old in {AGENTS[agent].folders.file}" in findings(repo)[0][1]
+        cli(repo, "setup", agent)
+        assert folders_of(agent, repo) == ["/docs", str(tmp_path / name)]
+    cli(repo, "settings", "set", "worktree_root", str(tmp_path / "fourth"))
+    cli(repo, "setup", agent, "--remove")
+    assert folders_of(agent, repo) == ["/docs"]
+
+
+def test_claudes_private_settings_stay_out_of_git(repo):
+    cli(repo, "setup", "claude")
+    assert "settings.local.json" not in git(repo, "status", "--short", "--untracked-files=all")
+    assert "worktrees" not in (repo / ".claude/settings.json").read_text()
+
+
+def test_a_dry_run_shows_the_folder_and_makes_no_project(repo, soda_home):
+    assert f'"{soda_home}/worktrees/PROJECT-ID"' in cli(repo, "setup", "codex", "--dry-run").stdout
+    assert not (repo / ".soda-id").exists() and not (soda_home / "worktrees").exists()
+
+
+def test_geminis_way_into_nested_worktrees_is_taken_out(repo):
+    section = "# soda-state: begin\n!/.soda-worktrees/\n# soda-state: end\n"
+    write(repo, {".geminiignore": f"secrets/\n\n{section}"})
+    cli(repo, "setup", "gemini")
+    assert (repo / ".geminiignore").read_text() == "secrets/\n"
 
 
 def test_a_persons_additions_to_our_entry_stay(repo):
@@ -127,6 +176,7 @@ def test_servers_may_be_scattered_through_a_toml_file(repo):
     cli(repo, "setup", "codex")
     config = tomllib.loads((repo / ".codex/config.toml").read_text())
     assert config["mcp_servers"].pop("soda-state")["args"] == ["mcp"]
+    del config["sandbox_workspace_write"]
     assert config == tomllib.loads(theirs)
 
 
