@@ -108,7 +108,7 @@ def check_message(message: str) -> bytes:
 
 @contextmanager
 def _scratch_folder(runner: GitRunner) -> Iterator[Path]:
-    """One folder serves all, as only the holder of the files lock uses it."""
+    """All commits share this folder, since only the holder of the files lock uses it."""
     scratch = runner.own_folder / "soda-state-commit"
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir(exist_ok=True)
@@ -209,7 +209,7 @@ def _run_hooks(runner: GitRunner, message: str, env: Mapping[str, str]) -> bytes
     file = Path(env["GIT_INDEX_FILE"]).with_name("COMMIT_EDITMSG")
     file.write_bytes(cleaned)
     run("prepare-commit-msg", str(file), "message")
-    if hooks.is_installed(runner, "commit-msg"):  # Some ignore their argument, and look there.
+    if hooks.is_installed(runner, "commit-msg"):  # Some hooks read git's own file instead.
         (runner.own_folder / file.name).write_bytes(file.read_bytes())
     run("commit-msg", str(file))
     if final := runner.read("stripspace", stdin=file.read_bytes()):

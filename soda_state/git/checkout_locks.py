@@ -21,7 +21,7 @@ from soda_state.git.runner import GitRunner
 from soda_state.system import files, processes
 from soda_state.system.polling import poll
 
-_BRANCH_LOCKS = 64  # Branches share so many lock files, which are never removed.
+_BRANCH_LOCKS = 64  # Branches share this many lock files, since the files are never removed.
 _HELD: set[tuple[int, Path]] = set()
 
 
@@ -34,7 +34,7 @@ def preparation_lock(runner: GitRunner) -> Iterator[None]:
 
 @contextmanager
 def branch_preparation_lock(runner: GitRunner, branch: str) -> Iterator[None]:
-    """The same, for a branch that is checked out nowhere."""
+    """The preparation lock for a branch that is checked out nowhere."""
     name = f"branch-{zlib.crc32(os.fsencode(branch)) % _BRANCH_LOCKS}"
     with _hold(runner, runner.ctx.project.runtime / name):
         yield

@@ -10,7 +10,7 @@ from soda_state.git.runner import OPTIONS, GitRunner, WriterRunner
 from soda_state.queue import preparations
 from soda_state.system.processes import Finished
 
-# Or in a sparse checkout, git would clear the skip-worktree bits of the hidden files.
+# Without this, git would clear the skip-worktree bits of hidden files in a sparse checkout.
 _KEEP_SKIPPED = ("-c", "sparse.expectFilesOutsideOfPatterns=true")
 _NO_FILTER = ("unspecified", "unset", "set")
 
@@ -36,7 +36,7 @@ def is_installed(checkout: Checkout, hook: str) -> bool:
 def notify(runner: GitRunner, hook: str, *args: str) -> None:
     """Run a `post-` hook, which cannot undo the change."""
     if not is_installed(runner, hook):
-        return  # So a checkout that has none waits for nobody.
+        return  # A checkout without the hook need not wait for the files lock.
     try:
         status = run(runner, hook, *args).status
     except StillQueued:
@@ -49,14 +49,14 @@ def notify(runner: GitRunner, hook: str, *args: str) -> None:
 
 
 def notify_unless_caller_will(runner: WriterRunner, hook: str, *args: str) -> None:
-    """For a handler. A caller that prepared the command, and still waits, runs the hook itself."""
+    """Run the hook in the writer, unless a caller that prepared the command still waits to."""
     ctx = runner.ctx
     if ctx.prepared(object) is None or not preparations.is_awaited(ctx.project, ctx.envelope):
         notify(runner, hook, *args)
 
 
 def warn_of_missing_hooks(checkout: Checkout) -> None:
-    """As with husky, whose hooks are in an ignored folder that a new worktree lacks."""
+    """Hooks in an ignored folder, such as husky's, are missing from a new worktree."""
     folder = checkout.find("config", "--type=path", "core.hooksPath")
     if folder and not (checkout.path / folder).exists():
         checkout.ctx.warn(

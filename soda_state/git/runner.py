@@ -23,7 +23,7 @@ _SETTINGS = (
     "core.fsyncMethod=batch",
     "core.logAllRefUpdates=true",  # The reflog is how a change is recognised after a crash.
     "i18n.commitEncoding=UTF-8",
-    "maintenance.auto=false",  # It would run on in the background, with our private index.
+    "maintenance.auto=false",  # Maintenance would run on with our private index.
     "rerere.enabled=false",
     "submodule.recurse=false",
 )
@@ -229,5 +229,5 @@ class Plans(Generic[T]):
 
 
 def new_mark() -> str:
-    """Goes into the reflog, to tell our change from anyone else's."""
+    """A mark for the reflog, by which we tell our change from anyone else's."""
     return f"soda-state {os.urandom(6).hex()}"

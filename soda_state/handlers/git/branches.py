@@ -8,10 +8,22 @@ from soda_state.errors import Busy, Failed, Rejected
 from soda_state.git.branch_names import BranchNames, check_name
 from soda_state.git.checkout import HEADS, Checkout
 from soda_state.git.merging import is_squashed_into
+from soda_state.git.preparing import prepares_git, wait_for_locks
 from soda_state.git.resolve_paths import holder_of
-from soda_state.git.runner import Plans, WriterRunner, new_mark, open_runner
+from soda_state.git.runner import CallerRunner, Plans, WriterRunner, new_mark, open_runner
 from soda_state.git.staged_branches import NewBranch as NewBranch
 from soda_state.git.staged_branches import StagedBranches
+
+
+@prepares_git(CreateBranch)
+def prepare_creation(command: CreateBranch, runner: CallerRunner) -> None:
+    """A caller waits for another program's lock before it queues, which holds up nobody else."""
+    wait_for_locks(runner, command.name, index=False)
+
+
+@prepares_git(DeleteBranch)
+def prepare_deletion(command: DeleteBranch, runner: CallerRunner) -> None:
+    wait_for_locks(runner, command.branch, index=False, shared=("packed-refs.lock", "config.lock"))
 
 
 @handles(CreateBranch, Effect.BRANCHES)
@@ -28,7 +40,7 @@ def delete_branch(command: DeleteBranch, ctx: CommandContext) -> Branch:
     if commit is None or name in runner.branches():
         commit = plans.intend(_deletable_tip(runner, name, command.into))
         delete(runner, name, commit)
-    # Or the next branch of this name would inherit its upstream.
+    # The branch's settings go too, or the next one of this name would inherit its upstream.
     keys = runner.find("config", "--local", "--name-only", "--get-regexp", r"^branch\.") or ""
     if any(key.rpartition(".")[0] == f"branch.{name}" for key in keys.split("\n")):
         config_lock = runner.shared_folder / "config.lock"

@@ -149,7 +149,7 @@ def _commit(
 
 
 def _require_unlocked(runner: WriterRunner) -> None:
-    """Before the hooks, or each retry would run them again."""
+    """Look for git's locks before the hooks run, since each retry would run them again."""
     for lock in (runner.own_folder / "index.lock", *runner.ref_locks(runner.branch(), None)):
         if locks.is_foreign(lock, runner.ctx.project):
             raise locks.held(lock)
@@ -197,7 +197,7 @@ def _finish(runner: WriterRunner, plan: _CommitPlan, commit: str) -> Committed:
     committed = [change.path for change in changes_between(runner, plan.parent, commit)]
     if plan.ends_merge and runner.is_ancestor("MERGE_HEAD", commit):
         runner.run("merge", "--quit")
-    for name in ("MERGE_MSG", "SQUASH_MSG"):  # Or plain git would offer them for its next commit.
+    for name in ("MERGE_MSG", "SQUASH_MSG"):  # Plain git would reuse these messages.
         (runner.own_folder / name).unlink(missing_ok=True)
     return Committed(commit, plan.branch and shown(plan.branch), [*map(shown, committed)])
 

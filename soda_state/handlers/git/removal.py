@@ -59,9 +59,8 @@ def _plan(checkout: GitRunner, command: RemoveWorktree) -> _RemovePlan:
     _check_free(checkout, worktree, record)
     if os.path.lexists(worktree.path):
         present = checkout.at(worktree.present_path())
-        with checkout_locks.files_lock(
-            present
-        ):  # While a hook has edits stashed, it would look clean.
+        # While a hook has edits stashed, the worktree would look clean.
+        with checkout_locks.files_lock(present):
             _check_files(present, command.discard_ignored)
     trash = worktree.path.with_name(f".soda-removing-{os.urandom(6).hex()}")
     return _RemovePlan(worktree.as_result(), *map(os.fsencode, (worktree.path, trash, record)))
