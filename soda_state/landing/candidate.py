@@ -27,7 +27,7 @@ class CommitObject(NamedTuple):
     message: str
 
 
-class Landing(NamedTuple):
+class LandingChange(NamedTuple):
     """A change that merges an attempt's work into its target."""
 
     attempt: AttemptRow  # The caller's own, which may be a review of the work.
@@ -36,7 +36,7 @@ class Landing(NamedTuple):
     allow_empty: bool
 
 
-class Reversal(NamedTuple):
+class RevertChange(NamedTuple):
     """A change that undoes landings on one target, newest first."""
 
     landings: list[AttemptRow]
@@ -51,14 +51,18 @@ class _MergedTree(NamedTuple):
     changes_tasks: bool = False  # The change edits the tracker's files, which this tree does not.
 
 
-def build(repository: GitRunner, change: Landing | Reversal, base: str) -> list[str] | Rejected:
+def build(
+    repository: GitRunner, change: LandingChange | RevertChange, base: str
+) -> list[str] | Rejected:
     """The commits to put on top of `base`, oldest first, or why there can be none."""
-    if isinstance(change, Landing):
+    if isinstance(change, LandingChange):
         return _build_landing(repository, change, base)
-    return _build_reversal(repository, change, base)
+    return _build_revert(repository, change, base)
 
 
-def _build_landing(repository: GitRunner, landing: Landing, base: str) -> list[str] | Rejected:
+def _build_landing(
+    repository: GitRunner, landing: LandingChange, base: str
+) -> list[str] | Rejected:
     """A single commit that `task.land` made lands as one commit. Anything more lands as a merge."""
     attempt, head = landing.attempt, landing.head
     assert attempt.base is not None
@@ -92,9 +96,9 @@ def _build_landing(repository: GitRunner, landing: Landing, base: str) -> list[s
     return [_commit(repository, tree.id, parents, landing.message)]
 
 
-def _build_reversal(repository: GitRunner, reversal: Reversal, base: str) -> list[str] | Rejected:
+def _build_revert(repository: GitRunner, revert: RevertChange, base: str) -> list[str] | Rejected:
     commits = [base]
-    for landing in reversal.landings:
+    for landing in revert.landings:
         landed, task_id = landing.landed_commit, landing.task_id
         assert landed is not None
         if not repository.is_ancestor(landed, base):
@@ -118,8 +122,8 @@ def _build_reversal(repository: GitRunner, reversal: Reversal, base: str) -> lis
                 details,
             )
         subject = read_commit(repository, landed).message.partition("\n")[0]
-        text = f'Revert "{subject}"\n\nThis reverts commit {landed}.\n\n{reversal.reason or ""}'
-        message = with_trailers(text, {"Reverts-task": task_id, "Actor": reversal.actor})
+        text = f'Revert "{subject}"\n\nThis reverts commit {landed}.\n\n{revert.reason or ""}'
+        message = with_trailers(text, {"Reverts-task": task_id, "Actor": revert.actor})
         commits.append(_commit(repository, tree.id, commits[-1:], message))
     return commits[1:]
 

@@ -20,7 +20,7 @@ from soda_state.handlers.tasks.commands import require_closed_children, warn_of_
 from soda_state.handlers.tasks.session import open_session
 from soda_state.handlers.tasks.trace_rollback import require_none_vanished
 from soda_state.landing import holder, prune, rows, target, task_updates
-from soda_state.landing.candidate import Landing, read_commit
+from soda_state.landing.candidate import LandingChange, read_commit
 from soda_state.landing.commits import commit_message, commit_worktree, merge_into_worktree
 from soda_state.landing.landing_queue import QueueEntry
 from soda_state.landing.rows import AttemptRow
@@ -96,13 +96,13 @@ def _landable_task(ctx: QueryContext, attempt: AttemptRow) -> Task:
 
 def _commit_work(
     worktree: LastingWorktree, command: LandTask, attempt: AttemptRow, task: Task
-) -> Landing:
+) -> LandingChange:
     """An author lands all that its worktree holds, and a reviewer only the author's commit."""
     ctx = worktree.ctx
     if attempt.review_of is None:
         message = commit_message(command.message, task, attempt.actor)
         head = commit_worktree(worktree, attempt, message)
-        return Landing(attempt, head, message, command.allow_empty)
+        return LandingChange(attempt, head, message, command.allow_empty)
     work = rows.by_id(ctx.db, attempt.review_of)
     assert work.head is not None
     message = commit_message(command.message or work.note, task, work.actor, attempt.actor)
@@ -111,7 +111,7 @@ def _commit_work(
         if status.uncommitted or status.head != work.head:
             ctx.warn("Only the commit that was reviewed lands. Your changes stay in your worktree.")
     head = read_commit(Checkout(ctx, ctx.root), work.head)
-    return Landing(attempt, head, message, command.allow_empty)
+    return LandingChange(attempt, head, message, command.allow_empty)
 
 
 def _show_failure(

@@ -9,7 +9,7 @@ from soda_state.core.registry import Effect, handles, prepares
 from soda_state.errors import Rejected
 from soda_state.handlers.tasks.session import open_session
 from soda_state.landing import holder, rows, target, task_updates
-from soda_state.landing.candidate import Reversal
+from soda_state.landing.candidate import RevertChange
 from soda_state.landing.landing_queue import QueueEntry
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.speculation import Speculation
@@ -27,8 +27,8 @@ def prepare_revert(command: RevertTask, ctx: PreparationContext) -> None:
         branch = landings[0].target
         entry = QueueEntry(command.kind, landings[0].task_id, ctx.actor, branch, None)
         proposal = Proposal([landing.id for landing in landings], branch)
-        reversal = Reversal(landings, command.reason, ctx.actor)
-        with closing(Speculation(ctx, entry, reversal)) as speculation:
+        revert = RevertChange(landings, command.reason, ctx.actor)
+        with closing(Speculation(ctx, entry, revert)) as speculation:
             while ctx.receipt is None:
                 target.propose(ctx, proposal, speculation.wait_for_verdict())
         target.run_post_merge_hook(ctx, branch)

@@ -13,7 +13,7 @@ from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed, Rejected, SodaError
 from soda_state.git.checkout import HEADS, Checkout
 from soda_state.git.runner import CallerRunner
-from soda_state.landing.candidate import Landing, Reversal, build, has_same_code
+from soda_state.landing.candidate import LandingChange, RevertChange, build, has_same_code
 from soda_state.landing.checks import CheckRun
 from soda_state.landing.landing_queue import Place, QueueEntry, base_behind
 from soda_state.system import faults
@@ -34,7 +34,7 @@ class Verdict(NamedTuple):
 
 class Speculation:
     def __init__(
-        self, ctx: PreparationContext, entry: QueueEntry, change: Landing | Reversal
+        self, ctx: PreparationContext, entry: QueueEntry, change: LandingChange | RevertChange
     ) -> None:
         self._ctx, self._change, self._target = ctx, change, entry.target
         self._repository = CallerRunner(ctx, ctx.root)

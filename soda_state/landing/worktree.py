@@ -24,7 +24,6 @@ from soda_state.system import faults, files
 from soda_state.system.git_folders import own_git_folder
 from soda_state.system.polling import poll
 
-FOLDER = ".soda-worktrees"
 ACTORS, CHECKS = "actors", "checks"  # The two folders in `worktree_root`.
 
 # The markers, which are files in git's record of a worktree and so are deleted with it.

@@ -10,6 +10,7 @@ from soda_state import Client
 from soda_state import commands as c
 from soda_state.client.waiting import Waiter
 from soda_state.system import faults
+from tests.crashes.callers import Prepared
 from tests.crashes.scenarios import attempts as scenarios
 from tests.crashes.world import World
 from tests.crashes.writers import dying_at, exit_status_of, points_passed
@@ -30,6 +31,22 @@ def only_attempt(client):
 def has_begun(client, repo, begun):
     assert (begun.attempt, changes(begun.path)) == (2, ["A. a.txt"])
     assert git(begun.path, "branch", "--show-current") == begun.branch
+
+
+def begin_under_a_new_root(soda, repo):
+    """The worktree under the old root holds work that is not yet saved."""
+    begun = scenarios.at_work(soda)
+    soda.call(c.ReleaseTask(begun.task.id))
+    Path(begun.path, "a.txt").write_text("Written later\n")
+    soda.call(c.ChangeSetting("worktree_root", str(repo.parent / "new-root")))
+    return Prepared(c.BeginTask())
+
+
+def has_left_the_old_root(client, repo, begun):
+    has_begun(client, repo, begun)
+    assert Path(begun.path, "a.txt").read_text() == "Written later\n"
+    client.call(c.BeginTask())
+    assert list(project_of(repo).home.glob("worktrees/*/*/*")) == []
 
 
 def is_closed_only_if_landed(client, repo):
@@ -65,6 +82,7 @@ def has_pruned(client, repo, pruned):
     ("scenario", "verify"),
     [
         (scenarios.begin, has_begun),
+        (begin_under_a_new_root, has_left_the_old_root),
         (scenarios.land, has_landed),
         (scenarios.request_review, awaits_review),
         (scenarios.revert, has_reverted),

@@ -1,9 +1,13 @@
 """A restore takes attempts and messages back, while git and the tracker stay as they are."""
 
+import shutil
 from pathlib import Path
 
+import pytest
+
 from soda_state.commands import ReadInbox, ReleaseTask, SendMessage
-from tests.support import git, refused
+from tests.git.helpers import commit
+from tests.support import cli, git, refused
 from tests.upkeep.support import as_json
 
 
@@ -16,6 +20,22 @@ def test_an_attempt_and_its_messages_outlive_their_state(team, repo):
     assert [m.text for m in team.call(ReadInbox(), actor="ann").messages] == ["Mind the tests"]
     team.land("ann")
     assert (team.landed(), team.status(begun.task.id)) == (["a"], "closed")
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_an_attempt_goes_on_in_another_home(team, soda, repo, soda_home, tmp_path, is_lost):
+    begun = team.work("ann", {"draft": "1"})
+    commit(begun.path, {"committed": "1"})
+    as_json(repo, "backup", tmp_path / "backup")
+    soda.close()
+    if is_lost:
+        shutil.rmtree(soda_home)
+    env = {"SODA_HOME": str(tmp_path / "new-home"), "SODA_ACTOR": "ann"}
+    cli(repo, "restore", tmp_path / "backup", env=env)
+    assert ("was gone" in cli(repo, "task", "begin", env=env).stderr) == is_lost
+    cli(repo, "task", "land", env=env)
+    assert team.landed() == (["committed"] if is_lost else ["committed", "draft"])
+    assert begun.path not in git(repo, "worktree", "list")
 
 
 def test_what_has_landed_since_does_not_land_again(team, repo):

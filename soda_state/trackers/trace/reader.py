@@ -26,8 +26,8 @@ _LANDED = """
     AND task_id NOT IN (SELECT task_id FROM claims WHERE NOT lost)
 """
 _REOPENED = """
-    SELECT 1 FROM receipts WHERE kind = 'task.reopen' AND status = 'applied' AND accepted_at > ?
-    AND json_extract(result, '$.id') = ?
+    SELECT json_extract(result, '$.id'), max(accepted_at) FROM receipts
+    WHERE kind = 'task.reopen' AND status = 'applied' GROUP BY 1
 """
 
 
@@ -44,10 +44,8 @@ def read_view(ctx: QueryContext, home: Path) -> TraceView:
         content = _read_snapshot(ctx)  # A command may have begun while we waited for the lock.
         content = live if content is None else content
     view = TraceView(paths, content)
-    for task_id, landed_at in ctx.db.execute(_LANDED).fetchall():
-        record = view.records.get(task_id)
-        if record and record.status != "closed" and not _is_reopened(ctx, paths, record, landed_at):
-            view.close_landed(task_id, landed_at)
+    for task_id, landed_at in _undone_landings(ctx, paths, view.records).items():
+        view.close_landed(task_id, landed_at)
     return view
 
 
@@ -92,20 +90,28 @@ def read_content(paths: TracePaths, project: Project) -> IssuesContent:
     return IssuesContent(content, is_truncated=False)
 
 
-def _is_reopened(ctx: QueryContext, paths: TracePaths, record: Record, landed_at: str) -> bool:
-    """Whether an unclosed issue was really changed after it landed, and not just put back by git.
+def _undone_landings(
+    ctx: QueryContext, paths: TracePaths, issues: dict[str, Record]
+) -> dict[str, str]:
+    """When each task landed that the file has as unclosed, although nobody has reopened it."""
 
-    Git may have taken that change back too, so Trace's database and our journal are also asked.
-    """
+    def is_reopened(record: Record | None, landed_at: str) -> bool:
+        return record is not None and record.status != "closed" and record.updated_at > landed_at
 
-    def is_changed(version: Record | None) -> bool:
-        return version is not None and version.status != "closed" and version.updated_at > landed_at
-
-    return (
-        is_changed(record)
-        or is_changed(_stored_here(paths).get(record.id))
-        or ctx.db.execute(_REOPENED, (landed_at, record.id)).fetchone() is not None
-    )
+    undone = {
+        id: landed_at
+        for id, landed_at in ctx.db.execute(_LANDED)
+        if id in issues and issues[id].status != "closed" and not is_reopened(issues[id], landed_at)
+    }
+    if not undone:
+        return {}
+    # Git may have taken back a reopening too, which Trace's database or our journal then recalls.
+    stored, reopened_at = _stored_here(paths), dict(ctx.db.execute(_REOPENED).fetchall())
+    return {
+        id: landed_at
+        for id, landed_at in undone.items()
+        if not is_reopened(stored.get(id), landed_at) and reopened_at.get(id, "") < landed_at
+    }
 
 
 def _stored_here(paths: TracePaths) -> dict[str, Record]:
