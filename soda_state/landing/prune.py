@@ -24,6 +24,7 @@ from soda_state.landing.worktree import (
     path_of,
 )
 from soda_state.system import clock, faults, files
+from soda_state.trackers.select import read_view
 
 
 @prepares(PruneWorktrees)
@@ -43,10 +44,11 @@ def clear_former_roots(ctx: PreparationContext) -> None:
     """Remove the idle worktrees that are not under `worktree_root`, after saving their work.
 
     No attempt will use them again, so this is done unasked. It therefore spares one in which a
-    program, such as an agent's shell, is still running.
+    program, such as an agent's shell, is still running, and one whose ignored files may be needed.
     """
     root, pruned = ctx.project.worktree_root(), PrunedWorktrees([], [], [], [])
     former = {path for path in _former_paths(ctx) if not _is_in_use(ctx, path)}
+    former = {path for path in former if not _has_ignored_work(LastingWorktree(ctx, path))}
     if not former:
         return
     occupied = [ctx.location.checkout, *_working_directories()]
@@ -83,6 +85,17 @@ def _former_paths(ctx: PreparationContext) -> set[Path]:
 
     root = ctx.project.worktree_root()
     return {path for path in lasting_paths(ctx) if path.parent.parent != root and is_known(path)}
+
+
+def _has_ignored_work(worktree: LastingWorktree) -> bool:
+    """Whether it has ignored files, which no ref can save, and its task is not yet closed."""
+    branch = worktree.held_branch()
+    attempt = rows.newest(worktree.ctx.db, "branch = ?", branch) if branch else None
+    task = read_view(worktree.ctx).task(attempt.task_id) if attempt else None
+    if task is None or task.status == "closed":
+        return False
+    ignored = ("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
+    return bool(worktree.read(*ignored, "--no-empty-directory"))
 
 
 def _working_directories() -> list[Path]:

@@ -78,6 +78,18 @@ def test_a_former_worktree_is_saved_and_cleared_once_no_program_is_in_it(team, r
 
 
 @pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
+def test_a_former_worktrees_ignored_files_stay_until_its_task_is_closed(team, tmp_path):
+    begun = team.work("ann", {".gitignore": "data/\n", "data/results.csv": "An hour's work\n"})
+    team.call(c.BlockTask(begun.task.id, "Needs an answer"), actor="ann")
+    team.set(worktree_root=str(tmp_path / "new"))
+    team.begin("bob")
+    assert Path(begun.path, "data/results.csv").exists()
+    team.call(c.CloseTask(begun.task.id))
+    team.begin("bob")
+    assert not Path(begun.path).exists()
+
+
+@pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
 def test_another_projects_worktrees_are_left_alone(team, repo, tmp_path):
     team.set(check_command="false")
     begun = team.work("ann", {"draft.txt": "Half\n"})
