@@ -27,6 +27,9 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
     tracker_dialect: Annotated[
         Literal["current", "early"], Meta(description="The format of a new `.sudocode/` folder.")
     ] = "current"
+    tasks_follow_branch: Annotated[
+        bool, Meta(description="Switching the main checkout's branch switches the live tasks.")
+    ] = False
     checkpoints_path: Annotated[
         str | None,
         Meta(description="Where LangGraph checkpoints live; relative to the main checkout."),

@@ -35,7 +35,6 @@ from soda_state.queue.notifier import Notifier
 from soda_state.queue.storage import IS_WAITING, QueueFile
 from soda_state.system import clock, files
 from soda_state.system.pool import Pool
-from soda_state.trackers import lost_tasks
 from soda_state.trackers.graph import name_some
 from soda_state.version import __version__
 from soda_state.writer.inline import InlineWriter
@@ -336,10 +335,6 @@ def _tracker(target: _Target) -> Notes:
             envelope.checkout = str(target.checkout)
             if choice.stored and choice.name == "trace":
                 yield from _trace_rollback(QueryContext(target.project, db, envelope))
-            if choice.stored and (
-                lost := lost_tasks.warning(QueryContext(target.project, db, envelope))
-            ):
-                yield "problem", lost
 
 
 def _trace_rollback(ctx: QueryContext) -> Notes:

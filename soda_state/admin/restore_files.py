@@ -11,12 +11,14 @@ from soda_state.admin import archive, databases, restore_queue
 from soda_state.admin.archive import MEMORY, OUTPUTS, SETTINGS
 from soda_state.admin.databases import CHECKPOINTS, QUEUE, STATE
 from soda_state.contrib.langgraph.store.database import checkpoints_path
-from soda_state.db import pending_files
+from soda_state.db import migrations, pending_files
+from soda_state.db.connection import format_of, open_for_writing
 from soda_state.errors import SodaError, StoreError
 from soda_state.project.folder import Project
 from soda_state.queue import preparations
 from soda_state.queue.storage import QueueFile
 from soda_state.system import faults, files, sqlite
+from soda_state.trackers.sudocode.store import TABLES, Store, copy_tables
 from soda_state.writer.stores import Stores
 
 
@@ -60,6 +62,7 @@ class Swap:
         with suppress(StoreError), databases.reading(project.database) as db:
             last_seq = databases.last_seq(db)
             last_ids = db.execute("SELECT name, seq FROM sqlite_sequence").fetchall()
+        self._carry_tasks()
         self._install_files()
         try:
             with closing(Stores(project)) as stores:
@@ -88,6 +91,18 @@ class Swap:
                 f"{queue} could not be read, so whatever waited in it was not carried over. "
                 f"The file is kept in {self.kept}."
             )
+
+    def _carry_tasks(self) -> None:
+        """Landed code stays on its branch, so the tasks must not go back either.
+
+        The backup's own tasks are used only where the present ones cannot be read.
+        """
+        live, staged = self._project.database, self._staged / STATE
+        with suppress(StoreError), databases.reading(live) as present:
+            if format_of(present, live) == migrations.latest() and len(Store(present)):
+                with closing(open_for_writing(staged)) as db, db:
+                    db.execute("BEGIN")
+                    copy_tables(present, db, (*TABLES, "tracker", "tracker_events"))
 
     def _install_files(self) -> None:
         project, staged = self._project, self._staged

@@ -17,7 +17,6 @@ from soda_state.commands.receipt import Receipt, Stale
 from soda_state.core.context import HOOK_RECORD_VARIABLE, WRITER_CHILD_VARIABLE
 from soda_state.core.registry import open_envelope
 from soda_state.errors import Rejected, SodaError, StillQueued, StoreError
-from soda_state.git import index_lock
 from soda_state.project.folder import Project, Roots
 from soda_state.queue import preparations
 from soda_state.queue.message import Envelope, Key, Preparation, pack, seal
@@ -118,7 +117,7 @@ class LocalTransport:
         if isinstance(query, WaitingQuery):
             self._hand_over_abandoned()
             return self._answer_when_satisfied(query, envelope)
-        receipt = self.queries.answer(query, envelope)
+        receipt = self.queries.answer(query, envelope, on_intake=self._save_intake)
         with suppress(SodaError):  # A damaged queue does not stop a read.
             if (
                 self.queries.waiting()
@@ -193,11 +192,31 @@ class LocalTransport:
                     pass
 
     def _must_wait_for_git(self, envelope: Envelope) -> bool:
-        """Whether it changes tasks while plain git holds their checkout."""
+        """Whether it changes Trace's tasks while plain git holds their checkout."""
         if "tracker" not in envelope.origin or envelope.kind == "task.renew":  # It writes no file.
             return False
         self._root = self._root or self.project.roots()
-        return bool(self._root and index_lock.tracker_obstacle(self.project, Path(self._root.root)))
+        if not (self._root and os.path.isdir(f"{self._root.root}/.trace")):
+            return False
+        from soda_state.trackers.trace import git_lock
+
+        is_held = git_lock.obstacle(self.project, Path(self._root.root)) is not None
+        return is_held and self.queries.tracker() != "sudocode"
+
+    def _save_intake(self) -> None:
+        """Have the writer keep what a query found in git or the files, before git takes it away."""
+        from soda_state.commands.embedded import SyncTracker
+
+        if self._is_inside_writer() or self.queries.tracker() is None:
+            return
+        envelope = seal(SyncTracker(import_only=True))
+        with suppress(SodaError, OSError):  # This process may be allowed only to read.
+            if self._notifier.worker():
+                self.submit(envelope, is_new=True)
+            elif not self.queries.waiting():
+                with self._inline.hold_lock() as writer:
+                    if writer is not None:
+                        writer.apply_now(self._stamp(envelope))
 
     def _joins_preparation(self, envelope: Envelope) -> bool:
         """Whether a live caller is preparing this very command, and will queue it.

@@ -177,12 +177,13 @@ class _Preparation(PreparationContext):
 
 
 def _wait_for_git(command: object, ctx: PreparationContext) -> None:
-    """For a change to the tasks, which has nothing else to prepare."""
+    """For a change to Trace's tasks, which has nothing else to prepare."""
+    from soda_state.trackers.trace import git_lock
 
     def is_free() -> bool | None:
-        return index_lock.tracker_obstacle(ctx.project, ctx.root) is None or None
+        return git_lock.obstacle(ctx.project, ctx.root) is None or None
 
     ctx.report(f"Waiting for git to finish in {ctx.root}")
     ctx.wait_until(is_free, index_lock.FOREIGN_LOCK_SECONDS)
-    if obstacle := index_lock.tracker_obstacle(ctx.project, ctx.root):
+    if obstacle := git_lock.obstacle(ctx.project, ctx.root):
         raise obstacle

@@ -1,19 +1,16 @@
 """Reading a project's state in the caller's own process."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from soda_state.commands.base import Query
 from soda_state.commands.receipt import Receipt
 from soda_state.db import pending_files, plugin_versions
 from soda_state.db.connection import NeedsMigration, Reader
-from soda_state.db.read_snapshot import ReadSnapshot
+from soda_state.db.read_transaction import ReadTransaction
 from soda_state.db.receipts import find_receipt
-from soda_state.git import plain_merge
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope, Key
 from soda_state.queue.storage import QueueFile
@@ -67,33 +64,33 @@ class Queries:
         with self._readers.borrow() as reader:
             return plugin_versions.is_current(reader.db, plugin)
 
-    def answer(self, query: Query[Any], envelope: Envelope) -> Receipt:
+    def tracker(self) -> str | None:
+        """The tracker's name, once a command has chosen one."""
+        with self._readers.borrow() as reader:
+            row = reader.db.execute("SELECT name FROM tracker").fetchone()
+        return row[0] if row else None
+
+    def answer(
+        self, query: Query[Any], envelope: Envelope, on_intake: Callable[[], None] | None = None
+    ) -> Receipt:
+        """`on_intake` is called if the query saw changes to tasks that the writer has not seen."""
         from soda_state.core.context import QueryContext
         from soda_state.core.error_mapping import explain
         from soda_state.core.registry import handler_of
 
         try:
-            roots = self._project.roots()
-            if roots and "tracker" in query.origin:
-                plain_merge.wait_for(Path(roots.root))  # Before the snapshot opens the files.
-            replaced = [self._project.memory, *(_task_files(roots.root) if roots else ())]
             with (
                 self._readers.borrow() as reader,
-                closing(ReadSnapshot(reader.db, replaced)) as snapshot,
+                closing(ReadTransaction(reader.db, self._project.memory)) as snapshot,
             ):
                 snapshot.begin()
                 ctx = QueryContext(self._project, reader.db, envelope, snapshot)
                 result = handler_of(type(query)).function(query, ctx)
         except Exception as error:
             raise explain(error, self._project) from None
+        if on_intake and ctx.has_unsaved_intake:
+            on_intake()
         return Receipt(envelope.id, envelope.kind, "applied", None, result, None, ctx.warnings)
 
     def close(self) -> None:
         self._readers.close()
-
-
-@lru_cache(maxsize=64)
-def _task_files(root: str) -> list[Path]:
-    from soda_state.trackers.sudocode.folder import jsonl_paths
-
-    return jsonl_paths(Path(root))

@@ -4,23 +4,6 @@ from typing import Annotated, Any, Literal
 
 from soda_state.commands.base import Command, Name, PageSize, PageStart, Query, Result, Text, about
 
-__all__ = [
-    "ImportNote",
-    "ImportReport",
-    "ImportTasks",
-    "InstallMergeDriver",
-    "MergeDriver",
-    "ReadTaskHistory",
-    "RecoverTasks",
-    "Recovered",
-    "SetTrackerMode",
-    "SyncClash",
-    "SyncReport",
-    "SyncTracker",
-    "TaskEvent",
-    "TaskHistory",
-]
-
 TrackerMode = Literal["jsonl", "markdown"]
 
 
@@ -45,7 +28,7 @@ class TaskHistory(Result):
 
 
 class SyncClash(Result):
-    """A field that was changed both in the Markdown file and in the JSONL."""
+    """A field that was changed both in a Markdown file and in the live task."""
 
     entity_id: str
     field: str
@@ -55,7 +38,7 @@ class SyncClash(Result):
 
 
 class SyncReport(Result):
-    """The ids that changed through Markdown files, and the files that could not be imported."""
+    """The ids that changed through the files, and the files that could not be imported."""
 
     mode: TrackerMode
     created: list[str]
@@ -103,13 +86,16 @@ class ReadTaskHistory(Query[TaskHistory]):
 
 
 class SyncTracker(Command[SyncReport]):
-    """Sync the embedded tracker's Markdown files, JSONL files and SQLite cache."""
+    """Take in edits to the embedded tracker's files, and write the live tasks to them."""
 
     kind = "tracker.sync"
     origin = ("tracker",)
 
     quick: Annotated[
         bool, about("Leave out the cache, and missing Markdown files if there are many.")
+    ] = False
+    import_only: Annotated[
+        bool, about("Only take in what git or a hand edit of the JSONL changed. Write no file.")
     ] = False
 
 
@@ -140,16 +126,21 @@ class InstallMergeDriver(Command[MergeDriver]):
     local_only = True
 
 
-class Recovered(Result):
-    """The tasks and specs whose changes were brought back, or forgotten."""
+class LoadedTasks(Result):
+    """The tasks and specs that changed, and the folder that holds all of them as they were."""
 
     ids: list[str]
+    saved: str
 
 
-class RecoverTasks(Command[Recovered]):
-    """Bring back uncommitted changes to tasks that git took away, as a reset or a stash does."""
+class LoadTasks(Command[LoadedTasks]):
+    """Make the live tasks exactly those of the files, or of a commit. The old ones are saved."""
 
-    kind = "tracker.recover"
+    kind = "tracker.load"
+    positional = ("ref",)
     origin = ("tracker",)
+    destructive = True
 
-    discard: Annotated[bool, about("Forget them instead, so that nothing warns of them.")] = False
+    ref: Annotated[
+        Name | None, about("A branch, tag or commit; by default the main checkout's files.")
+    ] = None

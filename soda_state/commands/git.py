@@ -202,16 +202,14 @@ class CommitFiles(Command[Committed]):
 
 
 class CommitTasks(Command[Committed]):
-    """Commit the tracker's files, and nothing else, in the main checkout."""
+    """Commit the tasks, and nothing else, on the target; under Trace, in the main checkout."""
 
     kind = "task.commit"
     origin = ("author", "environment", "tracker")
     prepared = True
 
     message: Annotated[Words, about("The commit message.")] = "Update tasks"
-    branch: Annotated[Name | None, about("Refuse unless the main checkout is on this branch.")] = (
-        None
-    )
+    branch: Annotated[Name | None, about("Refuse unless they would go on this branch.")] = None
 
 
 class MergeBranch(Command[Merged]):

@@ -18,18 +18,6 @@ from soda_state.commands.base import (
 )
 from soda_state.errors import Rejected
 
-__all__ = [
-    "AddInput",
-    "ConsumeInputs",
-    "ForwardInput",
-    "Input",
-    "Inputs",
-    "ListInputs",
-    "PendingInputs",
-    "TakeInputs",
-    "WaitForInput",
-]
-
 
 class Input(Result):
     columns = ("id", "type", "content", "actor", "created_at", "consumed_by")

@@ -15,24 +15,6 @@ from soda_state.commands.base import (
 )
 from soda_state.commands.receipt import Problem
 
-__all__ = [
-    "Backlog",
-    "DismissFailures",
-    "DropCommand",
-    "Entries",
-    "Entry",
-    "FollowJournal",
-    "FullEntry",
-    "ListFailed",
-    "ListJournal",
-    "ListQueue",
-    "QueuedCommand",
-    "Retried",
-    "RetryCommand",
-    "ShowReceipt",
-    "WaitForQueue",
-]
-
 CommandId = Annotated[Name, about("The command's id.")]
 Most = Annotated[Limit, about("At most this many.")]
 

@@ -15,20 +15,6 @@ from soda_state.commands.base import (
 )
 from soda_state.errors import Rejected
 
-__all__ = [
-    "AppendMemory",
-    "EditMemory",
-    "ListMemoryVersions",
-    "Memory",
-    "MemoryNote",
-    "MemoryVersion",
-    "ReadMemory",
-    "ReplaceMemory",
-    "ReplacedMemories",
-    "ReplacedMemory",
-    "RestoreMemory",
-]
-
 IfVersion = Annotated[Name | None, about("Refuse unless the memory still has this version.")]
 
 

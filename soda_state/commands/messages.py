@@ -18,18 +18,6 @@ from soda_state.commands.base import (
 from soda_state.commands.parsing import check_label
 from soda_state.errors import Rejected
 
-__all__ = [
-    "AckMessages",
-    "Acknowledged",
-    "Inbox",
-    "ListMessages",
-    "ListedMessage",
-    "Message",
-    "Messages",
-    "ReadInbox",
-    "SendMessage",
-]
-
 ALL, HUMAN = "all", "human"
 
 _Most = Annotated[Limit, about("At most this many.")]

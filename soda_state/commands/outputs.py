@@ -17,16 +17,6 @@ from soda_state.commands.base import (
     about,
 )
 
-__all__ = [
-    "FullOutput",
-    "ListOutputs",
-    "Output",
-    "Outputs",
-    "RecordOutput",
-    "ShowOutput",
-    "UpdateOutput",
-]
-
 OutputId = Annotated[RowId, about("The output.")]
 
 

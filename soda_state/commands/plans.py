@@ -9,8 +9,6 @@ from soda_state.commands.base import Command, Name, Result, about
 from soda_state.commands.tasks import CreateTask
 from soda_state.errors import Rejected
 
-__all__ = ["PlanTasks", "PlannedIds", "PlannedTask"]
-
 MAX_PLANNED_TASKS = 1000
 
 

@@ -4,8 +4,6 @@ from typing import Annotated
 
 from soda_state.commands.base import Name, Query, Result, about
 
-__all__ = ["ActorTotals", "Landing", "ReportRun", "RunReport", "TaskTotals", "Totals"]
-
 
 class Totals(Result, kw_only=True):
     """`commits` counts landings, reverted or not. `seconds` is time in attempts and reviews."""

@@ -20,28 +20,6 @@ from soda_state.commands.base import (
 from soda_state.commands.parsing import check_nesting
 from soda_state.errors import Rejected
 
-__all__ = [
-    "AbortRun",
-    "BeginIteration",
-    "DeleteRun",
-    "DeletedRun",
-    "FinishIteration",
-    "FinishRun",
-    "Iteration",
-    "Iterations",
-    "ListIterations",
-    "ListRuns",
-    "PauseRun",
-    "ResumeRun",
-    "Run",
-    "Runs",
-    "ShowIteration",
-    "ShowRun",
-    "StartRun",
-    "UpdateIteration",
-    "UpdateRun",
-]
-
 
 class Run(Result):
     columns = ("id", "status", "started_at", "ended_at", "branch", "root_task")

@@ -4,8 +4,6 @@ from typing import Annotated, Literal
 
 from soda_state.commands.base import Limit, PageStart, Query, Result, about
 
-__all__ = ["Hit", "Hits", "SearchProject"]
-
 
 class Hit(Result):
     """`id` is that of the output or input. For the memory, it is the number of the line."""

@@ -4,8 +4,6 @@ from typing import Annotated
 
 from soda_state.commands.base import Command, Name, Query, Result, about
 
-__all__ = ["ChangeSetting", "ListSettings", "Setting", "SettingList"]
-
 
 class Setting(Result):
     name: str

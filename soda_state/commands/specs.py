@@ -16,17 +16,6 @@ from soda_state.commands.base import (
 from soda_state.commands.task_results import Comment, TaskLink
 from soda_state.commands.tasks import Priority
 
-__all__ = [
-    "CommentOnSpec",
-    "CreateSpec",
-    "ListSpecs",
-    "ShowSpec",
-    "Spec",
-    "SpecDetails",
-    "Specs",
-    "UpdateSpec",
-]
-
 _SpecId = Annotated[Name, about("The spec.")]
 
 

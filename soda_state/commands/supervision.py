@@ -7,23 +7,6 @@ from msgspec import Meta
 from soda_state.commands.base import Limit, Name, PageStart, Query, Result, about
 from soda_state.commands.tasks import Root
 
-__all__ = [
-    "Agent",
-    "Agents",
-    "CheckOutput",
-    "CommitPatch",
-    "HeldTask",
-    "ListAgents",
-    "ReadCheckOutput",
-    "ShowCommit",
-    "ShowTaskBoard",
-    "ShowTaskGraph",
-    "TaskBoard",
-    "TaskCard",
-    "TaskColumn",
-    "TaskGraph",
-]
-
 Stage = Literal["ready", "in_progress", "review", "blocked", "closed"]
 
 

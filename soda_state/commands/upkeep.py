@@ -6,8 +6,6 @@ from msgspec import Meta
 
 from soda_state.commands.base import Command, Limit, Offset, Result, about
 
-__all__ = ["PruneJournal", "Pruned"]
-
 Days = Annotated[float, Meta(ge=0, le=36500)]
 
 

@@ -20,13 +20,12 @@ import msgspec
 
 from soda_state.core.staged_files import StagedChanges
 from soda_state.db import intents, receipts
-from soda_state.db.read_snapshot import ReadSnapshot
+from soda_state.db.read_transaction import ReadTransaction
 from soda_state.project.checkouts import Location
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope
 from soda_state.queue.storage import QueueFile
-from soda_state.system import clock, file_content
-from soda_state.system.file_content import Content
+from soda_state.system import clock, files
 from soda_state.system.pool import Resource
 
 if TYPE_CHECKING:
@@ -52,7 +51,7 @@ class QueryContext:
         project: Project,
         db: sqlite3.Connection,
         envelope: Envelope,
-        snapshot: ReadSnapshot | None = None,
+        snapshot: ReadTransaction | None = None,
     ) -> None:
         self._snapshot = snapshot
         self.project = project
@@ -61,6 +60,7 @@ class QueryContext:
         self.actor = envelope.actor
         self.now = clock.timestamp(envelope.accepted_at)
         self.warnings: list[str] = []
+        self.has_unsaved_intake = False  # It found changes to tasks that `soda.db` lacks.
         self._location: Location | None = None
 
     @property
@@ -78,9 +78,9 @@ class QueryContext:
             return self.project.locate(None).root
         return self.location.root
 
-    def read(self, path: Path, known: Content | None = None) -> Content:
-        """A file. For a query, the memory and the tracker's JSONL are of the moment of `db`."""
-        return (self._snapshot or file_content).read(path, known)
+    def read_memory(self) -> bytes:
+        """The memory file. For a query, it is of the same moment as `db`."""
+        return (self._snapshot.read() if self._snapshot else files.read(self.project.memory)) or b""
 
     def renew_snapshot(self) -> None:
         """Let a query that has waited for something see the present."""
@@ -100,7 +100,7 @@ class WriterSide(Protocol):
     queue: QueueFile
     memo: dict[str, Any]
     locations: dict[str | None, Location]
-    may_defer_pages: bool
+    may_commit_early: bool
 
     def staged(self, name: Hashable, create: Callable[[], D]) -> D: ...
 
@@ -136,9 +136,9 @@ class CommandContext(QueryContext):
         return known.root if known else super().root
 
     @property
-    def may_defer_pages(self) -> bool:
-        """Whether this writer stays, and so can write the tracker's Markdown pages later."""
-        return self._transaction.may_defer_pages
+    def runs_alone(self) -> bool:
+        """Whether the command may commit early and run programs."""
+        return self._transaction.may_commit_early
 
     @property
     def queue(self) -> QueueFile:

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from soda_state.db.pending_files import Edit
-from soda_state.system import file_content
-from soda_state.system.file_content import Content
+from soda_state.system import files
 
 
 class Rewrite(NamedTuple):
@@ -18,19 +17,13 @@ class Rewrite(NamedTuple):
     """
 
     path: Path
-    before: Content | bytes | None
-    after: Content | bytes | None
+    before: bytes | None
+    after: bytes | None
     edits: Sequence[Edit] = ()
-
-    def makes_file(self) -> bool:
-        return Content.of(self.before).pieces is None and self.after is not None
 
 
 class StagedChanges:
     """Lives for one batch. After each command that used it, the writer calls `keep` or `undo`."""
-
-    checkout: Path | None = None
-    """Set where git tracks the files. Its index is then locked from the commit to the rename."""
 
     def keep(self) -> None:
         raise NotImplementedError
@@ -56,15 +49,15 @@ class StagedFile(StagedChanges):
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._found = file_content.read(path)
-        self.buffer = bytearray(self._found.whole() or b"")  # To look at, without a copy.
+        self._found = files.read(path)
+        self.buffer = bytearray(self._found or b"")  # To look at, without a copy.
         self._hash = sha256(self.buffer)
         self._edits: list[Edit] = []
         self.keep()
 
     @property
     def content(self) -> bytes | None:
-        return bytes(self.buffer) if self._edits else self._found.whole()
+        return bytes(self.buffer) if self._edits else self._found
 
     def digest(self) -> str:
         """The content's SHA-256, in hex."""
@@ -89,6 +82,6 @@ class StagedFile(StagedChanges):
 
     def save(self) -> list[Rewrite]:
         content = self.content
-        if content == self._found.whole():
+        if content == self._found:
             return []
         return [Rewrite(self.path, self._found, content, self._edits)]

@@ -41,6 +41,12 @@ def current_run(db: sqlite3.Connection) -> Run | None:
     return next(iter(select_runs(db, f"WHERE id = {CURRENT_RUN_ID}")), None)
 
 
+def current_branch(db: sqlite3.Connection) -> str | None:
+    """The current run's branch, without the cost of reading its specification."""
+    row = db.execute(f"SELECT milestone_branch FROM runs WHERE id = {CURRENT_RUN_ID}").fetchone()
+    return row[0] or None if row else None
+
+
 def find_run(db: sqlite3.Connection, run_id: str | None) -> Run:
     """The named run, or the current one."""
     if run_id is None:

@@ -1,6 +1,7 @@
 """Changing an index all or nothing: git works on a private copy, while we hold the real lock."""
 
 import shutil
+import tempfile
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import count
@@ -53,6 +54,12 @@ class PrivateIndex:
 
     def refresh(self) -> None:
         self.run(*_REFRESH)
+
+
+@contextmanager
+def scratch_index(runner: GitRunner) -> Iterator[PrivateIndex]:
+    with tempfile.TemporaryDirectory(prefix="soda-index-") as folder:
+        yield PrivateIndex(runner, Path(folder, "index"))
 
 
 def copy_index(runner: GitRunner, path: Path) -> PrivateIndex:

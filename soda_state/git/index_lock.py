@@ -7,15 +7,14 @@ import errno
 import os
 import shutil
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from soda_state.errors import Busy
 from soda_state.git import plain_merge
 from soda_state.project.folder import Project
 from soda_state.system import faults, files
-from soda_state.system.git_folders import abort_command, own_git_folder, rebase_or_merge
+from soda_state.system.git_folders import own_git_folder
 
 FOREIGN_LOCK_SECONDS = 9.0  # A caller waits as long as the writer retries.
 _NOTE = "git-index-lock"  # In the runtime folder. It names the git folder that we have locked.
@@ -68,41 +67,6 @@ def is_signed(lock: Path, project: Project) -> bool:
     with suppress(OSError):
         return lock.read_bytes() == _signature(project)
     return False
-
-
-def tracker_obstacle(project: Project, root: Path) -> Busy | None:
-    """Why the tracker's files cannot be written now: git would overwrite or stash the change."""
-    git_folder = own_git_folder(root)
-    lock = git_folder / "index.lock"
-    if os.path.lexists(lock) and not is_signed(lock, project) and os.path.lexists(lock):
-        return held(lock)
-    if verb := rebase_or_merge(git_folder):
-        return Busy(
-            "locked",
-            f"A {verb} is under way in {root}, and could undo a change to the tasks. Finish it, or "
-            f"run `{abort_command(git_folder, verb)}`; then try again.",
-        )
-    return None
-
-
-def take_for_tracker(project: Project, root: Path) -> None:
-    if own_git_folder(root).is_dir():
-        take(project, root)
-        if obstacle := tracker_obstacle(project, root):
-            raise obstacle
-
-
-@contextmanager
-def held_for_tracker(project: Project, root: Path) -> Iterator[None]:
-    """Within a git command of ours, the lock is held already."""
-    if is_signed(own_git_folder(root) / "index.lock", project):
-        yield
-        return
-    try:
-        take_for_tracker(project, root)
-        yield
-    finally:
-        release(project)
 
 
 def _require_no_merge(checkout: Path) -> None:

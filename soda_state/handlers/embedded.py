@@ -2,7 +2,7 @@
 
 import shlex
 import sys
-from collections import defaultdict
+from functools import partial
 
 import msgspec
 
@@ -10,10 +10,10 @@ from soda_state.commands.embedded import (
     ImportReport,
     ImportTasks,
     InstallMergeDriver,
+    LoadedTasks,
+    LoadTasks,
     MergeDriver,
     ReadTaskHistory,
-    Recovered,
-    RecoverTasks,
     SetTrackerMode,
     SyncReport,
     SyncTracker,
@@ -22,19 +22,24 @@ from soda_state.commands.embedded import (
 )
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
+from soda_state.core.staged_files import StagedFile
+from soda_state.db import task_export
+from soda_state.db.task_export import Due
 from soda_state.errors import Rejected
+from soda_state.git.checkout import Checkout
 from soda_state.git.runner import open_runner
 from soda_state.system import faults, files
-from soda_state.trackers import lost_tasks
 from soda_state.trackers.beads_import import BeadsImport
 from soda_state.trackers.select import require_embedded
-from soda_state.trackers.sudocode import audit, ids, lost_changes
-from soda_state.trackers.sudocode.entity import Entity
-from soda_state.trackers.sudocode.folder import ATTRIBUTES, NAME
-from soda_state.trackers.sudocode.lost_changes import RecordedChange
+from soda_state.trackers.sudocode import jsonl_file
+from soda_state.trackers.sudocode.entity import KINDS
+from soda_state.trackers.sudocode.export import follows_tasks
+from soda_state.trackers.sudocode.folder import ATTRIBUTES, NAME, Folder
+from soda_state.trackers.sudocode.intake import Intake
 from soda_state.trackers.sudocode.markdown import sync_state
-from soda_state.trackers.sudocode.reading import read_view
+from soda_state.trackers.sudocode.repository import CommitFolder
 from soda_state.trackers.sudocode.tracker import EmbeddedTracker, no_such_entity, open_tracker
+from soda_state.trackers.sudocode.view import read_view
 
 _DRIVER = "soda-state"
 _MERGED_BY_FIELD = ("*.jsonl", "meta.json", "issues/*.md", "specs/*.md")
@@ -62,52 +67,80 @@ def read_task_history(query: ReadTaskHistory, ctx: QueryContext) -> TaskHistory:
 @handles(SyncTracker, Effect.TRACKER, alone=True)
 def sync_tracker(command: SyncTracker, ctx: CommandContext) -> SyncReport:
     require_embedded(ctx)
-    return EmbeddedTracker(ctx).sync(quick=command.quick)
+    tracker = EmbeddedTracker(ctx)
+    if command.import_only:
+        return _report(tracker.take_in(may_export=False))
+    return _sync(tracker, ctx, Due.NOW if command.quick else Due.WHOLE)
+
+
+def _sync(tracker: EmbeddedTracker, ctx: CommandContext, due: Due) -> SyncReport:
+    intake = tracker.take_in(with_pages=True)
+    task_export.request(ctx.db, due)
+    if not intake.has_read_files:
+        intake.problems.append(f"Git is at work in {ctx.root}. Sync again when it has finished.")
+    elif not follows_tasks(intake) and due is Due.WHOLE:
+        ctx.warn(
+            "The files were not written, since they belong to the target branch, and the main "
+            "checkout does not have it. `soda-state task commit` commits them on the target."
+        )
+    intake.warn()
+    return _report(intake)
+
+
+def _report(intake: Intake) -> SyncReport:
+    created = [new.id for old, new in intake.changes if new and not old]
+    deleted = [old.id for old, new in intake.changes if old and not new]
+    updated = sorted({new.id for old, new in intake.changes if old and new} - {*created, *deleted})
+    mode = intake.store.state.mode
+    return SyncReport(mode, created, updated, deleted, intake.clashes, intake.problems)
 
 
 @handles(ImportTasks, Effect.TRACKER, alone=True)
 def import_tasks(command: ImportTasks, ctx: CommandContext) -> ImportReport:
     require_embedded(ctx)
-    return BeadsImport(open_tracker(ctx), ctx.now).run(command.export)
+    tracker = open_tracker(ctx)
+    tracker.store.choose_dialect(ctx.project)
+    return BeadsImport(tracker, ctx.now).run(command.export)
 
 
 @handles(SetTrackerMode, Effect.TRACKER, alone=True)
 def set_tracker_mode(command: SetTrackerMode, ctx: CommandContext) -> SyncReport:
     require_embedded(ctx)
     tracker = EmbeddedTracker(ctx)
-    report = tracker.sync()
+    report = _sync(tracker, ctx, Due.WHOLE)
     if report.mode == "markdown" != command.mode:
         ctx.warn(
             "Git goes on tracking the Markdown files that it has. To stop that, run: "
             f"git rm --cached --ignore-unmatch '{NAME}/issues/*.md' '{NAME}/specs/*.md'"
         )
     if report.mode != command.mode:
-        tracker.staged.switch_mode(command.mode)
-    report.mode = command.mode
+        tracker.store.choose_dialect(ctx.project)
+        report.mode = tracker.store.state.mode = command.mode
+        tracker.store.save_state()
+        sync_state.mark_outdated(tracker.store, tracker.store)  # Sudocode's pages lack some keys.
     return report
 
 
-@handles(RecoverTasks, Effect.TRACKER, alone=True)
-def recover_tasks(command: RecoverTasks, ctx: CommandContext) -> Recovered:
+@handles(LoadTasks, Effect.TRACKER, alone=True)
+def load_tasks(command: LoadTasks, ctx: CommandContext) -> LoadedTasks:
     require_embedded(ctx)
-    tracker, by_entity = open_tracker(ctx), defaultdict(list)
-    for change in lost_tasks.find(ctx):
-        by_entity[change.entity_id].append(change)
-    for entity_id, changes in by_entity.items():
-        entity = tracker.graph.entities.get(entity_id) or _as_last_written(ctx, entity_id, changes)
-        if command.discard:
-            audit.record(ctx, entity_id, lost_changes.DISCARDED, {}, {})
-        else:
-            tracker.put_back(lost_changes.with_changes(entity, changes))
-    return Recovered(sorted(by_entity))
-
-
-def _as_last_written(ctx: CommandContext, entity_id: str, changes: list[RecordedChange]) -> Entity:
-    """Its Markdown file's record has what the audit trail leaves out, such as the UUID."""
-    if entry := sync_state.entry(ctx.db, entity_id):
-        return entry.entity
-    is_spec = entity_id.lower().startswith("s") or any(c.field == "content" for c in changes)
-    return Entity(entity_id, "spec" if is_spec else "issue", ids.uuid_from(entity_id))
+    tracker = open_tracker(ctx)
+    intake = Intake(ctx, tracker.store)
+    folder: Folder = intake.disk
+    if command.ref is not None:
+        git = Checkout(ctx, ctx.root)
+        folder = CommitFolder(git, git.commit_of(command.ref))
+    if folder.is_early is None:
+        raise Rejected("not_found", f"There is no {folder.place('issues.jsonl')} to load.")
+    saved = ctx.project.folder / "replaced-tasks" / ctx.now.replace(":", "")
+    for kind in KINDS:
+        file = ctx.staged(kind, partial(StagedFile, saved / f"{kind}s.jsonl"))
+        file.replace(jsonl_file.join(list(intake.versions.live_lines([kind]).values()), None))
+    intake.replace_with(folder)
+    intake.warn()
+    tracker.record(intake, is_task_change=True)
+    changed = {entity.id for change in intake.changes for entity in change if entity}
+    return LoadedTasks(sorted(changed), str(saved))
 
 
 @handles(InstallMergeDriver, Effect.EXTERNAL)

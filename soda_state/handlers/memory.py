@@ -74,7 +74,7 @@ def restore_memory(command: RestoreMemory, ctx: CommandContext) -> MemoryVersion
 
 @handles(ReadMemory)
 def read_memory(query: ReadMemory, ctx: QueryContext) -> Memory:
-    content = ctx.read(ctx.project.memory).whole() or b""
+    content = ctx.read_memory()
     if query.version not in (None, version_of(content)):
         content = _replaced(ctx, query.version)
     refuse_utf_16(ctx.project.memory, content)

@@ -40,7 +40,6 @@ from soda_state.handlers.tasks import history, leases
 from soda_state.handlers.tasks.queries import missing_tasks_notice, work_state
 from soda_state.landing import rows
 from soda_state.render.snapshot import LinesByPart, lines_by_part, render, render_changes
-from soda_state.trackers import lost_tasks
 from soda_state.trackers.select import read_view
 
 S = TypeVar("S", CodeSection, WorkSection, RunSection, InputsSection, MemorySection)
@@ -48,7 +47,6 @@ S = TypeVar("S", CodeSection, WorkSection, RunSection, InputsSection, MemorySect
 LAST_COMMENTS, LAST_ITERATIONS, LAST_OUTPUTS = 20, 5, 20
 FIRST_MESSAGES = 50
 _SEEN_KEPT_SECONDS = 7 * 86400
-LAST_TASK_EVENTS = 300  # So many are checked against the files. `doctor` checks them all.
 
 
 @handles(ReadSnapshot)
@@ -84,8 +82,6 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
         messages=_messages(ctx),
         attempt=_attempt(ctx),
     )
-    if not snapshot.work.error and (lost := lost_tasks.warning(ctx, LAST_TASK_EVENTS)):
-        ctx.warn(lost)
     before, max_bytes = _record_seen(query, snapshot, ctx), query.max_bytes or DEFAULT_MAX_BYTES
     if query.changes and before is not None:
         snapshot.markdown = render_changes(snapshot, before, max_bytes)

@@ -19,10 +19,10 @@ from soda_state.errors import Rejected
 from soda_state.trackers.graph import find_task
 from soda_state.trackers.select import require_embedded
 from soda_state.trackers.sudocode.entity import Entity
-from soda_state.trackers.sudocode.graph import Graph, oldest_first
-from soda_state.trackers.sudocode.reading import read_view
+from soda_state.trackers.sudocode.graph import Graph
 from soda_state.trackers.sudocode.times import standard
 from soda_state.trackers.sudocode.tracker import open_tracker
+from soda_state.trackers.sudocode.view import read_view
 
 
 @handles(CreateSpec, Effect.TRACKER)
@@ -89,7 +89,7 @@ def list_specs(query: ListSpecs, ctx: QueryContext) -> Specs:
     graph = read_view(ctx).graph
     if query.parent:
         _find(graph, query.parent)
-    entities = oldest_first(e for e in graph.entities.values() if e.kind == "spec")
+    entities = graph.entities.of_kind("spec")
     specs = [spec for entity in entities if _passes(spec := _describe(graph, entity), query)]
     specs.sort(key=lambda spec: spec.priority)
     return Specs(specs[query.offset :][: query.limit], len(specs))
@@ -108,7 +108,7 @@ def _passes(spec: Spec, query: ListSpecs) -> bool:
 
 
 def _find(graph: Graph, spec_id: str) -> Entity:
-    spec = graph.entities.get(spec_id)
+    spec: Entity | None = graph.entities.get(spec_id)
     if spec is None or spec.kind != "spec":
         message = f"There is no spec {spec_id!r:.100}. `soda-state spec list` shows them."
         raise Rejected("not_found", message)

@@ -25,7 +25,6 @@ from soda_state.git.checkout import HEADS, Checkout, shown
 from soda_state.handlers.tasks import history, leases, limits
 from soda_state.handlers.tasks.queries import missing_tasks_notice
 from soda_state.handlers.tasks.session import open_session
-from soda_state.handlers.tasks.trace_rollback import close_landed_again
 from soda_state.landing import handover, holder, prune, rows, shell, task_updates
 from soda_state.landing.choice import Choice, choose
 from soda_state.landing.rows import AttemptRow
@@ -67,7 +66,6 @@ def open_attempt(command: OpenAttempt, ctx: CommandContext) -> Opened:
     actor = holder.require_actor(ctx)
     with open_session(ctx) as session:
         task_updates.finish_pending(session)
-        close_landed_again(session)
         choice = session.decide(Choice, lambda view: choose(ctx, command.request, view))
         for task_id in choice.exhausted:
             limits.block(session, task_id)

@@ -6,17 +6,19 @@ So any caller can build any change, on the target's tip or on top of other candi
 
 import os
 import re
+from collections.abc import Container
 from itertools import takewhile
 from typing import NamedTuple
 
 from soda_state.errors import Rejected
 from soda_state.git import build_commit, merging
 from soda_state.git.checkout import Checkout, fields, refusal_over
+from soda_state.git.index import scratch_index
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import changes_between
 from soda_state.landing.rows import AttemptRow
-from soda_state.landing.worktree import path_of, scratch_index
-from soda_state.trackers.tracker_files import TrackerPaths
+from soda_state.landing.worktree import path_of
+from soda_state.trackers.select import backend
 
 _ENDS_IN_TRAILERS = re.compile(r"\n\n([\w-]+: .*\n)+\Z")
 
@@ -152,8 +154,8 @@ def has_same_code(checkout: Checkout, one: str, other: str) -> bool:
     return all(change.path in trackers for change in changes_between(checkout, one, other))
 
 
-def tracker_paths(checkout: Checkout) -> TrackerPaths:
-    return TrackerPaths(checkout.ctx, with_generated=True)
+def tracker_paths(checkout: Checkout) -> Container[str]:
+    return backend(checkout.ctx)
 
 
 def _merge(repository: GitRunner, target: str, base: str, theirs: str) -> _MergedTree:

@@ -4,11 +4,12 @@ import shutil
 from collections.abc import Iterator
 
 from soda_state.git.checkout import HEADS
+from soda_state.git.index import scratch_index
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import read_status
 from soda_state.landing.candidate import read_commit
 from soda_state.landing.rows import SAVED, AttemptRow
-from soda_state.landing.worktree import LastingWorktree, scratch_index
+from soda_state.landing.worktree import LastingWorktree
 
 _JOINS_HISTORY = "Keep earlier saved work"
 # Saving must work for a caller that has no git identity.

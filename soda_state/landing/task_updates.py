@@ -9,11 +9,13 @@ from soda_state.core.context import CommandContext
 from soda_state.db import messages
 from soda_state.errors import Busy, Failed, Rejected, StoreError
 from soda_state.git.checkout import HEADS, Checkout
+from soda_state.git.status import changes_between
 from soda_state.handlers.tasks import leases, limits
 from soda_state.handlers.tasks.session import TrackerSession
 from soda_state.landing import rows
 from soda_state.landing.rows import AttemptRow
 from soda_state.trackers.base import Changes
+from soda_state.trackers.select import backend
 
 
 def finish_pending(session: TrackerSession) -> None:
@@ -68,21 +70,23 @@ def record(ctx: CommandContext, attempt: AttemptRow) -> None:
         messages.follow_status(ctx.db, attempt.task_id, "closed")
 
 
-def own_commits(ctx: CommandContext, landed: AttemptRow) -> tuple[str, str]:
-    """A landed attempt's merge base with the target as it was before the landing, and its head.
-
-    What differs between the two in the tracker's files is what the attempt did to the tasks. The
-    landed commit leaves that out, as it keeps the target's copy of those files.
-    """
+def _merge_edits_to_tasks(ctx: CommandContext, landed: AttemptRow) -> None:
+    """The landed commit keeps the target's copy of the tracker's files, so edits go in this way."""
     assert landed.head and landed.landed_commit
-    repository = Checkout(ctx, ctx.root)
-    return repository.line("merge-base", f"{landed.landed_commit}^", landed.head), landed.head
+    if landed.head == landed.landed_commit:  # A head with such edits never lands as it is.
+        return
+    repository, tracker = Checkout(ctx, ctx.root), backend(ctx)
+    base = repository.line("merge-base", f"{landed.landed_commit}^", landed.head)
+    if any(change.path in tracker for change in changes_between(repository, base, landed.head)):
+        tracker.merge_landed(ctx, base, landed.head)
 
 
 def update_task(session: TrackerSession, attempt: AttemptRow) -> None:
     """Close the task of an attempt that has landed, or open that of one that was reverted."""
     ctx = session.ctx
     try:
+        if not attempt.revert_commit:
+            _merge_edits_to_tasks(ctx, attempt)
         if task := session.tracker.view().task(attempt.task_id):
             reopened = "open" if task.status == "closed" else task.status
             status = reopened if attempt.revert_commit else "closed"

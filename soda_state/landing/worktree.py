@@ -9,7 +9,6 @@ These worktrees are changed only by a caller that holds the actor's lock, and ne
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -17,8 +16,7 @@ from pathlib import Path
 from soda_state.core.context import QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
-from soda_state.git.index import PrivateIndex
-from soda_state.git.runner import CallerRunner, GitRunner
+from soda_state.git.runner import CallerRunner
 from soda_state.landing.rows import AttemptRow, safe_name
 from soda_state.system import faults, files
 from soda_state.system.git_folders import own_git_folder
@@ -85,12 +83,6 @@ def actor_lock(ctx: PreparationContext, actor: str | None) -> Iterator[None]:
             ctx.report("Waiting for another command of this actor")
             ctx.wait_until(lambda: lock.acquire(wait=False) or None)
         yield
-
-
-@contextmanager
-def scratch_index(runner: GitRunner) -> Iterator[PrivateIndex]:
-    with tempfile.TemporaryDirectory(prefix="soda-index-") as folder:
-        yield PrivateIndex(runner, Path(folder, "index"))
 
 
 class LastingWorktree(CallerRunner):

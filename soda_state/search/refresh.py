@@ -60,7 +60,7 @@ def _replace(index: Index, ctx: QueryContext, source: str, edited: list[int]) ->
 
 
 def _follow_memory(index: Index, ctx: QueryContext) -> None:
-    content = ctx.read(ctx.project.memory).whole() or b""
+    content = ctx.read_memory()
     try:
         memory = files.decode(content)
     except UnicodeError:

@@ -5,13 +5,11 @@ import fcntl
 import os
 import stat
 import sys
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-_MAX_PIECES_PER_WRITE = 1024  # IOV_MAX on Linux and macOS.
 _UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY)
 
 
@@ -64,38 +62,19 @@ def decode(data: bytes, errors: str = "strict") -> str:
     return data.decode("utf-8-sig", errors)
 
 
-def write_synced(
-    path: Path, content: bytes | Sequence[bytes], *, mode_from: Path
-) -> "Version | None":
-    """Write a file meant to replace `mode_from`, with the same permissions.
-
-    It is stamped with the exact time, which no later write gets again, as it might the kernel's
-    coarser one. Gives its version, unless the file system cannot keep so exact a time.
-    """
+def write_synced(path: Path, content: bytes, *, mode_from: Path) -> None:
+    """Write a file meant to replace `mode_from`, with the same permissions."""
     try:
-        with path.open("wb", buffering=0) as file:
-            fd = file.fileno()
+        with path.open("wb") as file:
             with suppress(FileNotFoundError):
-                os.fchmod(fd, stat.S_IMODE(mode_from.stat().st_mode))
-            _write_all(fd, [content] if isinstance(content, bytes) else content)
-            now = time.time_ns() | 1
-            with suppress(PermissionError):
-                os.utime(fd, ns=(now, now))
-            sync(fd)
-            written = version_of(os.fstat(fd))
+                os.fchmod(file.fileno(), stat.S_IMODE(mode_from.stat().st_mode))
+            file.write(content)
+            file.flush()
+            sync(file.fileno())
     except OSError as error:
         path.unlink(missing_ok=True)
         error.filename = str(mode_from)
         raise
-    return written if written.modified_ns == now else None
-
-
-def _write_all(fd: int, pieces: Sequence[bytes]) -> None:
-    for start in range(0, len(pieces), _MAX_PIECES_PER_WRITE):
-        some = pieces[start : start + _MAX_PIECES_PER_WRITE]
-        written, size = os.writev(fd, some), sum(map(len, some))
-        while written < size:
-            written += os.write(fd, b"".join(some)[written:])
 
 
 def overwrite(path: Path, content: bytes) -> None:

@@ -5,9 +5,8 @@ The handlers enforce the rules (ids exist, no cycles, children close first, clai
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -15,7 +14,14 @@ from soda_state.commands.tasks import Comment, Task
 from soda_state.commands.tasks import LinkType as LinkType
 from soda_state.core.context import CommandContext, QueryContext
 
+if TYPE_CHECKING:
+    from soda_state.git.runner import WriterRunner
+    from soda_state.git.status import Change
+
 T = TypeVar("T")
+
+Move = Literal["carry", "follow", "combine"]
+"""What a move of the main checkout does to the tasks: a switch, one that follows, or a merge."""
 
 
 class Link(NamedTuple):
@@ -127,14 +133,17 @@ class Backend(Protocol):
     def require_writable(self, ctx: CommandContext) -> None:
         """Raise if this process is bound to fail at changing a task."""
 
-    def tracked_paths(self, root: Path) -> list[str]:
-        """Its files that belong in git, relative to the main checkout `root`."""
+    def __contains__(self, path: object) -> bool:
+        """Whether it keeps a file of its own at this path of a checkout."""
 
-    def is_task_file(self, path: str) -> bool:
-        """Whether it would keep tasks at this path, whether or not the file exists."""
+    def before_commit(self, ctx: CommandContext) -> None:
+        """Make its files in the main checkout whole and current, since they are to be committed."""
 
-    def before_git(self, ctx: CommandContext) -> None:
-        """Called before git commits or changes its files."""
+    def before_move(self, main: "WriterRunner", new: str, move: Move) -> Container[str]:
+        """Get ready for the main checkout to move to `new`. Gives files for git to leave alone."""
 
-    def after_git(self, ctx: CommandContext) -> None:
-        """Called after git has changed its files."""
+    def after_move(self, main: "WriterRunner", left: "list[Change]") -> list[str]:
+        """Deal with the files that git has left alone. Gives the ids of the tasks that changed."""
+
+    def merge_landed(self, ctx: CommandContext, base: str, head: str) -> None:
+        """Take in what a landing's branch changed in its files, between these commits."""

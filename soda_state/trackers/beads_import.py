@@ -25,7 +25,7 @@ _EXAMPLES = 5
 class BeadsImport:
     def __init__(self, tracker: EmbeddedTracker, now: str) -> None:
         self._tracker, self._now = tracker, now
-        self._entities, self._put = tracker.graph.entities, tracker.staged.space.put
+        self._entities, self._put = tracker.store, tracker.store.put
         self._notes: beads.Notes = defaultdict(list)
 
     def run(self, export: str) -> ImportReport:
@@ -62,7 +62,7 @@ class BeadsImport:
         """Store all but its links within the export. False if the task here is newer."""
         new, old = beads.as_entity(issue, self._now, self._notes), in_export[issue.id]
         if old is None:
-            self._put(new.id, _with_comments(new, new))
+            self._put(_with_comments(new, new))
             return True
         if old.uuid != new.uuid:
             raise Rejected(
@@ -72,7 +72,7 @@ class BeadsImport:
             )
         if times.standard(old.updated_at) > issue.changed_at():
             self._notes["changed here since: only new comments are added"].append(old.id)
-            self._put(old.id, _with_comments(old, new))
+            self._put(_with_comments(old, new))
             return False
         own_links = new.replace(
             parent_id=None if old.parent_id in in_export else old.parent_id,
@@ -80,7 +80,7 @@ class BeadsImport:
             external_links=old.external_links,
             feedback=old.feedback,
         )
-        self._put(old.id, _with_comments(own_links, new))
+        self._put(_with_comments(own_links, new))
         return True
 
     def _link(self, issue_id: str, type: str, other: str) -> None:
@@ -103,9 +103,9 @@ class BeadsImport:
                 self._notes[f"{type} link: blocks"].append(issue_id)
             edges = {*issue.relationships, Edge(other, edge_type)}
             ordered = sorted(edges, key=lambda edge: (collated(edge.to), edge.type))
-            self._put(issue_id, issue.replace(relationships=tuple(ordered)))
+            self._put(issue.replace(relationships=tuple(ordered)))
         elif issue.parent_id in (None, other):
-            self._put(issue_id, issue.replace(parent_id=other))
+            self._put(issue.replace(parent_id=other))
         else:
             self._notes["second parent: left out"].append(issue_id)
 

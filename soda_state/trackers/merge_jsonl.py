@@ -2,13 +2,11 @@
 
 import codecs
 import json
-from collections.abc import Callable, Mapping
-from typing import TypeVar
 
 import msgspec
 
-K = TypeVar("K")
-V = TypeVar("V")
+from soda_state.trackers.sudocode import jsonl_codec, times
+from soda_state.trackers.sudocode.merge.three_way import merge_by_key, merge_entity
 
 _Lines = list[bytes]  # The lines with one id: more than one only if the file has duplicates.
 
@@ -50,29 +48,6 @@ def merge_jsonl(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool]:
     ), has_conflict
 
 
-def merge_by_key(
-    base: Mapping[K, V],
-    ours: Mapping[K, V],
-    theirs: Mapping[K, V],
-    resolve: Callable[[V | None, V | None, V | None], V | None],
-) -> dict[K, V]:
-    """Take each value that only one side changed, and ask `resolve` where both did.
-
-    `resolve` gets the base's value, ours and theirs. None means absent, in its answer too.
-    """
-    merged = dict(ours)
-    for key in {**theirs, **base}:
-        old, own, new = base.get(key), ours.get(key), theirs.get(key)
-        if new in (old, own):
-            continue
-        value = new if own == old else resolve(old, own, new)
-        if value is None:
-            merged.pop(key, None)
-        else:
-            merged[key] = value
-    return merged
-
-
 def _lines_by_id(content: bytes) -> dict[str | bytes, _Lines]:
     """Nothing is dropped: duplicates stay together, and a line with no id is its own key."""
     lines: dict[str | bytes, _Lines] = {}
@@ -87,9 +62,6 @@ def _lines_by_id(content: bytes) -> dict[str | bytes, _Lines]:
 
 def _merge_line(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool]:
     """Merge one record field by field. The result is formatted as its tracker would write it."""
-    from soda_state.trackers.sudocode import jsonl_codec, times
-    from soda_state.trackers.sudocode.merge.three_way import merge_entity
-
     try:
         old, own, new = map(jsonl_codec.load, (base, ours, theirs))
         if len({record.get("uuid") for record in (old, own, new)} - {None}) > 1:

@@ -7,8 +7,6 @@ from soda_state.commands.task_results import TrackerName
 from soda_state.commands.tasks import TrackerChoice
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.errors import Rejected
-from soda_state.git import plain_merge
-from soda_state.trackers import sparse
 from soda_state.trackers.base import Backend, TaskView, Tracker
 
 
@@ -22,7 +20,6 @@ def backend(ctx: QueryContext) -> Backend:
 
 
 def read_view(ctx: QueryContext) -> TaskView:
-    _require_files(ctx.root)
     return backend(ctx).read_view(ctx)
 
 
@@ -39,11 +36,6 @@ def require_embedded(ctx: QueryContext) -> None:
             f"{ctx.envelope.kind} needs the embedded tracker, and this project uses Trace. "
             "To change that, run `soda-state tracker use sudocode`.",
         )
-
-
-def _require_files(root: Path) -> None:
-    plain_merge.wait_for(root)
-    sparse.require_present(root)
 
 
 def _backend_for(choice: TrackerChoice) -> Backend:
@@ -94,9 +86,6 @@ def caller_environment(ctx: QueryContext) -> dict[str, str]:
 
 def _ensure_stored(ctx: CommandContext) -> TrackerChoice:
     """The command that stores the choice warns of it, also when it is rerun after a crash."""
-    if not ctx.memo.get("tracker is present"):
-        _require_files(ctx.root)
-        ctx.memo["tracker is present"] = True
     choice = current_choice(ctx)
     if not choice.stored:
         choice = store_choice(ctx, TrackerChoice(choice.name, True, choice.trace_home))

@@ -93,7 +93,6 @@ class ProjectThread(threading.Thread):
         with closing(Writer(self._project, self._log, self._huey)) as writer:
             writer.is_stopping = self._stopping.is_set
             writer.recover()
-            writer.deferred_pages.enable()
             self._notifier.notify_watchers()  # Readers may be waiting for a first migration.
             is_idle = False
             while should_run() and not writer.is_stale():
@@ -107,11 +106,11 @@ class ProjectThread(threading.Thread):
                 is_idle = self._watcher is not None and self.idle.is_unchanged()
             if not writer.is_stale():
                 writer.acknowledge()
-                writer.write_deferred_pages()
+                writer.export_tasks()
 
     def _wait(self, writer: Writer, listener: Listener, is_idle: bool) -> bool:
         """Whether a notification came. A caller that dies while preparing changes no file."""
-        timers = writer.retention.seconds_until_check(), writer.deferred_pages.seconds_until_due()
+        timers = writer.retention.seconds_until_check(), writer.exporter.seconds_until_due()
         seconds = min(timers)
         if is_idle and not writer.preparing:
             self.idle.wait(listener, seconds, self._stopping.is_set)
@@ -125,8 +124,8 @@ class ProjectThread(threading.Thread):
                 writer.recover()
             if writer.retention.seconds_until_check() <= 0:
                 writer.prune()
-            if writer.deferred_pages.seconds_until_due() <= 0:
-                writer.write_deferred_pages()
+            if writer.exporter.seconds_until_due() <= 0:
+                writer.export_tasks()
             is_busy = writer.step(may_defer_acknowledgement=True)
             if writer.is_in_a_stream:
                 time.sleep(GATHER_SECONDS)

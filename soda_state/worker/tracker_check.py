@@ -4,27 +4,20 @@ import os
 import threading
 import time
 from contextlib import closing
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from soda_state.client.client import Client
 from soda_state.client.local import LocalTransport
 from soda_state.commands.embedded import SyncTracker
+from soda_state.core.context import QueryContext
 from soda_state.core.error_mapping import explain
 from soda_state.db.connection import NeedsMigration, Reader
 from soda_state.log import Log
-from soda_state.project.checkouts import locate
 from soda_state.project.folder import Project
+from soda_state.queue.message import seal
 from soda_state.worker.stamps import Stamp, stamp
-
-if TYPE_CHECKING:
-    from soda_state.trackers.sudocode.change_detection import ChangeDetector
 
 ACTOR = "watcher"
 RETRY_SECONDS = 2.0
-
-# While one of these exists, git is partway through changing the files.
-_GIT_IN_PROGRESS = ("index.lock", "MERGE_HEAD", "CHERRY_PICK_HEAD", "rebase-merge", "rebase-apply")
 
 
 class TrackerCheck:
@@ -32,6 +25,7 @@ class TrackerCheck:
 
     def __init__(self, project: Project, log: Log) -> None:
         self.places: list[str] = []  # The real paths of the folders to watch.
+        self._prefixes: list[str] = []  # The name of each of those, within `.sudocode/`.
         self.is_due = False
         self._project, self._log = project, log
         self._state_folder, self._wal = str(project.folder), f"{project.database}-wal"
@@ -39,7 +33,7 @@ class TrackerCheck:
         self._seen: tuple[Stamp, Stamp, Stamp] | None = None
         self._inodes: list[int] = []
         self._noted: set[str] = set()
-        self._changes: ChangeDetector | None = None
+        self._has_checked_all = False  # Any file may have been edited before watching began.
         self._thread: threading.Thread | None = None
         self._is_in_use = self._is_new = False
         self._retry_at, self._paused = 0.0, ""
@@ -75,10 +69,10 @@ class TrackerCheck:
         if (self._thread and self._thread.is_alive()) or time.monotonic() < self._retry_at:
             return
         if self._is_new:
-            self._changes = None
+            self._has_checked_all = False
         noted, self._noted, self.is_due, self._is_new = self._noted, set(), False, False
         if self.places:
-            args, name = (Path(self._folder).parent, noted), f"check-{self._project.id}"
+            args, name = (noted,), f"check-{self._project.id}"
             thread = threading.Thread(target=self._run, args=args, name=name, daemon=True)
             thread.start()
             self._thread = thread
@@ -97,41 +91,43 @@ class TrackerCheck:
         roots = self._project.roots()
         self._folder = os.path.join(roots.root, ".sudocode") if roots else ""
         # Not recursively: Sudocode keeps whole worktrees in there.
-        wanted = [os.path.join(self._folder, name) for name in ("", "issues", "specs") if roots]
-        self.places = [os.path.realpath(place) for place in wanted if os.path.isdir(place)]
+        wanted = ("", "issues/", "specs/") if roots else ()
+        self._prefixes = [name for name in wanted if os.path.isdir(f"{self._folder}/{name}")]
+        self.places = [os.path.realpath(f"{self._folder}/{name}") for name in self._prefixes]
         for place in self.places:
             os.scandir(place).close()  # One unreadable folder would fail everybody's watch.
         self._inodes = [os.stat(place).st_ino for place in self.places]
 
-    def _run(self, root: Path, noted: set[str]) -> None:
+    def _run(self, noted: set[str]) -> None:
         try:
-            if self._check(root, noted):
+            if self._check(noted):
                 return
         except Exception as error:
             self.pause(error)
-            self._changes = None
+        self._has_checked_all = False
         self._retry_at, self.is_due = time.monotonic() + RETRY_SECONDS, True
 
-    def _check(self, root: Path, noted: set[str]) -> bool:
+    def _check(self, noted: set[str]) -> bool:
         """Whether nothing is left pending."""
         self._is_in_use = self._is_chosen()
         if not self._is_in_use:
-            self._changes = None
+            self._has_checked_all = False
             return True
-        from soda_state.trackers.sudocode.change_detection import ChangeDetector
+        from soda_state.trackers.sudocode.watching import needs_sync
 
-        is_first = self._changes is None
-        changes = self._changes = self._changes or ChangeDetector(root)
-        changes.note(map(Path, noted))
-        if changes.are_pending and not _is_git_in_progress(root):
-            with closing(Reader(self._project.database)) as reader:
-                needs_sync = changes.need_sync(reader.db)
-            if needs_sync:
-                with Client(LocalTransport(self._project, None), ACTOR) as client:
-                    client.send(SyncTracker(quick=True), wait=False).raise_for_error()
-        if is_first:
+        folders = dict(zip(self.places, self._prefixes, strict=False))
+        names = {folders.get(place, "") + name for place, name in map(os.path.split, noted)}
+        with closing(Reader(self._project.database)) as reader:
+            reader.db.execute("BEGIN")
+            ctx = QueryContext(self._project, reader.db, seal(SyncTracker()))
+            is_needed = needs_sync(ctx, names if self._has_checked_all else None)
+        if is_needed:
+            with Client(LocalTransport(self._project, None), ACTOR) as client:
+                client.send(SyncTracker(quick=True), wait=False).raise_for_error()
+        if is_needed is not None and not self._has_checked_all:
             self._log.info("watcher.started", project=self._project.id)
-        return not changes.are_pending
+            self._has_checked_all = True
+        return is_needed is not None
 
     def _is_chosen(self) -> bool:
         """The folder may be Sudocode's alone, until a task command chooses it."""
@@ -141,8 +137,3 @@ class TrackerCheck:
         except NeedsMigration:
             return False
         return bool(chosen and chosen[0] == "sudocode")
-
-
-def _is_git_in_progress(root: Path) -> bool:
-    git_folder = locate(root).git_folder
-    return git_folder is not None and any((git_folder / name).exists() for name in _GIT_IN_PROGRESS)

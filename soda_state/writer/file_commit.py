@@ -7,7 +7,6 @@ to delete, and a crash after it leaves renames to finish.
 
 import os
 import sqlite3
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,7 +17,6 @@ from soda_state.db import pending_files
 from soda_state.db.pending_files import Edit, PendingFile
 from soda_state.errors import Busy
 from soda_state.system import faults, files
-from soda_state.system.file_content import Content
 
 _STAGED, _UNAPPLIED = ".soda-new", ".soda-unapplied"
 _MAX_MERGES = 20
@@ -28,7 +26,6 @@ class FileCommit:
     def __init__(self, db: sqlite3.Connection, runtime: Path) -> None:
         self._db = db
         self._pending: list[PendingFile] = []
-        self._written: dict[bytes | None, tuple[Content, files.Version]] = {}  # By staged name.
         self._staging_list = runtime / "staging"  # What was last staged, committed or not.
 
     def stage(self, rewrites: list[Rewrite]) -> list[PendingFile]:
@@ -38,9 +35,7 @@ class FileCommit:
         for file, rewrite in zip(pending, rewrites, strict=True):
             if file.staged and rewrite.after is not None:
                 file.path.parent.mkdir(parents=True, exist_ok=True)
-                after = Content.of(rewrite.after)
-                if version := _write(file, after.pieces or []):
-                    self._written[file.staged] = (after, version)
+                _write(file, rewrite.after)
         # The last batch's renames too, since the record of them is about to be replaced.
         for folder in {file.path.parent for file in (*pending, *pending_files.load(self._db))}:
             with suppress(FileNotFoundError, NotADirectoryError):
@@ -48,7 +43,7 @@ class FileCommit:
         faults.point("rewrite.staged")
         for file, rewrite in zip(pending, rewrites, strict=True):
             file.before = files.version(file.name)
-            if not Content.of(rewrite.before).is_in(file.path):
+            if files.read(file.path) != rewrite.before:
                 raise Busy(
                     "file_changed", f"{file.path} keeps changing while we write it. Try again."
                 )
@@ -61,7 +56,6 @@ class FileCommit:
         try:
             for _ in range(_MAX_MERGES):
                 if file.publish():
-                    self._note_version(file)
                     return warning
                 if not self._merge(file, copy):
                     warning = f"{file.path} was edited while we wrote it. Our version is {copy}."
@@ -73,7 +67,6 @@ class FileCommit:
 
     def recover(self) -> list[PendingFile]:
         """Delete the staged files that never committed, and give those that did and still wait."""
-        self._written.clear()
         self._pending = pending_files.load(self._db)
         committed = {file.staged for file in self._pending}
         for staged in (files.read(self._staging_list) or b"").split(b"\0"):
@@ -89,16 +82,6 @@ class FileCommit:
                 waiting.append(file)
         return waiting
 
-    def finish(self) -> None:
-        self._written.clear()
-
-    def _note_version(self, file: PendingFile) -> None:
-        """Spare the next batch a read of what this one wrote. A rename changes only the ctime."""
-        if file.staged in self._written and (found := files.version(file.name)):
-            content, staged = self._written[file.staged]
-            if found == staged._replace(changed_ns=found.changed_ns):
-                content.version = found
-
     def _merge(self, file: PendingFile, copy: str | None) -> bool:
         """Stage our edits anew, on top of the file as it is now.
 
@@ -110,12 +93,12 @@ class FileCommit:
             files.read(file.path),
         )
         edits = msgspec.msgpack.decode(file.edits, type=list[Edit])
-        merged, fits = _with_edits(file.path, content or b"", edits) if edits else (b"", False)
+        merged, fits = _with_edits(content or b"", edits) if edits else (b"", False)
         if edits:
             again = PendingFile(file.name, _staged_name(file.path), before, file.edits)
             with self._staging_list.open("ab") as listed:
                 listed.write(b"\0".join([b"", earlier, again.staged or b""]))
-            _write(again, [merged])
+            _write(again, merged)
             files.sync_folder(file.path.parent)
             pending_files.store(self._db, [again if f is file else f for f in self._pending])
             file.staged, file.before = again.staged, again.before
@@ -139,18 +122,12 @@ def _staged_name(path: Path) -> bytes:
     return os.fsencode(path.with_name(f".{os.urandom(6).hex()}{_STAGED}"))
 
 
-def _write(file: PendingFile, pieces: Sequence[bytes]) -> files.Version | None:
-    return files.write_synced(Path(os.fsdecode(file.staged or b"")), pieces, mode_from=file.path)
+def _write(file: PendingFile, content: bytes) -> None:
+    files.write_synced(Path(os.fsdecode(file.staged or b"")), content, mode_from=file.path)
 
 
-def _with_edits(path: Path, content: bytes, edits: list[Edit]) -> tuple[bytes, bool]:
+def _with_edits(content: bytes, edits: list[Edit]) -> tuple[bytes, bool]:
     """The content with those edits that fit it, and whether all did."""
-    if path.suffix == ".jsonl":
-        from soda_state.trackers.merge_jsonl import merge_jsonl
-
-        base, edited = (b"\n".join(filter(None, side)) for side in zip(*edits, strict=True))
-        merged, has_conflict = merge_jsonl(base, content, edited)
-        return merged, not has_conflict
     fits, line_break = True, b"\n"
     for old, new in edits:
         if old:

@@ -51,6 +51,7 @@ class InlineWriter:
                     writer.is_stopping = lambda: time.monotonic() >= deadline
                     writer.recover()
                     yield writer
+                    writer.export_tasks()
             finally:
                 self.writing_thread = None
                 lock.release()

@@ -17,7 +17,6 @@ S = TypeVar("S", bound=Resource)
 class Stores:
     def __init__(self, project: Project) -> None:
         self.project = project
-        self.may_defer_pages = False
         self._resources: dict[Hashable, Any] = {}
         with ExitStack() as stack:
             self.queue = stack.enter_context(closing(QueueFile(project)))

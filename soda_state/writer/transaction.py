@@ -8,8 +8,6 @@ from soda_state.core.registry import Effect, Handler
 from soda_state.core.staged_files import StagedChanges
 from soda_state.db import intents
 from soda_state.db.pending_files import PendingFile
-from soda_state.errors import Busy
-from soda_state.git import index_lock
 from soda_state.project.checkouts import Location
 from soda_state.queue.message import Key
 from soda_state.system import faults
@@ -24,7 +22,7 @@ class Transaction:
     def __init__(self, stores: Stores) -> None:
         self.project, self.queue = stores.project, stores.queue
         self.db: sqlite3.Connection = stores.db
-        self.may_commit_early, self.may_defer_pages = False, stores.may_defer_pages
+        self.may_commit_early = False
         self.memo: dict[str, Any] = {}
         self.locations: dict[str | None, Location] = {}
         self._stores, self._db = stores, stores.db
@@ -76,7 +74,6 @@ class Transaction:
         if rewrites := [rewrite for staged in self._staged.values() for rewrite in staged.save()]:
             self._has_staged_files = True
             pending = self._stores.files.stage(rewrites)
-            self._lock_checkout(pending)
         return pending
 
     def commit(self) -> None:
@@ -90,14 +87,6 @@ class Transaction:
             staged.close()
         if self._has_staged_files:
             self._stores.files.recover()
-            index_lock.release(self.project)
-
-    def _lock_checkout(self, pending: list[PendingFile]) -> None:
-        """As late as can be, since plain git fails rather than waits while we hold the lock."""
-        if root := next((s.checkout for s in self._staged.values() if s.checkout), None):
-            index_lock.take_for_tracker(self.project, root)
-            if changed := next((file for file in pending if not file.is_unchanged()), None):
-                raise Busy("file_changed", f"{changed.path} keeps changing. Try again.")
 
     # What handlers reach through `CommandContext`.
 

@@ -13,7 +13,7 @@ from soda_state.db.connection import format_of
 from soda_state.db.pending_files import PendingFile
 from soda_state.db.receipts import Outcome
 from soda_state.errors import CannotRunHere, SodaError, StoreError
-from soda_state.git import index_lock, locks
+from soda_state.git import locks
 from soda_state.log import Log
 from soda_state.project.folder import Project
 from soda_state.queue import preparations
@@ -23,8 +23,8 @@ from soda_state.queue.storage import QueuedMessage
 from soda_state.system import clock, faults, processes, sqlite
 from soda_state.writer.batch import Batch
 from soda_state.writer.commit_delay import CommitDelay
-from soda_state.writer.deferred_pages import DeferredPages
 from soda_state.writer.events import Events
+from soda_state.writer.exporter import Exporter
 from soda_state.writer.poison import CrashCounter
 from soda_state.writer.retention import Retention
 from soda_state.writer.retry import BATCH_SIZE, RetryPolicy
@@ -59,7 +59,7 @@ class Writer:
             self.stores = Stores(project)
             self._crashes = CrashCounter(project.runtime / "in-flight")
         self.retention = Retention(project, self.stores.db)
-        self.deferred_pages = DeferredPages(self.stores)
+        self.exporter = Exporter(self.stores)
 
     def recover(self) -> None:
         """Deal with whatever the last writer left half done."""
@@ -123,10 +123,9 @@ class Writer:
             result = isinstance(receipt, Receipt) and receipt.result
             self.retention.pruned(result.removed if result else 0)
 
-    def write_deferred_pages(self) -> None:
+    def export_tasks(self) -> None:
         try:
-            if pending := self.deferred_pages.commit():
-                self._publish(pending)
+            self.exporter.export()
         except Exception as error:
             self._events.file_not_updated(explain(error, self._project).message)
 
@@ -170,10 +169,12 @@ class Writer:
             faults.point("batch.committed")
         if committed:
             self._publish(committed)
-            self.deferred_pages.schedule()
             with self._after_commit("notify"):
                 seconds = time.monotonic() - commit_began
                 self.commit_delay = CommitDelay(self.stores.queue, batch.outcomes, seconds)
+        with self._after_commit("export"):
+            if self.exporter.schedule():
+                self.export_tasks()
         self._notify(batch.outcomes)
         return batch.outcomes
 
@@ -207,9 +208,6 @@ class Writer:
                 if warning := self.stores.files.publish(file):
                     self._events.file_not_updated(warning)
                 faults.point("rewrite.renamed")
-        with self._after_commit("publish"):
-            self.stores.files.finish()
-            index_lock.release(self._project)
 
     def _notify(self, outcomes: list[Outcome]) -> None:
         """A caller whose reply cannot be sent finds its receipt in the journal."""

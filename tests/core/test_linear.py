@@ -11,12 +11,12 @@ from pathlib import Path
 from random import Random
 
 import pytest
+from soda_state.system.file_content import Content
 
 from soda_state.client.json_lines import read_request
 from soda_state.errors import Rejected
 from soda_state.render.pinned import split_pinned
 from soda_state.search import text as search_text
-from soda_state.system.file_content import Content
 from soda_state.trackers import beads
 from soda_state.trackers.merge_jsonl import merge_jsonl
 from soda_state.trackers.sudocode import gitignore, jsonl_file, references

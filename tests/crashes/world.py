@@ -22,7 +22,8 @@ _ID = re.compile(
     re.VERBOSE,
 )
 _TIMINGS = {"wait_ms", "duration_ms"}
-_NOT_STATE_IN_SQLITE = {"sqlite_schema", "pending_files"}  # The latter holds inodes and times.
+# The last two hold inodes and times.
+_NOT_STATE_IN_SQLITE = {"sqlite_schema", "pending_files", "tracker_state"}
 # Git's own logs and scratch notes. Objects are read through the refs that reach them.
 _NOT_STATE_IN_GIT = {
     "objects",

@@ -1,4 +1,4 @@
-"""The JSONL files are the truth, in either dialect."""
+"""The JSONL files, in either dialect."""
 
 import json
 import os
@@ -9,8 +9,10 @@ from contextlib import closing
 import pytest
 
 from soda_state.commands import (
+    ChangeSetting,
     CloseTask,
     CommentOnTask,
+    CommitTasks,
     CreateSpec,
     CreateTask,
     LinkTasks,
@@ -24,7 +26,6 @@ from soda_state.errors import SodaWarning
 from soda_state.system import faults
 from soda_state.trackers.sudocode import ids
 from soda_state.trackers.sudocode.entity import collated
-from soda_state.trackers.sudocode.folder import tracked_paths
 from tests.embedded.helpers import (
     commit,
     copy_data,
@@ -90,8 +91,9 @@ def test_a_new_line_has_sudocodes_keys_and_keeps_ours_where_they_survive(soda, r
     assert line["external_links"][0]["metadata"] == extras
     soda.call(SyncTracker())
     in_git = git(repo, "ls-files", "--others", "--exclude-standard").split()
-    assert in_git == sorted(tracked_paths(repo))
-    assert not any(path.endswith(".md") or "cache" in path for path in in_git)
+    names = [".gitignore", "config.json", "issues.jsonl", "specs.jsonl"]
+    assert in_git == [f".sudocode/{name}" for name in names]
+    assert all((folder / name).read_bytes()[-1:] in b"\n" for name in names)
 
 
 def test_ids_and_order_are_sudocodes(folder):
@@ -129,7 +131,8 @@ def test_an_outside_change_is_noticed_though_size_and_time_are_the_same(soda, fo
     assert titles(soda) == ["Behind", "Next"]
 
 
-def test_tasks_branch_and_revert_with_git(soda, repo, folder):
+def test_tasks_can_follow_the_branch(soda, repo, folder):
+    soda.call(ChangeSetting("tasks_follow_branch", "true"))
     first = create(soda, "First")
     commit(repo)
     git(repo, "checkout", "--quiet", "-b", "side")
@@ -137,24 +140,34 @@ def test_tasks_branch_and_revert_with_git(soda, repo, folder):
     soda.call(CloseTask(first))
     commit(repo)
     git(repo, "checkout", "--quiet", "main")
-    assert soda.call(SyncTracker()).created == []
+    assert soda.call(SyncTracker()).deleted == [second]
     assert (titles(soda), show(soda, first).status) == (["First"], "open")
     assert "status: open" in page_of(folder, first).read_text()
     assert not list(folder.glob(f"issues/{second}*"))
     assert git(repo, "status", "--porcelain") == ""
+    create(soda, "In no commit")
+    git(repo, "checkout", "--quiet", "--force", "side")
+    assert (titles(soda), show(soda, first).status) == (
+        ["First", "In no commit", "Second"],
+        "closed",
+    )
 
 
 @pytest.mark.parametrize(
     "line", [b"<<<<<<< HEAD", b'{"id": "i-b", "tit', b"[1]", b'{"id":"i-b","tags":7}', b"\xff"]
 )
-def test_a_broken_line_stops_writes_but_not_reads(soda, folder, line):
+def test_a_broken_line_is_named_and_stops_only_the_export(soda, folder, line):
     content = jsonl(issue("i-a")) + line + b"\n" + jsonl(issue("i-c"))
     path = write(folder / "issues.jsonl", content)
-    with refused("bad_file", r"issues\.jsonl, line 2,"):
+    with pytest.warns(SodaWarning, match=r"issues\.jsonl, line 2,"):
         create(soda)
     with pytest.warns(SodaWarning, match="line 2"):
-        assert len(titles(soda)) == 2
+        assert len(titles(soda)) == 3
+    assert soda.send(CommitTasks()).error.code == "bad_file"
     assert path.read_bytes() == content
+    write(path, content.replace(line + b"\n", b""))
+    soda.call(SyncTracker())
+    assert len(records(path)) == 3
 
 
 def test_a_refused_command_leaves_no_trace_in_its_batch(client, folder):
@@ -172,7 +185,7 @@ def test_a_burst_shares_one_rewrite_and_leaves_its_pages_to_a_sync(client, folde
     tickets = [client.submit(CreateTask(f"Task {n}")) for n in range(40)]
     created = [ticket.result().id for ticket in reversed(tickets)]
     assert list(records(folder / "issues.jsonl"))[1:] == created[::-1]
-    assert points.count("rewrite.staged") == len(list(folder.glob("issues/*.md"))) == 1
+    assert points.count("export.written") == len(list(folder.glob("issues/*.md"))) == 1
     client.call(SyncTracker())
     assert len(list(folder.glob("issues/*.md"))) == 41
 

@@ -16,6 +16,7 @@ from soda_state.commands import (
     CommentOnTask,
     CreateSpec,
     LinkTasks,
+    LoadTasks,
     ReadTaskHistory,
     SetTrackerMode,
     ShowSpec,
@@ -25,8 +26,6 @@ from soda_state.commands import (
 from soda_state.system import faults
 from soda_state.testing import immediate_client
 from soda_state.trackers.sudocode.entity import Entity, Feedback
-from soda_state.trackers.sudocode.folder import tracked_paths
-from soda_state.trackers.sudocode.graph import Graph
 from soda_state.trackers.sudocode.markdown import pages
 from tests.embedded.helpers import (
     commit,
@@ -40,7 +39,7 @@ from tests.embedded.helpers import (
     titles,
     write,
 )
-from tests.support import git, refused
+from tests.support import git
 
 pytestmark = pytest.mark.filterwarnings("ignore::soda_state.errors.SodaWarning")
 
@@ -199,8 +198,8 @@ def test_a_hand_written_file_is_never_deleted(soda, repo, folder):
     commit(repo)
     note = write(folder / "issues/idea.md", "Some words")
     sync(soda)
-    git(repo, "checkout", ".sudocode")
-    assert "no longer in the JSONL" in sync(soda).problems[0]
+    soda.call(LoadTasks("HEAD"))
+    sync(soda)
     assert titles(soda) == ["Committed"]
     edit(note, "Some words", "More words")
     sync(soda)
@@ -235,7 +234,7 @@ def test_switching_modes_loses_nothing_and_markdown_alone_suffices(soda, repo, f
     before, lines = everything(soda), (folder / "issues.jsonl").read_bytes()
     soda.call(SetTrackerMode("markdown"))
     commit(repo)
-    assert git(repo, "ls-files", ".sudocode").split() == sorted(tracked_paths(repo))
+    assert len(git(repo, "ls-files", ".sudocode/*.md").split()) == 3
     git(tmp_path, "clone", "--quiet", repo, "clone")
     for path in (tmp_path / "clone/.sudocode").glob("*.jsonl"):
         path.unlink()
@@ -261,25 +260,39 @@ def test_markdown_first_reads_need_no_sync_and_change_nothing(soda, repo, folder
     assert titles(soda) == ["New", "Note", "Third"]
 
 
-def test_deleting_a_file_deletes_its_entity_only_where_markdown_is_first(soda, folder):
+def test_deleting_a_committed_file_deletes_its_entity_where_markdown_is_first(soda, repo, folder):
     parent = create(soda, "Parent")
     child = create(soda, "Child", parent=parent)
     shutil.rmtree(folder / "issues")
     assert soda.call(SetTrackerMode("markdown")).deleted == []
+    page_of(folder, parent).unlink()
+    assert sync(soda).deleted == []
+    commit(repo)
     page_of(folder, parent).unlink()
     assert sync(soda).deleted == [parent]
     assert records(folder / "issues.jsonl")[child]["parent_id"] is None
     assert soda.call(ReadTaskHistory(parent)).events[-1].old["title"] == "Parent"
 
 
-def test_markdown_first_refuses_a_write_to_a_broken_file(soda, folder):
-    broken, sound = create(soda), create(soda)
+def test_a_change_to_a_task_whose_file_is_broken_is_merged_once_that_is_mended(soda, folder):
+    id = create(soda)
     soda.call(SetTrackerMode("markdown"))
-    moved = page_of(folder, broken).rename(folder / "issues/moved.md")
+    moved = page_of(folder, id).rename(folder / "issues/moved.md")
     edit(moved, "priority: 2", "<<<<<<< HEAD")
-    with refused("bad_file", "line 4"):
-        soda.call(CloseTask(broken))
-    assert soda.call(CloseTask(sound)).status == "closed"
+    assert "line 4" in soda.send(CloseTask(id)).warnings[0]
+    edit(moved, "<<<<<<< HEAD", "priority: 0")
+    sync(soda)
+    assert (show(soda, id).status, show(soda, id).priority) == ("closed", 0)
+    assert os.listdir(moved.parent) == [moved.name]
+
+
+def test_a_page_saved_from_an_old_copy_changes_only_what_was_typed(soda, folder):
+    id = create(soda, "Title")
+    opened = page_of(folder, id).read_text()
+    soda.call(CloseTask(id))
+    write(page_of(folder, id), opened.replace("priority: 2", "priority: 0"))
+    sync(soda)
+    assert (show(soda, id).status, show(soda, id).priority) == ("closed", 0)
 
 
 WORDS = st.text(min_size=1, max_size=12) | st.sampled_from(["null", "no", "1e3", "a: b", "#", "~"])
@@ -290,7 +303,7 @@ WORDS = st.text(min_size=1, max_size=12) | st.sampled_from(["null", "no", "1e3",
 def test_any_text_survives_a_page_which_is_valid_yaml(title, name, tags, text, is_early):
     entity = Entity("i-a", "issue", "u", title, text, text, assignee=name, tags=tuple(tags))
     entity = entity.replace(feedback=(Feedback("f", "i-a", content=text, agent=name),))
-    content = pages.render(entity, Graph({}), None, is_early=is_early)
+    content = pages.render(entity, None, None, is_early=is_early)
     read = pages.Page(content, "issue").as_new(Entity("", "issue"), "a.md")
     assert read == entity.replace(content=text.strip("\n") if text.strip() else "")
     head = yaml.safe_load(content.decode().split("\n---\n")[0])

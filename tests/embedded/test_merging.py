@@ -2,6 +2,7 @@
 
 import json
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 
 from hypothesis import given, settings
@@ -11,10 +12,12 @@ from soda_state.commands import (
     CommentOnTask,
     CreateSpec,
     InstallMergeDriver,
+    ReadTaskHistory,
     SetTrackerMode,
     ShowSpec,
     UpdateTask,
 )
+from soda_state.testing import immediate_client
 from soda_state.trackers.sudocode.merge.git_driver import merge_file
 from tests.embedded.helpers import commit, create, edge, issue, jsonl, show, titles, write
 from tests.support import cli, git, json_lines, project_of
@@ -110,13 +113,17 @@ def test_a_branch_that_still_has_the_old_id_can_be_merged_again():
     assert second["3"]["parent_id"] == "i-a.1"
 
 
-def diverge_and_merge(repo, theirs, ours):
+def diverge_and_merge(soda, repo, theirs, ours):
+    """A teammate works in a clone, and we pull that."""
     commit(repo)
-    for branch, work in ((("-b", "side"), theirs), (("main",), ours)):
-        git(repo, "checkout", "--quiet", *branch)
-        work()
-        commit(repo)
-    git(repo, "merge", "--no-edit", "side")
+    clone = repo.with_name("clone")
+    git(repo, "clone", "--quiet", repo, clone)
+    with immediate_client(clone) as teammate:
+        theirs(teammate)
+    commit(clone)
+    ours(soda)
+    commit(repo)
+    git(repo, "pull", "--no-rebase", "--no-edit", clone, "main")
 
 
 def test_git_renames_one_of_two_entities_with_the_same_id(soda, repo):
@@ -124,14 +131,14 @@ def test_git_renames_one_of_two_entities_with_the_same_id(soda, repo):
     create(soda, "Shared")
     soda.call(InstallMergeDriver())
 
-    def work(name):
+    def work(soda, name):
         spec = soda.call(CreateSpec(f"{name} spec")).id
         task = create(soda, f"{name} task", description=f"Per [[{spec}]]")
         if name == "Side":
             create(soda, "Side part", parent=task)
         soda.call(CommentOnTask("issue-001", name))
 
-    diverge_and_merge(repo, lambda: work("Side"), lambda: work("Main"))
+    diverge_and_merge(soda, repo, partial(work, name="Side"), partial(work, name="Main"))
     assert titles(soda) == ["Main task", "Shared", "Side part", "Side task"]
     assert [comment.text for comment in show(soda, "issue-001").comments] == ["Side", "Main"]
     assert show(soda, "issue-003").parent == "issue-002"
@@ -139,6 +146,7 @@ def test_git_renames_one_of_two_entities_with_the_same_id(soda, repo):
     assert (renamed.title, renamed.description) == ("Main task", "Per [[spec-001.1]]")
     assert soda.call(ShowSpec(renamed.links[0].target)).title == "Main spec"
     assert create(soda) == "issue-004"
+    assert soda.call(ReadTaskHistory("issue-002.1")).events[0].new["title"] == "Main task"
 
 
 def test_git_merges_markdown_files_by_field_too(soda, repo):
@@ -146,11 +154,12 @@ def test_git_merges_markdown_files_by_field_too(soda, repo):
     soda.call(SetTrackerMode("markdown"))
     soda.call(InstallMergeDriver())
 
-    def work(name, **changes):
+    def work(soda, name, **changes):
         soda.call(CommentOnTask(id, name))
         soda.call(UpdateTask(id, tags=[name], **changes))
 
-    diverge_and_merge(repo, lambda: work("a", priority=0), lambda: work("b", assignee="ada"))
+    theirs, ours = partial(work, name="a", priority=0), partial(work, name="b", assignee="ada")
+    diverge_and_merge(soda, repo, theirs, ours)
     task = show(soda, id)
     assert (task.priority, task.assignee, task.tags) == (0, "ada", ["a", "b"])
     assert len(task.comments) == 2

@@ -4,11 +4,13 @@ import os
 import shutil
 import sys
 from pathlib import Path
+from signal import SIGKILL
 
 from soda_state import Client
-from soda_state.commands import CreateTask, UseTracker
-from tests.embedded.helpers import create, edit, page_of, show, titles, write
-from tests.support import make_repo, wait_until
+from soda_state.commands import CreateTask, UpdateTask, UseTracker
+from tests.crashes.writers import drain, exit_status_of, killed_at
+from tests.embedded.helpers import create, edit, page_of, records, show, titles, write
+from tests.support import make_repo, project_of, wait_until
 
 
 def test_edits_become_commands_and_our_own_writes_do_not(client, start, repo, folder):
@@ -32,12 +34,35 @@ def test_edits_become_commands_and_our_own_writes_do_not(client, start, repo, fo
     assert len(worker.logged("command.applied", actor="watcher")) <= 5
 
 
+def test_the_files_follow_by_themselves_and_before_the_worker_stops(client, worker, folder):
+    id = create(client, "Title")
+    wait_until(lambda: list(folder.glob("issues/*.md")), "the files to follow")
+    client.call(UpdateTask(id, title="Another", priority=4))
+    assert worker.stop() == 0
+    assert page_of(folder, id).name == f"{id}_another.md"
+    assert records(folder / "issues.jsonl")[id]["priority"] == 4
+
+
+def test_the_next_writer_exports_what_a_dead_one_left(client, repo, start, folder):
+    client.submit(CreateTask("Title"))
+    assert exit_status_of(drain, project_of(repo), killed_at("export.before_file")) == -SIGKILL
+    assert not (folder / "issues.jsonl").exists()
+    start("worker")
+    wait_until(lambda: list(folder.glob("issues/*.md")), "the files to follow")
+
+
+def break_folder(folder):
+    (folder / "specs.jsonl").unlink()
+    (folder / "specs.jsonl").mkdir()
+    return folder / "specs.jsonl"
+
+
 def test_a_watcher_error_does_not_pause_the_project(client, start, folder):
     client.send(CreateTask("Title"))
-    config = write(folder / "config.json", "{broken")
+    unreadable = break_folder(folder)
     worker = start("worker")
-    assert "config.json, line 1" in worker.wait_for("watcher.paused")["reason"]
-    config.write_text("{}")
+    assert "specs.jsonl" in worker.wait_for("watcher.paused")["reason"]
+    unreadable.rmdir()
     write(folder / "issues/note.md", "# Typed")
     wait_until(lambda: "Typed" in titles(client), "the watcher to recover")
     assert not worker.logged("lane.paused")
@@ -45,7 +70,7 @@ def test_a_watcher_error_does_not_pause_the_project(client, start, folder):
 
 def test_projects_share_one_watcher_and_no_error(client, start, folder, tmp_path):
     client.send(CreateTask("Title"))
-    write(folder / "config.json", "{broken")
+    break_folder(folder)
     worker = start("worker")
     worker.wait_for("watcher.paused", project=client.project_id)
     with Client.open(make_repo(tmp_path / "later")) as later:

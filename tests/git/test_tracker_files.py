@@ -14,6 +14,7 @@ from soda_state.commands import (
     CreateTask,
     MergeBranch,
     ReadWorkState,
+    ShowTracker,
 )
 from tests.git.helpers import branch_with, changes, tip, write
 from tests.support import git, refused
@@ -70,9 +71,10 @@ def test_a_checkout_that_follows_the_branch_says_which_tasks_changed(task, soda,
     soda.call(CloseTask(task))
     soda.call(CommitTasks())
     soda.call(CommentOnTask(task, "Not committed"))
-    with refused("uncommitted_work", "issues.jsonl.*task commit"):
-        soda.call(CheckoutBranch("still-open", follow_tasks=True))
-    soda.call(CommitTasks())
+    if soda.call(ShowTracker()).name == "trace":  # The embedded tracker keeps such changes.
+        with refused("uncommitted_work", "issues.jsonl.*task commit"):
+            soda.call(CheckoutBranch("still-open", follow_tasks=True))
+        soda.call(CommitTasks())
     assert soda.call(CheckoutBranch("still-open", follow_tasks=True)).changed_tasks == [task]
     soda.call(CommentOnTask(task, "A write does not bring the old state back"))
     assert closed(soda) == []
@@ -100,11 +102,11 @@ def test_a_merge_that_brings_task_changes_keeps_the_live_ones(task, soda, repo, 
     assert closed(soda) == sorted([task, live] if is_dirty else [task])
 
 
-def test_they_arrive_with_a_branch_where_there_were_none(embedded, soda, repo):
+def test_a_branch_with_no_tasks_takes_them_away_only_if_it_is_followed(embedded, soda, repo):
     task = soda.call(CreateTask("Parser")).id
     soda.call(CommitTasks())
     git(repo, "checkout", "-b", "before-tasks", "HEAD~1")
-    assert soda.call(CheckoutBranch("main")).changed_tasks == [task]
+    assert soda.call(CheckoutBranch("main")).changed_tasks == []
     assert changes(repo) == []
     assert soda.call(CheckoutBranch("before-tasks", follow_tasks=True)).changed_tasks == [task]
     assert not (repo / ".sudocode" / "issues.jsonl").exists()

@@ -8,8 +8,9 @@ import os
 
 import msgspec
 
+from soda_state.commands.embedded import SyncTracker
 from soda_state.commands.git import CommitFiles, CommitTasks, Committed
-from soda_state.core.context import CommandContext
+from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Failed, Rejected
 from soda_state.git import checkout_locks, commit_paths, hooks, locks, plain_commit
@@ -35,7 +36,7 @@ from soda_state.git.runner import (
 from soda_state.git.status import Status, changes_between
 from soda_state.system import files
 from soda_state.trackers import select
-from soda_state.trackers.tracker_files import TrackerPaths
+from soda_state.trackers.trace.paths import FILE as TRACE_FILE
 
 _Versions = list[files.Version | None]
 
@@ -61,7 +62,11 @@ def prepare_files(command: CommitFiles, own: CallerRunner) -> None:
 
 @prepares_git(CommitTasks)
 def prepare_tasks(command: CommitTasks, own: CallerRunner) -> None:
-    runner = own.at(own.ctx.root)
+    ctx, runner = own.ctx, own.at(own.ctx.root)
+    if _target_elsewhere(ctx):
+        return
+    if select.tracker_name(ctx) == "sudocode":
+        ctx.call(SyncTracker(quick=True))  # The files may lag behind the tasks.
     _prepare(command, runner, _tasks_request(command, runner))
 
 
@@ -73,17 +78,30 @@ def commit_files(command: CommitFiles, ctx: CommandContext) -> Committed:
 
 @handles(CommitTasks, Effect.EXTERNAL)
 def commit_tasks(command: CommitTasks, ctx: CommandContext) -> Committed:
+    if target := _target_elsewhere(ctx):
+        from soda_state.trackers.sudocode.committing import commit_on
+
+        return commit_on(target, command, ctx)
     runner, prepared = open_runner(ctx).at(ctx.root), ctx.prepared(_PreparedCommit)
-    select.backend(ctx).before_git(ctx)
+    select.backend(ctx).before_commit(ctx)
     if prepared and prepared.tracker_versions != _tracker_versions(runner):
         # It may hold half a file. The writer builds the commit, as the tasks may never stand still.
         prepared = None
     return _commit(runner, _tasks_request(command, runner), prepared)
 
 
+def _target_elsewhere(ctx: QueryContext) -> str | None:
+    """Trace's file is always committed in the main checkout, since that is its store."""
+    if select.tracker_name(ctx) == "trace":
+        return None
+    from soda_state.trackers.sudocode.committing import target_elsewhere
+
+    return target_elsewhere(ctx)
+
+
 def _files_request(command: CommitFiles, runner: GitRunner) -> CommitRequest:
     def choose(status: Status) -> set[str]:
-        tracker_files = TrackerPaths(runner.ctx, with_generated=True)
+        tracker_files = select.backend(runner.ctx)
         if command.all:
             return commit_paths.select_all(runner, status, tracker_files)
         for path in (commit_paths.relative(runner, name) for name in command.paths):
@@ -101,15 +119,15 @@ def _files_request(command: CommitFiles, runner: GitRunner) -> CommitRequest:
         command.all,
         command.allow_conflict_markers,
         command.allow_empty,
-        hidden=TrackerPaths(runner.ctx, with_generated=True) if runner.is_main else (),
+        hidden=select.backend(runner.ctx) if runner.is_main else (),
     )
 
 
 def _tasks_request(command: CommitTasks, runner: GitRunner) -> CommitRequest:
     def choose(status: Status) -> set[str]:
-        return commit_paths.select_only(status, TrackerPaths(runner.ctx))
+        return commit_paths.select_only(status, select.backend(runner.ctx))
 
-    hidden = TrackerPaths(runner.ctx, with_generated=True)
+    hidden = select.backend(runner.ctx)
     return CommitRequest(command.message, command.branch, choose, hidden=hidden)
 
 
@@ -207,4 +225,4 @@ def _tracker_versions(runner: GitRunner) -> _Versions:
     ctx = runner.ctx
     if select.tracker_name(ctx) != "trace":
         return []
-    return [files.version(ctx.root / path) for path in select.backend(ctx).tracked_paths(ctx.root)]
+    return [files.version(ctx.root / TRACE_FILE)]

@@ -21,7 +21,7 @@ from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import CallerRunner, GitRunner, Plans, open_runner
 from soda_state.handlers.git.branches import milestone_branch
 from soda_state.landing.holder import fence_branch
-from soda_state.trackers import tracker_files
+from soda_state.trackers.select import backend
 
 
 class _MergedTips(msgspec.Struct):
@@ -66,14 +66,12 @@ def merge_branch(command: MergeBranch, ctx: CommandContext) -> Merged:
             return Merged(into, None, [])
         plan = Advance(into, merge.old, merge.new)
         main = runner.at(ctx.root)
-        live = (
-            tracker_files.before_move(main, merge.new, "combine") if main.branch() == into else ()
-        )
+        live = backend(ctx).before_move(main, merge.new, "combine") if main.branch() == into else ()
         advance(runner, plan, plans, f"merge {command.branch}", live)
     if plan.checkout is None or plan.move is None:
         return Merged(plan.into, plan.new, [])
     target = runner.at(Path(os.fsdecode(plan.checkout)))
-    changed_tasks = tracker_files.after_move(target, plan.move.left)
+    changed_tasks = backend(ctx).after_move(target, plan.move.left) if target.is_main else []
     hooks.notify_unless_caller_will(target, "post-merge", "0")
     return Merged(plan.into, plan.new, changed_tasks)
 

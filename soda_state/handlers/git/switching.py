@@ -1,5 +1,7 @@
 """Switching a checkout to another branch."""
 
+from collections.abc import Container
+
 import msgspec
 
 from soda_state.commands.git import CheckedOut, CheckoutBranch
@@ -13,7 +15,7 @@ from soda_state.git.preparing import lock_checkout, prepares_git, result_of
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import CallerRunner, GitRunner, Plans, WriterRunner, open_runner
 from soda_state.git.update_checkout import Move
-from soda_state.trackers import tracker_files
+from soda_state.trackers.select import backend
 
 
 class _Before(msgspec.Struct):
@@ -53,7 +55,7 @@ def checkout_branch(command: CheckoutBranch, ctx: CommandContext) -> CheckedOut:
             if move is not None:
                 update_checkout.undo(index, move)
             move = _switch(index, command, plans)
-    changed_tasks = tracker_files.after_move(runner, move.left)
+    changed_tasks = backend(ctx).after_move(runner, move.left) if runner.is_main else []
     hooks.warn_of_unseen_settings(runner)
     hooks.notify_unless_caller_will(runner, "post-checkout", *_hook_arguments(move.old, move.new))
     return CheckedOut(branch, move.new, changed_tasks)
@@ -74,7 +76,10 @@ def _switch(index: LockedIndex, command: CheckoutBranch, plans: Plans[Move]) -> 
             "of your own from it.",
         )
     runner.require_finished()
-    live = tracker_files.before_move(runner, tip, "follow" if command.follow_tasks else "carry")
+    live: Container[str] = ()  # A worktree's copy of the tracker's files is like any other file.
+    if runner.is_main:
+        tracker = backend(runner.ctx)
+        live = tracker.before_move(runner, tip, "follow" if command.follow_tasks else "carry")
     move, private = update_checkout.prepare(index, tip, live)
     plans.intend(move)
     update_checkout.apply(

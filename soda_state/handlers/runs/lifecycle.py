@@ -23,6 +23,7 @@ from soda_state.commands.runs import (
 )
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
+from soda_state.db import task_export
 from soda_state.db.connection import page, update
 from soda_state.db.runs import find_run, select_runs
 from soda_state.errors import Rejected, SodaError
@@ -60,6 +61,8 @@ def start_run(command: StartRun, ctx: CommandContext) -> Run:
             ctx.now,
         ),
     )
+    if command.branch:
+        task_export.note_new_target(ctx.db)
     ctx.db.execute(
         "UPDATE human_inputs SET run_id = ? WHERE run_id IS NULL AND consumed_at IS NULL", (run_id,)
     )
@@ -81,6 +84,8 @@ def update_run(command: UpdateRun, ctx: CommandContext) -> Run:
         base=command.base,
         base_commit=command.base and _base_commit(command.base, ctx),
     )
+    if command.branch:
+        task_export.note_new_target(ctx.db)
     return find_run(ctx.db, run.id)
 
 

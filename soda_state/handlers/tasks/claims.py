@@ -16,7 +16,7 @@ from soda_state.handlers.tasks.leases import WORKABLE, Caller, Lease
 from soda_state.handlers.tasks.queries import root_or_default
 from soda_state.handlers.tasks.readiness import Readiness
 from soda_state.handlers.tasks.session import TrackerSession, open_session
-from soda_state.handlers.tasks.trace_rollback import close_landed_again, require_none_vanished
+from soda_state.handlers.tasks.trace_rollback import require_none_vanished
 from soda_state.landing import rows
 from soda_state.trackers.base import Changes, TaskView
 from soda_state.trackers.graph import (
@@ -31,7 +31,6 @@ def claim_task(command: ClaimTask, ctx: CommandContext) -> Claim:
     if ctx.actor is None:
         raise Rejected("invalid", "A claim needs an actor. Give --actor, or set SODA_ACTOR.")
     with open_session(ctx) as session:
-        close_landed_again(session)
         choose = _named if command.task_id else _most_urgent
         task_id = session.decide(str, lambda view: choose(command, ctx, view))
         if not task_id:

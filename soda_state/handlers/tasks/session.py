@@ -11,9 +11,9 @@ from typing import TypeVar
 
 from soda_state.commands.tasks import Task
 from soda_state.core.context import CommandContext
-from soda_state.handlers.tasks import leases
+from soda_state.handlers.tasks import leases, trace_rollback
 from soda_state.trackers import select
-from soda_state.trackers.base import Stepwise, TaskView
+from soda_state.trackers.base import Changes, Stepwise, TaskView
 from soda_state.trackers.graph import find_task
 
 T = TypeVar("T")
@@ -47,6 +47,10 @@ class TrackerSession:
 @contextmanager
 def open_session(ctx: CommandContext) -> Iterator[TrackerSession]:
     session = TrackerSession(ctx)
+    if isinstance(session.tracker, Stepwise):
+        # Queries show these tasks as closed already, but `trc` works on the file as git left it.
+        for task_id in trace_rollback.undone_landings(ctx):
+            session.tracker.update(task_id, Changes(status="closed"))
     yield session
     if isinstance(session.tracker, Stepwise):
         session.tracker.finish()

@@ -8,16 +8,9 @@ from pathlib import Path
 
 from soda_state.core.context import QueryContext
 from soda_state.errors import Failed
-from soda_state.handlers.tasks.session import TrackerSession
 from soda_state.trackers import select
-from soda_state.trackers.base import Changes, TaskView
+from soda_state.trackers.base import TaskView
 from soda_state.trackers.graph import name_some
-
-
-def close_landed_again(session: TrackerSession) -> None:
-    """Queries show these tasks as closed already, but the writer works on the file as it is."""
-    for task_id in undone_landings(session.ctx):
-        session.tracker.update(task_id, Changes(status="closed"))
 
 
 def undone_landings(ctx: QueryContext) -> list[str]:

@@ -1,4 +1,4 @@
-"""The audit trail. It is in `soda.db`, where it commits with the change and outlives any cache."""
+"""The audit trail. It commits with the change, and outlives the entity."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,24 +15,28 @@ _NAMES = {"parent_id": "parent", "relationships": "links", "feedback": "comments
 _IGNORED = ("updated_at", "uuid", "file_path")
 
 
-def record_change(ctx: CommandContext, old: Entity | None, new: Entity | None) -> None:
+def record_change(
+    ctx: CommandContext, old: Entity | None, new: Entity | None, actor: str | None
+) -> None:
     entity = new or old
     assert entity is not None
     blank = Entity(entity.id, entity.kind)
     before, after = _changed_values(old or blank, new or blank)
     if old is None:
-        record(ctx, entity.id, "created", {}, after)
+        record(ctx, entity.id, "created", {}, after, actor)
     elif new is None:
-        record(ctx, entity.id, "deleted", before, {})
+        record(ctx, entity.id, "deleted", before, {}, actor)
     elif before:
-        record(ctx, entity.id, "updated", before, after)
+        record(ctx, entity.id, "updated", before, after, actor)
 
 
-def record(ctx: CommandContext, entity_id: str, action: str, old: Values, new: Values) -> None:
+def record(
+    ctx: CommandContext, entity_id: str, action: str, old: Values, new: Values, actor: str | None
+) -> None:
     ctx.db.execute(
         "INSERT INTO tracker_events (entity_id, action, old, new, actor, command_id, created_at) "
         "VALUES (?, ?, ?, ?, ?, ?, ?)",
-        (entity_id, action, _json(old), _json(new), ctx.actor, ctx.envelope.id, ctx.now),
+        (entity_id, action, _json(old), _json(new), actor, ctx.envelope.id, ctx.now),
     )
 
 

@@ -1,40 +1,83 @@
-"""The embedded tracker as a `Backend`. Listing its files does not import the rest of it."""
+"""The embedded tracker as a `Backend`. Each part is imported only when it is used."""
 
-import os
-import re
-from pathlib import Path
+from collections.abc import Container
+from typing import TYPE_CHECKING
 
 from soda_state.core.context import CommandContext, QueryContext
-from soda_state.errors import CannotRunHere
-from soda_state.trackers.base import TaskView, Tracker
-from soda_state.trackers.sudocode import folder
+from soda_state.db import task_export
+from soda_state.db.task_export import Due
+from soda_state.errors import Busy, Failed
+from soda_state.trackers.base import Move, TaskView
+from soda_state.trackers.sudocode.folder import NAME, is_tracker_file
 
-_TASK_FILE = re.compile(r"\.sudocode/(issues|specs)(\.jsonl|/\1\.jsonl|/[^/]+\.md)")
+if TYPE_CHECKING:
+    from soda_state.git.runner import WriterRunner
+    from soda_state.git.status import Change
+    from soda_state.trackers.sudocode.tracker import EmbeddedTracker
 
 
 class SudocodeBackend:
-    def open(self, ctx: CommandContext) -> Tracker:
+    def open(self, ctx: CommandContext) -> "EmbeddedTracker":
         from soda_state.trackers.sudocode.tracker import open_tracker
 
         return open_tracker(ctx)
 
     def read_view(self, ctx: QueryContext) -> TaskView:
-        from soda_state.trackers.sudocode.reading import read_view
+        from soda_state.trackers.sudocode.view import read_view
 
         return read_view(ctx)
 
     def require_writable(self, ctx: CommandContext) -> None:
-        if not os.access(path := ctx.root / folder.NAME, os.W_OK):
-            raise CannotRunHere("io_error", f"{path} cannot be written. Fix that, then try again.")
+        """Nothing to do, since the tasks are in `soda.db`."""
 
-    def tracked_paths(self, root: Path) -> list[str]:
-        return folder.tracked_paths(root)
+    def __contains__(self, path: object) -> bool:
+        folder, _, name = str(path).partition("/")
+        return folder == NAME and is_tracker_file(name)
 
-    def is_task_file(self, path: str) -> bool:
-        return _TASK_FILE.fullmatch(path) is not None
+    def before_commit(self, ctx: CommandContext) -> None:
+        from soda_state.trackers.sudocode.export import export
 
-    def before_git(self, ctx: CommandContext) -> None:
-        """Nothing to do: its files are replaced atomically, so they are always complete."""
+        task_export.request(ctx.db, Due.NOW)
+        if problem := export(ctx):
+            raise (
+                Busy("locked", problem) if task_export.due(ctx.db) else Failed("bad_file", problem)
+            )
 
-    def after_git(self, ctx: CommandContext) -> None:
-        """Nothing to do: its files are read on every use."""
+    def before_move(self, main: "WriterRunner", new: str, move: Move) -> Container[str]:
+        """Git leaves alone the files that hold an export, and a new export replaces them."""
+        from soda_state.git.runner import Plans
+        from soda_state.git.status import changes_between, read_status
+        from soda_state.trackers.sudocode.versions import Versions
+
+        tracker = self.open(main.ctx)
+        if move == "follow":
+            Plans(main.ctx, str, "tasks").intend(move)
+        changes = changes_between(main, main.find_commit("HEAD"), new)
+        if not (paths := {change.path for change in changes if change.path in self}):
+            return ()
+        versions, left = Versions(tracker.store), set()
+        for path in paths & read_status(main).uncommitted:
+            file, name = main.path / path, path.removeprefix(f"{NAME}/")
+            if not file.exists() or versions.find(name, file.read_bytes()):
+                left.add(path)
+        return left
+
+    def after_move(self, main: "WriterRunner", left: "list[Change]") -> list[str]:
+        from soda_state.git.runner import Plans
+        from soda_state.trackers.sudocode.tracker import EmbeddedTracker
+
+        follows_branch = Plans(main.ctx, str, "tasks").last == "follow"
+        intake = EmbeddedTracker(main.ctx).take_in(follows_branch=follows_branch)
+        if left:
+            task_export.request(main.ctx.db, Due.NOW)
+        changed = (entity for change in intake.changes for entity in change if entity)
+        return sorted({entity.id for entity in changed if entity.kind == "issue"})
+
+    def merge_landed(self, ctx: CommandContext, base: str, head: str) -> None:
+        from soda_state.trackers.sudocode.intake import Intake
+
+        tracker = self.open(ctx)
+        intake = Intake(ctx, tracker.store)
+        intake.merge_commits(base, head)
+        intake.warn()
+        tracker.record(intake, is_task_change=bool(intake.changes))

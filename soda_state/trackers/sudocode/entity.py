@@ -95,6 +95,11 @@ def differences(old: Entity, new: Entity) -> list[str]:
     return [name for name in Entity.__struct_fields__ if getattr(old, name) != getattr(new, name)]
 
 
+def kind_by_id(entity_id: str) -> Kind:
+    """A guess, for an entity that is not at hand."""
+    return "spec" if entity_id.lower().startswith(("s-", "spec-")) else "issue"
+
+
 _PUNCTUATION = " _-,;:!?.'\"()[]{}@*/\\&#%`^+<=>|~$"
 _RANKS = str.maketrans(_PUNCTUATION, "".join(map(chr, range(len(_PUNCTUATION)))))
 

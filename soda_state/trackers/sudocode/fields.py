@@ -15,6 +15,8 @@ from soda_state.trackers.sudocode.entity import (
     Edge,
     Entity,
     Feedback,
+    Kind,
+    kind_by_id,
 )
 from soda_state.trackers.sudocode.graph import Graph
 from soda_state.trackers.sudocode.markdown.frontmatter import Block, PageError, as_key
@@ -128,15 +130,16 @@ _EARLY = (
     "id title description status priority issue_type assignee estimated_minutes created_at "
     "updated_at closed_at created_by spec_refs parent blocks blocked_by related tags"
 )
-# With these, the Markdown alone can rebuild the JSONL.
+# With these, the Markdown alone can rebuild the JSONL. `updated_at` also tells which version of its
+# entity an edited page was made from.
 _MARKDOWN_MODE_EXTRA = (
-    "description type issue_type estimated_minutes created_by archived archived_at uuid "
+    "description type issue_type estimated_minutes created_by archived archived_at updated_at uuid "
     "relationships external_links feedback"
 )
 ISSUE_ONLY = ("status", "issue_type", "assignee", "estimated_minutes", "closed_at", "blocked_by")
 
 
-def written_values(entity: Entity, graph: Graph, *, is_early: bool) -> dict[str, Any]:
+def written_values(entity: Entity, graph: Graph | None, *, is_early: bool) -> dict[str, Any]:
     """The front matter, in its dialect's order. Only the early one has keys with no value."""
     values: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(entity.replace(content="")))
     edges = list(entity.relationships)
@@ -145,9 +148,10 @@ def written_values(entity: Entity, graph: Graph, *, is_early: bool) -> dict[str,
             values[key] = [edge.to for edge in edges if edge.type == type]
         edges = [edge for edge in edges if edge.type not in EDGE_LISTS.values()]
         values["parent"] = entity.parent_id
-        values["blocked_by"] = [other.id for other in graph.blockers(entity) if other.is_live]
+        blockers = graph.blockers(entity) if graph else []
+        values["blocked_by"] = [other.id for other in blockers if other.is_live]
     values["relationships"] = [
-        {"to_id": edge.to, "to_type": graph.kind_of(edge.to), "relationship_type": edge.type}
+        {"to_id": edge.to, "to_type": _kind_of(edge.to, graph), "relationship_type": edge.type}
         for edge in edges
     ]
     always = _EARLY.split() if is_early else ["id", "title", "priority"]
@@ -158,3 +162,8 @@ def written_values(entity: Entity, graph: Graph, *, is_early: bool) -> dict[str,
         if (values[key] or key in always or (key == "estimated_minutes" and values[key] == 0))
         and (entity.kind == "issue" or key not in ISSUE_ONLY)
     }
+
+
+def _kind_of(entity_id: str, graph: Graph | None) -> Kind:
+    entity: Entity | None = graph.entities.get(entity_id) if graph else None
+    return entity.kind if entity else kind_by_id(entity_id)

@@ -8,7 +8,7 @@ from hashlib import sha256
 from typing import Any
 from uuid import UUID
 
-from soda_state.trackers.sudocode.entity import Kind
+from soda_state.trackers.sudocode.entity import KINDS, Kind
 
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 _LENGTH_THRESHOLDS = (980, 5_900, 35_000, 212_000)
@@ -53,3 +53,12 @@ def next_number(meta: dict[str, Any], kind: Kind, ids: Iterable[str]) -> int:
     highest = max((int(found[1]) for id in ids if (found := pattern.fullmatch(id))), default=0)
     counter = meta.get(f"next_{kind}_id")
     return max(highest + 1, counter if isinstance(counter, int) else 1)
+
+
+def with_counters_of(meta: dict[str, Any], other: dict[str, Any]) -> dict[str, Any]:
+    """`meta`, with any counter that `other` has further on, since a number is used only once."""
+    counters = {
+        f"next_{kind}_id": max(next_number(each, kind, ()) for each in (meta, other))
+        for kind in KINDS
+    }
+    return {**meta, **counters}

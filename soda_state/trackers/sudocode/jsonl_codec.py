@@ -34,8 +34,6 @@ _KEYS = {
 _LAST_KEYS = ("relationships", "tags", "feedback")
 
 _decode_object = msgspec.json.Decoder(dict).decode
-_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
-_split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
 def load(line: bytes) -> Record:
@@ -43,7 +41,8 @@ def load(line: bytes) -> Record:
     try:
         record = msgspec.json.decode(line)
     except msgspec.DecodeError:
-        record = json.loads(line)  # JavaScript writes lone surrogates, which msgspec refuses.
+        # JavaScript writes lone surrogates, which msgspec refuses.
+        record = json.loads(line.decode())
     if not isinstance(record, dict):
         raise ValueError("it is not a JSON object")
     return record
@@ -120,7 +119,7 @@ class Encoder:
         return self._apply(record, blank, entity)
 
     def update(self, line: bytes, old: Entity, new: Entity) -> bytes:
-        return _with_feedback(line, old, new) or self._apply(load(line), old, new)
+        return line if old == new else self._apply(load(line), old, new)
 
     def _apply(self, record: Record, old: Entity, new: Entity) -> bytes:
         for name in differences(old, new):
@@ -183,9 +182,8 @@ class Encoder:
             "type": edge.type,
         }
         if self._is_early and target and target.uuid and target.kind != source.kind:
-            record["to_uuid"] = (
-                target.uuid
-            )  # Counters collide in merges; see `with_renamed_targets`.
+            # Counters collide in merges, and `with_renamed_targets` then follows the uuid.
+            record["to_uuid"] = target.uuid
         return record
 
     def _set_feedback(self, record: Record, entity: Entity) -> Record:
@@ -207,28 +205,6 @@ class Encoder:
         return (
             self._set_dropped(record, "comments", in_metadata) if in_metadata != stored else record
         )
-
-
-def _with_feedback(line: bytes, old: Entity, new: Entity) -> bytes | None:
-    """The line with more comments, made without decoding those that it has.
-
-    None if anything else has changed, or if any comment is kept outside `feedback`.
-    """
-    if not old.feedback or differences(old, new) != ["updated_at", "feedback"]:
-        return None
-    try:
-        record: dict[str, Any] = _split_object(line)
-        written = dict(zip(map(id, old.feedback), _split_array(record["feedback"]), strict=True))
-    except (KeyError, ValueError, msgspec.DecodeError):
-        return None
-    for item in [item for item in new.feedback if id(item) not in written]:
-        if not _is_importable(new, item):
-            return None
-        written[id(item)] = msgspec.Raw(dump(_feedback_record(new, item)))
-    if len(written) != len(new.feedback):
-        return None
-    record.update(updated_at=new.updated_at, feedback=[written[id(i)] for i in new.feedback])
-    return msgspec.json.encode(record)
 
 
 def _is_importable(giver: Entity, item: Feedback) -> bool:

@@ -4,63 +4,101 @@ from typing import Any
 
 import msgspec
 
-from soda_state.commands.embedded import SyncReport, TrackerMode
 from soda_state.commands.tasks import Comment
 from soda_state.core.context import CommandContext
-from soda_state.errors import Failed, Rejected
-from soda_state.git import index_lock
+from soda_state.core.staged_files import Rewrite, StagedChanges
+from soda_state.db import task_export
+from soda_state.db.task_export import Due
+from soda_state.errors import Rejected
 from soda_state.trackers.base import Changes, Link, NewTask
 from soda_state.trackers.sudocode import audit, ids, times
 from soda_state.trackers.sudocode.editor import Editor
 from soda_state.trackers.sudocode.entity import Edge, Entity, Feedback, Kind
-from soda_state.trackers.sudocode.markdown.importer import Importer
-from soda_state.trackers.sudocode.markdown.pages import name_for
-from soda_state.trackers.sudocode.reading import import_pages
-from soda_state.trackers.sudocode.staged import StagedTracker
+from soda_state.trackers.sudocode.intake import Intake
+from soda_state.trackers.sudocode.markdown import sync_state
+from soda_state.trackers.sudocode.store import Store
 from soda_state.trackers.sudocode.view import SudocodeView, as_comment, as_edge
 
 _MAX_TITLE_CHARACTERS = 500
 
+# Where `soda.db` names a task, so that these follow when a merge gives it another id.
+_TASK_COLUMNS = (
+    *((table, "task_id") for table in ("attempts", "claims", "messages", "output_usage")),
+    ("runs", "root_work_item_id"),
+    ("tracker_events", "entity_id"),
+    ("tracker_pages", "entity_id"),
+)
+
+
+class _Batch(StagedChanges):
+    """The commands of a batch share one store, and one look at the main checkout."""
+
+    def __init__(self, ctx: CommandContext) -> None:
+        self.store, self.has_looked = Store(ctx.db), False
+
+    def keep(self) -> None:
+        pass
+
+    def undo(self) -> None:
+        self.store.forget()
+        self.has_looked = False
+
+    def save(self) -> list[Rewrite]:
+        return []
+
 
 def open_tracker(ctx: CommandContext) -> "EmbeddedTracker":
     tracker = EmbeddedTracker(ctx)
-    if tracker.staged.folder.is_markdown_first and not tracker.staged.space.placements:
-        tracker.import_markdown()
+    if not tracker.has_looked:
+        tracker.take_in().warn()
     return tracker
 
 
 class EmbeddedTracker:
     def __init__(self, ctx: CommandContext) -> None:
-        self.staged = ctx.staged(("sudocode", ctx.root), lambda: StagedTracker(ctx))
-        self.graph = self.staged.space.graph
-        self._ctx = ctx
-        now = times.from_seconds(ctx.envelope.accepted_at)
-        self._editor = Editor(self.staged.space, now, self.observe)
+        self._ctx, self._batch = ctx, ctx.staged("sudocode", lambda: _Batch(ctx))
+        self.store = self._batch.store
+        self._editor = Editor(
+            self.store, times.from_seconds(ctx.envelope.accepted_at), self.observe
+        )
+        self.graph = self._editor.graph
 
-    def import_markdown(self) -> Importer:
-        """Make edits to the Markdown files part of this command."""
-        importer = import_pages(self._ctx, self.staged.space)
-        for old, new in importer.changes:
-            self._require_git_idle()
-            audit.record_change(self._ctx, old, new)
-        for conflict in importer.conflicts:
-            id, field = conflict.entity_id, conflict.field
-            audit.record(self._ctx, id, "overruled", {field: conflict.lost}, {field: conflict.kept})
-            self._ctx.warn(
-                f"{id}: {field} was changed in both files, and the {conflict.winner} side is "
-                f"newer. `soda-state task history {id}` has the other value."
+    @property
+    def has_looked(self) -> bool:
+        """A command that runs alone may have moved a branch since, so it always looks again."""
+        return self._batch.has_looked and not self._ctx.runs_alone
+
+    def take_in(
+        self, *, with_pages: bool = False, follows_branch: bool = False, may_export: bool = True
+    ) -> Intake:
+        """Make what others changed, in git or in the files, part of this command."""
+        intake = Intake(self._ctx, self.store)
+        intake.run(with_pages=with_pages, follows_branch=follows_branch)
+        self._batch.has_looked = True
+        return self.record(intake, is_task_change=may_export and intake.has_hand_edits)
+
+    def record(self, intake: Intake, *, is_task_change: bool) -> Intake:
+        """Add an intake's changes to the audit trail. Only a task change starts an export."""
+        ctx = self._ctx
+        # Whoever happens to send the next command did not make these changes.
+        actor = ctx.actor if ctx.envelope.kind.startswith("tracker.") else None
+        for old_id, new_id in intake.new_ids.items():
+            for table, column in _TASK_COLUMNS:
+                rename = f"UPDATE OR REPLACE {table} SET {column} = ? WHERE {column} = ?"
+                ctx.db.execute(rename, (new_id, old_id))
+        for old, new in intake.changes:
+            audit.record_change(ctx, old, new, actor)
+            sync_state.mark_outdated(self.store, [entity.id for entity in (old, new) if entity])
+        for clash in intake.clashes:
+            id, field = clash.entity_id, clash.field
+            audit.record(ctx, id, "overruled", {field: clash.lost}, {field: clash.kept}, actor)
+            ctx.warn(
+                f"{id}: {field} was changed both in its Markdown file and elsewhere, and the "
+                f"{clash.winner} side won. `soda-state task history {id}` has the other value."
             )
-        return importer
-
-    def sync(self, *, quick: bool = False) -> SyncReport:
-        importer = self.import_markdown()
-        self.staged.is_full_sync = not quick
-        created = [new.id for old, new in importer.changes if new and not old]
-        deleted = [old.id for old, new in importer.changes if old and not new]
-        updated = {new.id for old, new in importer.changes if old and new} - {*created, *deleted}
-        mode: TrackerMode = "markdown" if self.staged.folder.is_markdown_first else "jsonl"
-        problems = [*importer.problems.values(), *self.staged.space.found.repeats]
-        return SyncReport(mode, created, sorted(updated), deleted, importer.conflicts, problems)
+        if is_task_change:
+            task_export.request(ctx.db, Due.SOON)
+        return intake
 
     def view(self) -> SudocodeView:
         return SudocodeView(self.graph)
@@ -105,20 +143,16 @@ class EmbeddedTracker:
         self._editor.unlink(source.id, edge)
 
     def add(self, kind: Kind, text: str, **fields: Any) -> Entity:
+        self.store.choose_dialect(self._ctx.project)
         uuid = self._new_uuid()
-        blank = Entity(self.staged.space.new_id(kind, uuid), kind, uuid, created_by=self._ctx.actor)
+        blank = Entity(self._editor.new_id(kind, uuid), kind, uuid, created_by=self._ctx.actor)
         entity = blank.replace(**fields, **self._text_fields(blank, text))
         if kind == "spec":
-            entity = entity.replace(
-                file_path=name_for(entity, is_early=self.staged.folder.is_early)
-            )
-        return self._editor.add(entity)
+            from soda_state.trackers.sudocode.markdown.pages import name_for
 
-    def put_back(self, entity: Entity) -> None:
-        """Store an entity as the audit trail has it."""
-        self.observe(self.graph.entities.get(entity.id), entity)
-        updated_at = times.following(entity.updated_at, self._editor.now)
-        self.staged.space.put(entity.id, entity.replace(updated_at=updated_at))
+            is_early = bool(self.store.state.is_early)
+            entity = entity.replace(file_path=name_for(entity, is_early=is_early))
+        return self._editor.add(entity)
 
     def edit(self, entity_id: str, text: str | None, **given: Any) -> Entity:
         """None leaves a field as it is, and an empty string clears one."""
@@ -136,33 +170,28 @@ class EmbeddedTracker:
         return self._editor.change(entity_id, **changes)
 
     def observe(self, old: Entity | None, new: Entity | None) -> None:
-        """Check a change that was put in the workspace, and add it to the audit trail."""
+        """Check a change that was put in the store, and add it to the audit trail."""
         if new and not (old and old.title == new.title):
             _check_title(new.title)
-        if new and (problem := self.staged.space.unreadable.get(new.id)):
-            raise Failed("bad_file", f"Nothing was written. {problem}")
-        self._require_git_idle()
-        audit.record_change(self._ctx, old, new)
-
-    def _require_git_idle(self) -> None:
-        if self.staged.checkout is None:
-            if obstacle := index_lock.tracker_obstacle(self._ctx.project, self._ctx.root):
-                raise obstacle
-            self.staged.checkout = self._ctx.root
+        audit.record_change(self._ctx, old, new, self._ctx.actor)
+        sync_state.mark_outdated(self.store, {entity.id for entity in (old, new) if entity})
+        task_export.request(self._ctx.db, Due.SOON)
 
     def _text_fields(self, entity: Entity, text: str) -> dict[str, str]:
-        if self.staged.folder.is_early and entity.kind == "issue" and not entity.content:
+        if self.store.state.is_early and entity.kind == "issue" and not entity.content:
             return {"description": text}
         return {"description": "", "content": text}
 
     def _entity(self, entity_id: str) -> Entity:
-        if entity_id not in self.graph.entities:
+        if entity_id not in self.store:
             raise no_such_entity(entity_id)
-        return self.graph.entities[entity_id]
+        return self.store[entity_id]
 
     def _new_uuid(self) -> str:
-        envelope, mark = self._ctx.envelope, self.staged.space.mark()
-        return ids.uuid_from(f"{self._ctx.project.id} {envelope.id} {envelope.accepted_at} {mark}")
+        envelope, writes = self._ctx.envelope, self.store.writes
+        return ids.uuid_from(
+            f"{self._ctx.project.id} {envelope.id} {envelope.accepted_at} {writes}"
+        )
 
 
 def _check_title(title: str) -> None:

@@ -4,10 +4,22 @@ from collections.abc import Mapping, Sequence
 from typing import cast
 
 from soda_state.commands.tasks import Comment, Task
+from soda_state.core.context import QueryContext
 from soda_state.trackers.base import Link, LinkType
 from soda_state.trackers.sudocode.entity import EDGE_TYPES, Edge, Entity, Feedback
-from soda_state.trackers.sudocode.graph import Graph, oldest_first
+from soda_state.trackers.sudocode.graph import Graph
+from soda_state.trackers.sudocode.intake import Intake
+from soda_state.trackers.sudocode.store import Store
 from soda_state.trackers.sudocode.times import standard
+
+
+def read_view(ctx: QueryContext) -> "SudocodeView":
+    """The live tasks, with what others have changed since the writer last looked."""
+    intake = Intake(ctx, Store(ctx.db, read_only=True))
+    intake.run()
+    intake.warn()
+    ctx.has_unsaved_intake = bool(intake.changes or (intake.store.is_copy and not intake.problems))
+    return SudocodeView(Graph(intake.store))
 
 
 class SudocodeView:
@@ -21,11 +33,10 @@ class SudocodeView:
         return self._as_task(issue) if issue else None
 
     def tasks(self) -> Mapping[str, Task]:
-        issues = oldest_first(e for e in self.graph.entities.values() if e.kind == "issue")
-        return {issue.id: self._as_task(issue) for issue in issues}
+        return {issue.id: self._as_task(issue) for issue in self.graph.entities.of_kind("issue")}
 
     def unclosed(self) -> Sequence[str]:
-        return self.graph.unclosed_issues()
+        return self.graph.entities.unclosed_issues()
 
     def children(self, task_id: str) -> Sequence[str]:
         issue = self._issue(task_id)
@@ -52,7 +63,7 @@ class SudocodeView:
         return sorted(set(links))
 
     def _issue(self, task_id: str) -> Entity | None:
-        entity = self.graph.entities.get(task_id)
+        entity: Entity | None = self.graph.entities.get(task_id)
         return entity if entity and entity.kind == "issue" else None
 
     def _as_task(self, issue: Entity) -> Task:

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from soda_state.core.context import CommandContext
 from soda_state.errors import Failed, ToolMissing
-from soda_state.git import index_lock
 from soda_state.system import faults, files
-from soda_state.trackers.trace import database, records, write_checks
+from soda_state.trackers.trace import database, git_lock, records, write_checks
 from soda_state.trackers.trace.paths import TracePaths
 from soda_state.trackers.trace.reader import IssuesContent, read_content, snapshot_file
 from soda_state.trackers.trace.records import Record
@@ -87,7 +86,7 @@ class Sync:
         """No verb of `trc` removes a link. But the file wins on import, so it is edited."""
         path = self.paths.file.resolve()
         with (
-            index_lock.held_for_tracker(self._ctx.project, self.paths.root),
+            git_lock.holding(self._ctx.project, self.paths.root),
             self.paths.locked(exclusive=True),
         ):
             content = path.read_bytes()
@@ -115,7 +114,7 @@ class Sync:
         self.require_trc()
         self.paths.home.mkdir(parents=True, exist_ok=True)
         faults.point(f"trace.before_{verb}")
-        with index_lock.held_for_tracker(self._ctx.project, self.paths.root):
+        with git_lock.holding(self._ctx.project, self.paths.root):
             done = self._ctx.run(
                 ["trc", verb, *(os.fsdecode(arg.encode()) for arg in args)],
                 cwd=self.paths.root,

@@ -3,8 +3,9 @@ from soda_state.commands import (
     CreateTask,
     ImportTasks,
     InstallMergeDriver,
-    RecoverTasks,
+    LoadTasks,
     SetTrackerMode,
+    StartRun,
     SyncTracker,
 )
 from tests.support import git
@@ -27,21 +28,35 @@ def install_driver(soda, repo):
     return InstallMergeDriver()
 
 
-def recover(soda, repo):
+def load(soda, repo):
     soda.call(CreateTask("Committed"))
     soda.call(CommitTasks())
-    soda.call(CreateTask("Taken away"))
-    git(repo, "reset", "--hard")
-    return RecoverTasks()
+    soda.call(CreateTask("Replaced"))
+    return LoadTasks("HEAD")
 
 
 def import_tasks(soda, repo):
     return ImportTasks('{"id": "bd-1", "title": "Epic"}\n{"id": "bd-1.1", "title": "Part"}\n')
 
 
+def commit_on_the_runs_branch(soda, repo):
+    git(repo, "branch", "night")
+    soda.call(StartRun("A night's work", branch="night"))
+    soda.call(CreateTask("A task"))
+    return CommitTasks()
+
+
+def start_on_a_branch(soda, repo):
+    git(repo, "branch", "night")
+    soda.call(CreateTask("Exported"))
+    return StartRun("A night's work", branch="night", run_id="night")
+
+
 SCENARIOS = {
+    "task.commit on the run's branch": commit_on_the_runs_branch,
+    "run.start that withdraws an export": start_on_a_branch,
     "tracker.import": import_tasks,
-    "tracker.recover": recover,
+    "tracker.load": load,
     "tracker.sync": sync,
     "tracker.mode": mode,
     "tracker.install_driver": install_driver,

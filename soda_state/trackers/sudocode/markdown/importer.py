@@ -1,215 +1,210 @@
-"""Importing edits to the Markdown files into a workspace. It writes no file."""
+"""Merging edits to the Markdown files into the live tasks. It writes no file."""
 
-import os
-import re
-import sqlite3
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from soda_state.commands.embedded import SyncClash, TrackerMode
 from soda_state.errors import Rejected
 from soda_state.trackers.sudocode import audit, ids, times
+from soda_state.trackers.sudocode.differences import Difference
 from soda_state.trackers.sudocode.editor import Editor
-from soda_state.trackers.sudocode.entity import Entity, Kind, differences
+from soda_state.trackers.sudocode.entity import Entity, differences
+from soda_state.trackers.sudocode.folder import DiskFolder, Folder
 from soda_state.trackers.sudocode.markdown import pages, sync_state
 from soda_state.trackers.sudocode.markdown.frontmatter import PageError
 from soda_state.trackers.sudocode.markdown.pages import Page
-from soda_state.trackers.sudocode.workspace import Placement, Workspace
+from soda_state.trackers.sudocode.markdown.scanning import PageFile, scan
+from soda_state.trackers.sudocode.repository import CommitFolder, Repository
 
-UNAPPLIED = ".soda-unapplied"  # Marks a file that was edited as the writer went to replace it.
+if TYPE_CHECKING:
+    from soda_state.trackers.sudocode.intake import Intake
 
 
-_ID_LINE = re.compile(rb"^(?i:id) *: *['\"]?([\w.-]+)", re.MULTILINE)
+class _Edit(NamedTuple):
+    file: PageFile
+    base: Entity | None  # What the file held before, unless the page names another version.
+    saved_at: str = ""
 
 
-class _ScannedFile(NamedTuple):
-    name: str
-    kind: Kind
-    content: bytes
-    page: Page | None  # None if it is unchanged since the last sync.
-    entity_id: str | None
+class _Refused(Exception):
+    def __init__(self, name: str, error: PageError) -> None:
+        self.name, self.error = name, error
 
 
 class Importer:
-    """A file that cannot be imported is left alone and listed in `problems`. The rest go on."""
+    """A file that cannot be imported is left alone and listed as a problem. The rest go on."""
 
-    def __init__(self, space: Workspace, db: sqlite3.Connection, now: str) -> None:
-        self.changes: list[tuple[Entity | None, Entity | None]] = []
-        self.conflicts: list[SyncClash] = []
-        self.problems: dict[str, str] = {}  # By the file's name.
-        self._space, self._folder, self._entities = space, space.folder, space.graph.entities
-        self._editor = Editor(space, now, lambda old, new: self.changes.append((old, new)))
-        self._db, self._sync_state = db, sync_state.entries(db)
-        self._claimed: dict[str, str] = {}  # The file that names each id, however broken it is.
-        self._by_name = {entry.name: entry for entry in self._sync_state.values()}
+    def __init__(self, intake: "Intake", now: str) -> None:
+        self._intake, self._store, self._now = intake, intake.store, now
+        self._editor = Editor(self._store, now, lambda old, new: intake.changes.append((old, new)))
+        self._records = sync_state.records(self._store)
+        self._is_markdown_first = self._store.state.mode == "markdown"
 
-    def run(self) -> None:
-        files, start = self._scan(), self._space.mark()
-        # New files may point to each other, so each one that is refused means another round.
-        while not self._import_all([file for file in files if file.name not in self.problems]):
-            self._space.undo(start)
-            self.changes.clear()
-            self.conflicts.clear()
-        self._handle_missing()
+    def read_disk(self, disk: DiskFolder, repository: Repository | None) -> None:
+        files = self._scan(disk, disk.page_names())
+        unknown = [f for f in files if not (f.is_known or self._intake.is_known(f.name, f.content))]
+        # Outside Markdown mode git seldom has pages, so its history is not searched for others.
+        head = repository.head if repository and unknown else None
+        tracked = [
+            f.name for f in unknown if self._is_markdown_first or (head and head.has(f.name))
+        ]
+        from_git = repository.committed(tracked) if repository else set()
+        edits, changes = [], len(self._intake.changes)
+        for file in unknown:
+            record, version = self._records.get(file.entity_id or ""), disk.versions[file.name]
+            if file.name not in from_git and version:
+                saved_at = times.from_seconds(version.modified_ns / 1e9)
+                edits.append(_Edit(file, record.entity if record else None, saved_at))
+        self._import(disk, edits, files)
+        if self._is_markdown_first and repository:
+            present = {file.entity_id for file in files}
+            for id, record in self._records.items():
+                is_gone = id not in present and not disk.has(record.name)
+                # A sparse checkout may leave out the whole folder, which deletes nothing.
+                if is_gone and (disk.path / record.name).parent.is_dir():
+                    self._remove_if_tracked(record, repository.head)
+        self._intake.has_hand_edits |= len(self._intake.changes) > changes
 
-    def _scan(self) -> list[_ScannedFile]:
-        files: list[_ScannedFile] = []
-        owners: dict[str, str] = {}
-        for name in sorted(self._folder.page_names(), key=lambda name: name not in self._by_name):
-            try:
-                file = self._read(name)
-                if file.entity_id and owners.setdefault(file.entity_id, name) != name:
-                    line = file.page.blocks["id"].line if file.page and file.page.id else 1
-                    raise PageError(line, f"{owners[file.entity_id]} has the same id")
-                files.append(file)
-            except PageError as error:
-                self._refuse(name, error)
+    def read_commit(
+        self,
+        fork: CommitFolder | None,
+        tip: CommitFolder,
+        names: list[str],
+        lines: Mapping[str, Difference],
+    ) -> None:
+        """Merge the pages that changed from `fork` to `tip`, beyond what their `lines` show."""
+        for folder in filter(None, (fork, tip)):
+            folder.load(names)
+        files, edits = self._scan(tip, names), []
+        for file in files:
+            line = lines.get(file.entity_id or "")
+            earlier = fork.read(file.name) if fork else None
+            if line is None and earlier and file.entity_id in self._store:
+                edits.append(_Edit(file, self._as_entity(file, earlier)))
+            elif (self._is_markdown_first or line is None) and not file.is_known:
+                edits.append(_Edit(file, line.theirs.entity if line and line.theirs else None))
+        self._import(tip, edits, [])
+        self._intake.versions.add_files({f.name: f.content for f in files}, are_ours=False)
+        present = {file.entity_id for file in files}
+        for id, record in self._records.items() if self._is_markdown_first else ():
+            if record.name in names and not tip.has(record.name) and id not in {*present, *lines}:
+                self._remove_if_tracked(record, fork)
+
+    def read_whole(self, folder: Folder) -> None:
+        """Make every page's entity as the page has it."""
+        if isinstance(folder, CommitFolder):
+            folder.load(folder.page_names())
+        files = self._scan(folder, folder.page_names())
+        edits = [_Edit(file, self._store.get(file.entity_id or "")) for file in files]
+        self._import(folder, edits, [])
+
+    def _scan(self, folder: Folder, names: list[str]) -> list[PageFile]:
+        files, unreadable = scan(folder, names, self._records, self._intake.versions)
+        for name, reason in unreadable.items():
+            self._report(folder, name, PageError(1, reason))
         return files
 
-    def _read(self, name: str) -> _ScannedFile:
-        kind: Kind = "spec" if name.startswith("specs/") else "issue"
-        try:
-            with open(f"{self._folder.path}/{name}", "rb", buffering=0) as file:
-                content = file.read()
-        except OSError as error:
-            raise PageError(1, f"it cannot be opened ({error.strerror})") from None
-        if name != _printable(name):
-            raise PageError(1, "the file's name is not UTF-8")
-        entry = self._by_name.get(name)
-        if entry and entry.digest == sync_state.digest(content):
-            return _ScannedFile(name, kind, content, None, entry.entity_id)
-        if found := _ID_LINE.search(content):
-            self._claimed[found[1].decode()] = name
-        page = Page(content, kind)
-        return _ScannedFile(
-            name, kind, content, page, page.id or (entry.entity_id if entry else None)
-        )
-
-    def _import_all(self, files: list[_ScannedFile]) -> bool:
-        """False if a new entity was refused, after others may have been linked to it."""
-        self._uuids = {entity.uuid for entity in self._entities.values()}
-        new = {}
-        for file in sorted(files, key=lambda file: file.entity_id is None):
-            is_wanted = file.page is not None or self._folder.is_markdown_first
-            if file.entity_id not in self._entities and is_wanted:
-                new[file.name] = blank = self._blank(file)
-                self._space.put(blank.id, blank)
-        for file in files:
-            mark, changes, conflicts = self._space.mark(), len(self.changes), len(self.conflicts)
+    def _import(self, folder: Folder, edits: list[_Edit], all_files: list[PageFile]) -> None:
+        recorded = {record.name: id for id, record in self._records.items()}
+        owners = {f.entity_id: f.name for f in all_files if recorded.get(f.name) == f.entity_id}
+        parsed = {}
+        for edit in edits:
+            name, id = edit.file.name, edit.file.entity_id
             try:
-                self._import_file(file, new.get(file.name))
+                page = Page(edit.file.content, edit.file.kind)
+                if id and owners.setdefault(id, name) != name:
+                    line = page.blocks["id"].line if page.id else 1
+                    raise PageError(line, f"{owners[id]} has the same id")
+                parsed[name] = edit, page
             except PageError as error:
-                self._space.undo(mark)
-                del self.changes[changes:], self.conflicts[conflicts:]
-                self._refuse(file.name, error)
-        return self.problems.keys().isdisjoint(new)
-
-    def _blank(self, file: _ScannedFile) -> Entity:
-        """An empty entity for a new file. Queries and the writer derive the same id for it."""
-        uuid = ids.uuid_from(f"{file.name} {sync_state.digest(file.content)}")
-        id = file.entity_id or self._space.new_id(file.kind, uuid)
-        return Entity(id, file.kind, uuid, file_path=file.name if file.kind == "spec" else None)
-
-    def _import_file(self, file: _ScannedFile, blank: Entity | None) -> None:
-        entity_id = blank.id if blank else str(file.entity_id)
-        entry = self._sync_state.get(entity_id)
-        is_hand_made = file.page is not None or bool(entry and entry.is_hand_made)
-        placement = Placement(file.name, file.content, is_hand_made)
-        try:
-            if blank:
-                self._import_new(file, blank)
-            elif entity_id in self._entities:
-                is_in_sync = self._reconcile(file, self._entities[entity_id], entry)
-                placement = placement._replace(is_in_sync=is_in_sync)
-            elif is_hand_made:
-                self.problems[file.name] = (
-                    f"{self._folder.path / file.name}: {entity_id} is no longer in the JSONL. "
-                    "Edit the file to bring it back, or delete it."
-                )
+                self._report(folder, name, error)
+        # New files may point to each other, so each one that is refused means another round.
+        while parsed:
+            changes, clashes = len(self._intake.changes), len(self._intake.clashes)
+            try:
+                with self._store.savepoint():
+                    self._import_all(folder, parsed)
                 return
-        except Rejected as error:
-            line = Page(file.content, file.kind).line_about(error.message)
-            raise PageError(line, error.message) from None
-        self._space.note(self._space.placements, entity_id, placement)
+            except _Refused as refused:
+                del self._intake.changes[changes:], self._intake.clashes[clashes:]
+                del parsed[refused.name]
+                self._report(folder, refused.name, refused.error)
 
-    def _import_new(self, file: _ScannedFile, blank: Entity) -> None:
-        entity = (file.page or Page(file.content, file.kind)).as_new(blank, file.name)
-        if entity.uuid in self._uuids:  # A copy of another's file, used as a template.
+    def _import_all(self, folder: Folder, parsed: dict[str, tuple[_Edit, Page]]) -> None:
+        blanks = {}
+        for edit, page in sorted(parsed.values(), key=lambda pair: pair[0].file.entity_id is None):
+            id = page.id or edit.file.entity_id
+            if id is None or id not in self._store:
+                blanks[edit.file.name] = blank = self._blank(edit.file, id)
+                self._store.put(blank)
+        for name, (edit, page) in parsed.items():
+            try:
+                if name in blanks:
+                    shown = self._add(edit.file, page, blanks[name])
+                else:
+                    shown = self._merge(
+                        edit, page, self._store[str(page.id or edit.file.entity_id)]
+                    )
+            except Rejected as error:
+                line = page.line_about(error.message)
+                raise _Refused(name, PageError(line, error.message)) from None
+            except PageError as error:
+                raise _Refused(name, error) from None
+            if not edit.file.is_known:
+                sync_state.record(self._store, shown, name, edit.file.content, is_hand_made=True)
+                sync_state.mark_outdated(self._store, [shown.id])
+
+    def _blank(self, file: PageFile, id: str | None) -> Entity:
+        """An empty entity for a new file. Queries and the writer derive the same id for it."""
+        self._store.choose_dialect(self._intake.ctx.project)
+        uuid = ids.uuid_from(f"{file.name} {file.content!r}")
+        path = file.name if file.kind == "spec" else None
+        return Entity(id or self._editor.new_id(file.kind, uuid), file.kind, uuid, file_path=path)
+
+    def _add(self, file: PageFile, page: Page, blank: Entity) -> Entity:
+        entity = page.as_new(blank, file.name)
+        if entity.uuid != blank.uuid and self._store.has_uuid(entity.uuid):
+            # The file is a copy of another entity's, which was used as a template.
             entity = entity.replace(uuid=blank.uuid, feedback=(), external_links=())
-        self._editor.add(entity)
-        self._uuids.add(entity.uuid)
+            entity = entity.replace(created_at=None, updated_at=None)
+        return self._editor.add(entity)
 
-    def _reconcile(
-        self, file: _ScannedFile, current: Entity, entry: sync_state.SyncRecord | None
-    ) -> bool:
-        """Apply the file's edits. Returns whether the file, JSONL and sync state already agreed."""
-        base = entry.entity if entry else None
-        if file.page is None and base == current:
-            return True
-        if current.kind != file.kind:
-            raise PageError(1, f"its id, {current.id}, belongs in {current.kind}s/")
-        page = file.page or Page(file.content, file.kind)
-        if file.page and os.path.exists(f"{self._folder.path}/{file.name}{UNAPPLIED}"):
-            base = sync_state.previous(self._db, current.id)
-        if base and base.uuid != current.uuid and "uuid" in page.blocks:
-            if page.blocks["uuid"].word() == current.uuid:
-                base = None
-            elif file.page or self._folder.is_markdown_first:
-                raise PageError(page.blocks["uuid"].line, f"{current.id} is now another entity")
-        if self._folder.is_markdown_first and not (base and _is_newer(current, base)):
-            wanted = page.applied_to(current)
-        elif file.page is None:
-            return False
-        else:
-            wanted = self._merge(file, base, current, page.applied_to(base or current))
-        changes = {name: getattr(wanted, name) for name in differences(current, wanted)}
-        self._editor.change(current.id, **changes)
-        return False
-
-    def _merge(
-        self, file: _ScannedFile, base: Entity | None, current: Entity, typed: Entity
-    ) -> Entity:
-        edited_at = times.from_seconds((self._folder.path / file.name).stat().st_mtime)
-        is_file_newer = edited_at > times.latest(current.updated_at)
-        newer, older = (typed, current) if is_file_newer else (current, typed)
-        merged, conflicts = pages.merge_entities(base, newer, older)
-        winner: TrackerMode = "markdown" if is_file_newer else "jsonl"
-        self.conflicts += [
-            SyncClash(current.id, audit.public_name(current.kind, field), winner, kept, lost)
+    def _merge(self, edit: _Edit, page: Page, live: Entity) -> Entity:
+        """Gives the entity as the page shows it."""
+        if live.kind != edit.file.kind:
+            raise PageError(1, f"its id, {live.id}, belongs in {live.kind}s/")
+        if (uuid := page.blocks.get("uuid")) and live.uuid not in (None, uuid.word()):
+            raise PageError(uuid.line, f"{live.id} is now another entity")
+        known = (row.entity for row in self._intake.versions.rows_of(live.id, live.kind))
+        base = next((one for one in (edit.base, *known) if one and page.shows(one)), edit.base)
+        typed = page.applied_to(base or live)
+        wins = self._is_markdown_first or edit.saved_at > times.latest(live.updated_at)
+        merged, conflicts = pages.merge_entities(base, *((typed, live) if wins else (live, typed)))
+        winner: TrackerMode = "markdown" if wins else "jsonl"
+        self._intake.clashes += [
+            SyncClash(live.id, audit.public_name(live.kind, field), winner, kept, lost)
             for field, kept, lost in conflicts
         ]
-        return merged
+        names = set(differences(live, merged)) - {"updated_at"}
+        self._editor.change(live.id, **{name: getattr(merged, name) for name in names})
+        return typed
 
-    def _handle_missing(self) -> None:
-        """An entity with no file gets one, unless its file was deleted in Markdown mode."""
-        space = self._space
-        for entity_id in [
-            id for id in {**self._entities, **self._sync_state} if id not in space.placements
-        ]:
-            entry, entity = self._sync_state.get(entity_id), self._entities.get(entity_id)
-            name = self._claimed.get(entity_id) or (entry.name if entry else None)
-            if name in self.problems:
-                space.note(space.unreadable, entity_id, self.problems[name])
-                continue
-            if entry and entity and self._was_deleted(entry, entity):
-                self._editor.remove(entity_id)
-            space.note(space.placements, entity_id, Placement(None, None, False))
+    def _as_entity(self, file: PageFile, content: bytes) -> Entity | None:
+        live = self._store[str(file.entity_id)]
+        try:
+            page = Page(content, file.kind)
+            return page.applied_to(live).replace(updated_at=page.values(live).get("updated_at"))
+        except PageError:
+            return None
 
-    def _was_deleted(self, entry: sync_state.SyncRecord, entity: Entity) -> bool:
-        path = self._folder.path / entry.name
-        return (
-            self._folder.is_markdown_first
-            and not _is_newer(entity, entry.entity)
-            and path.parent.is_dir()
-            and not os.path.lexists(path)
-        )
+    def _remove_if_tracked(self, record: sync_state.SyncRecord, commit: Folder | None) -> None:
+        """An entity that has changed since its file was written stays, and gets a new file."""
+        live = self._store.get(record.entity_id)
+        is_unchanged = live and set(differences(live, record.entity)) <= {"updated_at"}
+        if is_unchanged and commit and commit.has(record.name):
+            self._editor.remove(record.entity_id)
+            sync_state.forget(self._store, record.entity_id)
 
-    def _refuse(self, name: str, error: PageError) -> None:
-        self.problems[name] = _printable(pages.describe(self._folder.path / name, error))
-
-
-def _printable(text: str) -> str:
-    return text.encode(errors="backslashreplace").decode()
-
-
-def _is_newer(entity: Entity, base: Entity) -> bool:
-    return times.standard(entity.updated_at) > times.standard(base.updated_at)
+    def _report(self, folder: Folder, name: str, error: PageError) -> None:
+        problem = pages.describe(folder.place(name), error)
+        self._intake.problems.append(problem.encode(errors="backslashreplace").decode())

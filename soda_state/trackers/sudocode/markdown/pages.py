@@ -42,6 +42,12 @@ class Page:
         others = fields.ISSUE_ONLY if self.kind == "spec" else ("type",)
         return key in fields.READERS and key not in others
 
+    def shows(self, version: Entity) -> bool:
+        """Whether the page says that it was written for this version of its entity."""
+        block = self.blocks.get("updated_at")
+        stamp = block and fields.read_value(block, version)
+        return bool(stamp) and times.standard(stamp) == times.standard(version.updated_at)
+
     def line_about(self, message: str) -> int:
         """The line number of the link that a rejection's message names."""
         names = set(re.findall(r"\w[\w.-]*\w", message))
@@ -100,7 +106,7 @@ def _is_alike(name: str, typed: Any, known: Any) -> bool:
     return bool(typed == known)
 
 
-def render(entity: Entity, graph: Graph, over: Page | None, *, is_early: bool) -> bytes:
+def render(entity: Entity, graph: Graph | None, over: Page | None, *, is_early: bool) -> bytes:
     """The entity's page. Unchanged parts of the existing page keep their formatting."""
     wanted = fields.written_values(entity, graph, is_early=is_early)
     body = entity.content + "\n" * (entity.content[-1:] not in ("", "\n"))
@@ -152,8 +158,8 @@ def merge_pages(path: Path, kind: Kind, base: bytes, ours: bytes, theirs: bytes)
         names = ", ".join(conflict.field for conflict in conflicts)
         raise Failed("conflict", f"{path}: both sides changed {names}. Choose between them.")
     is_early = "parent" in pages[1].blocks
-    return render(merged, Graph({}), pages[1], is_early=is_early)
+    return render(merged, None, pages[1], is_early=is_early)
 
 
-def describe(path: Path, error: PageError) -> str:
+def describe(path: Path | str, error: PageError) -> str:
     return f"{path}, line {error.line}: {error.reason.rstrip('.')}. Correct the file."

@@ -1,13 +1,13 @@
-"""What each Markdown file held at its last sync: the base of the next three-way merge."""
+"""Which Markdown file each entity has, and what that file held when we last wrote or read it."""
 
-import sqlite3
 from collections.abc import Iterable
-from hashlib import sha256
 from typing import NamedTuple
 
 import msgspec
 
 from soda_state.trackers.sudocode.entity import Entity
+from soda_state.trackers.sudocode.store import Store
+from soda_state.trackers.sudocode.versions import digest
 
 _SELECT = "SELECT entity_id, name, digest, is_hand_made, entity FROM tracker_pages"
 _decode = msgspec.json.Decoder(Entity).decode
@@ -25,52 +25,33 @@ class SyncRecord(NamedTuple):
         return _decode(self.encoded)
 
 
-def digest(content: bytes) -> str:
-    return sha256(content).hexdigest()
+def records(store: Store, entity_ids: Iterable[str] | None = None) -> dict[str, SyncRecord]:
+    """By entity: all of them, or only those asked for."""
+    if entity_ids is None:
+        rows = store.db.execute(_SELECT)
+    else:
+        wanted = msgspec.json.encode(list(entity_ids)).decode()
+        among = "WHERE entity_id IN (SELECT value FROM json_each(?))"
+        rows = store.db.execute(f"{_SELECT} {among}", (wanted,))
+    return {row[0]: SyncRecord(*row) for row in rows}
 
 
-def entries(db: sqlite3.Connection) -> dict[str, SyncRecord]:
-    return {row[0]: SyncRecord(*row) for row in db.execute(_SELECT)}
+def record(store: Store, entity: Entity, name: str, content: bytes, is_hand_made: bool) -> None:
+    values = entity.id, name, digest(content), is_hand_made, msgspec.json.encode(entity).decode()
+    store.write("REPLACE INTO tracker_pages VALUES (?, ?, ?, ?, ?)", *values)
 
 
-def digests(db: sqlite3.Connection) -> dict[str, str]:
-    """By the file's name."""
-    return dict(db.execute("SELECT name, digest FROM tracker_pages").fetchall())
+def forget(store: Store, entity_id: str) -> None:
+    store.write("DELETE FROM tracker_pages WHERE entity_id = ?", entity_id)
 
 
-def entry(db: sqlite3.Connection, entity_id: str) -> SyncRecord | None:
-    row = db.execute(f"{_SELECT} WHERE entity_id = ?", (entity_id,)).fetchone()
-    return SyncRecord(*row) if row else None
+def mark_outdated(store: Store, entity_ids: Iterable[str]) -> None:
+    store.write_many("INSERT OR IGNORE INTO tracker_outdated_pages VALUES (?)", zip(entity_ids))
 
 
-def previous(db: sqlite3.Connection, entity_id: str) -> Entity | None:
-    """The base of a file that was edited just as we went to replace it."""
-    select = "SELECT previous FROM tracker_pages WHERE entity_id = ? AND previous IS NOT NULL"
-    row = db.execute(select, (entity_id,)).fetchone()
-    return _decode(row[0]) if row else None
+def outdated(store: Store) -> list[str]:
+    return [id for (id,) in store.db.execute("SELECT entity_id FROM tracker_outdated_pages")]
 
 
-def record(
-    db: sqlite3.Connection, entity: Entity, name: str, content: bytes, is_hand_made: bool
-) -> None:
-    encoded = msgspec.json.encode(entity).decode()
-    db.execute(
-        "REPLACE INTO tracker_pages VALUES "
-        "(?, ?, ?, ?, ?, (SELECT entity FROM tracker_pages WHERE entity_id = ?))",
-        (entity.id, name, digest(content), is_hand_made, encoded, entity.id),
-    )
-
-
-def forget(db: sqlite3.Connection, entity_id: str) -> None:
-    db.execute("DELETE FROM tracker_pages WHERE entity_id = ?", (entity_id,))
-
-
-def mark_outdated(db: sqlite3.Connection, entity_ids: Iterable[str]) -> None:
-    db.executemany("INSERT OR IGNORE INTO tracker_outdated_pages VALUES (?)", zip(entity_ids))
-
-
-def take_outdated(db: sqlite3.Connection) -> list[str]:
-    ids = [id for (id,) in db.execute("SELECT entity_id FROM tracker_outdated_pages")]
-    if ids:
-        db.execute("DELETE FROM tracker_outdated_pages")
-    return ids
+def clear_outdated(store: Store) -> None:
+    store.write("DELETE FROM tracker_outdated_pages")

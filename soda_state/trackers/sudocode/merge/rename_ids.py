@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from soda_state.trackers.sudocode import jsonl_codec, references
-from soda_state.trackers.sudocode.entity import EDGE_LISTS, Entity
+from soda_state.trackers.sudocode.entity import EDGE_LISTS
 from soda_state.trackers.sudocode.jsonl_codec import Record
-from soda_state.trackers.sudocode.jsonl_file import Row
 
 _ID_KEYS = {"parent_id", "parent", "from", "to", "from_id", "to_id", "issue_id", "spec_id"}
 _TEXT_KEYS = {"title", "content", "description"}
@@ -35,17 +34,14 @@ def _walk(key: str, value: Any, new_ids: Mapping[str, str]) -> Any:
     return value
 
 
-def with_renamed_targets(row: Row, by_uuid: Mapping[str | None, Entity]) -> Row:
+def with_renamed_targets(line: bytes, ids_by_uuid: Mapping[str | None, str]) -> bytes:
     """Update a line's links to entities renamed in the other file, which git merged separately."""
-    if row.entity is None or b'"to_uuid"' not in row.line:
-        return row
-    record = jsonl_codec.load(row.line)
+    if b'"to_uuid"' not in line:
+        return line
+    record = jsonl_codec.load(line)
     new_ids = {
-        edge["to"]: target.id
+        edge["to"]: id
         for edge in record.get("relationships") or ()
-        if (target := by_uuid.get(str(edge.get("to_uuid")))) and target.id != edge["to"]
+        if (id := ids_by_uuid.get(str(edge.get("to_uuid")))) and id != edge["to"]
     }
-    if not new_ids:
-        return row
-    line = jsonl_codec.dump(renamed(record, new_ids))
-    return Row(line, jsonl_codec.parse(line, row.entity.kind))
+    return jsonl_codec.dump(renamed(record, new_ids)) if new_ids else line

@@ -1,11 +1,14 @@
 """Three-way merging by field, of entities as JSON objects."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from difflib import SequenceMatcher
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from soda_state.trackers.sudocode.entity import EDGE_LISTS, collated
 from soda_state.trackers.sudocode.jsonl_codec import Record
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 ABSENT: Any = object()
 
@@ -36,6 +39,29 @@ class FieldConflict(NamedTuple):
     field: str
     kept: Any
     lost: Any
+
+
+def merge_by_key(
+    base: Mapping[K, V],
+    ours: Mapping[K, V],
+    theirs: Mapping[K, V],
+    resolve: Callable[[V | None, V | None, V | None], V | None],
+) -> dict[K, V]:
+    """Take each value that only one side changed, and ask `resolve` where both did.
+
+    `resolve` gets the base's value, ours and theirs. None means absent, in its answer too.
+    """
+    merged = dict(ours)
+    for key in {**theirs, **base}:
+        old, own, new = base.get(key), ours.get(key), theirs.get(key)
+        if new in (old, own):
+            continue
+        value = new if own == old else resolve(old, own, new)
+        if value is None:
+            merged.pop(key, None)
+        else:
+            merged[key] = value
+    return merged
 
 
 def merge_records(

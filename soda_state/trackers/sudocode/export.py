@@ -1,0 +1,291 @@
+"""Writing the live tasks to the files, which belong to the target branch.
+
+An export takes no lock of git's, and may be lost without harm: the tasks are in `soda.db`. What it
+is about to write is committed first, so that after a crash we know those files for our own.
+"""
+
+import os
+import sqlite3
+from bisect import insort
+from collections.abc import Iterator, Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+
+from soda_state.core.context import CommandContext
+from soda_state.db import task_export
+from soda_state.db.task_export import Due
+from soda_state.git.status import read_status
+from soda_state.system import faults, files
+from soda_state.trackers.sudocode import differences, gitignore, ids, jsonl_codec, jsonl_file
+from soda_state.trackers.sudocode.entity import KINDS, Kind
+from soda_state.trackers.sudocode.folder import (
+    CACHE,
+    CONFIG,
+    IGNORE,
+    META,
+    NAME,
+    DiskFolder,
+    Folder,
+    dump_settings,
+    is_page,
+    is_tracker_file,
+)
+from soda_state.trackers.sudocode.intake import Intake
+from soda_state.trackers.sudocode.jsonl_file import Row
+from soda_state.trackers.sudocode.markdown import sync_state
+from soda_state.trackers.sudocode.markdown.exporter import PageExporter, PageWrite
+from soda_state.trackers.sudocode.merge.entities import merge_rows
+from soda_state.trackers.sudocode.repository import Repository
+from soda_state.trackers.sudocode.store import Store
+from soda_state.trackers.sudocode.tracker import EmbeddedTracker
+from soda_state.trackers.sudocode.versions import Versions, digest
+
+Files = dict[str, bytes | None]  # By name. None stands for a file to delete.
+
+_COPIED_VIEWS = ("issues", "specs", "relationships", "tags", "feedback")
+
+
+def export(ctx: CommandContext) -> str | None:
+    """Make the main checkout's files follow the tasks, or say why they do not.
+
+    It stays due if it has only to wait for git or for an editor.
+    """
+    tracker = EmbeddedTracker(ctx)
+    intake, state = tracker.take_in(), tracker.store.state
+    if not intake.has_read_files or (intake.repository and intake.repository.is_busy()):
+        return f"Git is at work in {ctx.root}, so the tasks' files were not written. Try again."
+    try:
+        if follows_tasks(intake):
+            _write_files(ctx, intake)
+        elif intake.repository and intake.run_branch and task_export.has_exported(ctx.db):
+            _withdraw(intake.store, intake.disk, intake.repository)
+            task_export.set_exported(ctx.db, False)
+        state.export_problem = None
+    except _Overtaken as overtaken:
+        return f"{overtaken} changed while we wrote it. Try again."
+    except OSError as error:
+        state.export_problem = f"The tasks are safe, but their files could not be written: {error}."
+    tracker.store.save_state()
+    task_export.finish(ctx.db)
+    return state.export_problem or next(iter(state.damage), None)
+
+
+class _Overtaken(Exception):
+    """Somebody has changed a file since we read it."""
+
+
+def _write_files(ctx: CommandContext, intake: Intake) -> None:
+    store, disk = intake.store, intake.disk
+    if store.state.is_early is None:  # There are neither tasks nor files.
+        return
+    is_whole = task_export.due(ctx.db) is Due.WHOLE
+    page_writes = _page_writes(store, disk, is_whole=is_whole or store.state.mode == "markdown")
+    wanted, template = Files(), _templates(intake)
+    if not store.state.damage:
+        adds_generated = is_whole or not all(disk.has(write.name) for write in page_writes)
+        others = {name: template.read(name) for name in (CONFIG, IGNORE) if template.has(name)}
+        wanted = others | record_files(store, template, adds_generated=adds_generated)
+    wanted |= {write.name: write.content for write in page_writes}
+    wanted = remember(store, disk, wanted)
+    if is_whole and (copy := _sqlite_copy(ctx.db)) != disk.read(CACHE):
+        wanted[CACHE] = copy
+    task_export.set_exported(ctx.db, True)
+    ctx.commit()
+    _write(disk, wanted, intake.repository)
+    record_pages(store, page_writes)
+    sync_state.clear_outdated(store)
+
+
+def follows_tasks(intake: Intake) -> bool:
+    """Whether the main checkout is on the target, and has the folder."""
+    repository = intake.repository
+    if repository is None:
+        return True
+    if repository.branch is None or intake.run_branch not in (None, repository.branch):
+        return False
+    is_left_out = not intake.disk.path.exists() and repository.git.is_sparse
+    return not (is_left_out and repository.head and repository.head.blobs)
+
+
+def files_for_commit(store: Store, parent: Folder) -> Files:
+    """What a commit on top of `parent` has to change, to hold the live tasks."""
+    if store.state.is_early is None:
+        return {}
+    page_writes = (
+        _page_writes(store, parent, is_whole=True) if store.state.mode == "markdown" else []
+    )
+    wanted = record_files(store, parent) | {write.name: write.content for write in page_writes}
+    record_pages(store, page_writes)
+    return remember(store, parent, wanted)
+
+
+def record_files(store: Store, found: Folder, *, adds_generated: bool = False) -> Files:
+    """All but the pages, keeping whatever else the files that are `found` hold."""
+    state, wanted, config = store.state, Files(), found.settings(CONFIG)
+    is_new, has_new_mode = (
+        found.is_early is None,
+        config.get("sourceOfTruth", "jsonl") != state.mode,
+    )
+    if has_new_mode or (is_new and not state.is_early):
+        wanted[CONFIG] = dump_settings(
+            config | ({"sourceOfTruth": state.mode} if has_new_mode else {})
+        )
+    if has_new_mode or is_new or adds_generated:
+        is_markdown_first = state.mode == "markdown"
+        wanted[IGNORE] = gitignore.for_mode(found.read(IGNORE), is_markdown_first=is_markdown_first)
+    if state.is_early:
+        meta = found.settings(META)
+        counted = ids.with_counters_of(meta or ids.FIRST_META | state.meta, state.meta)
+        wanted[META] = found.read(META) if counted == meta else dump_settings(counted)
+    for kind in KINDS:
+        wanted |= _jsonl_files(store, found, kind)
+    return wanted
+
+
+def remember(store: Store, found: Folder, wanted: Files) -> Files:
+    """Those of the files that differ from what is `found`. They are known as ours from now on."""
+    changed = {name: content for name, content in wanted.items() if content != found.read(name)}
+    written = {name: content for name, content in changed.items() if content is not None}
+    Versions(store).add_files(written, are_ours=True)
+    return changed
+
+
+def record_pages(store: Store, page_writes: list[PageWrite]) -> None:
+    for name, content, entity, is_hand_made in page_writes:
+        if entity and content is not None:
+            sync_state.record(store, entity, name, content, is_hand_made)
+
+
+def _page_writes(store: Store, found: Folder, *, is_whole: bool) -> list[PageWrite]:
+    Versions(store).encode_changes()  # An edit to a page is merged against the version it shows.
+    return list(PageExporter(store, found, is_whole=is_whole).writes())
+
+
+def _templates(intake: Intake) -> Folder:
+    """The files to keep the unknown lines and keys of. HEAD has them if they have been deleted."""
+    disk, repository = intake.disk, intake.repository
+    if disk.is_early is None and repository and repository.head and repository.head.blobs:
+        return repository.head
+    return disk
+
+
+def _jsonl_files(store: Store, found: Folder, kind: Kind) -> Files:
+    """Each entity's line stays where it is, and new ones go in the first file, by their age."""
+    live = Versions(store).live_lines([kind])
+    ids_by_line = {line: id for id, line in live.items()}
+    names = found.jsonl_names(kind) or (
+        [f"{kind}s.jsonl"] if live or found.is_early is None else []
+    )
+    if not names:
+        return {}
+    contents = {name: found.read(name) for name in names}
+    lines = {
+        name: list(_updated(store, kind, jsonl_file.split(content), live, ids_by_line))
+        for name, content in contents.items()
+    }
+    first = lines[names[0]]
+    if live and not any(map(bytes.strip, first)):
+        first[:] = live.values()
+    else:
+        for line in live.values():
+            insort(first, line, key=_created_at)
+    return {
+        name: content
+        if content is not None and lines[name] == jsonl_file.split(content)
+        else jsonl_file.join(lines[name], content)
+        for name, content in contents.items()
+    }
+
+
+def _updated(
+    store: Store, kind: Kind, lines: list[bytes], live: dict[str, bytes], ids: Mapping[bytes, str]
+) -> Iterator[bytes]:
+    """The lines of a file, each brought up to date. Those that it has are taken out of `live`."""
+    versions = Versions(store)
+    for line in lines:
+        if not line.strip() or live.pop(ids.get(line, ""), b"") == line:
+            yield line
+            continue
+        row = Row(line, entity := jsonl_codec.parse(line, kind))
+        if versions.find(entity.id, line):
+            yield from filter(None, [live.pop(entity.id, None)])
+        elif entity.id in live and entity.uuid == store[entity.id].uuid:
+            # The line is from a branch that we have not read, so its change stays in the file.
+            ours = Row(live.pop(entity.id), store[entity.id])
+            base = differences.nearest(versions.rows_of(entity.id, kind), row)
+            yield merge_rows([base] if base else [], [ours], [row]).rows[0].line
+        else:
+            yield line
+
+
+def _created_at(line: bytes) -> str:
+    return str(jsonl_codec.load(line).get("created_at") or "") if line.strip() else ""
+
+
+def _sqlite_copy(db: sqlite3.Connection) -> bytes:
+    with closing(sqlite3.connect(":memory:", isolation_level=None)) as copy:
+        for view in _COPIED_VIEWS:
+            rows = db.execute(f"SELECT * FROM {view}")
+            columns = [column[0] for column in rows.description]
+            copy.execute(f"CREATE TABLE {view} ({', '.join(columns)})")
+            copy.executemany(f"INSERT INTO {view} VALUES ({', '.join('?' * len(columns))})", rows)
+        return copy.serialize()
+
+
+def _write(disk: DiskFolder, wanted: Files, repository: Repository | None) -> None:
+    for name, content in wanted.items():
+        path = disk.path / name
+        if content is not None:
+            path = Path(os.path.realpath(path))  # A link is followed, so that it stays a link.
+            path.parent.mkdir(parents=True, exist_ok=True)
+            staged = _staging_folder(path, repository) / ".export.soda-new"
+            files.write_synced(staged, content, mode_from=path)
+        faults.point("export.before_file")
+        is_untouched = files.version(path) == disk.versions[name]
+        if not is_untouched or (repository and repository.is_busy()):
+            if content is not None:
+                staged.unlink()
+            raise _Overtaken(path)
+        if content is None:
+            path.unlink(missing_ok=True)
+        else:
+            staged.replace(path)
+    faults.point("export.written")
+
+
+def _staging_folder(path: Path, repository: Repository | None) -> Path:
+    """Git's own folder if it is on the same disk, so that `git add` never sees the file."""
+    if repository and repository.git.own_folder.stat().st_dev == path.parent.stat().st_dev:
+        return repository.git.own_folder
+    return path.parent
+
+
+def _withdraw(store: Store, disk: DiskFolder, repository: Repository) -> None:
+    """Put back as the index has it every file that only an export of ours has changed."""
+    git, versions, records = repository.git, Versions(store), sync_state.records(store)
+    generated = {
+        record.name: record.digest for record in records.values() if not record.is_hand_made
+    }
+    hand_made = {record.name for record in records.values() if record.is_hand_made}
+    # Once our `.gitignore` has gone, git shows the pages that it hid, so there is a second round.
+    for _ in range(2):
+        status, wanted = read_status(git), Files()
+        for path in (*status.unstaged, *status.untracked):
+            name = path.removeprefix(f"{NAME}/")
+            if name == path or not is_tracker_file(name):
+                continue
+            content, is_tracked = disk.read(name), path not in status.untracked
+            if content is None:
+                is_ours = is_page(name)  # An export deletes a page when it renames it.
+            else:
+                version = versions.find(name, content)
+                is_ours = bool(version and version.is_ours) or generated.get(name) == digest(
+                    content
+                )
+            if is_ours and (is_tracked or name not in hand_made):
+                wanted[name] = git.content_of(path, f":{path}") if is_tracked else None
+        _write(disk, wanted, repository)
+        disk = DiskFolder(disk.path.parent)
+    for folder in (disk.path / "issues", disk.path / "specs", disk.path):
+        with suppress(OSError):
+            folder.rmdir()

@@ -1,0 +1,339 @@
+"""Bringing what others changed, in git or in the files, into the live tasks.
+
+Every command and query does this first. Usually nothing has changed, which a few small reads show.
+"""
+
+import os
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from soda_state.commands.embedded import SyncClash
+from soda_state.core.context import QueryContext
+from soda_state.db import runs, task_export
+from soda_state.errors import Failed
+from soda_state.system import sqlite
+from soda_state.system.git_folders import own_git_folder
+from soda_state.trackers.sudocode import differences, ids, jsonl_codec, jsonl_file, times
+from soda_state.trackers.sudocode.differences import Difference, Rows
+from soda_state.trackers.sudocode.entity import KINDS, Entity
+from soda_state.trackers.sudocode.folder import (
+    CONFIG,
+    JSONL,
+    META,
+    RECORD_FILES,
+    DiskFolder,
+    Folder,
+)
+from soda_state.trackers.sudocode.jsonl_file import Row
+from soda_state.trackers.sudocode.merge.entities import as_row, merge_rows
+from soda_state.trackers.sudocode.merge.rename_ids import with_renamed_targets
+from soda_state.trackers.sudocode.store import Store, Tip
+from soda_state.trackers.sudocode.versions import Versions
+
+if TYPE_CHECKING:
+    from soda_state.trackers.sudocode.markdown.importer import Importer
+    from soda_state.trackers.sudocode.repository import CommitFolder, Repository
+
+MAX_BRANCHES = 100  # The tips of older ones are forgotten.
+_MAX_WARNINGS = 20
+
+Change = tuple[Entity | None, Entity | None]
+
+
+class Intake:
+    """One look at the main checkout. The caller records `changes` in the audit trail."""
+
+    def __init__(self, ctx: QueryContext, store: Store) -> None:
+        self.ctx, self.store, self.versions = ctx, store, Versions(store)
+        self.disk = DiskFolder(ctx.root)
+        self.run_branch = runs.current_branch(ctx.db)
+        self.changes: list[Change] = []
+        self.new_ids: dict[str, str] = {}
+        self.clashes: list[SyncClash] = []
+        self.problems: list[str] = []
+        self.has_hand_edits = False
+        self.has_read_files = True  # They are left unread while git is changing them.
+        self._is_first_use = store.state.is_early is None
+
+    @cached_property
+    def repository(self) -> "Repository | None":
+        from soda_state.git.checkout import Checkout
+        from soda_state.trackers.sudocode.repository import Repository
+
+        is_in_git = self._shared_git_folder is not None
+        return Repository(Checkout(self.ctx, self.ctx.root)) if is_in_git else None
+
+    def run(self, *, with_pages: bool = False, follows_branch: bool = False) -> None:
+        """Markdown files are read `with_pages`, and always where they are the source of truth."""
+        state = self.store.state
+        if state.refs_stamp != self._refs_stamp(state.branch) and self.repository:
+            self._read_branches(self.repository, follows_branch)
+        is_unchanged = self.disk.stamp and self.disk.stamp == state.files_stamp
+        if not is_unchanged:
+            self._read_working_files()
+        if self._is_first_use:
+            self.changes.clear()  # Nothing has changed: the tasks were there before we looked.
+        self.problems += state.damage or state.repeats
+        if with_pages or state.mode == "markdown":
+            self.has_read_files &= not self._is_git_busy()
+            if self.has_read_files:
+                self._import_pages().read_disk(self.disk, self.repository)
+
+    def warn(self) -> None:
+        for problem in [*self.problems[:_MAX_WARNINGS], self.store.state.export_problem]:
+            if problem and problem not in self.ctx.warnings:
+                self.ctx.warn(problem)
+
+    def is_known(self, name: str, content: bytes) -> bool:
+        """Whether we have written or read this file, even after the moment that a query sees."""
+        is_known = self.versions.find(name, content) is not None
+        if not is_known and self.store.read_only:
+            with closing(sqlite.connect(self.ctx.project.database, read_only=True)) as db:
+                return Versions(Store(db)).find(name, content) is not None
+        return is_known
+
+    def merge_commits(self, base: str | None, commit: str, last: str | None = None) -> None:
+        """Merge what changed from `base` to `commit`. The branch was last read at `last`."""
+        assert self.repository
+        tip = self.repository.folder(commit)
+        fork, earlier = (self.repository.folder(c) if c else None for c in (base, last or base))
+        old, new = jsonl_file.read(fork), jsonl_file.read(tip)
+        seen = old if earlier is fork else jsonl_file.read(earlier)
+        changed = [name for name in RECORD_FILES if _differs(name, tip, fork, earlier)]
+        exports = [name for name in changed if self._is_uncommitted_export(tip, name)]
+        has_files = all(tip.jsonl_names(row.entity.kind) for row in old.rows.values())
+        is_deliberate = has_files and not new.damage and JSONL.keys().isdisjoint(exports)
+        found = differences.of_commit(
+            self.versions, old.rows, seen.rows, new.rows, is_deliberate=is_deliberate
+        )
+        self._read_settings(tip, fork, set(changed) - set(exports))
+        self._merge(found, new.rows)
+        self._mark_committed(tip, old.rows, new.rows)
+        self.problems += new.damage
+        pages = {*tip.page_names(), *(fork.page_names() if fork else ())}
+        if names := sorted(name for name in pages if _differs(name, tip, fork, earlier)):
+            self._import_pages().read_commit(
+                fork, tip, names, differences.between(old.rows, new.rows)
+            )
+
+    def replace_with(self, folder: Folder) -> None:
+        """Make the live tasks exactly those of a folder."""
+        found = jsonl_file.read(folder)
+        if found.damage:
+            raise Failed("bad_file", f"Nothing was loaded. {found.damage[0]}")
+        self._read_settings(folder, None, {CONFIG, META})
+        self.versions.encode_changes()
+        self._store(found.rows)
+        if self.store.state.mode == "markdown":
+            self._import_pages().read_whole(folder)
+
+    # Branches.
+
+    def _read_branches(self, repository: "Repository", follows_branch: bool) -> None:
+        state, branch = self.store.state, repository.branch
+        # The stamp is taken before the tips are read, so that no later move is missed.
+        stamp = self._refs_stamp(branch or state.branch)
+        tip, target_tip = repository.tips(branch, self.run_branch)
+        previous = state.tips.get(state.branch or "")
+        if branch and tip:
+            if previous and branch != state.branch and (follows_branch or self._always_follows()):
+                self._follow(repository, previous, tip)
+            elif self._is_first_use:
+                self._advance(repository, None, tip)
+            elif branch in state.tips or branch == state.branch or repository.is_default(branch):
+                self._advance(repository, state.tips.get(branch, previous), tip)
+            else:
+                self._pass_over(repository, previous, tip)
+            others = [pair for pair in state.tips.items() if pair[0] != branch]
+            state.tips = dict([*others[-MAX_BRANCHES:], (branch, tip)])
+        elif self._is_first_use and (head := repository.git.find_commit("HEAD")):
+            self.merge_commits(None, head)
+        if target_tip:
+            self._advance(repository, state.target_tip or previous or tip, target_tip)
+            state.target_tip = target_tip
+        state.branch, state.refs_stamp = branch or state.branch, stamp
+        self.store.save_state()
+
+    def _advance(self, repository: "Repository", last: Tip | None, tip: Tip) -> None:
+        if tip.tree and not (last and last.tree == tip.tree):
+            base = repository.merge_base(last.commit, tip.commit) if last else None
+            if base != tip.commit:
+                self.merge_commits(base, tip.commit, last.commit if last and base else None)
+
+    def _pass_over(self, repository: "Repository", previous: Tip | None, tip: Tip) -> None:
+        """A branch that we see for the first time may be a stranger's, so it adds no task."""
+        if tip.tree and not (previous and previous.tree == tip.tree):
+            folder = repository.folder(tip.commit)
+            self._mark_committed(folder, {}, jsonl_file.read(folder).rows)
+
+    def _follow(self, repository: "Repository", previous: Tip, tip: Tip) -> None:
+        """Take the new branch's tasks, and keep the changes that the old one has not committed."""
+        left, entered = repository.folder(previous.commit), repository.folder(tip.commit)
+        old, new = jsonl_file.read(left), jsonl_file.read(entered)
+        self._read_settings(entered, left, {CONFIG, META})
+        self._merge(differences.between(old.rows, new.rows), new.rows)
+        self._mark_committed(entered, old.rows, new.rows)
+
+    def _always_follows(self) -> bool:
+        return self.ctx.project.settings().tasks_follow_branch
+
+    def _mark_committed(self, folder: Folder, old: Rows, new: Rows) -> None:
+        lines = [(id, row.line) for id, row in new.items() if row != old.get(id)]
+        whole = [(name, folder.read(name) or b"") for name in RECORD_FILES if folder.has(name)]
+        self.versions.mark_committed([*lines, *whole])
+
+    def _is_uncommitted_export(self, folder: Folder, name: str) -> bool:
+        version = self.versions.find(name, folder.read(name) or b"")
+        return bool(folder.has(name) and version and version.is_ours and not version.is_committed)
+
+    @cached_property
+    def _shared_git_folder(self) -> str | None:
+        ctx = self.ctx  # The caller's own worktree may be gone, so the main checkout is asked.
+        is_gone = ctx.envelope.checkout is not None and not os.path.isdir(ctx.envelope.checkout)
+        folder = (ctx.project.locate(None) if is_gone else ctx.location).git_folder
+        return str(folder) if folder else None
+
+    def _refs_stamp(self, branch: str | None) -> str:
+        """Changes whenever HEAD or one of our branches moves, however git stores its refs."""
+        if (shared := self._shared_git_folder) is None:
+            return ""
+        own, parts = own_git_folder(self.ctx.root), [branch or "", self.run_branch or ""]
+        refs = (f"{shared}/refs/heads/{name}" for name in (branch, self.run_branch) if name)
+        tables = (f"{folder}/reftable/tables.list" for folder in {shared: 0, str(own): 0})
+        for path in (f"{own}/HEAD", *refs, *tables):
+            with suppress(OSError), open(path, "rb", buffering=0) as file:
+                parts.append(file.read().decode(errors="replace"))
+        with suppress(OSError):
+            packed = os.stat(f"{shared}/packed-refs")
+            parts.append(f"{packed.st_ino} {packed.st_ctime_ns}")
+        return "\n".join(parts)
+
+    # Working files.
+
+    def _read_working_files(self) -> None:
+        state, disk = self.store.state, self.disk
+        contents = {name: data for name in RECORD_FILES if (data := disk.read(name)) is not None}
+        unknown = {name for name in contents if not self.is_known(name, contents[name])}
+        if unknown and self._is_git_busy() and not self._is_first_use:
+            self.has_read_files = False
+            return
+        damage, repeats = [], []
+        if unknown:
+            # Release 0.2 kept the live tasks in these files, even if git had put them there.
+            repository = None if self._is_first_use else self.repository
+            edited = unknown - (repository.committed(unknown) if repository else set())
+            found, head = jsonl_file.read(disk), self.repository.head if self.repository else None
+            damage, repeats = found.damage + self._read_settings(disk, head, edited), found.repeats
+            self._merge_edits(edited, found, jsonl_file.read(head).rows if edited else {})
+            if not damage and not repeats:
+                are_ours = self._is_first_use and task_export.has_exported(self.ctx.db)
+                self.versions.add_files(
+                    {name: contents[name] for name in edited}, are_ours=are_ours
+                )
+        if (state.files_stamp, state.damage, state.repeats) != (disk.stamp, damage, repeats):
+            state.files_stamp, state.damage, state.repeats = disk.stamp, damage, repeats
+            self.store.save_state()
+
+    def _merge_edits(self, edited: set[str], found: jsonl_file.Contents, head: Rows) -> None:
+        news: dict[str, Difference] = {}
+        for kind in {JSONL[name] for name in edited if name in JSONL}:
+            was, now = (
+                {id: row for id, row in rows.items() if row.entity.kind == kind}
+                for rows in (head, found.rows)
+            )
+            self.versions.encode_changes()
+            news |= differences.of_working_file(
+                self.versions, kind, was, now, is_whole=not found.damage
+            )
+        self.has_hand_edits |= bool(news) and not self._is_first_use
+        self._merge(news, found.rows)
+
+    def _is_git_busy(self) -> bool:
+        return bool(self.repository and self.repository.is_busy())
+
+    def _import_pages(self) -> "Importer":
+        from soda_state.trackers.sudocode.markdown.importer import Importer
+
+        return Importer(self, times.from_seconds(self.ctx.envelope.accepted_at))
+
+    # Merging.
+
+    def _read_settings(self, folder: Folder, base: Folder | None, changed: set[str]) -> list[str]:
+        """Take the dialect, and what changed of the mode and the counters. Gives any problems."""
+        state = self.store.state
+        if state.is_early is None:
+            state.is_early = folder.is_early
+        try:
+            meta, _ = folder.settings(META), folder.settings(CONFIG)
+            if META in changed and meta:
+                state.meta = ids.with_counters_of(meta, state.meta)
+            if CONFIG in changed and folder.has(CONFIG):
+                is_markdown = _is_markdown_first(folder)
+                if base is None or is_markdown != _is_markdown_first(base) or folder is self.disk:
+                    state.mode = "markdown" if is_markdown else "jsonl"
+        except Failed as error:
+            return [error.message]
+        finally:
+            self.store.save_state()
+        return []
+
+    def _merge(self, news: Mapping[str, Difference], context: Rows) -> None:
+        """`context` has their other lines too, so that links to a renamed entity follow it."""
+        if not news:
+            return
+        lines = self.versions.live_lines(KINDS)
+        self.versions.add_lines({id: new.line for id, (_, new) in news.items() if new})
+        same = [row for id, row in context.items() if id not in news]
+        base = [old for old, _ in news.values() if old]
+        theirs = [self._still_landed(old, new) for old, new in news.values() if new]
+        if lines:
+            ours = [Row(line, self.store[id]) for id, line in lines.items()]
+            merged = merge_rows([*same, *base], ours, [*same, *theirs])
+            theirs = merged.rows
+            self.new_ids |= merged.new_ids
+            self.problems += merged.notes
+        self._store({row.entity.id: row for row in theirs})
+
+    def _still_landed(self, base: Row | None, theirs: Row) -> Row:
+        """Whoever changed the status before seeing the task land did not mean to reopen it."""
+        id, status = theirs.entity.id, theirs.entity.status
+        if base is None or status == base.entity.status or "closed" in (status, base.entity.status):
+            return theirs
+        landed = "SELECT 1 FROM attempts WHERE task_id = ? AND ending = 'landed'"
+        is_closed = id in self.store and self.store[id].status == "closed"
+        if not (is_closed and self.ctx.db.execute(landed, (id,)).fetchone()):
+            return theirs
+        return as_row({**jsonl_codec.load(theirs.line), "status": base.entity.status}, "issue")
+
+    def _store(self, rows: Rows) -> None:
+        """Make these rows the live entities."""
+        store, lines = self.store, self.versions.live_lines(KINDS)
+        ids_by_uuid = {row.entity.uuid: id for id, row in rows.items()}
+        for id in [id for id in lines if id not in rows]:
+            self.changes.append((store[id], None))
+            store.remove(id)
+        written = {}
+        for id, (line, entity) in rows.items():
+            if (relinked := with_renamed_targets(line, ids_by_uuid)) != line:
+                line, entity = relinked, jsonl_codec.parse(relinked, entity.kind)
+            if lines.get(id) != line:
+                self.changes.append((store.get(id), entity))
+                store.put(entity, line)
+                written[id] = line
+        self.versions.add_lines(written)
+        if store.state.is_early:
+            counters = {f"next_{k}_id": ids.next_number(store.state.meta, k, rows) for k in KINDS}
+            store.state.meta = {**store.state.meta, **counters}
+            store.save_state()
+
+
+def _differs(name: str, tip: "CommitFolder", *others: "CommitFolder | None") -> bool:
+    return all(
+        tip.blobs.get(name) != (other.blobs.get(name) if other else None) for other in others
+    )
+
+
+def _is_markdown_first(folder: Folder) -> bool:
+    return folder.settings(CONFIG).get("sourceOfTruth") == "markdown"

@@ -1,0 +1,47 @@
+"""Deciding when the writer exports the tasks to the tracker's files.
+
+A busy fleet changes tasks many times a second, so a worker lets those changes share one export.
+"""
+
+import math
+import time
+from contextlib import closing
+
+from soda_state.commands.embedded import SyncTracker
+from soda_state.core.context import CommandContext
+from soda_state.db import task_export
+from soda_state.db.task_export import Due
+from soda_state.queue.message import seal
+from soda_state.writer.stores import Stores
+from soda_state.writer.transaction import Transaction
+
+DELAY_SECONDS = 1.0
+
+
+class Exporter:
+    def __init__(self, stores: Stores) -> None:
+        self._stores = stores
+        self._due_at = -math.inf  # The last writer may have died before its export.
+
+    def schedule(self) -> bool:
+        """Note what a batch has asked for. True means that the export cannot wait."""
+        due = task_export.due(self._stores.db)
+        if due:
+            self._due_at = min(self._due_at, time.monotonic() + DELAY_SECONDS)
+        return due >= Due.NOW
+
+    def seconds_until_due(self) -> float:
+        return self._due_at - time.monotonic()
+
+    def export(self) -> None:
+        """One that git puts off is tried again soon, and one that fails, after the next change."""
+        self._due_at = math.inf
+        if not task_export.due(self._stores.db):
+            return
+        from soda_state.trackers.sudocode.export import export
+
+        with closing(Transaction(self._stores)) as transaction:
+            transaction.may_commit_early = True
+            export(CommandContext(transaction, seal(SyncTracker())))
+            transaction.commit()
+        self.schedule()
