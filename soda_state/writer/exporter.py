@@ -1,6 +1,7 @@
 """Deciding when the writer exports the tasks to the tracker's files.
 
-A busy fleet changes tasks many times a second, so a worker lets those changes share one export.
+The first change is exported at once. A busy fleet changes tasks many times a second, so the changes
+of the next second share one export.
 """
 
 import math
@@ -21,14 +22,15 @@ DELAY_SECONDS = 1.0
 class Exporter:
     def __init__(self, stores: Stores) -> None:
         self._stores = stores
-        self._due_at = -math.inf  # The last writer may have died before its export.
+        # An export is due at once, since the last writer may have died before it made one.
+        self._due_at = self._exported_at = -math.inf
 
     def schedule(self) -> bool:
         """Note what a batch has asked for. True means that the export cannot wait."""
         due = task_export.due(self._stores.db)
         if due:
-            self._due_at = min(self._due_at, time.monotonic() + DELAY_SECONDS)
-        return due >= Due.NOW
+            self._due_at = self._exported_at + DELAY_SECONDS
+        return due >= Due.NOW or bool(due and self.seconds_until_due() <= 0)
 
     def seconds_until_due(self) -> float:
         return self._due_at - time.monotonic()
@@ -40,6 +42,7 @@ class Exporter:
             return
         from soda_state.trackers.sudocode.export import export
 
+        self._exported_at = time.monotonic()
         with closing(Transaction(self._stores)) as transaction:
             transaction.may_commit_early = True
             export(CommandContext(transaction, seal(SyncTracker())))

@@ -7,11 +7,9 @@ import sys
 from collections import defaultdict
 from contextlib import suppress
 from importlib import import_module
-from pathlib import Path
 from random import Random
 
 import pytest
-from soda_state.system.file_content import Content
 
 from soda_state.client.json_lines import read_request
 from soda_state.errors import Rejected
@@ -56,7 +54,7 @@ def read_page(text):
 
 
 def read_jsonl(text):
-    jsonl_file.parse(Path("issues.jsonl"), "issue", Content([text.encode()]))
+    jsonl_file.parse("issues.jsonl", "issue", text.encode())
 
 
 def read_beads(text):

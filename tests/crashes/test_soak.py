@@ -6,13 +6,13 @@ import signal
 import pytest
 
 from soda_state import Client
-from soda_state.commands import CommitTasks, CreateTask, RecoverTasks, StartRun
+from soda_state.commands import StartRun
 from soda_state.writer.batch import Batch
 from tests.crashes.soak import person, producer, supervisor
 from tests.crashes.soak.episodes import a_handover, an_aborted_run, memory, outputs, threads
 from tests.crashes.soak.supervisor import Soak
 from tests.crashes.writers import drain, dying_at, exit_status_of
-from tests.support import git, project_of
+from tests.support import project_of
 from tests.tasks.fixtures import use_trace_double
 from tests.upkeep.support import sql
 
@@ -94,16 +94,10 @@ def test_a_lost_or_misplaced_effect_is_found_though_the_journal_is_right(short_s
     assert sorts(short_soak.report()) == {"reordered", "lost"}
 
 
-def test_what_a_reset_took_away_is_found_even_if_it_was_recovered(short_soak):
-    repo = short_soak.sites[0].repo
-    with Client.open(repo) as client:
-        client.call(CommitTasks())
-        client.call(CreateTask("Uncommitted"))
-        git(repo, "reset", "--hard")
-        client.call(RecoverTasks())
-    person.made_files(repo).touch()
-    edit, tasks = (fault.what for fault in short_soak.run(kills=0).faults)
-    assert "person's edit" in edit and "had to bring back" in tasks
+def test_a_persons_lost_edit_is_found(short_soak):
+    person.made_files(short_soak.sites[0].repo).touch()
+    (fault,) = short_soak.run(kills=0).faults
+    assert "person's edit" in fault.what
 
 
 @pytest.mark.parametrize(

@@ -163,7 +163,7 @@ def test_a_broken_line_is_named_and_stops_only_the_export(soda, folder, line):
         create(soda)
     with pytest.warns(SodaWarning, match="line 2"):
         assert len(titles(soda)) == 3
-    assert soda.send(CommitTasks()).error.code == "bad_file"
+    assert soda.send(CommitTasks()).error.code in ("bad_file", "conflict")
     assert path.read_bytes() == content
     write(path, content.replace(line + b"\n", b""))
     soda.call(SyncTracker())

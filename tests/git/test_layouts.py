@@ -85,7 +85,7 @@ def test_the_main_checkout_is_not_guessed_while_git_cannot_list_worktrees(laid_o
     assert project_of(tmp_path / "other").roots().root == str(repo)
 
 
-def test_tasks_outside_a_sparse_checkout_are_refused_with_the_way_out(soda, repo):
+def test_tasks_outside_a_sparse_checkout_are_committed_and_stay_outside(soda, repo):
     soda.call(c.CreateTask("Old"))
     soda.call(c.CommitTasks())
     git(repo, "checkout", "-b", "other")
@@ -93,13 +93,14 @@ def test_tasks_outside_a_sparse_checkout_are_refused_with_the_way_out(soda, repo
     git(repo, "checkout", "main")
     git(repo, "clean", "-fdX", ".sudocode")
     git(repo, "sparse-checkout", "set")
-    for request in (c.CreateTask("New"), c.ListTasks()):
-        with refused("bad_checkout", "git sparse-checkout add .sudocode"):
-            soda.call(request)
+    soda.call(c.CreateTask("New"))
+    assert soda.call(c.CommitTasks()).paths == [".sudocode/issues.jsonl"]
+    assert (git(repo, "status", "--short"), (repo / ".sudocode").exists()) == ("", False)
     soda.call(c.MergeBranch("other"))
     assert soda.call(c.CommitFiles("Nothing", all=True)).commit is None
     git(repo, "sparse-checkout", "add", ".sudocode")
-    assert titles(soda) == ["Old"]
+    assert sorted(titles(soda)) == ["New", "Old"]
+    assert (repo / ".sudocode/issues.jsonl").read_text().count("\n") == 2
 
 
 def test_a_merge_finished_after_a_crash_keeps_files_outside_the_checkout(client, repo):

@@ -34,7 +34,7 @@ def problems(repo, soda_home):
 
 @pytest.mark.parametrize("wait", [True, False])
 @pytest.mark.parametrize("obstacle", ["index.lock", "rebase-merge", "MERGE_HEAD"])
-def test_no_task_is_written_while_git_is_at_work(tracker, client, repo, impatient, obstacle, wait):
+def test_trace_writes_no_task_while_git_is_at_work(double, client, repo, impatient, obstacle, wait):
     claim = client.call(c.ClaimTask(client.call(c.CreateTask("Old")).id))
     git_path(repo, obstacle).touch()
     client.send(c.CreateTask("New"), id="new", wait=wait)
@@ -47,7 +47,7 @@ def test_no_task_is_written_while_git_is_at_work(tracker, client, repo, impatien
 
 
 @pytest.mark.parametrize("command", [c.CreateTask("New"), c.CommitFiles("New", ["a"])])
-def test_the_advice_works_on_a_rebase_that_met_a_lock(embedded, soda, repo, impatient, command):
+def test_the_advice_works_on_a_rebase_that_met_a_lock(double, soda, repo, impatient, command):
     """Git leaves only its autostash, and then cannot abort."""
     write(repo, {"README.md": "Edited", "a": "1"})
     write(git_path(repo, "rebase-merge"), {"autostash": git(repo, "stash", "create")})
@@ -57,7 +57,7 @@ def test_the_advice_works_on_a_rebase_that_met_a_lock(embedded, soda, repo, impa
     assert (repo / "README.md").read_text() == "Edited"
 
 
-def test_git_is_locked_out_while_a_task_is_written(tracker, soda, repo, monkeypatch):
+def test_git_is_locked_out_while_trace_writes(double, soda, repo, monkeypatch):
     soda.call(c.CreateTask("First"))
     seen = []
 
@@ -70,7 +70,7 @@ def test_git_is_locked_out_while_a_task_is_written(tracker, soda, repo, monkeypa
     assert seen[0] and locks_in(repo) == []
 
 
-def test_a_caller_that_waits_for_git_holds_up_nobody(embedded, client, repo, worker):
+def test_a_caller_that_waits_for_git_holds_up_nobody(double, client, repo, worker):
     client.call(c.CreateTask("Old"))
     lock = git_path(repo, "index.lock")
     wait_until(lambda: not lock.exists(), "the worker, which unlocks after it has committed")
@@ -85,72 +85,18 @@ def test_a_caller_that_waits_for_git_holds_up_nobody(embedded, client, repo, wor
         assert creating.result().title == "New"
 
 
-def test_doctor_names_the_lock_of_a_writer_that_died(embedded, client, repo, soda_home):
-    client.submit(c.CreateTask("One"))
+def test_doctor_names_the_lock_of_a_writer_that_died(client, repo, soda_home):
+    write(repo, {"a": "1"})
+    client.submit(c.CommitFiles("One", ["a"]))
 
     def die(point):
-        if point == "batch.committed":
+        if point == "git.index_locked":
             signal.raise_signal(signal.SIGKILL)
 
     assert exit_status_of(drain, project_of(repo), die) == -signal.SIGKILL
     assert "index.lock" in problems(repo, soda_home)[0]
     client.call(c.WaitForQueue())
     assert (problems(repo, soda_home), locks_in(repo)) == ([], [])
-
-
-@pytest.mark.parametrize("taking", [["reset", "--hard"], ["stash"]])
-def test_changes_that_git_took_away_are_named_and_recovered(
-    embedded, soda, repo, soda_home, taking
-):
-    old = soda.call(c.CreateTask("Old", "Some words")).id
-    soda.call(c.CommitTasks())
-    new = soda.call(c.CreateTask("New", "More", priority=1, blocked_by=[old], tags=["x"])).id
-    soda.call(c.CommentOnTask(new, "A remark"))
-    soda.call(c.CloseTask(old, "Done"))
-    git(repo, *taking)
-    soda.call(c.UpdateTask(old, priority=0))
-    assert new in soda.send(c.ReadSnapshot()).warnings[0]
-    assert "tracker recover" in problems(repo, soda_home)[0]
-    assert soda.call(c.RecoverTasks()).ids == sorted([old, new])
-    first, second = soda.call(c.ShowTask(old)), soda.call(c.ShowTask(new))
-    assert (first.status, first.priority, first.comments[0].text) == ("closed", 0, "Done")
-    assert (second.description, second.priority, second.tags) == ("More", 1, ["x"])
-    assert (len(second.links), second.comments[0].text) == (1, "A remark")
-    assert (soda.send(c.ReadSnapshot()).warnings, problems(repo, soda_home)) == ([], [])
-
-
-def test_they_can_be_forgotten_instead(embedded, soda, repo):
-    soda.call(c.CreateTask("Old"))
-    soda.call(c.CommitTasks())
-    soda.call(c.CreateTask("Unwanted"))
-    git(repo, "reset", "--hard")
-    soda.call(c.RecoverTasks(discard=True))
-    assert soda.send(c.ReadSnapshot()).warnings == []
-    assert soda.call(c.ListTasks()).total == 1
-
-
-def test_what_another_branch_has_committed_is_not_lost(embedded, soda, repo):
-    task = soda.call(c.CreateTask("Old")).id
-    soda.call(c.CommitTasks())
-    git(repo, "switch", "-c", "side")
-    soda.call(c.CloseTask(task))
-    soda.call(c.CreateTask("On the side"))
-    git(repo, "commit", "-am", "By hand")
-    git(repo, "switch", "main")
-    assert soda.send(c.ReadSnapshot()).warnings == []
-
-
-def test_a_commit_that_main_dropped_is_recovered_once_no_branch_has_it(embedded, soda, repo):
-    soda.call(c.CreateTask("Old"))
-    soda.call(c.CommitTasks())
-    new = soda.call(c.CreateTask("New")).id
-    soda.call(c.CommitTasks())
-    git(repo, "branch", "side")
-    git(repo, "reset", "--hard", "HEAD~")
-    assert soda.call(c.RecoverTasks()).ids == []
-    git(repo, "branch", "-D", "side")
-    assert soda.call(c.RecoverTasks()).ids == [new]
-    assert soda.call(c.ShowTask(new)).title == "New"
 
 
 @pytest.mark.parametrize("left", ["keep\n", "ke", ""])
@@ -215,14 +161,9 @@ class Person:
         self.git("commit", "-am", f"Own {number}")
 
     def clear_up(self):
-        """Conflicts in the tasks are given up, as the history can bring those changes back."""
+        """Conflicts in the files are given up, which takes no change from the live tasks."""
         self.git("reset", "--hard")
         self.git("switch", "main")
-
-    def delete_side_branches(self):
-        """A rebase drops a merge with its tasks, and what a branch still has is not recovered."""
-        for name in git(self.repo, "branch", "--format=%(refname:short)", "-l", "side-*").split():
-            self.git("branch", "-D", name)
 
 
 def test_a_fleet_loses_nothing_to_a_persons_git(embedded, client, repo, worker, tmp_path):
@@ -257,8 +198,6 @@ def test_a_fleet_loses_nothing_to_a_persons_git(embedded, client, repo, worker, 
             is_over.set()
         done = {name: future.result() for name, future in fleet.items()}
     person.clear_up()
-    person.delete_side_branches()
-    client.call(c.RecoverTasks())
     for name, (tasks, commits) in done.items():
         assert (
             tasks

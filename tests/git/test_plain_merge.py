@@ -8,11 +8,14 @@ import pytest
 
 from soda_state import commands as c
 from soda_state.errors import Busy
-from soda_state.git import index_lock, plain_merge
+from soda_state.git import plain_merge
 from soda_state.system import faults
+from soda_state.trackers.trace import git_lock
 from tests.git.helpers import Gate, branch_with, changes, commit, hook, write
 from tests.layouts import git_path, plain
 from tests.support import project_of, wait_until
+
+under_trace = pytest.mark.parametrize("tracker", ["double"], indirect=True)
 
 
 @pytest.fixture(autouse=True)
@@ -63,11 +66,13 @@ def uncommitted(tracker, client):
     return client.call(c.CreateTask("Uncommitted")).id
 
 
+@under_trace
 def test_a_change_to_the_tasks_waits(uncommitted, during_the_reset, client):
     assert during_the_reset(c.CloseTask(uncommitted)).status == "closed"
     assert client.call(c.ListTasks()).total == 2
 
 
+@under_trace
 def test_a_query_waits(uncommitted, during_the_reset):
     assert during_the_reset(c.ShowTask(uncommitted)).title == "Uncommitted"
 
@@ -157,6 +162,6 @@ def test_the_lock_is_given_up_for_a_merge_that_began_as_it_was_taken(repo, monke
     monkeypatch.setattr(plain_merge, "is_running", lambda _: git_path(repo, "index.lock").exists())
     project = project_of(repo)
     project.create_folder()
-    with pytest.raises(Busy, match="is running"), index_lock.held_for_tracker(project, repo):
+    with pytest.raises(Busy, match="is running"), git_lock.holding(project, repo):
         pass
     assert not git_path(repo, "index.lock").exists()

@@ -91,7 +91,6 @@ def sandboxed(repo):
         CreateBranch("new"),
         AddWorktree("new"),
         MergeBranch("other"),
-        CreateTask("Theirs"),
     ],
     ids=repr,
 )

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from soda_state import commands as c
-from soda_state.landing import task_updates
 from tests.git.helpers import commit, hook, write
 from tests.support import git, refused
 
@@ -52,28 +51,19 @@ def test_they_are_in_the_attempts_one_commit(tasks, team, repo, has_hook, code):
     assert git(repo, "diff", "--name-only", f"{landed.commit}^", landed.commit).split() == [*code]
 
 
-def test_they_outlast_a_merge_of_the_target_that_conflicts_with_them(
-    tasks, team, repo, monkeypatch
-):
-    ranges, update_task = [], task_updates.update_task
-
-    def spy(session, attempt):
-        ranges.append(task_updates.own_commits(session.ctx, attempt))
-        update_task(session, attempt)
-
-    monkeypatch.setattr(task_updates, "update_task", spy)
+def test_they_outlast_a_merge_of_the_target_that_conflicts_with_them(tasks, team, repo):
     team.set(check_command="test -e fixed")
     begun = team.begin("ann")
     retitle(begun.path, "Second", "Edited")
     team.call(c.UpdateTask(tasks[0], title="Renamed"))
     team.call(c.CommitTasks())
-    merged_in = commit(repo, {"meanwhile": ""})
+    commit(repo, {"meanwhile": ""})
     with refused("check_failed", "now merged into your worktree"):
         team.land("ann")
     write(begun.path, {"fixed": ""})
     commit(repo, {"later": ""})
     team.land("ann")
-    assert ranges == [(merged_in, head_of(team, tasks[0]))]
+    assert {task.title for task in team.call(c.ListTasks()).tasks} == {"Renamed", "Edited"}
     assert titles(repo, head_of(team, tasks[0])) == {"Renamed", "Edited"}
 
 

@@ -270,12 +270,13 @@ def test_a_worktree_shares_the_main_checkouts_tasks(soda, soda_home, repo, new):
     assert git(repo.parent / "elsewhere", "status", "--porcelain") == ""
 
 
-def test_plain_git_reverts_tasks_like_code(soda, repo, new):
+def test_a_reset_takes_back_a_change_only_under_trace(soda, repo, new):
     task = new()
     git(repo, "add", "--all")
     git(repo, "commit", "--message=Tasks")
-    soda.call(CloseTask(task, "Reverted"))
+    soda.call(CloseTask(task, "Done"))
     git(repo, "reset", "--hard")
-    assert soda.call(ShowTask(task)).status == "open"
+    status, said = ("open", []) if (repo / ".trace").exists() else ("closed", ["Done"])
+    assert soda.call(ShowTask(task)).status == status
     soda.call(CommentOnTask(task, "After"))
-    assert (soda.call(ShowTask(task)).status, texts(soda, task)) == ("open", ["After"])
+    assert (soda.call(ShowTask(task)).status, texts(soda, task)) == (status, [*said, "After"])

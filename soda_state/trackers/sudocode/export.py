@@ -14,6 +14,7 @@ from pathlib import Path
 from soda_state.core.context import CommandContext
 from soda_state.db import task_export
 from soda_state.db.task_export import Due
+from soda_state.git import plain_merge
 from soda_state.git.status import read_status
 from soda_state.system import faults, files
 from soda_state.trackers.sudocode import differences, gitignore, ids, jsonl_codec, jsonl_file
@@ -52,7 +53,7 @@ def export(ctx: CommandContext) -> str | None:
     """
     tracker = EmbeddedTracker(ctx)
     intake, state = tracker.take_in(), tracker.store.state
-    if not intake.has_read_files or (intake.repository and intake.repository.is_busy()):
+    if not intake.has_read_files or _must_wait(intake.repository):
         return f"Git is at work in {ctx.root}, so the tasks' files were not written. Try again."
     try:
         if follows_tasks(intake):
@@ -68,6 +69,13 @@ def export(ctx: CommandContext) -> str | None:
     tracker.store.save_state()
     task_export.finish(ctx.db)
     return state.export_problem or next(iter(state.damage), None)
+
+
+def _must_wait(repository: Repository | None) -> bool:
+    """A merge that fails holds no lock while it puts uncommitted work back, so it is looked for."""
+    return bool(
+        repository and (repository.is_busy() or plain_merge.is_running(repository.git.path))
+    )
 
 
 class _Overtaken(Exception):
@@ -242,7 +250,7 @@ def _write(disk: DiskFolder, wanted: Files, repository: Repository | None) -> No
             files.write_synced(staged, content, mode_from=path)
         faults.point("export.before_file")
         is_untouched = files.version(path) == disk.versions[name]
-        if not is_untouched or (repository and repository.is_busy()):
+        if not is_untouched or _must_wait(repository):
             if content is not None:
                 staged.unlink()
             raise _Overtaken(path)

@@ -135,8 +135,13 @@ class Intake:
         state, branch = self.store.state, repository.branch
         # The stamp is taken before the tips are read, so that no later move is missed.
         stamp = self._refs_stamp(branch or state.branch)
-        tip, target_tip = repository.tips(branch, self.run_branch)
+        tip, target_tip, left_tip = repository.tips(branch, self.run_branch, state.branch)
         previous = state.tips.get(state.branch or "")
+        if (
+            state.branch and state.branch != branch and left_tip
+        ):  # It may have moved, and been left.
+            self._advance(repository, previous, left_tip)
+            previous = state.tips[state.branch] = left_tip
         if branch and tip:
             if previous and branch != state.branch and (follows_branch or self._always_follows()):
                 self._follow(repository, previous, tip)

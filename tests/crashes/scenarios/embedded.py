@@ -53,8 +53,8 @@ def start_on_a_branch(soda, repo):
 
 
 SCENARIOS = {
-    "task.commit on the run's branch": commit_on_the_runs_branch,
-    "run.start that withdraws an export": start_on_a_branch,
+    "task.commit:on-the-runs-branch": commit_on_the_runs_branch,
+    "run.start:withdrawing-an-export": start_on_a_branch,
     "tracker.import": import_tasks,
     "tracker.load": load,
     "tracker.sync": sync,

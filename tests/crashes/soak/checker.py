@@ -73,7 +73,6 @@ def check(site, entries):
     yield from _check_retries(site, entries, journal, disrupted)
     yield from _check_landings(site, entries, disrupted)
     yield from _check_persons_work(site.repo)
-    yield from _check_recoveries(site)
     yield from _check_integrity(site)
     for leftover in _leftovers(site.repo):
         if not disrupted.intersection(map(_episode, _MARK.findall(leftover))):
@@ -187,14 +186,6 @@ def _check_persons_work(repo):
             yield Fault("lost", f"{name}, which the person committed, is not on main")
     if (repo / person.EDITED_FILE).read_text() != person.EDIT:
         yield Fault("lost", f"the person's edit of {person.EDITED_FILE} is gone")
-
-
-def _check_recoveries(site):
-    """Nobody resets or stashes, so a task that had to be recovered was lost."""
-    select = "SELECT result ->> 'ids' FROM receipts WHERE kind = 'tracker.recover'"
-    for (ids,) in sql(project_of(site.repo).database, select):
-        if ids not in (None, "[]"):
-            yield Fault("lost", f"tracker.recover had to bring back {ids}")
 
 
 def _check_integrity(site):

@@ -111,7 +111,7 @@ def a_spec(e):
     e.submit(c.SetTrackerMode("markdown"))
     e.submit(c.UpdateSpec(spec.id, tags=[e.mark]), "tracker")
     e.submit(c.SyncTracker())
-    e.submit(c.RecoverTasks())
+    e.submit(c.LoadTasks("no-such-branch"), expected=["not_found"])  # A load would drop marks.
     e.submit(c.SetTrackerMode("jsonl"))
     e.submit(c.InstallMergeDriver())
     e.submit(c.ImportTasks(f'{{"title": "{e.mark}"}}'), "tracker")
