@@ -5,6 +5,7 @@ nobody waits for, the writer does both.
 """
 
 import os
+from collections.abc import Container
 
 import msgspec
 
@@ -119,15 +120,21 @@ def _files_request(command: CommitFiles, runner: GitRunner) -> CommitRequest:
         command.all,
         command.allow_conflict_markers,
         command.allow_empty,
-        hidden=select.backend(runner.ctx) if runner.is_main else (),
+        hidden=_hidden_from_hooks(runner),
     )
+
+
+def _hidden_from_hooks(runner: GitRunner) -> Container[str]:
+    """Trace's files are its live tasks, which pre-commit's stash would roll back."""
+    is_live = runner.is_main and select.tracker_name(runner.ctx) == "trace"
+    return select.backend(runner.ctx) if is_live else ()
 
 
 def _tasks_request(command: CommitTasks, runner: GitRunner) -> CommitRequest:
     def choose(status: Status) -> set[str]:
         return commit_paths.select_only(status, select.backend(runner.ctx))
 
-    hidden = select.backend(runner.ctx)
+    hidden = _hidden_from_hooks(runner)
     return CommitRequest(command.message, command.branch, choose, hidden=hidden)
 
 
