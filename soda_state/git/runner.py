@@ -18,6 +18,8 @@ from soda_state.system.processes import Finished
 
 T = TypeVar("T")
 
+HOOK_RECORD = "soda-state-hook"
+
 _SETTINGS = (
     "core.fsync=added,reference",  # What a receipt reports must outlive a power cut.
     "core.fsyncMethod=batch",
@@ -62,7 +64,7 @@ class GitRunner(Checkout, ABC):
     @property
     def hook_record(self) -> Path:
         """The file that names the hook that a caller is running here."""
-        return self.own_folder / "soda-state-hook"
+        return self.own_folder / HOOK_RECORD
 
     def identity(self) -> dict[str, str]:
         """The caller is the author, and also the committer if git finds no identity here."""

@@ -1,5 +1,4 @@
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -262,7 +261,6 @@ def test_a_table_fits_its_terminal(client, monkeypatch, capsys, columns):
 def test_reading_tasks_imports_nothing_that_writes_or_draws(client, repo):
     client.send(c.UseTracker("sudocode"))
     client.send(c.CreateTask("Listed"))
-    os.utime(repo / ".git/index", (0, 0))  # Just after git has written it, psutil is imported.
     script = """
 import sys
 from soda_state.cli import cli

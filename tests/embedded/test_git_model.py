@@ -6,7 +6,6 @@
 import os
 import random
 import subprocess
-from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -214,7 +213,7 @@ def test_no_change_is_lost_and_none_comes_back(soda, repo, mode, dialect, has_dr
     if target == "the run's":
         git(repo, "branch", "night")
         soda.call(c.StartRun("A night's work", branch="night"))
-    with closing(immediate_client(upstream)) as teammate:
+    with immediate_client(upstream) as teammate:
         history = History(soda, repo, teammate, upstream, f"{mode} {dialect} {target} {seed}")
         for _ in range(STEPS):
             history.step()

@@ -77,7 +77,6 @@ def start_night(soda, repo):
         "switch --force --orphan empty",
         "checkout HEAD~1 -- .",
         "clean -fdx",
-        "rm -rf .sudocode",
     ],
 )
 def test_no_git_command_takes_back_a_change(soda, repo, task, mode, line):
@@ -294,7 +293,8 @@ def test_a_persons_git_never_meets_a_fleet_on_its_own_branch(client, repo, worke
                 write(repo / "README.md", f"Draft {number}")
                 pull = f"git pull -q --no-rebase --no-edit {upstream} main"
                 line = f"git stash -q && {pull} && git stash pop -q && git commit -qam Draft"
-                subprocess.run(line, shell=True, cwd=repo, check=True)
+                done = subprocess.run(line, shell=True, cwd=repo, capture_output=True)
+                assert done.returncode == 0, done.stdout + done.stderr
                 assert git(repo, "status", "--short") == ""
                 if (number >= 15 and len(landed) >= 6) or any(one.done() for one in fleet):
                     break

@@ -72,6 +72,7 @@ def run_demo(*, keep: bool) -> bool:
         all_ended_well = {agent.wait(_TIMEOUT_SECONDS) for agent in agents} == {0}
         soda.call(commands.FinishIteration("done"))
         soda.call(commands.FinishRun("done"))
+        soda.call(commands.CommitTasks())
         applied = soda.call(commands.ShowStatus()).last_seq
         click.echo(f"8. The run is done, after {applied} commands. Counted from the stores:\n")
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from soda_state.trackers.sudocode import jsonl_codec, times
 from soda_state.trackers.sudocode.entity import Kind, differences
 from soda_state.trackers.sudocode.jsonl_file import Row
+from soda_state.trackers.sudocode.merge.entities import AUTHOR
 from soda_state.trackers.sudocode.merge.three_way import merge_entity
 from soda_state.trackers.sudocode.versions import Versions
 
@@ -30,41 +31,59 @@ def between(base: Rows, theirs: Rows) -> dict[str, Difference]:
     return {id: pair for id, pair in pairs.items() if pair.base != pair.theirs}
 
 
-def of_commit(
-    versions: Versions, fork: Rows, last: Rows, tip: Rows, *, is_deliberate: bool
-) -> dict[str, Difference]:
+class Steps(NamedTuple):
+    """The lines of one entity that some commits added and removed, merges aside."""
+
+    added: list[Row]
+    removed: list[Row]
+
+
+def of_commits(
+    versions: Versions, fork: Rows, last: Rows, tip: Rows, steps: Mapping[str, Steps]
+) -> tuple[dict[str, Difference], dict[str, Difference]]:
     """What is new at a branch's `tip`, which shares history up to `fork` with the `last` one read.
 
-    The tip's files are not `is_deliberate` if they are broken, or an old export that was committed
-    late. What they lack or take back is then nobody's decision.
+    Gives the edits, and apart from them what was deleted or taken back to an earlier version.
     """
-    found = {}
-    for id, (base, theirs) in between(fork, tip).items():
-        if theirs == last.get(id):
-            continue
-        was = base and versions.find(id, base.line)
+    edits, taken_back = {}, {}
+    for id in {**between(fork, tip), **steps}:
+        theirs, (added, removed) = tip.get(id), steps.get(id, Steps([], []))
         now = theirs and versions.find(id, theirs.line)
         if theirs and not now:
-            if id in last and _contains(base, last[id], theirs):  # A rebase has replayed it.
-                base = last[id]
-            found[id] = Difference(made_from(versions, theirs, base) or base, theirs)
-        elif is_deliberate:
-            is_revert = was and now and now.is_committed and now.generation < was.generation
-            if is_revert or theirs is None:
-                found[id] = Difference(base, theirs)
-    return found
+            is_news = not is_remix(versions, theirs) or any(
+                not versions.find(id, row.line) and not is_remix(versions, row) for row in added
+            )
+            if is_news and theirs != last.get(id):
+                base = fork.get(id)
+                if id in last and _contains(base, last[id], theirs):  # A rebase has replayed it.
+                    base = last[id]
+                base = (
+                    made_from(versions, theirs, base) or _newest(versions, [*added, base]) or base
+                )
+                known = versions.rows_of(id, theirs.entity.kind)
+                edits[id] = Difference(base or nearest(known, theirs), theirs)
+        elif theirs is None:
+            if base := _newest(versions, [*removed, fork.get(id)]):
+                taken_back[id] = Difference(base, None)
+        elif now and theirs in added and (now.is_committed or theirs in removed):
+            base = _newest(versions, [theirs, *removed])
+            taken_back |= {id: Difference(base, theirs)} if base != theirs else {}
+    return edits, taken_back
 
 
 def of_working_file(
     versions: Versions, kind: Kind, head: Rows, file: Rows, *, is_whole: bool
 ) -> dict[str, Difference]:
     """What somebody changed in a file that is neither an export of ours nor from a commit."""
-    generation, distance, present = versions.nearest_generation(kind, file)
-    if len(between(head, file)) < distance:
+    exported = (versions.find(id, row.line) for id, row in file.items() if row != head.get(id))
+    since = max((version.generation for version in exported if version), default=0)
+    generation, distance, present = versions.nearest_generation(kind, file, since)
+    if len(between(head, file)) <= distance:
         present = set(head)
     found = {}
     for id, theirs in file.items():
-        if theirs != head.get(id) and not versions.find(id, theirs.line):
+        is_known = theirs == head.get(id) or versions.find(id, theirs.line)
+        if not is_known and not is_remix(versions, theirs):
             known = [*versions.rows_of(id, kind, since=generation), *filter(None, [head.get(id)])]
             base = made_from(versions, theirs, head.get(id)) or nearest(known, theirs)
             found[id] = Difference(base, theirs)
@@ -94,6 +113,35 @@ def nearest(known: Sequence[Row], edited: Row) -> Row | None:
 
     same_entity = (row for row in known if row.entity.uuid in (None, edited.entity.uuid))
     return min(same_entity, key=distance, default=None)
+
+
+def is_remix(versions: Versions, row: Row) -> bool:
+    """Whether git's merge driver made the line out of versions that we know, so that it is no edit.
+
+    The driver dates its result a millisecond after the newer side.
+    """
+    entity = row.entity
+    known = [other.entity for other in versions.rows_of(entity.id, entity.kind)]
+    stamp = times.standard(entity.updated_at)
+    stamps = {times.standard(other.updated_at) for other in known}
+    if stamp in stamps or not any(times.is_just_after(stamp, other) for other in stamps):
+        return False
+    for name in set(entity.__struct_fields__) - {"updated_at"}:
+        value, earlier = getattr(entity, name), [getattr(other, name) for other in known]
+        if isinstance(value, tuple):
+            items = [item for item in value if getattr(item, "agent", None) != AUTHOR]
+            if not all(any(item in others for others in earlier) for item in items):
+                return False
+        elif value not in earlier:
+            return False
+    return True
+
+
+def _newest(versions: Versions, rows: Sequence[Row | None]) -> Row | None:
+    """Of those that we know, the one that we wrote or read last."""
+    found = [(versions.find(row.entity.id, row.line), row) for row in rows if row]
+    known = [(version.generation, row) for version, row in found if version]
+    return max(known, key=lambda pair: pair[0])[1] if known else None
 
 
 def _contains(base: Row | None, earlier: Row, later: Row) -> bool:

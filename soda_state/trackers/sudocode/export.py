@@ -14,7 +14,8 @@ from pathlib import Path
 from soda_state.core.context import CommandContext
 from soda_state.db import task_export
 from soda_state.db.task_export import Due
-from soda_state.git import plain_merge
+from soda_state.git import hooks, plain_merge
+from soda_state.git.runner import HOOK_RECORD
 from soda_state.git.status import read_status
 from soda_state.system import faults, files
 from soda_state.trackers.sudocode import differences, gitignore, ids, jsonl_codec, jsonl_file
@@ -53,7 +54,8 @@ def export(ctx: CommandContext) -> str | None:
     """
     tracker = EmbeddedTracker(ctx)
     intake, state = tracker.take_in(), tracker.store.state
-    if not intake.has_read_files or _must_wait(intake.repository):
+    may_wait = task_export.due(ctx.db) is Due.SOON and _is_committing(intake.repository)
+    if may_wait or not intake.has_read_files or _must_wait(intake.repository):
         return f"Git is at work in {ctx.root}, so the tasks' files were not written. Try again."
     try:
         if follows_tasks(intake):
@@ -76,6 +78,16 @@ def _must_wait(repository: Repository | None) -> bool:
     return bool(
         repository and (repository.is_busy() or plain_merge.is_running(repository.git.path))
     )
+
+
+def _is_committing(repository: Repository | None) -> bool:
+    """A hook such as pre-commit refuses a commit if a tracked file changes while it runs."""
+    if repository is None or not hooks.may_have_any(repository.git):
+        return False
+    if (repository.git.own_folder / HOOK_RECORD).exists():
+        return True
+    lines = (line for _, line in plain_merge.processes_in(repository.git.path))
+    return "commit" in map(plain_merge.git_subcommand, lines)
 
 
 class _Overtaken(Exception):
@@ -285,6 +297,8 @@ def _withdraw(store: Store, disk: DiskFolder, repository: Repository) -> None:
             content, is_tracked = disk.read(name), path not in status.untracked
             if content is None:
                 is_ours = is_page(name)  # An export deletes a page when it renames it.
+            elif name == CACHE:
+                is_ours = True
             else:
                 version = versions.find(name, content)
                 is_ours = bool(version and version.is_ours) or generated.get(name) == digest(

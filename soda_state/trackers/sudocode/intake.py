@@ -94,23 +94,34 @@ class Intake:
                 return Versions(Store(db)).find(name, content) is not None
         return is_known
 
-    def merge_commits(self, base: str | None, commit: str, last: str | None = None) -> None:
-        """Merge what changed from `base` to `commit`. The branch was last read at `last`."""
-        assert self.repository
-        tip = self.repository.folder(commit)
-        fork, earlier = (self.repository.folder(c) if c else None for c in (base, last or base))
+    def merge_commits(self, last: str | None, commit: str) -> None:
+        """Merge what is new in `commit`, since its merge base with the `last` one that was read."""
+        repository = self.repository
+        assert repository
+        base = repository.merge_base(last, commit) if last else None
+        steps = repository.steps(last, commit) if last and base else {}
+        tip = repository.folder(commit)
+        fork, earlier = (repository.folder(c) if c and base else None for c in (base, last))
         old, new = jsonl_file.read(fork), jsonl_file.read(tip)
         seen = old if earlier is fork else jsonl_file.read(earlier)
-        changed = [name for name in RECORD_FILES if _differs(name, tip, fork, earlier)]
-        exports = [name for name in changed if self._is_uncommitted_export(tip, name)]
-        has_files = all(tip.jsonl_names(row.entity.kind) for row in old.rows.values())
-        is_deliberate = has_files and not new.damage and JSONL.keys().isdisjoint(exports)
-        found = differences.of_commit(
-            self.versions, old.rows, seen.rows, new.rows, is_deliberate=is_deliberate
+        found, taken_back = differences.of_commits(
+            self.versions, old.rows, seen.rows, new.rows, steps
         )
-        self._read_settings(tip, fork, set(changed) - set(exports))
+        # A broken file, or an old export that was committed late, takes nothing back on purpose.
+        for kind in KINDS if taken_back and not new.damage else ():
+            names = tip.jsonl_names(kind)
+            if names and not any(self._is_late_export(tip, name) for name in names):
+                found |= {
+                    id: d for id, d in taken_back.items() if d.base and d.base.entity.kind == kind
+                }
+        for id in steps.keys() & new.rows.keys() - found.keys():
+            if id not in self.store and repository.was_put_back(tip, new.rows[id]):
+                found[id] = Difference(None, new.rows[id])
+        changed = (name for name in (CONFIG, META) if _differs(name, tip, fork, earlier))
+        self._read_settings(tip, fork, {n for n in changed if not self._is_late_export(tip, n)})
         self._merge(found, new.rows)
-        self._mark_committed(tip, old.rows, new.rows)
+        self.versions.mark_committed(row for step in steps.values() for row in step.added)
+        self._mark_committed(old.rows, new.rows)
         self.problems += new.damage
         pages = {*tip.page_names(), *(fork.page_names() if fork else ())}
         if names := sorted(name for name in pages if _differs(name, tip, fork, earlier)):
@@ -162,16 +173,16 @@ class Intake:
         self.store.save_state()
 
     def _advance(self, repository: "Repository", last: Tip | None, tip: Tip) -> None:
-        if tip.tree and not (last and last.tree == tip.tree):
-            base = repository.merge_base(last.commit, tip.commit) if last else None
-            if base != tip.commit:
-                self.merge_commits(base, tip.commit, last.commit if last and base else None)
+        if tip.tree is None or tip == last:
+            return
+        # The same files may hide a change of ours that was committed and then reverted.
+        if not (last and last.tree == tip.tree) or repository.steps(last.commit, tip.commit):
+            self.merge_commits(last.commit if last else None, tip.commit)
 
     def _pass_over(self, repository: "Repository", previous: Tip | None, tip: Tip) -> None:
         """A branch that we see for the first time may be a stranger's, so it adds no task."""
         if tip.tree and not (previous and previous.tree == tip.tree):
-            folder = repository.folder(tip.commit)
-            self._mark_committed(folder, {}, jsonl_file.read(folder).rows)
+            self._mark_committed({}, jsonl_file.read(repository.folder(tip.commit)).rows)
 
     def _follow(self, repository: "Repository", previous: Tip, tip: Tip) -> None:
         """Take the new branch's tasks, and keep the changes that the old one has not committed."""
@@ -179,19 +190,19 @@ class Intake:
         old, new = jsonl_file.read(left), jsonl_file.read(entered)
         self._read_settings(entered, left, {CONFIG, META})
         self._merge(differences.between(old.rows, new.rows), new.rows)
-        self._mark_committed(entered, old.rows, new.rows)
+        self._mark_committed(old.rows, new.rows)
 
     def _always_follows(self) -> bool:
         return self.ctx.project.settings().tasks_follow_branch
 
-    def _mark_committed(self, folder: Folder, old: Rows, new: Rows) -> None:
-        lines = [(id, row.line) for id, row in new.items() if row != old.get(id)]
-        whole = [(name, folder.read(name) or b"") for name in RECORD_FILES if folder.has(name)]
-        self.versions.mark_committed([*lines, *whole])
+    def _mark_committed(self, old: Rows, new: Rows) -> None:
+        self.versions.mark_committed(row for id, row in new.items() if row != old.get(id))
 
-    def _is_uncommitted_export(self, folder: Folder, name: str) -> bool:
-        version = self.versions.find(name, folder.read(name) or b"")
-        return bool(folder.has(name) and version and version.is_ours and not version.is_committed)
+    def _is_late_export(self, tip: "CommitFolder", name: str) -> bool:
+        """Whether the file is an export of ours that is committed for the first time."""
+        assert self.repository
+        version = self.versions.find(name, tip.read(name) or b"") if tip.has(name) else None
+        return bool(version and version.is_ours) and not self.repository.has_returned(tip, name)
 
     @cached_property
     def _shared_git_folder(self) -> str | None:

@@ -5,7 +5,11 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from soda_state.git.checkout import HEADS, Checkout, fields
-from soda_state.trackers.sudocode.folder import NAME, Folder, is_page
+from soda_state.trackers.sudocode import jsonl_file
+from soda_state.trackers.sudocode.differences import Steps
+from soda_state.trackers.sudocode.entity import Kind
+from soda_state.trackers.sudocode.folder import JSONL, NAME, Folder, is_page
+from soda_state.trackers.sudocode.jsonl_file import Row
 from soda_state.trackers.sudocode.store import Tip
 
 # While one of these exists, git is partway through changing the working files.
@@ -17,17 +21,19 @@ _IN_PROGRESS = (
     "rebase-merge",
     "rebase-apply",
 )
+# A person's configuration must not change what `git log` prints.
+_PLAIN_LOG = ("--no-show-signature", "--no-follow", "--no-renames", "--root")
 
 
 class CommitFolder(Folder):
     def __init__(self, git: Checkout, commit: str) -> None:
-        self._git, self._commit = git, commit
+        self._git, self.commit = git, commit
         self._contents: dict[str, bytes] = {}
 
     @cached_property
     def blobs(self) -> dict[str, str]:
         """The id of each regular file, by its name."""
-        listed = fields(self._git.read("ls-tree", "-r", "-z", self._commit, "--", f"{NAME}/"))
+        listed = fields(self._git.read("ls-tree", "-r", "-z", self.commit, "--", f"{NAME}/"))
         entries = (entry.split("\t", 1) for entry in listed)
         return {
             path.removeprefix(f"{NAME}/"): about.split()[2]
@@ -60,7 +66,7 @@ class CommitFolder(Folder):
         return sorted(filter(is_page, self.blobs))
 
     def place(self, name: str) -> str:
-        return f"{NAME}/{name} in commit {self._commit[:12]}"
+        return f"{NAME}/{name} in commit {self.commit[:12]}"
 
 
 class Repository:
@@ -102,6 +108,41 @@ class Repository:
         """None if they share no history, or if `git gc` has deleted one of them."""
         return self.git.ask("merge-base", one, other).stdout.decode().strip() or None
 
+    def steps(self, last: str, tip: str) -> dict[str, Steps]:
+        """What the commits that are new since `last` did to the lines of each entity."""
+        patches = self.git.ask(
+            *("log", "--format=", "--patch", "--unified=0", "--text", "--no-merges", *_PLAIN_LOG),
+            *("--no-color", "--no-ext-diff", "--no-textconv", "--full-history", f"{last}..{tip}"),
+            *("--", *(f"{NAME}/{name}" for name in JSONL)),
+        ).stdout
+        found: dict[str, Steps] = {}
+        kind: Kind = "issue"
+        for line in patches.split(b"\n"):
+            if line.startswith(b"diff "):
+                kind = "spec" if line.endswith(b"specs.jsonl") else "issue"
+            elif line.startswith((b"+", b"-")) and not line.startswith((b"+++", b"---")):
+                for row in jsonl_file.parse("", kind, line[1:])[0].values():
+                    steps = found.setdefault(row.entity.id, Steps([], []))
+                    (steps.added if line.startswith(b"+") else steps.removed).append(row)
+        return found
+
+    def has_returned(self, tip: CommitFolder, name: str) -> bool:
+        """Whether an earlier commit had the file as it is now, and a later one changed it."""
+        found = self.git.read(
+            *("log", "--format=%H", "--no-patch", "--max-count=2", *_PLAIN_LOG),
+            *(f"--find-object={tip.blobs[name]}", tip.commit, "--", f"{NAME}/{name}"),
+        )
+        return len(found.split()) > 1
+
+    def was_put_back(self, tip: CommitFolder, row: Row) -> bool:
+        """Whether a commit once removed this entity's line, as when a revert is reverted."""
+        found = self.git.read(
+            *("log", "--format=%H", "--no-patch", "--max-count=3", *_PLAIN_LOG),
+            *(f"-S{row.entity.uuid or row.entity.id}", tip.commit, "--"),
+            *(f"{NAME}/{name}" for name in tip.jsonl_names(row.entity.kind)),
+        )
+        return len(found.split()) > 2
+
     def is_default(self, branch: str) -> bool:
         upstream = self.git.find("symbolic-ref", "--quiet", "refs/remotes/origin/HEAD")
         if upstream is None:
@@ -126,8 +167,8 @@ class Repository:
         """Each name with each id that it has had. Stashes are left out, as they hold edits."""
         listed = fields(
             self.git.read(
-                *("log", "--format=", "--raw", "-z", "--no-abbrev", "--no-renames", "-m"),
-                *("--no-show-signature", "--no-follow", "--root", "--ignore-missing"),
+                *("log", "--format=", "--raw", "-z", "--no-abbrev", "-m", *_PLAIN_LOG),
+                "--ignore-missing",
                 *("--branches", "--tags", "--remotes", "HEAD", "FETCH_HEAD", "--", f"{NAME}/"),
             )
         )

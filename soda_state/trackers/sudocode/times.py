@@ -1,9 +1,10 @@
 """Sudocode's timestamps: UTC, in several formats that do not sort together as text."""
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 EPOCH = "1970-01-01T00:00:00.000Z"
-_BURST = timedelta(seconds=10)
+_BURST, _FEW_MERGES = timedelta(seconds=10), timedelta(milliseconds=5)
 
 
 def spell(moment: datetime) -> str:
@@ -46,3 +47,12 @@ def following(previous: str | None, now: str) -> str:
     if previous < now or previous > spell(datetime.fromisoformat(now) + _BURST):
         return now
     return spell(datetime.fromisoformat(previous) + timedelta(milliseconds=1))
+
+
+def is_just_after(later: str, earlier: str) -> bool:
+    """Whether a few merges in a row, each of which adds a millisecond, could lead there."""
+    if not earlier < later:
+        return False
+    with suppress(ValueError):
+        return datetime.fromisoformat(later) - datetime.fromisoformat(earlier) <= _FEW_MERGES
+    return False

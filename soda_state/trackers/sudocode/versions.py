@@ -21,7 +21,7 @@ KEPT_LINES = 20  # Of an entity's older lines, only the digests are kept.
 class Version(NamedTuple):
     generation: int
     is_ours: bool  # We wrote it into a file.
-    is_committed: bool
+    is_committed: bool  # We have seen the line in a commit.
 
 
 def digest(content: bytes) -> str:
@@ -69,10 +69,10 @@ class Versions:
             zip(lines),
         )
 
-    def mark_committed(self, contents: Iterable[tuple[str, bytes]]) -> None:
+    def mark_committed(self, rows: Iterable[Row]) -> None:
         self._store.write_many(
             "UPDATE tracker_versions SET is_committed = 1 WHERE name = ? AND digest = ?",
-            ((name, digest(content)) for name, content in contents),
+            ((row.entity.id, digest(row.line)) for row in rows),
         )
 
     def was_committed(self, entity_id: str) -> bool:
@@ -92,8 +92,10 @@ class Versions:
                 break
         return rows
 
-    def nearest_generation(self, kind: Kind, rows: Mapping[str, Row]) -> tuple[int, int, set[str]]:
-        """The oldest generation that differs least from these lines.
+    def nearest_generation(
+        self, kind: Kind, rows: Mapping[str, Row], since: int
+    ) -> tuple[int, int, set[str]]:
+        """The oldest generation, from `since` on, that differs least from these lines.
 
         Also gives in how many entities it differs, and which live entities it had.
         """
@@ -112,7 +114,8 @@ class Versions:
         distance, distances = 0, {}
         for generation, step in steps.items():
             distances[generation] = distance = distance + step
-        nearest = min(distances, key=distances.__getitem__)
+        later = [generation for generation in distances if generation >= since]
+        nearest = min(later or distances, key=distances.__getitem__)
         ids = {id for generation, id, _ in history if generation <= nearest}
         return nearest, distances[nearest], ids
 
