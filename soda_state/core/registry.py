@@ -34,7 +34,7 @@ class Effect(Enum):
     """The checkpoint store, which commits by itself and so shares no batch with other effects."""
 
     TRACKER = auto()
-    """The tasks: staged files in the repository, or under Trace an outside program."""
+    """The tasks: rows of `soda.db`, or under Trace an outside program."""
 
     BRANCHES = auto()
     """New git branches. They share a batch only with each other, and one run of git makes them."""

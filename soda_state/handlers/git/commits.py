@@ -88,7 +88,9 @@ def commit_tasks(command: CommitTasks, ctx: CommandContext) -> Committed:
     if prepared and prepared.tracker_versions != _tracker_versions(runner):
         # It may hold half a file. The writer builds the commit, as the tasks may never stand still.
         prepared = None
-    return _commit(runner, _tasks_request(command, runner), prepared)
+    committed = _commit(runner, _tasks_request(command, runner), prepared)
+    select.backend(ctx).after_move(runner, [])
+    return committed
 
 
 def _target_elsewhere(ctx: QueryContext) -> str | None:

@@ -193,11 +193,7 @@ def _jsonl_files(store: Store, found: Folder, kind: Kind) -> Files:
     """Each entity's line stays where it is, and new ones go in the first file, by their age."""
     live = Versions(store).live_lines([kind])
     ids_by_line = {line: id for id, line in live.items()}
-    names = found.jsonl_names(kind) or (
-        [f"{kind}s.jsonl"] if live or found.is_early is None else []
-    )
-    if not names:
-        return {}
+    names = found.jsonl_names(kind) or [f"{kind}s.jsonl"]
     contents = {name: found.read(name) for name in names}
     lines = {
         name: list(_updated(store, kind, jsonl_file.split(content), live, ids_by_line))

@@ -37,8 +37,7 @@ class PageExporter:
         self._taken: set[str] = set()
 
     def writes(self) -> Iterator[PageWrite]:
-        names = [record.name for record in self._records.values()]
-        names = self._folder.page_names() if self._is_whole else names
+        names = self._folder.page_names() if self._is_whole else self._likely_names()
         versions = Versions(self._store)
         files, unreadable = scan(self._folder, names, self._records, versions)
         by_entity: dict[str | None, list[PageFile]] = {}
@@ -53,6 +52,12 @@ class PageExporter:
             # A file that we have not read holds somebody's edit, which has to be imported first.
             if all(file.is_known for file in found) and not (record and record.name in unreadable):
                 yield from self._writes_for(self._store.get(id), record, found)
+
+    def _likely_names(self) -> set[str]:
+        """A crash may have come between writing a file under a new name and recording that."""
+        entities = filter(None, map(self._store.get, self._outdated))
+        new_names = (pages.name_for(entity, is_early=self._is_early) for entity in entities)
+        return {*(record.name for record in self._records.values()), *new_names}
 
     def _find_outdated(self) -> set[str]:
         outdated = set(sync_state.outdated(self._store))
