@@ -1,23 +1,24 @@
-"""Running `check_command` on exactly one commit's tree, in the actor's check worktree."""
+"""Running `check_command` on exactly one commit's tree, in the worktree of a check slot."""
 
 import time
 
 from soda_state.commands.attempt_results import Check
-from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
 from soda_state.git.checkout import refusal_over
 from soda_state.git.status import read_status
 from soda_state.landing import shell
-from soda_state.landing.worktree import IS_WHOLE, LastingWorktree, check_path
+from soda_state.landing.worktree import IS_WHOLE, LastingWorktree
 from soda_state.system import clock, faults
 
 _NOT_FOUND = 127  # The shell exits with this status when it does not find a program.
 
 
 class CheckRun:
-    def __init__(self, ctx: PreparationContext, line: str, commit: str) -> None:
-        self.line, self.commit = line, commit
-        self._worktree = LastingWorktree(ctx, check_path(ctx, ctx.actor))
+    """One check. Its caller holds the slot (`slots.py`) that the worktree belongs to."""
+
+    def __init__(self, worktree: LastingWorktree, line: str, commit: str) -> None:
+        ctx = worktree.ctx
+        self.line, self.commit, self._worktree = line, commit, worktree
         self._result: Check | None = None
         self._problem, self._changed = "", set[str]()
         _reset(self._worktree, commit)

@@ -16,6 +16,7 @@ from soda_state.git.runner import CallerRunner
 from soda_state.landing.candidate import LandingChange, RevertChange, build, has_same_code
 from soda_state.landing.checks import CheckRun
 from soda_state.landing.landing_queue import Place, QueueEntry, base_behind
+from soda_state.landing.slots import Slot, take_free_slot
 from soda_state.system import faults
 
 _POLL_SECONDS = 0.02
@@ -40,6 +41,7 @@ class Speculation:
         self._repository = CallerRunner(ctx, ctx.root)
         self._built: list[str] | SodaError = []
         self._check: CheckRun | None = None
+        self._slot: Slot | None = None
         self._has_verdict = False
         self._place = Place(ctx.project, entry)
 
@@ -79,6 +81,8 @@ class Speculation:
         self._place.close()
         if not self._has_verdict:
             self._discard_check()
+        if self._slot:
+            self._slot.close()
 
     def _read_tip(self) -> str:
         return tip_of_target(self._repository, self._target)
@@ -105,9 +109,12 @@ class Speculation:
             running = sum(entry.state == "checking" for entry in behind)
             if before_us + running >= self._settings.max_parallel_checks:
                 return "waiting"
+            self._slot = self._slot or take_free_slot(self._ctx)
+            if self._slot is None:
+                return "waiting"
             self._place.publish(state="checking")
             try:
-                self._check = CheckRun(self._ctx, line, self._built[-1])
+                self._check = CheckRun(self._slot.worktree, line, self._built[-1])
             except Failed as error:  # The fault may lie in a change that is ahead of ours.
                 self._built = error
                 return "failed"
