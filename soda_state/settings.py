@@ -1,5 +1,6 @@
-"""A project's settings: `settings.json` in its state folder, which people may also edit by hand."""
+"""A project's settings: the team's `soda.toml`, under the state folder's own `settings.json`."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -9,6 +10,10 @@ from msgspec import Meta
 from soda_state.commands.parsing import convert
 from soda_state.errors import Failed, Rejected
 from soda_state.system import files
+
+TEAM_FILE = "soda.toml"
+# A commit must not choose where a machine writes, or who may run programs on it.
+ONE_MACHINE_ONLY = ("checkpoints_path", "remote_landing", "worktree_root")
 
 _Text = Annotated[str, Meta(pattern=r"^[^\x00]*$")]
 
@@ -40,6 +45,10 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
     check_timeout_seconds: Annotated[
         float, Meta(gt=0, le=86400, description="The time limit of one check, or of one setup.")
     ] = 1800
+    check_keep: Annotated[
+        list[Annotated[str, Meta(pattern=r"^[^\x00\r\n]+$")]],
+        Meta(description="Ignored files that last from check to check, as gitignore patterns."),
+    ] = []
     max_parallel_checks: Annotated[
         int, Meta(ge=1, le=1000, description="Lower it where checks share ports or cores.")
     ] = 8
@@ -52,18 +61,25 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
         Meta(description="The folder for worktrees; by default one in $SODA_HOME/worktrees/."),
     ] = None
     worktree_setup_command: Annotated[
-        _Text | None, Meta(description="A shell line that is run once in each new worktree.")
+        _Text | None, Meta(description="A shell line that installs what a worktree needs.")
     ] = None
     remote_landing: Annotated[
         bool, Meta(description="Let HTTP and relay callers begin, land and revert.")
     ] = False
 
 
-def load(path: Path) -> Settings:
+def load(path: Path, team_values: Mapping[str, Any]) -> Settings:
     try:
-        return convert(stored_values(path, files.read(path)), Settings, "setting")
+        return combine(team_values, stored_values(path, files.read(path)))
     except Rejected as error:
         raise _unreadable(path, error) from None
+
+
+def combine(team_values: Mapping[str, Any], own_values: Mapping[str, Any]) -> Settings:
+    """A null in `settings.json` counts as left out, so it does not hide the team's value."""
+    values = {**team_values, **own_values}
+    values |= {name: value for name, value in team_values.items() if own_values.get(name) is None}
+    return convert(values, Settings, "setting")
 
 
 def stored_values(path: Path, content: bytes | None) -> dict[str, Any]:

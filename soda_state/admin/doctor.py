@@ -25,6 +25,7 @@ from soda_state.contrib.langgraph.store.database import checkpoints_path
 from soda_state.core.context import QueryContext
 from soda_state.db.failures import ROUTINE, UNRESOLVED
 from soda_state.db.receipts import has_receipt
+from soda_state.db.runs import current_branch
 from soda_state.errors import SodaError
 from soda_state.git import index_lock
 from soda_state.handlers.tasks import trace_rollback
@@ -33,6 +34,7 @@ from soda_state.project.folder import Project, projects_in
 from soda_state.queue.message import seal
 from soda_state.queue.notifier import Notifier
 from soda_state.queue.storage import IS_WAITING, QueueFile
+from soda_state.settings import load as load_settings
 from soda_state.system import clock, files
 from soda_state.system.pool import Pool
 from soda_state.trackers.graph import name_some
@@ -161,7 +163,18 @@ def _place_for_state(folder: Path) -> Notes:
 
 
 def _settings(target: _Target) -> Notes:
-    yield "ok", f"Receipts are kept for {target.project.settings().retention_days:g} days."
+    project, branch = target.project, None
+    with suppress(SodaError), databases.reading(project.database) as db:  # It has its own check.
+        branch = current_branch(db)
+    team = project.team_settings.read(locate(target.checkout), branch, {}, keep=False)
+    if team.problem:
+        yield "problem", team.problem
+        return
+    settings = load_settings(project.settings_file, team.values)
+    check = "Landings are not checked; `soda-state init` proposes a check."
+    if settings.check_command:
+        check = f"Each landing must pass: {settings.check_command}"
+    yield "ok", f"Receipts are kept for {settings.retention_days:g} days. {check}"
 
 
 def _database(target: _Target) -> Notes:

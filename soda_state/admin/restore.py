@@ -98,7 +98,7 @@ def _stage(folder: Path, manifest: archive.Manifest, staged: Path) -> None:
     if (folder / OUTPUTS).is_dir():
         shutil.copytree(folder / OUTPUTS, staged / OUTPUTS, symlinks=True)
     (staged / OUTPUTS).mkdir(mode=0o700, exist_ok=True)
-    load_settings(folder / SETTINGS)
+    load_settings(folder / SETTINGS, {})
     for name in FORMATS.keys() & manifest.sha256.keys():
         databases.verify(staged / name, name, shown_as=folder / name)
         try:

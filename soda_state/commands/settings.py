@@ -6,9 +6,12 @@ from soda_state.commands.base import Command, Name, Query, Result, about
 
 
 class Setting(Result):
+    """`source` is `default`, `settings set`, or the version of `soda.toml` that gave the value."""
+
     name: str
-    value: str | int | float | bool | None
+    value: str | int | float | bool | list[str] | None
     description: str
+    source: str = "default"
 
 
 class SettingList(Result):
@@ -16,13 +19,13 @@ class SettingList(Result):
 
 
 class ListSettings(Query[SettingList]):
-    """List the project's settings."""
+    """List the project's settings, and where each value comes from."""
 
     kind = "settings.list"
 
 
 class ChangeSetting(Command[Setting]):
-    """Change a setting."""
+    """Change a setting on this machine, overriding `soda.toml`."""
 
     kind = "settings.set"
     positional = ("name", "value")
@@ -30,5 +33,6 @@ class ChangeSetting(Command[Setting]):
 
     name: Annotated[Name, about("The setting.")]
     value: Annotated[
-        str | int | float | bool | None, about("Its value; leave out for the default.")
+        str | int | float | bool | list[str] | None,
+        about("Its value; for a list, JSON or words. Leave out for soda.toml's, or the default."),
     ] = None

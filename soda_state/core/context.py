@@ -21,10 +21,14 @@ import msgspec
 from soda_state.core.staged_files import StagedChanges
 from soda_state.db import intents, receipts
 from soda_state.db.read_transaction import ReadTransaction
+from soda_state.db.runs import current_branch
+from soda_state.errors import Failed, SodaError
 from soda_state.project.checkouts import Location
 from soda_state.project.folder import Project
+from soda_state.project.team_settings import TeamSettings
 from soda_state.queue.message import Envelope
 from soda_state.queue.storage import QueueFile
+from soda_state.settings import Settings, load
 from soda_state.system import clock, files
 from soda_state.system.pool import Resource
 
@@ -77,6 +81,30 @@ class QueryContext:
         if self._location is None and checkout is not None and not os.path.isdir(checkout):
             return self.project.locate(None).root
         return self.location.root
+
+    def settings(self) -> Settings:
+        """While `soda.toml` is broken its last sound version stands in, so it can be mended."""
+        return load(self.project.settings_file, self.team_settings().values)
+
+    def gate_settings(self, target: str) -> Settings:
+        """The settings that judge a change to `target` now. A broken file never means no check."""
+        team = self.team_settings(target)
+        settings = load(self.project.settings_file, team.values)
+        if team.problem and not settings.check_command:
+            raise Failed("bad_file", team.problem)
+        return settings
+
+    def team_settings(self, target: str | None = None) -> TeamSettings:
+        """What `soda.toml` says for `target`; by default, for the target of new attempts."""
+        try:
+            location = self.location
+        except SodaError:  # The caller's checkout is gone, and the main one may be too.
+            try:
+                location = self.project.locate(None)
+            except SodaError:
+                return self.project.team_settings.last_read()
+        origin = {} if self.envelope.remote else self.envelope.origin
+        return self.project.team_settings.read(location, target or current_branch(self.db), origin)
 
     def read_memory(self) -> bytes:
         """The memory file. For a query, it is of the same moment as `db`."""

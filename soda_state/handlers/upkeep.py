@@ -32,7 +32,7 @@ def prune_journal(command: PruneJournal, ctx: CommandContext) -> Pruned:
     now, days = ctx.envelope.accepted_at, command.older_than_days
     before = MAX_INTEGER if command.before is None else command.before
     if days is None:
-        days = ctx.project.settings().retention_days
+        days = ctx.settings().retention_days
         before = min(before, _first_to_keep(ctx.db, now, days))
     cutoff = _cutoff(now, days)
     removed = ctx.db.execute(

@@ -16,6 +16,7 @@ from soda_state.git.checkout import Checkout, fields, refusal_over
 from soda_state.git.index import scratch_index
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import changes_between
+from soda_state.landing import team_file
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.worktree import path_of
 from soda_state.trackers.select import backend
@@ -58,8 +59,12 @@ def build(
 ) -> list[str] | Rejected:
     """The commits to put on top of `base`, oldest first, or why there can be none."""
     if isinstance(change, LandingChange):
-        return _build_landing(repository, change, base)
-    return _build_revert(repository, change, base)
+        target, built = change.attempt.target, _build_landing(repository, change, base)
+    else:
+        target, built = change.landings[0].target, _build_revert(repository, change, base)
+    if isinstance(built, Rejected):
+        return built
+    return team_file.refusal(repository, target, built[-1]) or built
 
 
 def _build_landing(

@@ -23,9 +23,7 @@ class CheckRun:
         self._problem, self._changed = "", set[str]()
         _reset(self._worktree, commit)
         shell.set_up(self._worktree)
-        self._shell = shell.Shell(
-            self._worktree, line, ctx.project.settings().check_timeout_seconds
-        )
+        self._shell = shell.Shell(self._worktree, line, ctx.settings().check_timeout_seconds)
         self.output_path = self._shell.output_path
         faults.point("check.started")
 

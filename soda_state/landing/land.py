@@ -85,7 +85,7 @@ def _landable_task(ctx: QueryContext, attempt: AttemptRow) -> Task:
     if task.status in ("closed", "blocked"):
         raise Rejected("wrong_status", f"{task.id} has been {task.status}, so it cannot land.")
     require_closed_children(view, task)
-    if ctx.project.settings().require_review and not attempt.review_of:
+    if ctx.gate_settings(attempt.target).require_review and not attempt.review_of:
         raise Rejected(
             "review_required",
             f"Somebody else must review {task.id} and land it. Run `soda-state task "

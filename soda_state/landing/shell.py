@@ -71,7 +71,7 @@ class Shell:
 def set_up(worktree: LastingWorktree) -> None:
     """Run `worktree_setup_command`, unless that very line has succeeded in this worktree."""
     ctx = worktree.ctx
-    settings = ctx.project.settings()
+    settings = ctx.settings()
     line = settings.worktree_setup_command
     if not line or worktree.marker(SETUP) == line:
         return

@@ -48,7 +48,7 @@ class Speculation:
     def wait_for_verdict(self) -> Verdict:
         """Wait until all ahead have landed or left, and the check has ended."""
         faults.point("landing.queued")
-        self._has_verdict, self._settings = False, self._ctx.project.settings()
+        self._has_verdict, self._settings = False, self._ctx.gate_settings(self._target)
         line = self._settings.check_command or None
         if self._check and self._check.line != line:
             self._discard_check()

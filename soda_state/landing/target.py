@@ -115,7 +115,8 @@ def require_passed_and_current(ctx: CommandContext, proposal: Proposal) -> None:
         proposal.failure.raise_for_error()
     backend(ctx).require_writable(ctx)
     has_moved = WriterRunner(ctx, ctx.root).find_commit(HEADS + proposal.target) != proposal.base
-    if has_moved or proposal.check_command != (ctx.project.settings().check_command or None):
+    line = ctx.gate_settings(proposal.target).check_command or None
+    if has_moved or proposal.check_command != line:
         raise StalePreparation("conflict", "The target or the check has changed.")
 
 

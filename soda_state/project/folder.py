@@ -10,6 +10,7 @@ import msgspec
 from soda_state import settings
 from soda_state.errors import Failed, Rejected, StoreError
 from soda_state.project.checkouts import Location, as_id, locate, read_id
+from soda_state.project.team_settings import TeamSettingsStore
 from soda_state.system import files
 
 
@@ -37,6 +38,7 @@ class Project:
         self.writer_lock = self.runtime / "writer"
         self.child_record = self.runtime / "child"
         self.restore_marker = self.folder / "restoring"
+        self.team_settings = TeamSettingsStore(self.folder, self.runtime)
         self._roots_file = self.folder / "project.json"
 
     def create_folder(self) -> None:
@@ -56,7 +58,8 @@ class Project:
             )
 
     def settings(self) -> settings.Settings:
-        return settings.load(self.settings_file)
+        """With `soda.toml` as it was last read. A handler has the newer `ctx.settings()`."""
+        return settings.load(self.settings_file, self.team_settings.last_read().values)
 
     def worktree_root(self) -> Path:
         """The folder for this project's worktrees, which may not exist yet."""

@@ -13,7 +13,7 @@ def is_reached(ctx: QueryContext, task_id: str) -> bool:
         "WHERE task_id = ? AND is_counted AND review_of IS NULL AND base IS NOT NULL",
         (task_id,),
     ).fetchone()
-    return bool(count) and bool(count >= ctx.project.settings().max_attempts)
+    return bool(count) and bool(count >= ctx.settings().max_attempts)
 
 
 def block(session: TrackerSession, task_id: str) -> None:

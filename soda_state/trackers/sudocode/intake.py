@@ -193,7 +193,7 @@ class Intake:
         self._mark_committed(old.rows, new.rows)
 
     def _always_follows(self) -> bool:
-        return self.ctx.project.settings().tasks_follow_branch
+        return self.ctx.settings().tasks_follow_branch
 
     def _mark_committed(self, old: Rows, new: Rows) -> None:
         self.versions.mark_committed(row for id, row in new.items() if row != old.get(id))
