@@ -65,7 +65,7 @@ class History:
         for task in (*state.open, *state.closed):
             said = {one.text for one in state.comments if one.task_id == task.id}
             found[task.title] = Expected(task.status, task.priority, set(task.tags), said)
-        assert found == self.tasks, self.log
+        assert found == self.tasks, " ".join(self.log)
 
     def name(self, what):
         return f"{what}-{next(self.numbers)}"
@@ -102,11 +102,9 @@ class History:
             expected = self.tasks[begun["task"]["title"]]
             assert expected.status == "open", self.log
             write(Path(begun["path"], self.name("landed")), "")
-            if self.soda.send(c.LandTask()).status == "applied":
-                expected.status = "closed"
-            else:
+            if self.soda.send(c.LandTask()).error:  # The person's checkout may be in the way.
                 self.soda.call(c.CloseTask(begun["task"]["id"], force=True))
-                expected.status = "closed"
+            expected.status = "closed"
 
     def commit_tasks(self):
         self.soda.send(c.CommitTasks())
@@ -171,17 +169,18 @@ class History:
         commit(self.repo)
 
     def revert(self):
-        """The reverted commit also holds a hand edit of a task, which is then a real change."""
-        task, word = self.pick(self.soda), self.name("reverted")
+        """A committed hand edit is a real change, and so is its revert."""
+        task, word = self.pick(self.soda), self.name("typed")
         self.soda.call(c.SyncTracker())
         self.commit_all()
-        file = self.repo / ".sudocode/issues.jsonl"
+        file, title = self.repo / ".sudocode/issues.jsonl", f'"title":"{task.title}"'
         before = file.read_text() if file.exists() else ""
-        if f'"title":"{task.title}"' in before:
-            file.write_text(before.replace(f'"title":"{task.title}"', f'"title":"{word}"'))
+        if title in before and "typed" not in before and task.issue_type is None:
+            file.write_text(before.replace(title, f'{title},"issue_type":"{word}"'))
             commit(self.repo)
-            assert self.soda.call(c.ShowTask(task.id)).title == word, self.log
+            assert self.soda.call(c.ShowTask(task.id)).issue_type == word, self.log
             assert self.git("revert", "--no-edit", "HEAD")
+            assert self.soda.call(c.ShowTask(task.id)).issue_type is None, self.log
 
     def pull(self):
         how = self.random.choice(["--rebase", "--no-rebase"])

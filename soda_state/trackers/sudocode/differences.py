@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from soda_state.trackers.sudocode import jsonl_codec, times
-from soda_state.trackers.sudocode.entity import Kind, differences
+from soda_state.trackers.sudocode.entity import Entity, Kind, differences
 from soda_state.trackers.sudocode.jsonl_file import Row
 from soda_state.trackers.sudocode.merge.entities import AUTHOR
 from soda_state.trackers.sudocode.merge.three_way import merge_entity
@@ -50,8 +50,9 @@ def of_commits(
         theirs, (added, removed) = tip.get(id), steps.get(id, Steps([], []))
         now = theirs and versions.find(id, theirs.line)
         if theirs and not now:
-            is_news = not is_remix(versions, theirs) or any(
-                not versions.find(id, row.line) and not is_remix(versions, row) for row in added
+            is_news = not is_remix(versions, theirs.entity) or any(
+                not versions.find(id, row.line) and not is_remix(versions, row.entity)
+                for row in added
             )
             if is_news and theirs != last.get(id):
                 base = fork.get(id)
@@ -83,7 +84,7 @@ def of_working_file(
     found = {}
     for id, theirs in file.items():
         is_known = theirs == head.get(id) or versions.find(id, theirs.line)
-        if not is_known and not is_remix(versions, theirs):
+        if not is_known and not is_remix(versions, theirs.entity):
             known = [*versions.rows_of(id, kind, since=generation), *filter(None, [head.get(id)])]
             base = made_from(versions, theirs, head.get(id)) or nearest(known, theirs)
             found[id] = Difference(base, theirs)
@@ -115,12 +116,11 @@ def nearest(known: Sequence[Row], edited: Row) -> Row | None:
     return min(same_entity, key=distance, default=None)
 
 
-def is_remix(versions: Versions, row: Row) -> bool:
-    """Whether git's merge driver made the line out of versions that we know, so that it is no edit.
+def is_remix(versions: Versions, entity: Entity) -> bool:
+    """Whether git's merge driver made this out of versions that we know, so that it is no edit.
 
     The driver dates its result a millisecond after the newer side.
     """
-    entity = row.entity
     known = [other.entity for other in versions.rows_of(entity.id, entity.kind)]
     stamp = times.standard(entity.updated_at)
     stamps = {times.standard(other.updated_at) for other in known}

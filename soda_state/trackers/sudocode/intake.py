@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 
 MAX_BRANCHES = 100  # The tips of older ones are forgotten.
 _MAX_WARNINGS = 20
+# A version is known by its time, so ours must differ from what git's driver gives the same merge.
+_MERGE_STEP_MS = 50
 
 Change = tuple[Entity | None, Entity | None]
 
@@ -100,6 +102,10 @@ class Intake:
         assert repository
         base = repository.merge_base(last, commit) if last else None
         steps = repository.steps(last, commit) if last and base else {}
+        if last and base not in (None, last):  # What a rebase has replayed was read before.
+            for id, before in repository.steps(commit, last).items():
+                if id in steps:
+                    steps[id].added[:] = [row for row in steps[id].added if row not in before.added]
         tip = repository.folder(commit)
         fork, earlier = (repository.folder(c) if c and base else None for c in (base, last))
         old, new = jsonl_file.read(fork), jsonl_file.read(tip)
@@ -306,7 +312,7 @@ class Intake:
         theirs = [self._still_landed(old, new) for old, new in news.values() if new]
         if lines:
             ours = [Row(line, self.store[id]) for id, line in lines.items()]
-            merged = merge_rows([*same, *base], ours, [*same, *theirs])
+            merged = merge_rows([*same, *base], ours, [*same, *theirs], step_ms=_MERGE_STEP_MS)
             theirs = merged.rows
             self.new_ids |= merged.new_ids
             self.problems += merged.notes

@@ -46,13 +46,17 @@ def following(previous: str | None, now: str) -> str:
     previous = standard(previous)
     if previous < now or previous > spell(datetime.fromisoformat(now) + _BURST):
         return now
-    return spell(datetime.fromisoformat(previous) + timedelta(milliseconds=1))
+    return later(previous, 1)
 
 
-def is_just_after(later: str, earlier: str) -> bool:
+def later(moment: str, milliseconds: int) -> str:
+    return spell(datetime.fromisoformat(moment) + timedelta(milliseconds=milliseconds))
+
+
+def is_just_after(moment: str, earlier: str) -> bool:
     """Whether a few merges in a row, each of which adds a millisecond, could lead there."""
-    if not earlier < later:
+    if not earlier < moment:
         return False
     with suppress(ValueError):
-        return datetime.fromisoformat(later) - datetime.fromisoformat(earlier) <= _FEW_MERGES
+        return datetime.fromisoformat(moment) - datetime.fromisoformat(earlier) <= _FEW_MERGES
     return False

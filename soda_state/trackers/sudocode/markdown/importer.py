@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from soda_state.commands.embedded import SyncClash, TrackerMode
 from soda_state.errors import Rejected
 from soda_state.trackers.sudocode import audit, ids, times
-from soda_state.trackers.sudocode.differences import Difference
+from soda_state.trackers.sudocode.differences import Difference, is_remix
 from soda_state.trackers.sudocode.editor import Editor
 from soda_state.trackers.sudocode.entity import Entity, differences
 from soda_state.trackers.sudocode.folder import DiskFolder, Folder
@@ -175,8 +175,12 @@ class Importer:
             raise PageError(1, f"its id, {live.id}, belongs in {live.kind}s/")
         if (uuid := page.blocks.get("uuid")) and live.uuid not in (None, uuid.word()):
             raise PageError(uuid.line, f"{live.id} is now another entity")
-        known = (row.entity for row in self._intake.versions.rows_of(live.id, live.kind))
-        base = next((one for one in (edit.base, *known) if one and page.shows(one)), edit.base)
+        versions, shown = self._intake.versions, page.as_version_of(live)
+        if is_remix(versions, shown):
+            return shown
+        known = (edit.base, *(row.entity for row in versions.rows_of(live.id, live.kind)))
+        stamp = shown.updated_at and times.standard(shown.updated_at)
+        base = next((e for e in known if e and times.standard(e.updated_at) == stamp), edit.base)
         typed = page.applied_to(base or live)
         wins = self._is_markdown_first or edit.saved_at > times.latest(live.updated_at)
         merged, conflicts = pages.merge_entities(base, *((typed, live) if wins else (live, typed)))
@@ -190,10 +194,8 @@ class Importer:
         return typed
 
     def _as_entity(self, file: PageFile, content: bytes) -> Entity | None:
-        live = self._store[str(file.entity_id)]
         try:
-            page = Page(content, file.kind)
-            return page.applied_to(live).replace(updated_at=page.values(live).get("updated_at"))
+            return Page(content, file.kind).as_version_of(self._store[str(file.entity_id)])
         except PageError:
             return None
 

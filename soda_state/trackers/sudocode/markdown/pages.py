@@ -42,11 +42,9 @@ class Page:
         others = fields.ISSUE_ONLY if self.kind == "spec" else ("type",)
         return key in fields.READERS and key not in others
 
-    def shows(self, version: Entity) -> bool:
-        """Whether the page says that it was written for this version of its entity."""
-        block = self.blocks.get("updated_at")
-        stamp = block and fields.read_value(block, version)
-        return bool(stamp) and times.standard(stamp) == times.standard(version.updated_at)
+    def as_version_of(self, known: Entity) -> Entity:
+        """`applied_to`, with the time of the version that the page says it was written for."""
+        return self.applied_to(known).replace(updated_at=self.values(known).get("updated_at"))
 
     def line_about(self, message: str) -> int:
         """The line number of the link that a rejection's message names."""
@@ -147,7 +145,7 @@ def merge_entities(
 
 
 def merge_pages(path: Path, kind: Kind, base: bytes, ours: bytes, theirs: bytes) -> bytes:
-    """For git's merge driver. A page has no change time, so a conflict is left to a person."""
+    """For git's merge driver. An edit to a page has no time, so a conflict is left to a person."""
     try:
         pages = [Page(content, kind) for content in (base, ours, theirs)]
         was, mine, yours = (page.as_new(Entity("", kind), path.name) for page in pages)
@@ -157,6 +155,8 @@ def merge_pages(path: Path, kind: Kind, base: bytes, ours: bytes, theirs: bytes)
     if conflicts:
         names = ", ".join(conflict.field for conflict in conflicts)
         raise Failed("conflict", f"{path}: both sides changed {names}. Choose between them.")
+    if mine.updated_at and yours.updated_at:
+        merged = merged.replace(updated_at=times.later(max(mine.updated_at, yours.updated_at), 1))
     is_early = "parent" in pages[1].blocks
     return render(merged, None, pages[1], is_early=is_early)
 

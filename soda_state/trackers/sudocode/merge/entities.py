@@ -31,7 +31,10 @@ class _Line(NamedTuple):
 _Side = dict[str, _Line]  # By uuid where there is one, since a merge may change an id.
 
 
-def merge_rows(base_rows: list[Row], our_rows: list[Row], their_rows: list[Row]) -> MergedRows:
+def merge_rows(
+    base_rows: list[Row], our_rows: list[Row], their_rows: list[Row], *, step_ms: int = 1
+) -> MergedRows:
+    """An entity that is merged from both sides is dated `step_ms` after the newer one."""
     base = _side(base_rows, {})
     ours, theirs = _side(our_rows, base), _side(their_rows, base)
     theirs = dict(_disambiguated(key, line, base, ours) for key, line in theirs.items())
@@ -39,7 +42,7 @@ def merge_rows(base_rows: list[Row], our_rows: list[Row], their_rows: list[Row])
     final_ids = _final_ids(base, ours, theirs, notes)
     kinds = {final_ids[key]: line.row.entity.kind for key, line in {**theirs, **ours}.items()}
     was, mine, yours = (_with_ids(side, final_ids) for side in (base, ours, theirs))
-    merged = merge_by_key(was, mine, yours, partial(_resolve, kinds, notes))
+    merged = merge_by_key(was, mine, yours, partial(_resolve, kinds, notes, step_ms))
     gone = {record["id"] for record in was.values()} - {record["id"] for record in merged.values()}
     order = [key for key in ours if key in merged]
     for key in (key for key in merged if key not in ours):
@@ -108,6 +111,7 @@ def _with_ids(side: _Side, final_ids: dict[str, str]) -> dict[str, Record]:
 def _resolve(
     kinds: Mapping[str, Kind],
     notes: list[str],
+    step_ms: int,
     base: Record | None,
     ours: Record | None,
     theirs: Record | None,
@@ -130,8 +134,7 @@ def _resolve(
             "other is kept in a comment."
         )
     if merged != newer:  # Sudocode's import skips a line whose `updated_at` it knows.
-        latest = _time(newer, "updated_at")
-        merged["updated_at"] = times.following(latest, latest)
+        merged["updated_at"] = times.later(_time(newer, "updated_at"), step_ms)
     return merged
 
 
