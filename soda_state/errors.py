@@ -52,6 +52,7 @@ Code = Literal[
     "uncommitted_work",
     "unknown_kind",
     "unsupported",
+    "unwanted_files",
     "worker_too_old",
     "would_deadlock",
     "wrong_status",

@@ -56,6 +56,14 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
         int, Meta(ge=1, le=1000, description="A task is blocked after so many unlanded attempts.")
     ] = 3
     require_review: Annotated[bool, Meta(description="Only a reviewer may land a task.")] = False
+    protected_paths: Annotated[
+        list[_Text] | None,
+        Meta(description="What only a person may approve, beside soda.toml and check scripts."),
+    ] = None
+    lease_seconds: Annotated[
+        float,
+        Meta(gt=0, le=7 * 86400, description="How long a claim lasts unless it is renewed."),
+    ] = 1800
     worktree_root: Annotated[
         _Text | None,
         Meta(description="The folder for worktrees; by default one in $SODA_HOME/worktrees/."),

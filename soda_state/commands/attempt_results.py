@@ -35,7 +35,8 @@ class Attempt(Result):
     """One actor's try at one task. A review has the number of the attempt that it reviews.
 
     `ending` is null while it lasts. `commit` is what it landed, and `saved` is the ref that holds
-    what it left unlanded. `head` is the commit that it put up for review.
+    what it left unlanded. `head` is the commit that it put up for review, and `needs_person` says
+    why only a person may approve that.
     """
 
     columns = ("task_id", "attempt", "actor", "ending", "commit", "note", "started_at")
@@ -56,6 +57,7 @@ class Attempt(Result):
     saved: str | None
     checks: list[Check]
     head: str | None = None
+    needs_person: str | None = None
 
     def summary(self) -> str:
         """How it ended, and what was said then."""
@@ -68,6 +70,7 @@ class Attempt(Result):
             self.commit and f"commit {self.commit[:12]} on {self.into}",
             self.revert_commit and f"reverted by {self.revert_commit[:12]}",
             self.saved and f"saved to {self.saved}",
+            self.needs_person and f"only a person may approve it: it {self.needs_person}",
             *(check.as_text() for check in self.checks),
             *(self.note or "").splitlines(),
         ]

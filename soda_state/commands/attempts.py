@@ -45,6 +45,9 @@ _NO_TASK = {
 }
 _OwnTask = Annotated[Name | None, about("The task; by default the one that the actor has begun.")]
 _Message = Annotated[Words | None, about("The commit message; by default the task's title.")]
+_AllowPaths = Annotated[
+    list[Name], about("Files that are meant to land, though refused or left out. A person is told.")
+]
 
 
 class Begun(Result):
@@ -96,15 +99,20 @@ class Begun(Result):
 
 
 class Landed(Result):
-    """`commit` is the new tip of `into`. `check` is null if there is no `check_command`."""
+    """`commit` is the new tip of `into`. `check` is null if there is no `check_command`.
+
+    `files` counts the files that it added, changed or deleted.
+    """
 
     task: Task
     commit: str
     into: str
     check: Check | None = None
+    files: int = 0
 
     def as_text(self) -> str:
-        heading = f"Landed {self.task.id} on {self.into} as {self.commit[:12]}: {self.task.title}"
+        what = f"{self.commit[:12]}, with {self.files} file{'s' * (self.files != 1)}"
+        heading = f"Landed {self.task.id} on {self.into} as {what}: {self.task.title}"
         check = self.check.as_text() if self.check else "no check ran: check_command is not set"
         return f"{heading}\n{check}"
 
@@ -195,6 +203,7 @@ class LandTask(Command[Landed]):
     claim_id: ClaimId = None
     message: _Message = None
     allow_empty: Annotated[bool, about("Land even if that changes no file.")] = False
+    allow_paths: _AllowPaths = []
 
     def extra_seconds(self, check_timeout_seconds: float) -> float:
         return check_timeout_seconds
@@ -211,6 +220,7 @@ class RequestReview(Command[Task]):
     task_id: _OwnTask = None
     claim_id: ClaimId = None
     message: _Message = None
+    allow_paths: _AllowPaths = []
 
 
 class RequestChanges(Command[Task]):

@@ -194,22 +194,21 @@ def _run_hooks(runner: GitRunner, message: str, env: Mapping[str, str]) -> bytes
     """Gives the message as the hooks leave it."""
 
     def run(hook: str, *args: str) -> None:
-        git = hooks.run(runner, hook, *args, env={**env, "GIT_EDITOR": ":"})
+        git = hooks.run(runner, hook, *args, env={**env, "GIT_EDITOR": ":"}, options=options)
         if git.status != 0:
-            reason = git.error_text or "(no reason)"
-            raise Failed("hook_refused", f"A git hook refused the commit: {reason}")
+            raise hooks.refusal(git)
 
     cleaned = runner.read("stripspace", stdin=message.encode())
+    hooks.warn_of_unseen_settings(runner)
     if not hooks.may_have_any(runner):
-        hooks.warn_of_unseen_settings(runner)
         return cleaned
-    hooks.warn_of_missing_hooks(runner)
+    options = hooks.options_for(runner)
     run("pre-commit")
     # A plain git that commits here meanwhile takes its message from COMMIT_EDITMSG.
     file = Path(env["GIT_INDEX_FILE"]).with_name("COMMIT_EDITMSG")
     file.write_bytes(cleaned)
     run("prepare-commit-msg", str(file), "message")
-    if hooks.is_installed(runner, "commit-msg"):  # Some hooks read git's own file instead.
+    if options or hooks.is_installed(runner, "commit-msg"):  # Some read git's own file instead.
         (runner.own_folder / file.name).write_bytes(file.read_bytes())
     run("commit-msg", str(file))
     if final := runner.read("stripspace", stdin=file.read_bytes()):

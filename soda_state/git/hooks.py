@@ -1,12 +1,14 @@
 """Running a repository's hooks, and noticing a hook or a filter that git would skip in silence."""
 
 import os
-from collections.abc import Iterable, Mapping
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
 
 from soda_state.errors import Failed, StillQueued, ToolMissing
 from soda_state.git import checkout_locks
 from soda_state.git.checkout import Checkout, as_input, fields
 from soda_state.git.runner import OPTIONS, GitRunner, WriterRunner
+from soda_state.git.status import with_ancestors
 from soda_state.queue import preparations
 from soda_state.system.processes import Finished
 
@@ -15,10 +17,22 @@ _KEEP_SKIPPED = ("-c", "sparse.expectFilesOutsideOfPatterns=true")
 _NO_FILTER = ("unspecified", "unset", "set")
 
 
-def run(runner: GitRunner, hook: str, *args: str, env: Mapping[str, str] | None = None) -> Finished:
-    argv = ["git", *OPTIONS, *_KEEP_SKIPPED, "hook", "run", "--ignore-missing", hook, "--", *args]
+def run(
+    runner: GitRunner,
+    hook: str,
+    *args: str,
+    env: Mapping[str, str] | None = None,
+    options: Sequence[str] = (),
+) -> Finished:
+    git = ["git", *OPTIONS, *_KEEP_SKIPPED, *options]
+    argv = [*git, "hook", "run", "--ignore-missing", hook, "--", *args]
     with checkout_locks.files_lock(runner):
         return runner.start_hook(argv, env or {})
+
+
+def refusal(git: Finished) -> Failed:
+    reason = git.error_text or "(no reason)"
+    return Failed("hook_refused", f"A git hook refused the commit: {reason}")
 
 
 def may_have_any(checkout: Checkout) -> bool:
@@ -55,15 +69,52 @@ def notify_unless_caller_will(runner: WriterRunner, hook: str, *args: str) -> No
         notify(runner, hook, *args)
 
 
+def options_for(checkout: Checkout) -> list[str]:
+    """Options for git, with which a commit here runs the hooks that a person's commit would.
+
+    Husky keeps all or part of its hooks in an ignored folder, which a new worktree lacks. The main
+    checkout's are then used. They still run in this checkout, and see its files.
+    """
+    folder = checkout.find("config", "--type=path", "core.hooksPath")
+    if not folder:
+        return []
+    own, mains = checkout.path / folder, checkout.ctx.root / folder
+    if {path.name for path in mains.glob("*")} - {path.name for path in own.glob("*")}:
+        return ["-c", f"core.hooksPath={mains}"]
+    if not own.exists():
+        _warn_of_missing_folder(checkout, folder)
+    return []
+
+
+def copy_ignored(worktree: GitRunner) -> None:
+    """Give a clean worktree the main checkout's ignored hooks, so that plain git runs them too."""
+    folder = worktree.find("config", "--type=path", "core.hooksPath")
+    if not folder or os.path.isabs(folder) or os.path.normpath(folder).startswith((".git/", "..")):
+        return
+    literal, main = {"GIT_LITERAL_PATHSPECS": "1"}, worktree.at(worktree.ctx.root)
+    ignored = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--", folder)
+    paths = fields(main.read(*ignored, env=literal))
+    if missing := [path for path in paths if not os.path.lexists(worktree.path / path)]:
+        for path in missing:
+            (worktree.path / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(main.path / path, worktree.path / path, follow_symlinks=False)
+        # Any that this worktree does not ignore would land.
+        worktree.run("clean", "--force", "--quiet", "--", *missing, env=literal)
+
+
 def warn_of_missing_hooks(checkout: Checkout) -> None:
-    """Hooks in an ignored folder, such as husky's, are missing from a new worktree."""
+    """Plain git runs no hook in a new worktree that lacks their folder."""
     folder = checkout.find("config", "--type=path", "core.hooksPath")
     if folder and not (checkout.path / folder).exists():
-        checkout.ctx.warn(
-            f"No git hook runs in {checkout.path}: core.hooksPath is {folder}, which is not there. "
-            "Install the hooks in this checkout."
-        )
+        _warn_of_missing_folder(checkout, folder)
     warn_of_unseen_settings(checkout)
+
+
+def _warn_of_missing_folder(checkout: Checkout, folder: str) -> None:
+    checkout.ctx.warn(
+        f"Plain git runs no hook in {checkout.path}: core.hooksPath is {folder}, which is not "
+        "there. Install the hooks in this checkout."
+    )
 
 
 def warn_of_unseen_settings(checkout: Checkout) -> None:
@@ -79,6 +130,14 @@ def unseen_file(checkout: Checkout, name: str) -> str | None:
     envelope = checkout.ctx.envelope
     path = None if envelope.remote else envelope.origin.get(name)
     return path if path and not os.access(path, os.R_OK) else None
+
+
+def may_have_attributes(checkout: Checkout, paths: Iterable[str]) -> bool:
+    """False only if the repository gives these files no attributes. It needs no run of git."""
+    folders = {folder for path in paths for folder in with_ancestors(path)[:-1]}
+    sources = [checkout.path / folder / ".gitattributes" for folder in folders]
+    sources.append(checkout.shared_folder / "info" / "attributes")
+    return checkout.is_sparse or any(map(os.path.exists, sources))
 
 
 def check_filters(

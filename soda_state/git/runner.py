@@ -30,7 +30,7 @@ _SETTINGS = (
     "submodule.recurse=false",
 )
 OPTIONS = [word for setting in _SETTINGS for word in ("-c", setting)]
-_CHANGE_REFS = ("checkout", "merge", "update-ref")  # Of those that a preparation runs.
+_CHANGE_REFS = {"checkout", "commit", "merge", "update-ref"}  # Of those that a preparation runs.
 _GRACE_SECONDS = 1.0  # For a hook that reaches its time limit to be stopped.
 _REFTABLE_IS_LOCKED = b"cannot lock references"
 
@@ -98,7 +98,8 @@ class CallerRunner(GitRunner):
     def attempt(
         self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None
     ) -> Finished:
-        if not (args[0] in _CHANGE_REFS and self.uses_reftable):
+        verb = args[2] if args[0] == "-c" else args[0]
+        if not (verb in _CHANGE_REFS and self.uses_reftable):
             return super().attempt(*args, stdin=stdin, env=env)
         # All refs share one lock, so a caller contends for it even over a branch of its own.
         lock = self.ref_lock("any")

@@ -1,10 +1,15 @@
 """What differs: between HEAD, the index and the files, or between two trees."""
 
+import os
+import re
 from typing import NamedTuple
 
 from soda_state.git.checkout import Checkout, fields
 
 NO_FILE, LINK, SUBMODULE = "000000", "120000", "160000"
+
+# How `ls-files -v --stage -z` lists a file with assume-unchanged or skip-worktree.
+_OVERLOOKED = re.compile(rb"\0[hsS] 100\d+ (\w+) 0\t([^\0]*)")
 
 
 class TreeEntry(NamedTuple):
@@ -74,6 +79,17 @@ def read_status(checkout: Checkout, *options: str) -> Status:
         branch=checkout.branch() if branch == "(detached)" else branch,  # A legal name, too.
         head=None if head == "(initial)" else head,
     )
+
+
+def hidden_edits(checkout: Checkout) -> list[str]:
+    """Edits that `git status` was told to overlook, with assume-unchanged or skip-worktree."""
+    listing = b"\0" + checkout.read("ls-files", "-v", "--stage", "-z")
+    return [
+        path
+        for staged, name in _OVERLOOKED.findall(listing)
+        if (checkout.path / (path := os.fsdecode(name))).is_file()
+        if checkout.line("hash-object", "--", path) != staged.decode()
+    ]
 
 
 def changes_between(checkout: Checkout, old: str | None, new: str) -> list[Change]:

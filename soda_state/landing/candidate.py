@@ -37,6 +37,9 @@ class LandingChange(NamedTuple):
     head: CommitObject
     message: str  # For the merge commit, if one is needed.
     allow_empty: bool
+    squash: bool = False  # It lands as one commit with `message`, and without its own commits.
+    files: int = 0  # How many it changes.
+    risk: str | None = None  # For `content.report_risk`, once it has landed.
 
 
 class RevertChange(NamedTuple):
@@ -81,7 +84,7 @@ def _build_landing(
             f"{attempt.target} {attempt.base[:12]}`; then land again.",
         )
     trailers = f"\nTask: {attempt.task_id}\nActor: {attempt.actor}\n"
-    is_single = head.parents == [attempt.base] and trailers in head.message
+    is_single = head.parents == [attempt.base] and trailers in head.message and not landing.squash
     is_on_base = is_single and base == attempt.base
     if is_on_base:
         tree = _with_tasks_of(repository, base, head.id)
@@ -99,7 +102,7 @@ def _build_landing(
         return [head.id]
     if is_single:
         return [_commit(repository, tree.id, [base], head.message)]
-    parents = [base, head.id] if tree.changes_code else [base]
+    parents = [base, head.id] if tree.changes_code and not landing.squash else [base]
     return [_commit(repository, tree.id, parents, landing.message)]
 
 

@@ -46,6 +46,8 @@ class _Chooser:
     def __init__(self, ctx: QueryContext, request: BeginTask, view: TaskView) -> None:
         self._ctx, self._request, self._view = ctx, request, view
         self._readiness = Readiness(ctx, view)
+        awaiting = rows.select(ctx.db, "ending = 'review_requested' AND needs_person IS NOT NULL")
+        self._for_a_person = {work.task_id for work in awaiting}
 
     def named(self, task_id: str) -> Choice:
         task, root, readiness = find_task(self._view, task_id), self._request.root, self._readiness
@@ -71,6 +73,7 @@ class _Chooser:
         tasks = (find_task(view, id) for id in ids)
         if self._request.review:
             free = (task for task in tasks if not self._anothers_lease(task))
+            free = (task for task in free if task.id not in self._for_a_person)
             chosen = next((task.id for task in free if not self._obstacle_to_review(task)), None)
         else:
             # A task that the actor has claimed with `task.claim` gets its worktree first.
@@ -101,7 +104,8 @@ class _Chooser:
         if not remaining:
             return "done"
         claimed = [id for id, lease in readiness.leases.items() if lease.is_live]
-        under_way = (*claimed, *readiness.withheld, *readiness.sent_back_to)
+        withheld = readiness.withheld.keys() - self._for_a_person
+        under_way = (*claimed, *withheld, *readiness.sent_back_to)
         if any(is_workable(self._view.task(id)) for id in under_way):
             return "waiting"
         # A reviewer can wait, because what an author begins will come up for review.

@@ -4,19 +4,19 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 
-from soda_state.commands.git import CommitFiles
 from soda_state.commands.tasks import Task
 from soda_state.errors import Failed, Rejected
-from soda_state.git import commit_paths, hooks
+from soda_state.git import hooks
 from soda_state.git.checkout import HEADS, as_input
-from soda_state.git.status import read_status
-from soda_state.landing.candidate import CommitObject, read_commit, tracker_paths, with_trailers
+from soda_state.git.status import Status, read_status
+from soda_state.landing.candidate import tracker_paths, with_trailers
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.worktree import LastingWorktree
 from soda_state.system import faults
 from soda_state.trackers.merge_jsonl import merge_jsonl
 
-_COMMIT = ("commit", "--quiet", "--cleanup=whitespace", "--file=-")
+# What is merged here is the target, or our own saved work, and neither needs a signature.
+MERGE = ("merge", "--quiet", "--no-overwrite-ignore", "--no-verify-signatures")
 
 
 def commit_message(text: str | None, task: Task, actor: str, reviewer: str | None = None) -> str:
@@ -24,8 +24,8 @@ def commit_message(text: str | None, task: Task, actor: str, reviewer: str | Non
     return with_trailers(text or " ".join(task.title.split()), trailers)
 
 
-def commit_worktree(worktree: LastingWorktree, attempt: AttemptRow, message: str) -> CommitObject:
-    """Commit all its files, the tracker's too, and give the tip of the attempt's branch."""
+def begin_commit(worktree: LastingWorktree, attempt: AttemptRow) -> Status:
+    """Put the worktree on its attempt's branch, and give its status as it was found."""
     ctx = worktree.ctx
     if (held := worktree.held_branch()) != attempt.branch:
         problem = "is gone. Move it back, or run"
@@ -38,13 +38,51 @@ def commit_worktree(worktree: LastingWorktree, attempt: AttemptRow, message: str
         )
     ctx.report("Committing")
     worktree.wait_for_git()
-    if not _commit_directly(worktree, attempt.branch, message):
-        _require_on_branch(worktree, attempt.branch)
-        code = CommitFiles(message, all=True, branch=attempt.branch, worktree=str(worktree.path))
-        has_committed = ctx.call(code).commit is not None
-        _commit_tracker_files(worktree, message, amend=has_committed)
+    worktree.require_finished(but="merge")
+    status = read_status(worktree, "--ignore-submodules=dirty")
+    if status.branch != attempt.branch:
+        _return_to_branch(worktree, attempt, status.head)
+    return status
+
+
+def commit_paths(worktree: LastingWorktree, status: Status, paths: set[str], message: str) -> bool:
+    """Commit these files, with all that is staged, and end any merge. False if there was nothing.
+
+    Nobody else commits here, so this is a plain `git commit` and needs no writer.
+    """
+    paths = {path for path in paths if not path.endswith("/")}
+    if not (paths or worktree.unfinished()):
+        return False
+    if changed := paths.intersection([*status.unstaged, *status.untracked]):
+        if hooks.may_have_attributes(worktree, changed):
+            hooks.check_filters(worktree, changed, "clean", {})
+        _stage(worktree, changed)
+    try:
+        return commit_index(worktree, message)
+    except Failed:
+        # The author's answer to a hook may be to have git ignore a new file.
+        untrack(worktree, paths.intersection(status.untracked))
+        raise
+
+
+def commit_index(worktree: LastingWorktree, message: str) -> bool:
+    commit = ("commit", "--quiet", "--cleanup=whitespace", "--file=-")
+    git = worktree.attempt(*hooks.options_for(worktree), *commit, stdin=message.encode())
+    if git.status == 1:
+        is_empty = worktree.ask("diff-index", "--cached", "--quiet", "HEAD", "--").status == 0
+        if is_empty and not worktree.unfinished():
+            return False
+        if hooks.may_have_any(worktree):
+            raise hooks.refusal(git)
+    worktree.output_of(git, "commit")
     faults.point("attempt.committed")
-    return read_commit(worktree, HEADS + attempt.branch)
+    return True
+
+
+def untrack(worktree: LastingWorktree, paths: Iterable[str]) -> None:
+    """Take files out of the index, and leave them on disk."""
+    if lines := as_input(paths):
+        worktree.run("update-index", "--force-remove", "-z", "--stdin", stdin=lines)
 
 
 def merge_into_worktree(
@@ -55,7 +93,7 @@ def merge_into_worktree(
     A squash brings in an earlier attempt's work, and any other merge brings in the target.
     """
     how = ("--squash", "--ff") if squash else ("--no-commit", "--no-ff")
-    git = worktree.attempt("merge", "--quiet", "--no-overwrite-ignore", *how, other)
+    git = worktree.attempt(*MERGE, *how, other)
     if git.status == 0:
         return []
     conflicts, trackers = read_status(worktree).conflicted, tracker_paths(worktree)
@@ -87,54 +125,32 @@ def _settle_tracker_file(worktree: LastingWorktree, path: str, *, work_is_theirs
     _stage(worktree, [path])
 
 
-def _require_on_branch(worktree: LastingWorktree, branch: str) -> None:
-    """Agents often make a branch of their own, out of habit."""
-    if not worktree.unfinished() and (current := worktree.branch()) != branch:
+def _return_to_branch(worktree: LastingWorktree, attempt: AttemptRow, head: str | None) -> None:
+    """Agents often make a branch of their own. The attempt's takes its place, and no file changes.
+
+    Committing on that other branch instead could move one that is shared, such as the target.
+    """
+    ref = HEADS + attempt.branch
+    tip = worktree.find_commit(ref)
+    if tip and (head is None or _has_other_work(worktree, attempt, head, tip)):
         raise Rejected(
             "wrong_status",
-            f"The worktree {worktree.path} has left its attempt's branch. There, run `git switch "
-            f"{branch}`, then `git merge {current or worktree.find_commit('HEAD')}` if you have "
-            "committed since, and try again.",
+            f"The worktree {worktree.path} has left {attempt.branch}, which has work that it "
+            f"lacks. There, run `git merge {attempt.branch}` to land that too, or `git branch -D "
+            f"{attempt.branch}` to drop it. Then try again.",
         )
+    if head:
+        worktree.run("update-ref", "-m", "soda-state: follow the worktree", ref, head)
+    worktree.run("symbolic-ref", "HEAD", ref)
 
 
-def _commit_directly(worktree: LastingWorktree, branch: str, message: str) -> bool:
-    """Nobody else commits here, so the plain case needs no writer, and far fewer runs of git.
-
-    False leaves it to `git.commit`, which knows what to do about hooks, merges and the rest.
-    """
-    if worktree.unfinished() or hooks.may_have_any(worktree):
-        return False
-    status = read_status(worktree)
-    paths = commit_paths.select_all(worktree, status, ())
-    if status.branch != branch or paths != status.uncommitted or status.conflicted:
-        return False
-    if any(_has_marker(worktree.path / path) for path in paths):
-        return False
-    if not paths:
-        return True
-    changed = paths.intersection([*status.unstaged, *status.untracked])
-    hooks.check_filters(worktree, changed, "clean", {})
-    _stage(worktree, changed)
-    return worktree.attempt(*_COMMIT, stdin=message.encode()).status == 0
-
-
-def _commit_tracker_files(worktree: LastingWorktree, message: str, *, amend: bool) -> None:
-    """`git.commit` leaves these out. They need no hooks, as no candidate takes them."""
-    trackers = tracker_paths(worktree)
-    if paths := [path for path in read_status(worktree).uncommitted if path in trackers]:
-        _stage(worktree, paths)
-        how = ("commit", "--quiet", "--amend", "--no-edit") if amend else _COMMIT
-        worktree.run("-c", "core.hooksPath=/dev/null", *how, stdin=message.encode())
+def _has_other_work(worktree: LastingWorktree, attempt: AttemptRow, head: str, tip: str) -> bool:
+    """Commits that were only rebased or cherry-picked do not count."""
+    unmatched = ("--cherry-pick", "--right-only", "--no-merges", f"{head}...{tip}")
+    landed = ("--ignore-missing", "--not", attempt.base or head, HEADS + attempt.target)
+    return bool(worktree.read("rev-list", "--max-count=1", *unmatched, *landed, "--"))
 
 
 def _stage(worktree: LastingWorktree, paths: Iterable[str]) -> None:
     update = ("update-index", "--add", "--remove", "--replace", "-z", "--stdin")
     worktree.run(*update, stdin=as_input(sorted(paths)))
-
-
-def _has_marker(path: Path) -> bool:
-    if path.is_symlink() or not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return any(line.startswith((b"<<<<<<<", b">>>>>>>")) for line in file)

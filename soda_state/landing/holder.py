@@ -1,15 +1,19 @@
 """Which attempt a command speaks for, and the fence that keeps an ended one from landing."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from msgspec.structs import replace
 
 from soda_state.core.context import CommandContext, QueryContext
+from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed, Rejected
 from soda_state.handlers.tasks import leases
 from soda_state.landing import rows
 from soda_state.landing.rows import AttemptRow
+from soda_state.landing.worktree import actor_lock
 
 T = TypeVar("T")
 
@@ -25,6 +29,16 @@ def own_attempt(ctx: QueryContext, task_id: str | None, claim_id: str | None) ->
         who = f"The claim {claim_id!r:.100}" if claim_id else ctx.actor
         raise Rejected("not_found", f"{who} has not begun {what}. Run `soda-state task begin`.")
     return require_live(ctx, attempt)
+
+
+@contextmanager
+def locked_attempt(
+    ctx: PreparationContext, task_id: str | None, claim_id: str | None
+) -> Iterator[AttemptRow]:
+    """`own_attempt`, under the lock of its worktree. With a `claim_id`, that may be another's."""
+    actor = own_attempt(as_of_now(ctx), task_id, claim_id).actor if claim_id else ctx.actor
+    with actor_lock(ctx, actor):
+        yield own_attempt(as_of_now(ctx), task_id, claim_id)
 
 
 def is_live(ctx: QueryContext, attempt: AttemptRow) -> bool:

@@ -13,20 +13,18 @@ from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
 from soda_state.errors import Failed, Rejected, SodaError
-from soda_state.git.checkout import Checkout
-from soda_state.git.status import read_status
 from soda_state.handlers.tasks import leases
 from soda_state.handlers.tasks.commands import require_closed_children, warn_of_blockers
 from soda_state.handlers.tasks.session import open_session
 from soda_state.handlers.tasks.trace_rollback import require_none_vanished
-from soda_state.landing import holder, prune, rows, target, task_updates
-from soda_state.landing.candidate import LandingChange, read_commit
-from soda_state.landing.commits import commit_message, commit_worktree, merge_into_worktree
+from soda_state.landing import content, holder, prune, review, rows, target, task_updates
+from soda_state.landing.change import change_to_land
+from soda_state.landing.commits import merge_into_worktree
 from soda_state.landing.landing_queue import QueueEntry
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.speculation import Speculation
 from soda_state.landing.target import Proposal
-from soda_state.landing.worktree import LastingWorktree, actor_lock, path_of
+from soda_state.landing.worktree import LastingWorktree, path_of
 from soda_state.trackers.graph import find_task
 from soda_state.trackers.select import read_view
 
@@ -34,14 +32,17 @@ from soda_state.trackers.select import read_view
 @prepares(LandTask)
 def prepare_landing(command: LandTask, ctx: PreparationContext) -> None:
     holder.require_permitted(ctx)
-    with actor_lock(ctx, ctx.actor):
-        attempt = holder.own_attempt(holder.as_of_now(ctx), command.task_id, command.claim_id)
+    with (
+        review.if_a_person_is_needed(ctx, command),
+        holder.locked_attempt(ctx, command.task_id, command.claim_id) as attempt,
+    ):
         task = _landable_task(ctx, attempt)
         worktree = LastingWorktree(ctx, path_of(ctx, attempt))
-        landing = _commit_work(worktree, command, attempt, task)
+        landing = change_to_land(worktree, command, attempt, task)
 
         entry = QueueEntry(command.kind, task.id, attempt.actor, attempt.target, attempt.claim_id)
         proposal = Proposal([attempt.review_of or attempt.id], attempt.target, landing.head.id)
+        proposal.files, proposal.risk = landing.files, landing.risk
         with closing(Speculation(ctx, entry, landing)) as speculation:
             # The writer gives no receipt if the target has moved, and the merge is made again.
             while ctx.receipt is None:
@@ -70,11 +71,12 @@ def land_task(command: LandTask, ctx: CommandContext) -> Landed:
             target.move(ctx, proposal)
 
     (landed,) = target.record_move(ctx, proposal)
+    content.report_risk(ctx, landed, proposal.risk)
     with open_session(ctx) as session:
         task_updates.update_task(session, landed)
         task = session.task(landed.task_id)
     warn_of_blockers(ctx, task)
-    return Landed(task, proposal.commits[-1], proposal.target, proposal.check)
+    return Landed(task, proposal.commits[-1], proposal.target, proposal.check, proposal.files)
 
 
 def _landable_task(ctx: QueryContext, attempt: AttemptRow) -> Task:
@@ -92,26 +94,6 @@ def _landable_task(ctx: QueryContext, attempt: AttemptRow) -> Task:
             "request-review`.",
         )
     return task
-
-
-def _commit_work(
-    worktree: LastingWorktree, command: LandTask, attempt: AttemptRow, task: Task
-) -> LandingChange:
-    """An author lands all that its worktree holds, and a reviewer only the author's commit."""
-    ctx = worktree.ctx
-    if attempt.review_of is None:
-        message = commit_message(command.message, task, attempt.actor)
-        head = commit_worktree(worktree, attempt, message)
-        return LandingChange(attempt, head, message, command.allow_empty)
-    work = rows.by_id(ctx.db, attempt.review_of)
-    assert work.head is not None
-    message = commit_message(command.message or work.note, task, work.actor, attempt.actor)
-    if worktree.exists():
-        status = read_status(worktree)
-        if status.uncommitted or status.head != work.head:
-            ctx.warn("Only the commit that was reviewed lands. Your changes stay in your worktree.")
-    head = read_commit(Checkout(ctx, ctx.root), work.head)
-    return LandingChange(attempt, head, message, command.allow_empty)
 
 
 def _show_failure(

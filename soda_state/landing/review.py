@@ -1,8 +1,11 @@
 """Asking for a review, and sending work back. A task that awaits review stays in progress."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import msgspec
 
-from soda_state.commands.attempts import RequestChanges, RequestReview
+from soda_state.commands.attempts import LandTask, RequestChanges, RequestReview
 from soda_state.commands.tasks import Task
 from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
@@ -11,9 +14,9 @@ from soda_state.errors import Rejected
 from soda_state.handlers.tasks import leases, limits
 from soda_state.handlers.tasks.leases import Caller
 from soda_state.handlers.tasks.session import open_session
-from soda_state.landing import holder, rows
-from soda_state.landing.commits import commit_message, commit_worktree
-from soda_state.landing.worktree import LastingWorktree, actor_lock, path_of
+from soda_state.landing import content, holder, rows
+from soda_state.landing.commits import commit_message
+from soda_state.landing.worktree import LastingWorktree, path_of
 from soda_state.trackers.base import Changes, TaskView
 from soda_state.trackers.graph import find_task
 from soda_state.trackers.select import read_view
@@ -22,13 +25,34 @@ from soda_state.trackers.select import read_view
 class _Committed(msgspec.Struct):
     attempt_id: int
     head: str
+    needs_person: str | None = None
+
+
+class NeedsPerson(Exception):
+    """An author's landing holds what only a person may approve. Its text follows "it"."""
+
+
+@contextmanager
+def if_a_person_is_needed(ctx: PreparationContext, command: LandTask) -> Iterator[None]:
+    """Turn such a landing into a request for review. That takes the actor's lock by itself."""
+    try:
+        yield
+    except NeedsPerson as reason:
+        task = ctx.call(
+            RequestReview(command.task_id, command.claim_id, command.message, command.allow_paths)
+        )
+        raise Rejected(
+            "review_required",
+            f"{task.id} has not landed, because it {reason}. It now awaits a person's review, with "
+            f"`soda-state task begin {task.id} --review`. You may begin another task.",
+            {"needs_person": str(reason)},
+        ) from None
 
 
 @prepares(RequestReview)
 def commit_for_review(command: RequestReview, ctx: PreparationContext) -> None:
     holder.require_permitted(ctx)
-    with actor_lock(ctx, ctx.actor):
-        attempt = holder.own_attempt(holder.as_of_now(ctx), command.task_id, command.claim_id)
+    with holder.locked_attempt(ctx, command.task_id, command.claim_id) as attempt:
         if attempt.review_of:
             raise Rejected(
                 "wrong_status",
@@ -36,15 +60,16 @@ def commit_for_review(command: RequestReview, ctx: PreparationContext) -> None:
             )
         task = find_task(read_view(ctx), attempt.task_id)
         message = commit_message(command.message, task, attempt.actor)
-        head = commit_worktree(LastingWorktree(ctx, path_of(ctx, attempt)), attempt, message)
-        ctx.apply(_Committed(attempt.id, head.id))
+        worktree = LastingWorktree(ctx, path_of(ctx, attempt))
+        found = content.commit_and_judge(worktree, attempt, message, command.allow_paths)
+        ctx.apply(_Committed(attempt.id, found.head.id, found.needs_person))
 
 
 @handles(RequestReview, Effect.TRACKER)
 def request_review(command: RequestReview, ctx: CommandContext) -> Task:
     committed = holder.require_prepared(ctx, _Committed)
     attempt = holder.require_live(ctx, rows.by_id(ctx.db, committed.attempt_id))
-    rows.update(ctx.db, attempt.id, head=committed.head)
+    rows.update(ctx.db, attempt.id, head=committed.head, needs_person=committed.needs_person)
     caller = Caller(attempt.actor)
     leases.end(ctx, attempt.task_id, caller, "review_requested", command.message)
     with open_session(ctx) as session:

@@ -12,11 +12,12 @@ from soda_state.landing.rows import SAVED, AttemptRow
 from soda_state.landing.worktree import LastingWorktree
 
 _JOINS_HISTORY = "Keep earlier saved work"
+SAVER_EMAIL = "soda-state@localhost"
 # Saving must work for a caller that has no git identity.
 _SAVER = {
     f"GIT_{role}_{part}": value
     for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "soda-state"), ("EMAIL", "soda-state@localhost"))
+    for part, value in (("NAME", "soda-state"), ("EMAIL", SAVER_EMAIL))
 }
 
 

@@ -33,6 +33,8 @@ class Proposal(msgspec.Struct):
     head: str | None = None  # The tip of the branch that it lands.
     base: str = ""  # The target's tip, on which `commits` were built.
     commits: list[str] = []
+    files: int = 0
+    risk: str | None = None
     check_command: str | None = None
     check: Check | None = None
     failure: Receipt | None = None

@@ -267,12 +267,13 @@ def test_a_filter_that_is_not_set_up_is_not_passed_over_in_silence(soda, repo):
         soda.call(AddWorktree("agent"))
 
 
-def test_a_hooks_folder_that_a_worktree_lacks_is_named(soda, repo):
+def test_a_hooks_folder_that_a_worktree_lacks_is_named_and_borrowed(soda, repo):
     write(repo, {".husky/_/.gitignore": "*"})
     git(repo, "config", "core.hooksPath", ".husky/_")
-    with pytest.warns(SodaWarning, match="No git hook runs"):
+    hook(repo, "pre-commit", "echo Husky; exit 1")
+    with pytest.warns(SodaWarning, match="Plain git runs no hook"):
         write(soda.call(AddWorktree("agent")).path, {"a": "1"})
-    with pytest.warns(SodaWarning, match="No git hook runs"):
+    with refused("hook_refused", "Husky"):
         soda.call(CommitFiles("A", ["a"], worktree="agent"))
 
 

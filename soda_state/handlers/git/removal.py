@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -10,12 +11,12 @@ from soda_state.commands.git import RemoveWorktree, Worktree
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Rejected
-from soda_state.git import checkout_locks, locks
-from soda_state.git.checkout import Checkout, fields, refusal_over
+from soda_state.git import checkout_locks, locks, submodules
+from soda_state.git.checkout import Checkout, refusal_over
 from soda_state.git.preparing import lock_checkout, prepares_git
 from soda_state.git.resolve_paths import Registered, find_worktree, list_worktrees
 from soda_state.git.runner import CallerRunner, GitRunner, Plans, open_runner
-from soda_state.git.status import read_status
+from soda_state.git.status import hidden_edits, read_status
 from soda_state.system import faults, files
 
 
@@ -82,8 +83,8 @@ def _check_free(checkout: Checkout, worktree: Registered, record: Path) -> None:
         reason = "is locked. Run `git worktree unlock` on it"
     elif inner:
         reason = f"holds the worktree {inner[0]}. Remove that"
-    elif (record / "modules").exists():
-        reason = "holds submodules, whose commits may be nowhere else. Use `git worktree remove`"
+    elif submodules.have_own_commits(checkout, record):
+        reason = "holds submodules with commits that are nowhere else. Push or delete those"
     elif commit and not worktree.branch and not checkout.is_referenced(commit):
         reason = f"is at {commit}, which is on no branch. Make one from it"
     elif (record / "index.lock").exists():
@@ -96,10 +97,10 @@ def _check_free(checkout: Checkout, worktree: Registered, record: Path) -> None:
 def _check_files(worktree: Checkout, discard_ignored: bool) -> None:
     worktree.require_finished()
     status = read_status(worktree, "--ignored=matching", "--ignore-submodules=none")
-    if at_risk := status.uncommitted | _hidden_edits(worktree):
+    if at_risk := status.uncommitted.union(hidden_edits(worktree)):
         what, way_out = "uncommitted work", "Commit it, or delete it"
-    elif status.ignored and not discard_ignored:
-        at_risk, what, way_out = {*status.ignored}, "ignored files", "Give discard_ignored"
+    elif not discard_ignored and (at_risk := {*status.ignored, *_ignored_in_submodules(worktree)}):
+        what, way_out = "ignored files", "Give discard_ignored"
     else:
         return
     names, details = refusal_over(at_risk)
@@ -108,16 +109,12 @@ def _check_files(worktree: Checkout, discard_ignored: bool) -> None:
     )
 
 
-def _hidden_edits(worktree: Checkout) -> set[str]:
-    """Edits that `git status` was told to overlook, with assume-unchanged or skip-worktree."""
-    edited = set()
-    for record in fields(worktree.read("ls-files", "-v", "--stage", "-z")):
-        tag, _, staged, rest = record.split(" ", 3)
-        path = rest.partition("\t")[2]
-        is_hidden = tag != "H" and (worktree.path / path).is_file()
-        if is_hidden and worktree.line("hash-object", "--", path) != staged:
-            edited.add(path)
-    return edited
+def _ignored_in_submodules(checkout: Checkout) -> Iterator[str]:
+    for path in submodules.paths_in(checkout):
+        if (checkout.path / path / ".git").exists():
+            submodule = checkout.at(checkout.path / path)
+            ignored = read_status(submodule, "--ignored=matching").ignored
+            yield from (f"{path}/{name}" for name in (*ignored, *_ignored_in_submodules(submodule)))
 
 
 def _delete(top: str) -> None:

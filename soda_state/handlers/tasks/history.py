@@ -36,6 +36,7 @@ def describe_one(ctx: QueryContext, attempt: AttemptRow, is_saved: bool = False)
         saved=attempt.saved_ref if is_saved else None,
         checks=rows.checks_of(ctx.db, attempt.id),
         head=attempt.head,
+        needs_person=attempt.needs_person,
     )
 
 

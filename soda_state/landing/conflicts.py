@@ -1,0 +1,69 @@
+"""Conflicts that nobody has resolved, with markers or without."""
+
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from soda_state.git import merging
+from soda_state.git.checkout import HEADS, Checkout, fields
+from soda_state.git.runner import GitRunner
+from soda_state.git.status import changes_between
+from soda_state.landing.brought import Brought
+from soda_state.landing.candidate import tracker_paths
+
+_MARKER = re.compile(rb"(<{7,}|>{7,}) ")
+
+
+def with_markers(worktree: Checkout, paths: Iterable[str], target: str) -> list[str]:
+    """Only markers that the target lacks count, so a file about conflicts can still be edited."""
+    found = []
+    for path in paths:
+        if count := _count_in_file(worktree.path / path):
+            before = worktree.ask("cat-file", "blob", f"{HEADS}{target}:{path}").stdout
+            if count > _count(before.splitlines()):
+                found.append(path)
+    return found
+
+
+def untouched(repository: GitRunner, brought: Brought, target: str) -> list[str]:
+    """The files that conflicted in a merge, and that are still just as git left them.
+
+    Git leaves no markers in a binary file, or in one that a side deleted. Each merge is made again
+    to find them, which also finds those of an agent's own `git merge` and of an earlier holder's.
+    """
+    found, trackers = set[str](), tracker_paths(repository)
+    for parents in (one.commit.parents for one in brought.commits):
+        if len(parents) != 2:
+            continue
+        git = merging.merge_tree(repository, target, *parents)
+        if git.status != 1 or not git.stdout:
+            continue
+        tree, *rest = fields(git.stdout)
+        changed = {change.path for change in changes_between(repository, tree, brought.head.id)}
+        for paths in _conflicts(rest[rest.index("") + 1 :]):
+            if changed.isdisjoint(paths):
+                found.update(path for path in paths if path not in trackers)
+    return sorted(found)
+
+
+def _conflicts(messages: list[str]) -> Iterator[list[str]]:
+    """Each message of `merge-tree -z` is a count, so many paths, a type and a text."""
+    records = iter(messages)
+    for count in records:
+        if not count.isdigit():  # Advice on submodules may follow the last message.
+            return
+        paths = [next(records) for _ in range(int(count))]
+        kind, _ = next(records), next(records)
+        if kind.startswith("CONFLICT"):
+            yield paths
+
+
+def _count_in_file(path: Path) -> int:
+    if path.is_symlink() or not path.is_file():
+        return 0
+    with path.open("rb") as file:
+        return _count(file)
+
+
+def _count(lines: Iterable[bytes]) -> int:
+    return sum(1 for line in lines if _MARKER.match(line))
