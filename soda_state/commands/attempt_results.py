@@ -19,7 +19,7 @@ LandingState = Literal["merging", "waiting", "checking", "passed", "failed"]
 
 
 class Check(Result):
-    """One run of `check_command`. `output_path` holds all that it printed."""
+    """One run of `check_command`. `output_path` holds what it printed, without secrets."""
 
     commit: str
     outcome: Literal["passed", "failed", "timed_out", "changed_files"]

@@ -82,9 +82,9 @@ class QueryContext:
             return self.project.locate(None).root
         return self.location.root
 
-    def settings(self) -> Settings:
+    def settings(self, target: str | None = None) -> Settings:
         """While `soda.toml` is broken its last sound version stands in, so it can be mended."""
-        return load(self.project.settings_file, self.team_settings().values)
+        return load(self.project.settings_file, self.team_settings(target).values)
 
     def gate_settings(self, target: str) -> Settings:
         """The settings that judge a change to `target` now. A broken file never means no check."""

@@ -25,7 +25,7 @@ from soda_state.git.checkout import HEADS, Checkout, shown
 from soda_state.handlers.tasks import history, leases, limits
 from soda_state.handlers.tasks.queries import missing_tasks_notice
 from soda_state.handlers.tasks.session import open_session
-from soda_state.landing import handover, holder, prune, rows, shell, task_updates
+from soda_state.landing import handover, holder, prune, rows, setup, task_updates
 from soda_state.landing.choice import Choice, choose
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.speculation import tip_of_target
@@ -184,7 +184,7 @@ def _fill(worktree: LastingWorktree, attempt: AttemptRow) -> _Prepared:
     elif worktree.held_branch() != attempt.branch:
         prepared.saved = _make_again(worktree, attempt)
     worktree.set_marker(ACTOR_MARKER, attempt.actor)
-    shell.set_up(worktree)
+    setup.prepare_for_actor(worktree, attempt.target, is_new_attempt=attempt.base is None)
     return prepared
 
 

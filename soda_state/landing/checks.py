@@ -5,9 +5,9 @@ import time
 from soda_state.commands.attempt_results import Check
 from soda_state.errors import Failed
 from soda_state.git.checkout import refusal_over
-from soda_state.git.status import read_status
-from soda_state.landing import shell
-from soda_state.landing.worktree import IS_WHOLE, LastingWorktree
+from soda_state.landing import check_tree, shell
+from soda_state.landing.worktree import LastingWorktree
+from soda_state.settings import Settings
 from soda_state.system import clock, faults
 
 _NOT_FOUND = 127  # The shell exits with this status when it does not find a program.
@@ -16,14 +16,16 @@ _NOT_FOUND = 127  # The shell exits with this status when it does not find a pro
 class CheckRun:
     """One check. Its caller holds the slot (`slots.py`) that the worktree belongs to."""
 
-    def __init__(self, worktree: LastingWorktree, line: str, commit: str) -> None:
-        ctx = worktree.ctx
+    def __init__(
+        self, worktree: LastingWorktree, line: str, commit: str, settings: Settings | None = None
+    ) -> None:
+        """`settings` are those of the commit's target; by default, of the present target."""
+        settings = settings or worktree.ctx.settings()
         self.line, self.commit, self._worktree = line, commit, worktree
         self._result: Check | None = None
         self._problem, self._changed = "", set[str]()
-        _reset(self._worktree, commit)
-        shell.set_up(self._worktree)
-        self._shell = shell.Shell(self._worktree, line, ctx.settings().check_timeout_seconds)
+        check_tree.prepare(worktree, commit, settings)
+        self._shell = shell.Shell(worktree, line, settings.check_timeout_seconds)
         self.output_path = self._shell.output_path
         faults.point("check.started")
 
@@ -41,7 +43,7 @@ class CheckRun:
             return None
         output = shell.tail(self.output_path)
         details = {"output": output, "output_path": str(self.output_path), "commit": self.commit}
-        ending = f" All of its output is in {self.output_path}, and ends:\n{output}"
+        ending = f" Its output is in {self.output_path}, and ends:\n{output}"
         message = f"The check {self._problem} Nothing was landed.{ending if output else ''}"
         return Failed("check_failed", message, details | refusal_over(self._changed)[1])
 
@@ -65,11 +67,12 @@ class CheckRun:
         elif status == _NOT_FOUND:
             self._problem = (
                 "did not find a program. Install it, or correct check_command. It runs in a "
-                "worktree, so reach an ignored folder such as .venv through $SODA_MAIN_CHECKOUT."
+                "worktree without your ignored folders, such as .venv: have worktree_setup_command "
+                "make them, or reach yours through $SODA_MAIN_CHECKOUT."
             )
         elif status != 0:
             self._problem = f"failed with exit status {status}."
-        elif changed := self._changed_files():
+        elif changed := check_tree.changed_files(self._worktree, self.commit):
             check.outcome, self._changed = "changed_files", changed
             self._problem = (
                 f"changed tracked files: {refusal_over(changed)[0]}. Make those changes in your "
@@ -78,25 +81,3 @@ class CheckRun:
         else:
             check.outcome = "passed"
         return check
-
-    def _changed_files(self) -> set[str]:
-        status = read_status(
-            self._worktree, "--untracked-files=no", "--ignore-submodules=untracked"
-        )
-        return {*status.staged, *status.unstaged, *(["HEAD"] if status.head != self.commit else [])}
-
-
-def _reset(worktree: LastingWorktree, commit: str) -> None:
-    """Ignored files stay, so that builds and installs last."""
-    if worktree.exists():
-        worktree.wait_for_git()
-        worktree.run("checkout", "--quiet", "--force", "--detach", commit, "--")
-        worktree.run("clean", "--quiet", "--force", "--force", "-d")
-    else:
-        worktree.create(commit)
-    # A new worktree inherits the main checkout's patterns, but a check needs the whole tree.
-    if not worktree.marker(IS_WHOLE):
-        if worktree.find("config", "--type=bool", "core.sparseCheckout") == "true":
-            worktree.run("sparse-checkout", "disable")
-        worktree.set_marker(IS_WHOLE, "yes")
-    worktree.update_submodules()

@@ -2,15 +2,16 @@
 
 import os
 import time
+from contextlib import ExitStack
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
-from soda_state.errors import Failed
 from soda_state.git.resolve_paths import list_worktrees
-from soda_state.landing.worktree import SETUP, LastingWorktree
+from soda_state.landing.output_log import OutputLog
+from soda_state.landing.worktree import LastingWorktree
 from soda_state.project.folder import Project
 from soda_state.system import processes
-from soda_state.system.polling import poll
+from soda_state.system.redaction import Redactor, variables_in_env_files
 
 _TAIL_BYTES = 4000
 
@@ -27,26 +28,30 @@ class Shell:
         folder.mkdir(mode=0o700, exist_ok=True)
         self.output_path = folder / f"{os.urandom(6).hex()}.log"
         self.timeout_seconds = timeout_seconds
-        self._watchdog = processes.start(
-            ["/bin/sh", "-c", _WATCHDOG],
-            env={},  # With TMOUT set, bash would give up reading.
-            stdin=PIPE,
-            stdout=DEVNULL,
-            stderr=DEVNULL,
-        )
-        try:
-            with self.output_path.open("wb") as output:
-                self._child = processes.start(
-                    ["/bin/sh", "-c", _TELL_WATCHDOG_AND_RUN, line],
-                    cwd=worktree.path,
-                    env=_environment(worktree),
-                    stdin=self._watchdog.stdin,
-                    stdout=output,
-                    stderr=output,
-                )
-        except BaseException:
-            self._watchdog.communicate()
-            raise
+        variables = [*os.environ.items()]
+        for checkout in (worktree.path, worktree.ctx.root):
+            variables += variables_in_env_files(checkout)
+        environment = _environment(worktree)
+        with ExitStack() as undo:
+            self._log = OutputLog(self.output_path, Redactor(variables))
+            undo.callback(self._log.close)
+            self._watchdog = processes.start(
+                ["/bin/sh", "-c", _WATCHDOG],
+                env={},  # With TMOUT set, bash would give up reading.
+                stdin=PIPE,
+                stdout=DEVNULL,
+                stderr=DEVNULL,
+            )
+            undo.callback(self._watchdog.communicate)
+            self._child = processes.start(
+                ["/bin/sh", "-c", _TELL_WATCHDOG_AND_RUN, line],
+                cwd=worktree.path,
+                env=environment,
+                stdin=self._watchdog.stdin,
+                stdout=self._log.fd,
+                stderr=self._log.fd,
+            )
+            undo.pop_all()
         self._started = time.monotonic()
 
     @property
@@ -66,32 +71,7 @@ class Shell:
             if self.status is None:
                 processes.stop_group(self._child.pid, self._child.poll)
             self._watchdog.communicate(b"\n")
-
-
-def set_up(worktree: LastingWorktree) -> None:
-    """Run `worktree_setup_command`, unless that very line has succeeded in this worktree."""
-    ctx = worktree.ctx
-    settings = ctx.settings()
-    line = settings.worktree_setup_command
-    if not line or worktree.marker(SETUP) == line:
-        return
-    ctx.report(f"Setting up {worktree.path}")
-    shell = Shell(worktree, line, min(settings.check_timeout_seconds, ctx.seconds_left))
-    try:
-        poll(shell.is_over, shell.timeout_seconds)
-        status = shell.status
-    finally:
-        shell.close()
-    if status != 0:
-        how = f"ran for over {shell.timeout_seconds:g} s" if status is None else "failed"
-        raise Failed(
-            "setup_failed",
-            f"worktree_setup_command {how} in {worktree.path}. All of its output is in "
-            f"{shell.output_path}, and ends:\n{tail(shell.output_path)}",
-            {"output_path": str(shell.output_path)},
-        )
-    shell.output_path.unlink()
-    worktree.set_marker(SETUP, line)
+            self._log.close()
 
 
 def output_folder(project: Project) -> Path:

@@ -27,7 +27,7 @@ ACTORS, CHECKS = "actors", "checks"  # The two folders in `worktree_root`.
 # The markers, which are files in git's record of a worktree and so are deleted with it.
 ATTEMPT = "soda-attempt"  # The branch of the attempt whose files it holds, or empty for none.
 IS_WHOLE = "soda-is-whole"  # A check's worktree has been made sure not to be sparse.
-SETUP = "soda-setup"  # The `worktree_setup_command` that last succeeded in it.
+SETUP = "soda-setup"  # The `worktree_setup_command` that last succeeded, and its manifests' digest.
 
 _ORPHAN_SECONDS = 10.0  # How long the git of a caller that was killed may take to finish.
 

@@ -118,16 +118,16 @@ def test_a_bad_check_lands_nothing(team, line, words, outcome):
     team.land("ann")
 
 
-def test_the_check_sees_only_the_merged_tree_and_its_own_ignored_files(team, repo):
+def test_the_check_sees_only_the_merged_tree_and_what_its_setup_made(team, repo):
     commit(repo, {".gitignore": "*.out\n"})
-    team.set(check_command="echo *; touch stray kept.out", worktree_setup_command="touch setup.out")
+    team.set(check_command="echo *; touch stray built.out", worktree_setup_command="touch setup.out")
     listings = []
     for name in ("a", "b"):
         team.work("ann", {name: "", "mine.out": ""})
         listings.append(Path(team.land("ann").check.output_path).read_text().split())
     assert [sorted(set(names) - {"README.md"}) for names in listings] == [
         ["a", "setup.out"],
-        ["a", "b", "kept.out", "setup.out"],
+        ["a", "b", "setup.out"],
     ]
 
 
