@@ -46,6 +46,7 @@ WRITTEN = {
     "worker": "cli.servers",
 }
 SHORTCUTS = {
+    "attention": "project.attention",
     "history": "journal.list",
     "prune": "journal.prune",
     "search": "project.search",

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from soda_state.commands.attempt_results import *
     from soda_state.commands.attempts import *
+    from soda_state.commands.attention import *
     from soda_state.commands.base import Command as Command
     from soda_state.commands.base import Query as Query
     from soda_state.commands.embedded import *

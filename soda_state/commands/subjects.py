@@ -2,6 +2,7 @@
 
 SUBJECTS: dict[str, dict[str, str]] = {
     "commands.attempts": {},
+    "commands.attention": {},
     "commands.embedded": {},
     "commands.git": {
         "git": "Branches, commits and merges.",

@@ -2,6 +2,8 @@
 
 import sqlite3
 
+from soda_state.commands.attention import AttentionReason
+
 
 def add(
     db: sqlite3.Connection, reason: str, subject: str, text: str, now: str, task_id: str | None
@@ -13,3 +15,12 @@ def add(
 def remove(db: sqlite3.Connection, reason: str, subject: str) -> bool:
     delete = "DELETE FROM notices WHERE reason = ? AND subject = ?"
     return db.execute(delete, (reason, subject)).rowcount > 0
+
+
+def select(db: sqlite3.Connection) -> list[tuple[AttentionReason, str, str | None, str, str]]:
+    return db.execute("SELECT reason, subject, task_id, text, created_at FROM notices").fetchall()
+
+
+def dismiss(db: sqlite3.Connection, reason: str, task_id: str | None) -> int:
+    delete = "DELETE FROM notices WHERE reason = :reason AND (:task IS NULL OR task_id = :task)"
+    return db.execute(delete, {"reason": reason, "task": task_id}).rowcount

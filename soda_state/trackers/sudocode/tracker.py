@@ -23,7 +23,10 @@ _MAX_TITLE_CHARACTERS = 500
 
 # Where `soda.db` names a task, so that these follow when a merge gives it another id.
 _TASK_COLUMNS = (
-    *((table, "task_id") for table in ("attempts", "claims", "messages", "output_usage")),
+    *(
+        (table, "task_id")
+        for table in ("attempts", "claims", "messages", "notices", "output_usage")
+    ),
     ("runs", "root_work_item_id"),
     ("tracker_events", "entity_id"),
     ("tracker_pages", "entity_id"),

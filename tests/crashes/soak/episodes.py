@@ -31,6 +31,7 @@ def messages(e):
     question = e.call(c.SendMessage(e.mark, "human"), "messages", actor="asker")
     reply = e.call(c.SendMessage(e.mark, reply_to=question.id), "messages")
     e.call(c.AckMessages([reply.id]), actor="asker")
+    e.submit(c.DismissAttention("flaky"))
 
 
 def memory(e):

@@ -1,0 +1,89 @@
+"""Gathering what needs a person, from messages, attempts and notices."""
+
+import shlex
+from collections.abc import Iterator
+from typing import get_args
+
+from soda_state.commands.attention import (
+    Attention,
+    AttentionItem,
+    AttentionReason,
+    DismissAttention,
+    Dismissed,
+    ListAttention,
+)
+from soda_state.core.context import CommandContext, QueryContext
+from soda_state.core.registry import Effect, handles
+from soda_state.db import messages, notices
+from soda_state.errors import Rejected
+from soda_state.landing import rows
+
+_MAX_TEXT_CHARACTERS = 2000
+_DISMISS = "`soda-state project dismiss {reason}`"
+_ACTIONS: dict[AttentionReason, str] = {
+    "target_failing": "Run `soda-state check` to see it fail, and land a fix.",
+    "checkout_in_the_way": "Commit or stash the work there, or start a run on another branch.",
+    "upstream": "Land the task that merges upstream, and publish again.",
+    "budget": "Raise the limit to go on.",
+    "quota": "Wait for the provider's reset, or use another.",
+    "risky_change": f"Read it with `soda-state task show {{task}}`, then run {_DISMISS}.",
+    "flaky": f"Find out why the check is unsteady, then run {_DISMISS}.",
+}
+# These end only when somebody acts on them, so they cannot be dismissed.
+_WAYS_TO_END = {
+    "question": "Reply to it",
+    "out_of_attempts": "Unblock or close the task",
+    "review": "Land the task, or send it back",
+}
+
+
+@handles(ListAttention)
+def list_attention(query: ListAttention, ctx: QueryContext) -> Attention:
+    items = [*_questions(ctx), *_reviews(ctx), *_notices(ctx)]
+    items.sort(key=lambda item: (get_args(AttentionReason).index(item.reason), item.since))
+    return Attention(items[: query.limit], len(items))
+
+
+@handles(DismissAttention, Effect.DATABASE)
+def dismiss_attention(command: DismissAttention, ctx: CommandContext) -> Dismissed:
+    if way := _WAYS_TO_END.get(command.reason):
+        raise Rejected("invalid", f"A {command.reason} item cannot be dismissed. {way}.")
+    return Dismissed(notices.dismiss(ctx.db, command.reason, command.task_id))
+
+
+def _questions(ctx: QueryContext) -> Iterator[AttentionItem]:
+    for asked in messages.select(ctx.db, "WHERE is_open ORDER BY id"):
+        key, task = f"message {asked.id}", shlex.quote(asked.task_id or "")
+        if asked.sender == messages.SYSTEM:
+            text = "It is blocked, because it has used up its attempts."
+            action = (
+                f"See `soda-state task attempts {task}`. Make the task clearer and run "
+                f"`soda-state task unblock {task}`, or close it."
+            )
+            yield AttentionItem("out_of_attempts", asked.task_id, text, action, asked.sent_at, key)
+        else:
+            text = f"{asked.sender or 'Somebody'} asks: {asked.text[:_MAX_TEXT_CHARACTERS]}"
+            action = f"Answer with `soda-state message send ANSWER --reply-to {asked.id}`."
+            yield AttentionItem("question", asked.task_id, text, action, asked.sent_at, key)
+
+
+def _reviews(ctx: QueryContext) -> Iterator[AttentionItem]:
+    being_read = {review.review_of for review in rows.select(ctx.db, "ending IS NULL")}
+    for work in rows.select(ctx.db, "ending = 'review_requested'"):
+        if work.id not in being_read:
+            task = shlex.quote(work.task_id)
+            text = f"The work of {work.actor} awaits review."
+            action = (
+                f"Run `soda-state task begin {task} --review`, then `soda-state task land` or "
+                f"`soda-state task request-changes {task} REASON`."
+            )
+            since = work.ended_at or work.started_at
+            yield AttentionItem("review", work.task_id, text, action, since, f"attempt {work.id}")
+
+
+def _notices(ctx: QueryContext) -> Iterator[AttentionItem]:
+    for reason, subject, task_id, text, since in notices.select(ctx.db):
+        task = shlex.quote(task_id or "")
+        dismissal = f"{reason} {task}".strip()
+        action = _ACTIONS[reason].format(task=task, reason=dismissal)
+        yield AttentionItem(reason, task_id, text, action, since, f"{reason} {subject}")

@@ -1,0 +1,35 @@
+"""What needs a person is listed, most urgent first, until somebody has dealt with it."""
+
+import shlex
+
+from soda_state import commands as c
+from tests.support import cli, refused
+
+
+def attention(team):
+    return [(item.reason, item.task_id) for item in team.call(c.ListAttention()).items]
+
+
+def follow(repo, action):
+    """Run each command that an action names, up to any alternative."""
+    for line in action.split(" or ")[0].split("`")[1::2]:
+        cli(repo, *shlex.split(line)[1:], env={"SODA_ACTOR": "person"})
+
+
+def test_each_item_ends_when_its_action_is_followed(team, repo):
+    assert cli(repo, "attention").stdout == "Nothing needs a person.\n"
+    team.set(max_attempts=1)
+    reviewed = team.work("ann", {"a": "1"}).task.id
+    team.call(c.RequestReview(), actor="ann")
+    hopeless = team.work("bob", {"b": "1"}).task.id
+    team.call(c.ReleaseTask(hopeless), actor="bob")
+    team.call(c.SendMessage("Which format?", "human"), actor="cy")
+    expected = [("question", None), ("out_of_attempts", hopeless), ("review", reviewed)]
+    assert attention(team) == expected
+    listed = team.call(c.ListAttention(limit=1))
+    assert (listed.total, listed.items[0].text) == (3, "cy asks: Which format?")
+    with refused("invalid", "Reply"):
+        team.call(c.DismissAttention("question"))
+    for item in team.call(c.ListAttention()).items:
+        follow(repo, item.action)
+    assert (attention(team), team.status(reviewed)) == ([], "closed")
