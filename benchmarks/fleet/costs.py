@@ -1,10 +1,10 @@
 """What single operations cost, as the store grows and on the command line."""
 
 import subprocess
-import time
+import sys
 from functools import partial
-from itertools import count
 from pathlib import Path
+from statistics import median
 
 from benchmarks import writer
 from benchmarks.fleet.by_hand import rewrite
@@ -12,24 +12,23 @@ from benchmarks.fleet.projects import ISSUES, TASKS, drain_seconds, served, task
 from benchmarks.fleet.trials import Figures
 from benchmarks.harness import SODA, medians, seconds
 from soda_state import Client
-from soda_state.commands import AppendMemory, CommentOnTask, ReadMemory, ShowStatus, ShowTask
+from soda_state.commands import AppendMemory, CommentOnTask, ReadMemory, ShowStatus, ShowTask, SyncTracker
 
 TEXT = "Something that was found."
+FLOOR = "Python with sqlite3 and json"
 
 
 def task_write(system: str, tasks: int, rounds: int) -> Figures:
-    """A comment on a different task each time, in turns with a rewrite of a copy of the file."""
-    numbers = count()
+    """A comment on a different task each time, and then rewrites of a copy of the file."""
     with served(tasks) as (repo, _), Client.open(repo, actor="bench") as soda:
+        comments = (CommentOnTask(task_id(number), TEXT) for number in range(rounds))
+        writes = [seconds(partial(soda.call, comment)) for comment in comments]
+        soda.call(SyncTracker())
+        assert (repo / ISSUES).read_text().count(TEXT) == rounds
         copy = repo.parent / "copy.jsonl"
         copy.write_bytes((repo / ISSUES).read_bytes())
-        works = {
-            "write": lambda: soda.call(CommentOnTask(task_id(next(numbers)), TEXT)),
-            "bare": lambda: rewrite(copy, copy.read_bytes()),
-        }
-        found = medians(rounds, {name: partial(seconds, work) for name, work in works.items()})
-        assert (repo / ISSUES).read_text().count(TEXT) == rounds
-    return found
+        bare = [seconds(lambda: rewrite(copy, copy.read_bytes())) for _ in range(5)]
+    return {"write": median(writes), "longest": max(writes), "bare": median(bare)}
 
 
 def comment(system: str, comments: int, rounds: int) -> Figures:
@@ -47,7 +46,6 @@ def append(system: str, memory_bytes: int, backlog: int) -> Figures:
         memory = Path(soda.call(ShowStatus()).state_folder, "memory.md")
         memory.write_text(("x" * 99 + "\n") * (memory_bytes // 100))
         soda.call(AppendMemory("Warm up"))
-        time.sleep(0.2)  # Until the worker is idle.
         elapsed = drain_seconds(repo, process, [AppendMemory(TEXT)] * backlog)
         text = soda.call(ReadMemory()).text
         assert text.count(TEXT) == backlog and len(text) > memory_bytes
@@ -55,14 +53,17 @@ def append(system: str, memory_bytes: int, backlog: int) -> Figures:
 
 
 def command_line(system: str, rounds: int) -> Figures:
-    def run(repo: Path, words: list[str], expected: str, times: int) -> None:
-        printed = subprocess.check_output([*SODA, *words], cwd=repo, text=True)
-        assert printed.count(expected) >= times, f"{words} printed too little"
+    def run(repo: Path, argv: list[str], expected: str, times: int) -> None:
+        printed = subprocess.check_output(argv, cwd=repo, text=True)
+        assert printed.count(expected) >= times, f"{argv} printed too little"
 
     checks = {
-        "task show": (["task", "show", task_id(350)], "what is to be done", 100),
-        "task list": (["task", "list"], "Issue ", TASKS),
-        "snapshot": (["snapshot"], f"{TASKS + 1} open", 1),
+        FLOOR: ([sys.executable, "-c", "import sqlite3, json; print('ready')"], "ready", 1),
+        "task show": ([*SODA, "task", "show", task_id(350)], "what is to be done", 100),
+        "task comment": ([*SODA, "task", "comment", task_id(1), TEXT], TEXT, 1),
+        "output record": ([*SODA, "output", "record", "executor", TEXT], TEXT, 1),
+        "task list": ([*SODA, "task", "list"], "Issue ", TASKS),
+        "snapshot": ([*SODA, "snapshot"], f"{TASKS + 1} open", 1),
     }
     with served() as (repo, _):
         return medians(

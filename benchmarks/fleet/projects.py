@@ -17,7 +17,7 @@ from soda_state.commands import CreateTask, SyncTracker, UseTracker
 TASKS = 700
 ISSUES = ".sudocode/issues.jsonl"
 _DESCRIPTION = "A line of what is to be done.\n" * 105  # Which makes a line of 3.5 KB.
-_SETTLE_SECONDS = 1.0
+_SETTLE_SECONDS, _IDLE_SECONDS = 1.0, 0.3
 
 
 def task_id(number: int) -> str:
@@ -82,6 +82,7 @@ def served(tasks: int = TASKS) -> Iterator[tuple[Path, "subprocess.Popen[bytes]"
 def drain_seconds(repo: Path, process: "subprocess.Popen[bytes]", backlog: Sequence[Any]) -> float:
     """The idle worker is stopped while the backlog is queued, so its start-up is not timed."""
     with Client.open(repo, actor="bench", timeout=600) as soda:
+        time.sleep(_IDLE_SECONDS)  # A worker that is stopped with the queue's lock blocks us.
         process.send_signal(signal.SIGSTOP)
         try:
             tickets = [soda.submit(command) for command in backlog]

@@ -10,43 +10,49 @@ from benchmarks.harness import Row
 
 
 def mixed(trials: Trials) -> Iterator[Row]:
-    found = trials.in_turns(workloads.mixed, [NEW, OLD, FLOCK, HUEY], trials.size(200, 20))
-    yield _rates("A backlog of outputs, appends, comments and inputs", found, "rate", OLD, 20)
+    cycles = trials.size(200, 20)
+    found = trials.in_turns(workloads.mixed, [*trials.releases, FLOCK, HUEY], cycles)
+    yield _rates("A backlog of outputs, appends, comments and inputs", found, "rate", FLOCK, 1)
+    ours, alone = found[NEW]["rate"], found[NEW]["outputs alone"]
+    cells = f"{ours:,.0f}/s", f"outputs alone {alone:,.0f}/s", f"{alone / ours:.2f}× the time"
+    yield Row("That backlog, beside as many outputs", *cells, "2×", alone / ours <= 2)
 
 
 def agents(trials: Trials) -> Iterator[Row]:
-    for count, loops, target in ((8, 16, 3), (32, 8, 6)):
-        systems = [NEW, OLD, FLOCK, HUEY]
+    for count, loops in ((8, 32), (32, 8)):
+        systems = [*trials.releases, FLOCK, HUEY]
         found = trials.in_turns(workloads.agents, systems, count, trials.size(loops, 1))
         measure = f"{count} agents that claim, comment, record, append and close"
-        row = _rates(measure, found, "rate", OLD, target)
-        is_ahead = found[NEW]["rate"] > max(found[FLOCK]["rate"], found[HUEY]["rate"])
-        yield row._replace(target=f"{row.target}, and ahead of both", met=row.met and is_ahead)
+        best_peer = max(FLOCK, HUEY, key=lambda system: found[system]["rate"])
+        yield _rates(measure, found, "rate", best_peer, 1)
+        if OLD in found:
+            yield _rates(measure, {name: found[name] for name in trials.releases}, "rate", OLD, 3)
 
 
 def write(trials: Trials) -> Iterator[Row]:
-    for tasks in (700, trials.size(7000, 1400)):
-        found = trials.in_turns(costs.task_write, [NEW, OLD], tasks, trials.size(21, 5), rounds=1)
-        ours, bare = found[NEW]["write"], found[NEW]["bare"]
-        peers = f"a bare rewrite {_ms(bare)}; 0.1 {_ms(found[OLD]['write'])}"
-        yield _within(f"One task write at {tasks:,} tasks", ours, bare, peers, 1.5)
+    many, rounds = trials.size(7000, 1400), trials.size(301, 5)
+    small, large = (trials.once(costs.task_write, NEW, tasks, rounds) for tasks in (700, many))
+    for tasks, found in ((700, small), (many, large)):
+        ours, bare = found["write"], found["bare"]
+        peer = f"a bare rewrite of the file {_ms(bare)}"
+        yield _within(f"One task write at {tasks:,} tasks", ours, bare, peer, 1)
+    measure, peer = f"One task write at {many:,} tasks", f"at 700: {_ms(small['write'])}"
+    yield _within(measure, large["write"], small["write"], peer, 1.5)
+    cells = _ms(large["longest"]), f"at 700: {_ms(small['longest'])}"
+    yield Row("The longest of those writes, which waits for an export", *cells)
 
 
 def hooks(trials: Trials) -> Iterator[Row]:
     duration = trials.size(5, 1)
-    without, ours, old = (
-        trials.once(git_work.bystander, system, duration, has_hooks)
-        for system, has_hooks in ((NEW, False), (NEW, True), (OLD, True))
-    )
+    without, ours = (trials.once(git_work.bystander, NEW, duration, has) for has in (False, True))
     measure = f"`output.record` while four agents run {duration} s hooks, 99th percentile"
-    peers = f"with no hooks {_ms(without['p99'])}; 0.1 {_ms(old['p99'])}"
-    yield _within(measure, ours["p99"], without["p99"], peers, 3)
-    peers = f"with no hooks {_ms(without['longest'])}; 0.1 {_ms(old['longest'])}"
-    yield Row("The longest of those waits", _ms(ours["longest"]), peers)
+    yield _within(measure, ours["p99"], without["p99"], f"with no hooks {_ms(without['p99'])}", 3)
+    peer = f"with no hooks {_ms(without['longest'])}"
+    yield Row("The longest of those waits", _ms(ours["longest"]), peer)
 
 
 def branches(trials: Trials) -> Iterator[Row]:
-    found = trials.in_turns(git_work.branches, [NEW, OLD, GIT], trials.size(100, 20))
+    found = trials.in_turns(git_work.branches, [NEW, GIT], trials.size(100, 20))
     yield _rates("A backlog of new branches", found, "rate", GIT, 1)
 
 
@@ -62,31 +68,32 @@ def growth(trials: Trials) -> Iterator[Row]:
 
 
 def cli(trials: Trials) -> Iterator[Row]:
-    found = trials.in_turns(costs.command_line, [NEW, OLD], 3)
-    for name, target in (("task show", 1.5), ("task list", 3), ("snapshot", 1.5)):
-        ours, old = found[NEW][name], found[OLD][name]
-        cells = _ms(ours), f"0.1 {_ms(old)}", f"{old / ours:.1f}× 0.1", f"{target}×"
-        yield Row(f"`soda-state {name}`, 700 tasks", *cells, old / ours >= target)
+    found = trials.in_turns(costs.command_line, trials.releases, trials.size(5, 1))
+    floor = found[NEW].pop(costs.FLOOR)
+    for name, ours in found[NEW].items():
+        measure = f"`soda-state {name}`, 700 tasks"
+        yield Row(measure, _ms(ours), f"{costs.FLOOR} {_ms(floor)}", f"{ours / floor:.1f}× the time")
+        if OLD in found:
+            old, target = found[OLD][name], 1 if name in ("task list", "snapshot") else 1.5
+            cells = _ms(ours), f"{OLD} {_ms(old)}", f"{old / ours:.2f}× {OLD}", f"{target}×"
+            yield Row(measure, *cells, old / ours >= target)
 
 
 def writer(trials: Trials) -> Iterator[Row]:
-    sizes = trials.size(10_000, 3000), trials.size(1000, 300)
-    found = trials.in_turns(costs.one_kind, [NEW, OLD], *sizes)
-    for name in found[NEW]:
-        yield _rates(f"Outputs alone: {name}", found, name, OLD, 1)
+    """The `writer` suite has these measures beside their peers, so these need a baseline."""
+    if OLD in trials.releases:
+        sizes = trials.size(10_000, 3000), trials.size(1000, 300)
+        found = trials.in_turns(costs.one_kind, trials.releases, *sizes)
+        for name in found[NEW]:
+            yield _rates(f"Outputs alone: {name}", found, name, OLD, 1)
 
 
 def idle_projects(trials: Trials) -> Iterator[Row]:
-    def cell(found: Figures) -> str:
-        return "{percent:.2f}% of a core, {threads} threads, {inotify} inotify".format(**found)
-
     count = trials.size(200, 20)
     ours = trials.once(idle, NEW, count, trials.size(60, 3))  # Retention is checked once a minute.
-    old = trials.once(idle, OLD, count, trials.size(5, 3))
     yield Row(
         f"{count} idle projects on one worker",
-        cell(ours),
-        f"0.1 {cell(old)}",
+        "{percent:.2f}% of a core, {threads} threads, {inotify} inotify".format(**ours),
         target="1%, 128 inotify",
         met=ours["percent"] <= 1 and ours["inotify"] <= 128,
     )

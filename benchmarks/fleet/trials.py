@@ -1,13 +1,12 @@
-"""Running one measure in a process of its own, which imports either this code or release 0.1."""
+"""Running one measure in a process of its own, which imports this code or an earlier release."""
 
 import compileall
-import io
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
-import tarfile
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
@@ -18,8 +17,7 @@ from typing import Any
 
 import soda_state
 
-RELEASE_COMMIT = "4912acf"
-NEW, OLD, FLOCK, HUEY = "soda-state", "0.1", "flock", "Huey"
+NEW, OLD, FLOCK, HUEY = "soda-state", "baseline", "flock", "Huey"
 ROUNDS = 3
 _CHECKOUT = Path(__file__).resolve().parents[2]
 
@@ -28,14 +26,15 @@ Measure = Callable[..., Figures]
 
 
 class Trials:
-    def __init__(self, folder: Path, is_quick: bool) -> None:
-        self.is_quick, self._folder = is_quick, folder
+    def __init__(self, folder: Path, baseline: Path | None, is_quick: bool) -> None:
+        self.is_quick, self._folder, self._baseline = is_quick, folder, baseline
+        self.releases = [NEW, OLD] if baseline else [NEW]
 
     def size(self, full: int, quick: int) -> int:
         return quick if self.is_quick else full
 
     def once(self, measure: Measure, system: str, *args: Any) -> Figures:
-        code = self._folder / "release" if system == OLD else _CHECKOUT
+        code = self._baseline if system == OLD else _CHECKOUT
         call = json.dumps([str(code), measure.__module__, measure.__name__, [system, *args]])
         output = subprocess.check_output(
             [sys.executable, "-m", __name__, call],
@@ -60,16 +59,15 @@ class Trials:
 
 
 @contextmanager
-def open_trials(*, is_quick: bool) -> Iterator[Trials]:
-    argv = ["git", "archive", "--prefix=release/", RELEASE_COMMIT, "soda_state"]
-    archive = subprocess.run(argv, cwd=_CHECKOUT, stdout=subprocess.PIPE, check=False)
-    if archive.returncode:
-        raise SystemExit(f"The fleet suite needs a clone that has commit {RELEASE_COMMIT}.")
-    with tempfile.TemporaryDirectory(prefix="soda-release-") as folder:
-        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as tar:
-            tar.extractall(folder, filter="data")
-        compileall.compile_dir(folder, quiet=1)
-        yield Trials(Path(folder), is_quick)
+def open_trials(baseline: Path | None, *, is_quick: bool) -> Iterator[Trials]:
+    """Measures run in an empty folder, so that they import only the code that is named."""
+    with tempfile.TemporaryDirectory(prefix="soda-trials-") as folder:
+        code = None
+        if baseline:  # The copy leaves out that checkout's own benchmarks, which would hide ours.
+            code = Path(folder, "baseline")
+            shutil.copytree(baseline / "soda_state", code / "soda_state")
+            compileall.compile_dir(code, quiet=1)
+        yield Trials(Path(folder), code, is_quick)
 
 
 if __name__ == "__main__":

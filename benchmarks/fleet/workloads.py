@@ -20,7 +20,7 @@ from benchmarks.fleet.projects import (
     task_id,
     write_tasks,
 )
-from benchmarks.fleet.trials import FLOCK, HUEY, Figures
+from benchmarks.fleet.trials import FLOCK, HUEY, NEW, Figures
 from benchmarks.harness import seconds
 from soda_state import Client, commands
 
@@ -46,6 +46,7 @@ def mixed(system: str, cycles: int) -> Figures:
             ("input", "Look at this."),
         )
     ]
+    figures = Figures()
     with ExitStack() as stack:
         if system == FLOCK:
             repo = stack.enter_context(_plain_project())
@@ -61,7 +62,10 @@ def mixed(system: str, cycles: int) -> Figures:
             repo, process = stack.enter_context(served())
             elapsed = drain_seconds(repo, process, [_COMMANDS[n](*args) for n, *args in steps])
         _check(system, repo, each=cycles, inputs=cycles, closed=0)
-    return {"rate": len(steps) / elapsed}
+        if system == NEW:
+            outputs = [_COMMANDS["output"]() for _ in steps]
+            figures["outputs alone"] = len(steps) / drain_seconds(repo, process, outputs)
+    return figures | {"rate": len(steps) / elapsed}
 
 
 def agents(system: str, count: int, loops: int) -> Figures:
@@ -134,12 +138,14 @@ def _check(system: str, repo: Path, *, each: int, inputs: int, closed: int) -> N
         rows = files.db.execute(counts).fetchone()
     else:
         with Client.open(repo) as soda:
+            soda.call(commands.SyncTracker())  # The files follow the tasks a moment later.
             memory = soda.call(commands.ReadMemory()).text
             outputs = soda.call(commands.ListOutputs()).outputs
             rows = len(outputs), len(soda.call(commands.ListInputs()).inputs)
     assert rows == (each, inputs), f"{system} stored {rows} outputs and inputs"
     assert memory.count(NOTE) == each, f"{system} lost an append"
-    assert (repo / ISSUES).read_text().count(COMMENT) == each, f"{system} lost a comment"
+    comments = (repo / ISSUES).read_text().count(COMMENT)
+    assert comments == each, f"{system} stored {comments} of {each} comments"
     statuses = [task["status"] for task in read_tasks(repo)]
     assert statuses.count("closed") == closed, f"{system} closed the wrong number of tasks"
 
