@@ -12,7 +12,14 @@ from benchmarks.fleet.projects import ISSUES, TASKS, drain_seconds, served, task
 from benchmarks.fleet.trials import Figures
 from benchmarks.harness import SODA, medians, seconds
 from soda_state import Client
-from soda_state.commands import AppendMemory, CommentOnTask, ReadMemory, ShowStatus, ShowTask, SyncTracker
+from soda_state.commands import (
+    AppendMemory,
+    CommentOnTask,
+    ReadMemory,
+    ShowStatus,
+    ShowTask,
+    SyncTracker,
+)
 
 TEXT = "Something that was found."
 FLOOR = "Python with sqlite3 and json"

@@ -19,7 +19,7 @@ def mixed(trials: Trials) -> Iterator[Row]:
 
 
 def agents(trials: Trials) -> Iterator[Row]:
-    for count, loops in ((8, 32), (32, 8)):
+    for count, loops in ((8, 16), (32, 8)):
         systems = [*trials.releases, FLOCK, HUEY]
         found = trials.in_turns(workloads.agents, systems, count, trials.size(loops, 1))
         measure = f"{count} agents that claim, comment, record, append and close"
@@ -72,7 +72,9 @@ def cli(trials: Trials) -> Iterator[Row]:
     floor = found[NEW].pop(costs.FLOOR)
     for name, ours in found[NEW].items():
         measure = f"`soda-state {name}`, 700 tasks"
-        yield Row(measure, _ms(ours), f"{costs.FLOOR} {_ms(floor)}", f"{ours / floor:.1f}× the time")
+        yield Row(
+            measure, _ms(ours), f"{costs.FLOOR} {_ms(floor)}", f"{ours / floor:.1f}× the time"
+        )
         if OLD in found:
             old, target = found[OLD][name], 1 if name in ("task list", "snapshot") else 1.5
             cells = _ms(ours), f"{OLD} {_ms(old)}", f"{old / ours:.2f}× {OLD}", f"{target}×"

@@ -19,16 +19,20 @@ def capture(names: Iterable[str], checkout: Path | None) -> dict[str, str]:
 
 def _tracker(checkout: Path | None) -> dict[str, str]:
     """What the first task command chooses a tracker by."""
-    import shutil
-
     if checkout is None:
         return {}
-    trace_home = Path(os.environ.get("TRACE_HOME") or "~/.trace").expanduser().absolute()
+    trace_home = Path(os.environ.get("TRACE_HOME") or "~/.trace")
     return {
         "tracker": os.environ.get("SODA_TRACKER", ""),
-        "trace_home": str(trace_home),
-        "trc": shutil.which("trc") or "",
+        "trace_home": str(trace_home.expanduser().absolute()),
+        "trc": _find_program("trc"),
     }
+
+
+def _find_program(name: str) -> str:
+    """Every task command asks, and `shutil.which` would be a third of what it costs its caller."""
+    paths = (f"{folder or '.'}/{name}" for folder in os.environ.get("PATH", os.defpath).split(":"))
+    return next((path for path in paths if os.access(path, os.X_OK) and os.path.isfile(path)), "")
 
 
 def _author(checkout: Path | None) -> dict[str, str]:

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from soda_state.client.queries import Queries
 from soda_state.client.transport import still_queued
@@ -37,6 +37,14 @@ NO_WORKER = (
     "No worker is running, so submitted commands stay queued. They are applied by "
     "`soda-state worker`, by `soda-state queue wait`, or by the next command that waits."
 )
+
+
+class _Sent(NamedTuple):
+    """A command that this caller has just queued, and waits for until the `deadline`."""
+
+    envelope: Envelope
+    position: int
+    deadline: float
 
 
 class LocalTransport:
@@ -158,10 +166,9 @@ class LocalTransport:
                 # Left unsynced: the receipt is, and without one we sync before we return.
                 position = self._put(queue, envelope)
             try:
-                stale_after = position if envelope.preparation else None
                 reply = self._quick_reply(envelope.id, listener, timeout_seconds)
                 return reply or self._wait_for_receipt(
-                    envelope.key(), listener, timeout_seconds, stale_after, deadline
+                    envelope.key(), listener, timeout_seconds, _Sent(envelope, position, deadline)
                 )
             except BaseException:
                 listener.close()  # Or its late reply could be taken for another command's.
@@ -273,29 +280,37 @@ class LocalTransport:
         return reply if reply is not None and reply.id == id else None
 
     def _wait_for_receipt(
-        self,
-        key: Key,
-        listener: Listener,
-        timeout_seconds: float,
-        stale_after: int | None = None,
-        deadline: float | None = None,
+        self, key: Key, listener: Listener, timeout_seconds: float, sent: _Sent | None = None
     ) -> Receipt | Stale:
-        """A prepared command that leaves the position `stale_after` with no receipt was stale."""
-
         def receipt() -> Receipt | Stale | None:
-            if stale_after is not None and stale_after not in self.queries.waiting():
-                return self.queries.receipt(key) or Stale(key.id)
-            if is_preparing := preparations.find(self.project, key.id) is not None:
-                self._hand_over_abandoned()
-            may_be_queued = is_preparing or bool(self.queries.waiting())
-            return receipt_unless_lost(self.queries, key, may_be_queued)
+            found = self.queries.receipt(key) or self._look_in_queue(key, sent)
+            return None if found and sent and self._awaits_export(sent) else found
 
+        deadline = sent.deadline if sent else None
         try:
             return self._waiter.until(
                 receipt, listener, timeout_seconds, own_id=key.id, deadline=deadline
             )
         except (GaveUp, StoreError) as reason:
             raise still_queued(key.id, reason) from None
+
+    def _look_in_queue(self, key: Key, sent: _Sent | None) -> Receipt | Stale | None:
+        """A prepared command that leaves the queue with no receipt was stale."""
+        if sent and sent.envelope.preparation and sent.position not in self.queries.waiting():
+            return self.queries.receipt(key) or Stale(key.id)
+        if is_preparing := preparations.find(self.project, key.id) is not None:
+            self._hand_over_abandoned()
+        may_be_queued = is_preparing or bool(self.queries.waiting())
+        return receipt_unless_lost(self.queries, key, may_be_queued)
+
+    def _awaits_export(self, sent: _Sent) -> bool:
+        """The receipt of a sync is in the journal before the worker has written the files."""
+        return (
+            self.queries.is_exporting()
+            and sent.position in self.queries.waiting()
+            and time.monotonic() < sent.deadline
+            and self._notifier.wake_worker()
+        )
 
     def catch_up(self, timeout_seconds: float) -> None:
         """Wait until there is a database, and our own submits are in it."""

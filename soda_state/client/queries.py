@@ -7,7 +7,7 @@ from typing import Any
 
 from soda_state.commands.base import Query
 from soda_state.commands.receipt import Receipt
-from soda_state.db import pending_files, plugin_versions
+from soda_state.db import pending_files, plugin_versions, task_export
 from soda_state.db.connection import NeedsMigration, Reader
 from soda_state.db.read_transaction import ReadTransaction
 from soda_state.db.receipts import find_receipt
@@ -63,6 +63,11 @@ class Queries:
     def has_migrated(self, plugin: str) -> bool:
         with self._readers.borrow() as reader:
             return plugin_versions.is_current(reader.db, plugin)
+
+    def is_exporting(self) -> bool:
+        """Whether a command has committed whose reply waits for the tracker's files."""
+        with self._readers.borrow() as reader:
+            return task_export.due(reader.db) >= task_export.Due.NOW
 
     def tracker(self) -> str | None:
         """The tracker's name, once a command has chosen one."""

@@ -55,7 +55,16 @@ def add_input(command: AddInput, ctx: CommandContext) -> Input:
         "VALUES (?, ?, ?, ?, ?)",
         (run_id, command.type, command.content, ctx.actor, ctx.now),
     )
-    return _find(ctx.db, inserted.lastrowid)
+    return Input(
+        inserted.lastrowid or 0,
+        run_id,
+        command.type,
+        command.content,
+        ctx.actor,
+        ctx.now,
+        None,
+        None,
+    )
 
 
 @handles(PendingInputs)
@@ -103,7 +112,7 @@ def _consume(ctx: CommandContext, input_id: int) -> Input:
     return _find(ctx.db, input_id)
 
 
-def _find(db: sqlite3.Connection, input_id: int | None) -> Input:
+def _find(db: sqlite3.Connection, input_id: int) -> Input:
     if found := _select(db, "WHERE id = ?", input_id):
         return found[0]
     raise Rejected(

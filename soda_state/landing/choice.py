@@ -67,7 +67,7 @@ class _Chooser:
 
     def most_urgent(self) -> Choice:
         view, readiness = self._view, self._readiness
-        ids = unclosed_under(view, root_or_default(self._ctx, view, self._request.root))
+        ids = list(unclosed_under(view, root_or_default(self._ctx, view, self._request.root)))
         if self._request.tags:
             ids = [id for id in ids if self._has_tags(find_task(view, id))]
         tasks = (find_task(view, id) for id in ids)

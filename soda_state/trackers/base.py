@@ -5,7 +5,7 @@ The handlers enforce the rules (ids exist, no cycles, children close first, clai
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol, TypeVar
 
 import msgspec
@@ -69,7 +69,7 @@ class TaskView(Protocol):
     def tasks(self) -> Mapping[str, Task]:
         """All of them by id, oldest first, archived ones too. Claim fields are left empty."""
 
-    def unclosed(self) -> Sequence[str]:
+    def unclosed(self) -> Iterable[str]:
         """The ids of unclosed tasks, archived ones too: most urgent first, then oldest first."""
 
     def children(self, task_id: str) -> Sequence[str]: ...

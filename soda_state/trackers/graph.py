@@ -41,12 +41,10 @@ def descendants(view: TaskView, root: str) -> set[str]:
     return {task_id for depth, task_id in walk(view, [find_task(view, root).id]) if depth}
 
 
-def unclosed_under(view: TaskView, root: str | None) -> Sequence[str]:
-    """The ids of the unclosed tasks that `under` gives, in its order, without building them."""
-    if root is None:
-        return view.unclosed()
-    below = descendants(view, root)
-    return [task_id for task_id in view.unclosed() if task_id in below]
+def unclosed_under(view: TaskView, root: str | None) -> Iterator[str]:
+    """The ids of the unclosed tasks that `under` gives, in its order, read as they are needed."""
+    below = None if root is None else descendants(view, root)
+    return (task_id for task_id in view.unclosed() if below is None or task_id in below)
 
 
 def under(view: TaskView, root: str | None) -> list[Task]:

@@ -86,10 +86,12 @@ def caller_environment(ctx: QueryContext) -> dict[str, str]:
 
 def _ensure_stored(ctx: CommandContext) -> TrackerChoice:
     """The command that stores the choice warns of it, also when it is rerun after a crash."""
-    choice = current_choice(ctx)
-    if not choice.stored:
+    if row := ctx.db.execute("SELECT name, trace_home, chosen_by FROM tracker").fetchone():
+        choice, chosen_by = TrackerChoice(row[0], True, row[1]), row[2]
+    else:
+        choice, chosen_by = current_choice(ctx), ctx.envelope.id
         choice = store_choice(ctx, TrackerChoice(choice.name, True, choice.trace_home))
-    if ctx.db.execute("SELECT 1 FROM tracker WHERE chosen_by = ?", (ctx.envelope.id,)).fetchone():
+    if chosen_by == ctx.envelope.id:
         chosen = f"Trace, in {choice.trace_home}" if choice.trace_home else "the embedded tracker"
         report = f"This project now uses {chosen}. `soda-state tracker use` changes that."
         if report not in ctx.warnings:

@@ -92,6 +92,7 @@ class ProjectThread(threading.Thread):
     def _write(self, listener: Listener, should_run: Callable[[], bool]) -> None:
         with closing(Writer(self._project, self._log, self._huey)) as writer:
             writer.is_stopping = self._stopping.is_set
+            writer.exporter.is_polled = True
             writer.recover()
             self._notifier.notify_watchers()  # Readers may be waiting for a first migration.
             is_idle = False

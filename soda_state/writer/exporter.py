@@ -1,7 +1,7 @@
 """Deciding when the writer exports the tasks to the tracker's files.
 
-The first change is exported at once. A busy fleet changes tasks many times a second, so the changes
-of the next second share one export.
+The first change is exported at once, though a worker answers its caller first. A busy fleet changes
+tasks many times a second, so the changes of the next second share one export.
 """
 
 import math
@@ -21,16 +21,18 @@ DELAY_SECONDS = 1.0
 
 class Exporter:
     def __init__(self, stores: Stores) -> None:
+        self.is_polled = False  # A worker looks between batches whether an export is due.
         self._stores = stores
         # An export is due at once, since the last writer may have died before it made one.
         self._due_at = self._exported_at = -math.inf
 
     def schedule(self) -> bool:
-        """Note what a batch has asked for. True means that the export cannot wait."""
+        """Note what a batch has asked for. True means that the export goes before its replies."""
         due = task_export.due(self._stores.db)
         if due:
             self._due_at = self._exported_at + DELAY_SECONDS
-        return due >= Due.NOW or bool(due and self.seconds_until_due() <= 0)
+        may_wait = self.is_polled or self.seconds_until_due() > 0
+        return due >= Due.NOW or bool(due and not may_wait)
 
     def seconds_until_due(self) -> float:
         return self._due_at - time.monotonic()

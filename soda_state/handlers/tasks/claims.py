@@ -93,11 +93,12 @@ def release_task(command: ReleaseTask, ctx: CommandContext) -> Task:
 def _most_urgent(command: ClaimTask, ctx: CommandContext, view: TaskView) -> str:
     """The task's id, or an empty string if none is ready."""
     readiness = Readiness(ctx, view)
-    ids = unclosed_under(view, root_or_default(ctx, view, command.root))
-    held = (id for id in ids if id in readiness.held and find_task(view, id).status in WORKABLE)
-    if readiness.held and not command.another and (task_id := next(held, None)):
-        return task_id
-    if task_id := readiness.most_urgent(ids):
+    root = root_or_default(ctx, view, command.root)
+    if readiness.held and not command.another:
+        held = (id for id in unclosed_under(view, root) if id in readiness.held)
+        if task_id := next((id for id in held if find_task(view, id).status in WORKABLE), None):
+            return task_id
+    if task_id := readiness.most_urgent(unclosed_under(view, root)):
         return task_id
     require_none_vanished(ctx, view)
     return ""

@@ -62,7 +62,9 @@ class Readiness:
         """The first that is ready, though one that was sent back to the actor goes before all."""
         own = {id for id, author in self.sent_back_to.items() if author == self._ctx.actor}
         ordered = sorted(task_ids, key=lambda id: id not in own) if own else task_ids
-        return next((id for id in ordered if self.is_ready(find_task(self._view, id))), None)
+        # A task with a live claim is never ready, and in a busy fleet those come first.
+        unclaimed = (id for id in ordered if not (id in self.leases and self.leases[id].is_live))
+        return next((id for id in unclaimed if self.is_ready(find_task(self._view, id))), None)
 
     def require_takeable(self, task: Task) -> None:
         """Reject taking a task by name.

@@ -99,17 +99,14 @@ class Editor:
             new = new.replace(closed_at=(given or self.now) if new.status == "closed" else None)
         if old.archived != new.archived:
             new = new.replace(archived_at=(new.archived_at or self.now) if new.archived else None)
-        edges = {*new.relationships, *self._new_references(old, new)}
-        if edges == set(old.relationships):
-            new = new.replace(relationships=old.relationships)
-        else:
-            ordered = sorted(edges, key=lambda edge: (collated(edge.to), edge.type))
-            new = new.replace(relationships=tuple(ordered))
-        if new.feedback != old.feedback:
-            new = new.replace(feedback=tuple(sorted(new.feedback, key=lambda f: collated(f.id))))
-        if set(new.tags) == set(old.tags):
-            return new.replace(tags=old.tags)
-        return new.replace(tags=tuple(sorted(set(new.tags), key=collated)))
+        edges, feedback, tags = old.relationships, new.feedback, old.tags
+        if (wanted := {*new.relationships, *self._new_references(old, new)}) != set(edges):
+            edges = tuple(sorted(wanted, key=lambda edge: (collated(edge.to), edge.type)))
+        if len(feedback) > 1 and feedback != old.feedback:
+            feedback = tuple(sorted(feedback, key=lambda item: collated(item.id)))
+        if set(new.tags) != set(tags):
+            tags = tuple(sorted(set(new.tags), key=collated))
+        return new.replace(relationships=edges, feedback=feedback, tags=tags)
 
     def _new_references(self, old: Entity, new: Entity) -> set[Edge]:
         """Only references new to the text, so that a link that was removed stays removed."""

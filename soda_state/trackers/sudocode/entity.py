@@ -1,6 +1,8 @@
 """An issue or a spec, the same whichever dialect or file it came from."""
 
 from functools import lru_cache
+from itertools import compress
+from operator import ne
 from typing import Any, Literal
 
 import msgspec
@@ -92,7 +94,8 @@ class Entity(msgspec.Struct, frozen=True, gc=False):
 
 
 def differences(old: Entity, new: Entity) -> list[str]:
-    return [name for name in Entity.__struct_fields__ if getattr(old, name) != getattr(new, name)]
+    is_different = map(ne, msgspec.structs.astuple(old), msgspec.structs.astuple(new))
+    return list(compress(Entity.__struct_fields__, is_different))
 
 
 def kind_by_id(entity_id: str) -> Kind:

@@ -15,6 +15,7 @@ from soda_state.trackers.sudocode.times import standard
 
 _decode = msgspec.json.Decoder(Entity).decode
 _encode = msgspec.json.Encoder().encode
+_FIRST_PAGE = 16
 
 TABLES = tuple(
     f"tracker_{name}"
@@ -58,7 +59,7 @@ class Store(Mapping[str, Entity]):
         self.is_copy = False
         self.writes = 0
         self._entities: dict[str, Entity | None] = {}
-        self._sources: dict[str, list[str]] | None = None  # Filled once all entities are loaded.
+        self._sources: dict[str, list[str]] = {}  # The ids of those that mention an entity.
 
     def get(self, entity_id: str, default: Any = None) -> Any:
         if entity_id not in self._entities:
@@ -73,6 +74,9 @@ class Store(Mapping[str, Entity]):
             raise KeyError(entity_id)
         return entity
 
+    def __contains__(self, entity_id: object) -> bool:
+        return isinstance(entity_id, str) and self.get(entity_id) is not None
+
     def __iter__(self) -> Iterator[str]:
         return iter([id for (id,) in self.db.execute("SELECT id FROM tracker_entities")])
 
@@ -84,9 +88,10 @@ class Store(Mapping[str, Entity]):
         select = "SELECT entity FROM tracker_entities WHERE kind = ? ORDER BY created_at, rowid"
         found = [_decode(row[0]) for row in self.db.execute(select, (kind,))]
         self._entities.update((entity.id, entity) for entity in found)
-        self._sources = {}
+        sources: dict[str, list[str]] = {entity.id: [] for entity in found}
         for target, source in self.db.execute("SELECT * FROM tracker_mentions"):
-            self._sources.setdefault(target, []).append(source)
+            sources.setdefault(target, []).append(source)
+        self._sources |= sources
         return found
 
     def count(self, kind: Kind) -> int:
@@ -102,20 +107,26 @@ class Store(Mapping[str, Entity]):
         latest: str | None = self.db.execute(select, (kind,)).fetchone()[0]
         return latest
 
-    def unclosed_issues(self) -> list[str]:
-        """Their ids, most urgent first and then oldest first."""
+    def unclosed_issues(self) -> Iterator[str]:
+        """Their ids, most urgent first and then oldest first.
+
+        A claim usually needs only the first few, so they are read in pages that double in size.
+        """
         select = (
             "SELECT id FROM tracker_entities WHERE urgency IS NOT NULL "
-            "ORDER BY urgency, created_at, rowid"
+            "ORDER BY urgency, created_at, rowid LIMIT ? OFFSET ?"
         )
-        return [id for (id,) in self.db.execute(select)]
+        offset = 0
+        while page := self.db.execute(select, (offset + _FIRST_PAGE, offset)).fetchall():
+            yield from (id for (id,) in page)
+            offset += len(page)
 
     def mentioners(self, entity_id: str) -> list[Entity]:
         """The other entities that have it as their parent, link to it or comment on it."""
-        if self._sources is not None:
-            return [self[id] for id in self._sources.get(entity_id, ())]
-        select = "SELECT source_id FROM tracker_mentions WHERE target_id = ?"
-        return [self[id] for (id,) in self.db.execute(select, (entity_id,)).fetchall()]
+        if entity_id not in self._sources:
+            select = "SELECT source_id FROM tracker_mentions WHERE target_id = ?"
+            self._sources[entity_id] = [id for (id,) in self.db.execute(select, (entity_id,))]
+        return [self[id] for id in self._sources[entity_id]]
 
     def put(self, entity: Entity, line: bytes | None = None) -> None:
         """Without its `line` of JSONL, the entity is encoded when a line is next needed."""
@@ -142,13 +153,15 @@ class Store(Mapping[str, Entity]):
 
     def _link(self, entity_id: str, new: Entity | None) -> None:
         old, self._entities[entity_id] = self.get(entity_id), new
-        self.writes, self._sources = self.writes + 1, None
-        before, after = (e.mentions() - {entity_id} if e else set() for e in (old, new))
-        for target in before - after:
-            delete = "DELETE FROM tracker_mentions WHERE target_id = ? AND source_id = ?"
-            self.write(delete, target, entity_id)
-        for target in after - before:
-            self.write("INSERT INTO tracker_mentions VALUES (?, ?)", target, entity_id)
+        self.writes += 1
+        before, after = old.mentions() if old else set(), new.mentions() if new else set()
+        for target in (before ^ after) - {entity_id}:
+            self._sources.pop(target, None)
+            if target in after:
+                self.write("INSERT INTO tracker_mentions VALUES (?, ?)", target, entity_id)
+            else:
+                delete = "DELETE FROM tracker_mentions WHERE target_id = ? AND source_id = ?"
+                self.write(delete, target, entity_id)
 
     @cached_property
     def state(self) -> State:
@@ -167,7 +180,7 @@ class Store(Mapping[str, Entity]):
             self.write("UPDATE tracker_state SET state = ?", _encode(self.state).decode())
 
     def write(self, sql: str, *values: object) -> None:
-        self.write_many(sql, [values])
+        self._writable().execute(sql, values)
 
     def write_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         if rows := list(rows):
@@ -191,7 +204,7 @@ class Store(Mapping[str, Entity]):
 
     def forget(self) -> None:
         """Drop what is cached, after a rollback."""
-        self._entities, self._sources = {}, None
+        self._entities, self._sources = {}, {}
         if not self.read_only:
             self.__dict__.pop("state", None)
 

@@ -26,7 +26,9 @@ class Version(NamedTuple):
 
 def digest(content: bytes) -> str:
     """Git may convert line endings in a checkout, so they make no difference."""
-    return sha256(content.replace(b"\r\n", b"\n").removesuffix(b"\r")).hexdigest()
+    if b"\r" in content:  # Looking for one byte is far quicker than looking for two.
+        content = content.replace(b"\r\n", b"\n").removesuffix(b"\r")
+    return sha256(content).hexdigest()
 
 
 class Versions:

@@ -1,6 +1,6 @@
 """The issues as the task handlers see them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import cast
 
 from soda_state.commands.tasks import Comment, Task
@@ -35,7 +35,7 @@ class SudocodeView:
     def tasks(self) -> Mapping[str, Task]:
         return {issue.id: self._as_task(issue) for issue in self.graph.entities.of_kind("issue")}
 
-    def unclosed(self) -> Sequence[str]:
+    def unclosed(self) -> Iterable[str]:
         return self.graph.entities.unclosed_issues()
 
     def children(self, task_id: str) -> Sequence[str]:
