@@ -53,6 +53,11 @@ def mcp(everything: bool, actor: str | None, timeout: float, answer_within: floa
     import asyncio
 
     with needs_extra("mcp"):
+        from pydantic import BaseModel
+
+        # The SDK defines hundreds of models, and this process uses few. An agent may not wait for
+        # a server that starts slowly, so each model's validator is built when it is first needed.
+        BaseModel.model_config["defer_build"] = True
         from soda_state.mcp.server import AgentServer
 
     asyncio.run(AgentServer(actor, timeout, everything, answer_within).serve())

@@ -12,8 +12,12 @@ from soda_state.commands.base import MAX_VALUES
 from soda_state.commands.embedded import ImportTasks
 from soda_state.commands.lenient import as_meant
 from soda_state.commands.parsing import check_nesting, decode_json, too_deep
-from soda_state.commands.plans import PlanTasks
+from soda_state.commands.plans import MAX_PLANNED_TASKS, PlanTasks
 from soda_state.errors import Rejected
+
+# PyYAML reads slowly, so a plan in YAML has lower limits than one in JSON.
+MAX_YAML_BYTES = 4 * 1024 * 1024
+MAX_YAML_VALUES = 50_000
 
 _HASH_THEN_WORD = re.compile(r"[ \t]+#\w+")
 
@@ -25,6 +29,20 @@ class _PlanLoader(yaml.SafeLoader):
         first: [(tag, pattern) for tag, pattern in found if tag.endswith((":null", ":merge"))]
         for first, found in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
+
+    _values = 0
+
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+        """A plan that is too large is refused at its limit, without reading the rest."""
+        self._values += 1
+        if self._values > MAX_YAML_VALUES:
+            raise _too_large_for_yaml(f"{MAX_YAML_VALUES:,} values")
+        node = super().compose_node(parent, index)
+        if index == MAX_PLANNED_TASKS and isinstance(node, yaml.MappingNode):
+            raise Rejected(
+                "invalid", f"A plan may have {MAX_PLANNED_TASKS:,} tasks. Send it in parts."
+            )
+        return node
 
     def construct_document(self, node: yaml.Node) -> Any:
         """Aliases of aliases let a few lines stand for billions of values."""
@@ -68,8 +86,11 @@ def _read_plan(text: str) -> dict[str, Any]:
 
 
 def _decode(text: str) -> object:
+    content = text.encode()
     with suppress(ValueError):  # PyYAML refuses some JSON, such as that indented with tabs.
-        return decode_json(text.encode())
+        return decode_json(content)
+    if len(content) > MAX_YAML_BYTES:
+        raise _too_large_for_yaml(f"{MAX_YAML_BYTES >> 20} MiB")
     try:
         return yaml.load(text, _PlanLoader)
     except RecursionError:
@@ -78,6 +99,12 @@ def _decode(text: str) -> object:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         place = f"Line {mark.line + 1} of the plan" if mark else "The plan"
         raise Rejected("bad_file", f"{place} is not valid YAML or JSON: {problem}.") from None
+
+
+def _too_large_for_yaml(limit: str) -> Rejected:
+    return Rejected(
+        "too_large", f"A plan in YAML may have {limit}. Send it in parts, or as valid JSON."
+    )
 
 
 task_plan = file_command_for(

@@ -3,6 +3,9 @@
 from typing import Annotated, Any, Literal
 
 from soda_state.commands.base import Command, Name, PageSize, PageStart, Query, Result, Text, about
+from soda_state.errors import Rejected
+
+MAX_IMPORTED_LINES = 100_000
 
 TrackerMode = Literal["jsonl", "markdown"]
 
@@ -106,6 +109,12 @@ class ImportTasks(Command[ImportReport]):
     origin = ("tracker",)
 
     export: Annotated[Text, about("The text of the export, in JSON Lines.")]
+
+    def __post_init__(self) -> None:
+        if isinstance(self.export, str) and self.export.count("\n") > MAX_IMPORTED_LINES:
+            raise Rejected(
+                "too_large", f"An import may have {MAX_IMPORTED_LINES:,} lines. Send it in parts."
+            )
 
 
 class SetTrackerMode(Command[SyncReport]):

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from soda_state.commands.base import Name, Query, Result, about
+from soda_state.commands.base import Limit, Name, Query, Result, about
 
 
 class Totals(Result, kw_only=True):
@@ -58,13 +58,17 @@ class Landing(Result):
 
 
 class RunReport(Result):
-    """`total` also counts outputs that have no task or no actor. `landings` is oldest first."""
+    """`total` also counts outputs that have no task or no actor. `landings` is oldest first.
+
+    `left_out` counts the earlier rows that `by_task` or `landings` lacks, by the list's name.
+    """
 
     run_id: str | None
     total: Totals
     by_task: list[TaskTotals]
     by_actor: list[ActorTotals]
     landings: list[Landing]
+    left_out: dict[str, int] | None = None
 
 
 class ReportRun(Query[RunReport]):
@@ -77,3 +81,4 @@ class ReportRun(Query[RunReport]):
     run_id: Annotated[
         Name | None, about("The run; by default the current one, else the whole project.")
     ] = None
+    limit: Annotated[Limit, about("List at most this many tasks and landings: the last.")] = 500

@@ -16,6 +16,7 @@ from soda_state.commands.runs import Iteration, Run
 from soda_state.commands.task_results import Task, WorkState
 
 DEFAULT_MAX_BYTES = 16_000
+MAX_LISTED_TASKS = 200
 
 
 class AttemptSection(Result):
@@ -32,10 +33,14 @@ class CodeSection(CodeState):
 
 
 class WorkSection(WorkState):
-    """`notice` says where the work is, if it is in a tracker that must first be imported."""
+    """`notice` says where the work is, if it is in a tracker that must first be imported.
+
+    `left_out` counts the tasks that a list lacks, by its name. `task.state` gives them all.
+    """
 
     error: Problem | None = None
     notice: str | None = None
+    left_out: dict[str, int] = {}
 
 
 class RunSection(Result):
@@ -65,8 +70,8 @@ class MessagesSection(Result):
 class Snapshot(Result, omit_defaults=True):
     """A section that could not be read is empty, and has an `error`.
 
-    `markdown` is there only with `max_bytes` or `changes`, and `messages` only if there are any.
-    `attempt` is there while the actor has begun a task.
+    `markdown` is there with `max_bytes` or `changes`, or if tasks were left out. `messages` is
+    there only if there are any, and `attempt` while the actor has begun a task.
     """
 
     code: CodeSection

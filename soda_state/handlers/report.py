@@ -41,14 +41,17 @@ def report_run(query: ReportRun, ctx: QueryContext) -> RunReport:
             _add(by_task.setdefault(task_id, TaskTotals(task_id)), part)
         if actor:
             _add(by_actor.setdefault(actor, ActorTotals(actor)), part)
-    _add_titles(ctx, by_task)
+    tasks = [*by_task.values()][-query.limit :]
+    _add_titles(ctx, tasks)
     landings = [
         Landing(a.task_id, a.actor, a.commit, a.ended_at, a.ending == "reverted")
         for a in attempts
         if a.commit and a.ended_at
     ]
     actors = [by_actor[name] for name in sorted(by_actor)]
-    return RunReport(run_id, total, [*by_task.values()], actors, landings)
+    counts = {"by_task": len(by_task), "landings": len(landings)}
+    left_out = {name: count - query.limit for name, count in counts.items() if count > query.limit}
+    return RunReport(run_id, total, tasks, actors, landings[-query.limit :], left_out or None)
 
 
 def _parts(
@@ -78,14 +81,14 @@ def _add(totals: Totals, part: Totals) -> None:
         setattr(totals, name, round(getattr(totals, name) + getattr(part, name), 9))
 
 
-def _add_titles(ctx: QueryContext, by_task: dict[str, TaskTotals]) -> None:
-    if not by_task:
+def _add_titles(ctx: QueryContext, tasks: list[TaskTotals]) -> None:
+    if not tasks:
         return
     try:
         view = read_view(ctx)
     except SodaError as error:
         ctx.warn(f"The tasks have no titles, because the tracker could not be read. {error}")
         return
-    for task_id, totals in by_task.items():
-        if task := view.task(task_id):
+    for totals in tasks:
+        if task := view.task(totals.task_id):
             totals.title, totals.status = task.title, task.status

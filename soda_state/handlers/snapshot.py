@@ -5,16 +5,18 @@ import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from heapq import nlargest
 from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from soda_state.commands.memory import ReadMemory
 from soda_state.commands.receipt import Problem
 from soda_state.commands.snapshot import (
     DEFAULT_MAX_BYTES,
+    MAX_LISTED_TASKS,
     AttemptSection,
     CodeSection,
     InputsSection,
@@ -83,11 +85,27 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
         attempt=_attempt(ctx),
     )
     before, max_bytes = _record_seen(query, snapshot, ctx), query.max_bytes or DEFAULT_MAX_BYTES
+    work = _shortened(snapshot.work)
     if query.changes and before is not None:
         snapshot.markdown = render_changes(snapshot, before, max_bytes)
-    elif query.changes or query.max_bytes is not None:
-        snapshot.markdown = render(snapshot, max_bytes)
-    return snapshot
+    elif query.changes or query.max_bytes is not None or work.left_out:
+        snapshot.markdown = render(snapshot, max_bytes)  # It counts the tasks that are left out.
+    return replace(snapshot, work=work)
+
+
+def _shortened(work: WorkSection) -> WorkSection:
+    """With the most urgent tasks of each list, and those that were closed last."""
+    most = MAX_LISTED_TASKS
+    lists = {"open": work.open, "ready": work.ready, "blocked": work.blocked, "closed": work.closed}
+    last_closed = {task.id for task in nlargest(most, work.closed, lambda t: t.closed_at or "")}
+    return replace(
+        work,
+        open=work.open[:most],
+        ready=work.ready[:most],
+        blocked=work.blocked[:most],
+        closed=[task for task in work.closed if task.id in last_closed],
+        left_out={name: len(tasks) - most for name, tasks in lists.items() if len(tasks) > most},
+    )
 
 
 def _work(ctx: QueryContext, root: str | None) -> WorkSection:

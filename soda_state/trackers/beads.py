@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
+from soda_state.commands.parsing import check_value_count
 from soda_state.errors import Rejected
 from soda_state.trackers.sudocode import ids, times
 from soda_state.trackers.sudocode.entity import Entity, Feedback, collated
@@ -71,6 +72,7 @@ class Issue(msgspec.Struct):
 
 def read_export(export: str, notes: Notes) -> list[Issue]:
     """Its issues, tombstones too. Of two lines with one id, as merges leave, the newer counts."""
+    check_value_count(export.encode())
     issues: dict[str, Issue] = {}
     for number, line in enumerate(export.removeprefix("\ufeff").split("\n"), 1):
         try:

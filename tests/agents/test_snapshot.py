@@ -14,6 +14,8 @@ from soda_state.commands import (
     CommitFiles,
     CreateTask,
     FinishIteration,
+    PlannedTask,
+    PlanTasks,
     ReadSnapshot,
     RecordOutput,
     StartRun,
@@ -154,3 +156,21 @@ def test_text_cannot_pass_for_a_heading_or_grow_in_a_terminal(soda, repo):
     printed = cli(repo, "snapshot", "--max-bytes", "2000").stdout
     assert "## Pending input" not in printed.splitlines()
     assert 1500 < len(printed.encode()) <= 2000
+
+
+def test_long_lists_of_tasks_are_cut_and_counted(embedded, soda, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("soda_state.handlers.snapshot.MAX_LISTED_TASKS", 5)
+    count = 8
+    planned = [PlannedTask(f"Task {n}", key=str(n), priority=3) for n in range(2 * count)]
+    ids = list(soda.call(PlanTasks(planned)).ids.values())
+    for task_id in reversed(ids[count:]):
+        soda.call(CloseTask(task_id))
+    soda.call(CreateTask("Urgent", priority=0))
+    snapshot = soda.call(ReadSnapshot())
+    work = snapshot.work
+    assert work.left_out == {"open": 4, "ready": 4, "closed": 3}
+    assert [len(work.open), len(work.ready), len(work.closed)] == [5, 5, 5]
+    assert work.ready[0].title == "Urgent"
+    closed = {task.id for task in work.closed}
+    assert ids[count] in closed and ids[-1] not in closed
+    assert f"{count + 1} open ({count + 1} ready, 0 blocked), {count} closed" in snapshot.as_text()

@@ -1,6 +1,7 @@
 """Input that would take more memory than there is."""
 
 import json
+import resource
 import subprocess
 import sys
 import tracemalloc
@@ -10,6 +11,7 @@ import pytest
 from soda_state.client.json_lines import MAX_LINE_BYTES, read_request
 from soda_state.commands import ListFailed, ListOutputs, ListQueue, RecordOutput, WaitForQueue
 from soda_state.commands.base import MAX_VALUES
+from soda_state.commands.plans import MAX_PLANNED_TASKS
 from tests.support import SODA, TIMEOUT_SECONDS
 
 # It imports all that it needs, and may then take only so many more megabytes.
@@ -80,3 +82,56 @@ def test_an_inline_writer_short_of_memory_leaves_anothers_command_queued(client,
         soda.call(WaitForQueue())
         assert soda.call(ListFailed()).entries == []
         assert len(soda.call(ListOutputs()).outputs) == 2
+
+
+def run_capped(repo, *args, stdin, megabytes=300):
+    """Runs `soda-state` with caps on its memory and on its CPU time."""
+
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (megabytes << 20,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+
+    return subprocess.run(
+        [*SODA, *args], cwd=repo, input=stdin, capture_output=True, text=True, preexec_fn=cap
+    )
+
+
+@pytest.mark.parametrize(
+    ("start", "piece", "count", "limit"),
+    [
+        ("", "- {key: a, title: a}\n", 190_000, "1,000 tasks"),
+        ("- tags:\n", "  - a\n", 690_000, "50,000 values"),
+        ("- title: ", "word ", 6_000_000, "4 MiB"),
+    ],
+    ids=["tasks", "values", "bytes"],
+)
+def test_a_yaml_plan_is_refused_at_its_limit(repo, start, piece, count, limit):
+    done = run_capped(repo, "task", "plan", stdin=start + piece * count)
+    assert done.returncode == 1 and limit in done.stderr, done.stderr
+
+
+def test_a_yaml_plan_of_the_most_tasks_is_taken(repo):
+    plan = "".join(f"- {{key: k{n}, title: Task {n}}}\n" for n in range(MAX_PLANNED_TASKS))
+    done = run_capped(repo, "task", "plan", stdin=plan)
+    assert len(done.stdout.splitlines()) == MAX_PLANNED_TASKS, done.stderr
+
+
+@pytest.mark.parametrize(
+    ("start", "piece", "count", "end", "limit"),
+    [
+        ("", "{}\n", 10_000_000, "", "100,000 lines"),
+        ('{"title": "a", "comments": [', "{},", 4_000_000, "{}]}", "1,000,000 values"),
+    ],
+    ids=["lines", "values"],
+)
+def test_an_import_past_its_limits_is_refused(repo, start, piece, count, end, limit):
+    done = run_capped(repo, "tracker", "import", stdin=start + piece * count + end)
+    assert done.returncode == 1 and limit in done.stderr, done.stderr
+
+
+def test_a_hook_refuses_a_huge_payload_and_blocks_nothing(repo):
+    start = '{"hook_event_name": "AfterTool", "session_id": "one", "tool_response": ['
+    payload = start + "{}," * 20_000_000 + "{}]}"
+    done = run_capped(repo, "hook", "gemini", "news", stdin=payload, megabytes=60)
+    assert (done.returncode, done.stdout) == (0, "{}")
+    assert "over 8 MiB" in done.stderr

@@ -85,3 +85,16 @@ def test_the_report_adds_up_a_run(embedded, team, repo):
     team.call(c.FinishRun("aborted"))
     assert team.call(c.ReportRun(run)).total == report.total
     assert team.call(c.ReportRun()).total.tokens == 1035
+
+
+def test_the_report_lists_the_last_tasks_and_still_counts_all(embedded, team):
+    landed = []
+    for name in "abc":
+        landed.append(team.work("ann", {name: ""}).task.id)
+        team.land("ann")
+    assert team.call(c.ReportRun()).left_out is None
+    report = team.call(c.ReportRun(limit=2))
+    assert [row.task_id for row in report.by_task] == landed[1:]
+    assert [row.task_id for row in report.landings] == landed[1:]
+    assert report.left_out == {"by_task": 1, "landings": 1}
+    assert report.total.commits == report.by_actor[0].commits == 3

@@ -9,14 +9,19 @@ import sys
 
 from soda_state.agents.hooks.session import Session, session_name
 
+MAX_PAYLOAD_BYTES = 8 * 1024 * 1024
 _GEMINI_SUMMARY = b"</state_snapshot>"
 
 
 def run(agent: str, moment: str) -> None:
     """Never fails: an agent takes some exit statuses as a refusal of its tool call."""
     try:
-        payload = sys.stdin.buffer.read()
+        payload = sys.stdin.buffer.read(MAX_PAYLOAD_BYTES + 1)
+        while sys.stdin.buffer.read(1 << 16):  # The agent's write must not meet a closed pipe.
+            pass
         if not _is_quiet(agent, moment, payload):
+            if len(payload) > MAX_PAYLOAD_BYTES:
+                raise ValueError(f"Its input is over {MAX_PAYLOAD_BYTES >> 20} MiB.")
             from soda_state.agents.hooks.answer import answer
 
             if answer(agent, moment, payload):

@@ -10,8 +10,6 @@ from typing import NamedTuple
 from soda_state.trackers.sudocode import jsonl_codec, times
 from soda_state.trackers.sudocode.entity import Entity, Kind, differences
 from soda_state.trackers.sudocode.jsonl_file import Row
-from soda_state.trackers.sudocode.merge.entities import AUTHOR
-from soda_state.trackers.sudocode.merge.three_way import merge_entity
 from soda_state.trackers.sudocode.versions import Versions
 
 Rows = Mapping[str, Row]
@@ -121,6 +119,8 @@ def is_remix(versions: Versions, entity: Entity) -> bool:
 
     The driver dates its result a millisecond after the newer side.
     """
+    from soda_state.trackers.sudocode.merge.entities import AUTHOR
+
     known = [other.entity for other in versions.rows_of(entity.id, entity.kind)]
     stamp = times.standard(entity.updated_at)
     stamps = {times.standard(other.updated_at) for other in known}
@@ -146,6 +146,8 @@ def _newest(versions: Versions, rows: Sequence[Row | None]) -> Row | None:
 
 def _contains(base: Row | None, earlier: Row, later: Row) -> bool:
     """Whether `later` has every change that `earlier` made to `base`."""
+    from soda_state.trackers.sudocode.merge.three_way import merge_entity
+
     was, first, second = (jsonl_codec.load(r.line) if r else {} for r in (base, earlier, later))
     merged, conflicts = merge_entity(was, second, first)
     return merged == second and not conflicts

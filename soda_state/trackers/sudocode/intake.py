@@ -27,8 +27,6 @@ from soda_state.trackers.sudocode.folder import (
     Folder,
 )
 from soda_state.trackers.sudocode.jsonl_file import Row
-from soda_state.trackers.sudocode.merge.entities import as_row, merge_rows
-from soda_state.trackers.sudocode.merge.rename_ids import with_renamed_targets
 from soda_state.trackers.sudocode.store import Store, Tip
 from soda_state.trackers.sudocode.versions import Versions
 
@@ -303,6 +301,8 @@ class Intake:
 
     def _merge(self, news: Mapping[str, Difference], context: Rows) -> None:
         """`context` has their other lines too, so that links to a renamed entity follow it."""
+        from soda_state.trackers.sudocode.merge.entities import merge_rows
+
         if not news:
             return
         lines = self.versions.live_lines(KINDS)
@@ -320,6 +320,8 @@ class Intake:
 
     def _still_landed(self, base: Row | None, theirs: Row) -> Row:
         """Whoever changed the status before seeing the task land did not mean to reopen it."""
+        from soda_state.trackers.sudocode.merge.entities import as_row
+
         id, status = theirs.entity.id, theirs.entity.status
         if base is None or status == base.entity.status or "closed" in (status, base.entity.status):
             return theirs
@@ -331,6 +333,8 @@ class Intake:
 
     def _store(self, rows: Rows) -> None:
         """Make these rows the live entities."""
+        from soda_state.trackers.sudocode.merge.rename_ids import with_renamed_targets
+
         store, lines = self.store, self.versions.live_lines(KINDS)
         ids_by_uuid = {row.entity.uuid: id for id, row in rows.items()}
         for id in [id for id in lines if id not in rows]:

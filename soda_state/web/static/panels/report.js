@@ -29,22 +29,26 @@ export async function load(panel) {
   return { run, ...(await panel.ask("run.report", { run_id: run?.id })) };
 }
 
-export function draw({ run, total, by_actor: byActor, by_task: byTask, landings }, panel) {
+export function draw(report, panel) {
+  const { run, total, by_actor: byActor, by_task: byTask, landings, left_out: leftOut } = report;
   const taskName = ({ task_id: id, title }) => link(toItem({ task: id }), clip(title ?? id, 80));
   return [
     heading(title, h("span.aside", run ? firstLine(run.spec_content, 80) : "The whole project")),
     figures(Object.fromEntries(Object.entries(MEASURES).map(([name, of]) => [name, of(total)]))),
-    landings.length ? landedOverTime(landings, run) : empty("Nothing has landed yet."),
+    landings.length
+      ? landedOverTime(landings, run, Boolean(leftOut?.landings))
+      : empty("Nothing has landed yet."),
     table("Agent", byActor, ({ actor }) => actor, panel),
     table("Task", byTask, taskName, panel),
+    leftOut?.by_task ? empty(`${leftOut.by_task.toLocaleString()} earlier tasks are left out.`) : null,
   ];
 }
 
-function landedOverTime(landings, run) {
+function landedOverTime(landings, run, isPartial) {
   const times = landings.map((landing) => moment(landing.landed_at));
-  const start = run ? moment(run.started_at) : times[0];
+  const start = run && !isPartial ? moment(run.started_at) : times[0];
   const end = Math.max(run?.ended_at ? moment(run.ended_at) : Date.now(), times.at(-1));
-  return steps("Tasks landed", times, start, end);
+  return steps(isPartial ? `The last ${times.length} tasks landed` : "Tasks landed", times, start, end);
 }
 
 function table(subject, rows, nameOf, panel) {
