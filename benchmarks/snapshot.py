@@ -19,6 +19,7 @@ from soda_state.commands import (
     RecordOutput,
     SearchProject,
     StartRun,
+    UpdateTask,
     UseTracker,
     WaitForQueue,
 )
@@ -39,7 +40,7 @@ def run() -> Iterator[Row]:
 
 
 def _snapshot(tracker: TrackerName, count: int) -> Row:
-    """Each read follows a change to the tracker's file, so that no cache can answer it."""
+    """Each read follows a change to a task, so that no cache can answer it."""
     with scratch() as repo, Client.open(repo) as soda:
         soda.call(UseTracker(tracker))
         path = repo / f".{tracker}" / "issues.jsonl"
@@ -48,21 +49,30 @@ def _snapshot(tracker: TrackerName, count: int) -> Row:
         path.write_text("")
         _work_a_while(soda, repo)
 
-        def ours() -> float:
-            lines[-1]["title"] = os.urandom(8).hex()
+        def write_file() -> None:
             path.write_text("".join(json.dumps(line) + "\n" for line in lines))
+
+        def ours() -> float:
+            lines[-1]["title"] = title = os.urandom(8).hex()
+            if tracker == "trace":
+                write_file()
+            else:
+                soda.call(UpdateTask(_id(count), title=title))
             return seconds(read)
 
         def read() -> None:
             snapshot = soda.call(ReadSnapshot(root=_id(0), max_bytes=16_000))
-            assert len(snapshot.work.open + snapshot.work.closed) == count, snapshot.work.error
-            assert snapshot.work.comments and snapshot.work.blocked and snapshot.code.commits
+            work, left_out = snapshot.work, snapshot.work.left_out
+            unlisted = left_out.get("open", 0) + left_out.get("closed", 0)
+            assert len(work.open + work.closed) + unlisted == count, work.error
+            assert work.comments and work.blocked and snapshot.code.commits
 
         def raw() -> None:
             for args in ("status --porcelain", "log HEAD~5..", "diff --numstat HEAD~5"):
                 subprocess.run(["git", *args.split()], cwd=repo, check=True, capture_output=True)
             list(map(json.loads, path.read_bytes().splitlines()))
 
+        write_file()
         took = medians(15, {"ours": ours, "raw": lambda: seconds(raw)})
     return Row(
         f"Snapshot with Markdown, {count:,} tasks, {'Trace' if tracker == 'trace' else 'embedded'}",

@@ -22,10 +22,12 @@ def run() -> Iterator[Row]:
     yield _beside_peer(700, small, small_peer)._replace(target="at most 30 ms", met=small <= 0.03)
     large, large_peer = _create_seconds(7000)
     yield _beside_peer(7000, large, large_peer)._replace(
-        target=f"at most 10 times that at 700 (it is {large / small:.1f})", met=large <= 10 * small
+        target=f"at most 1.5 times that at 700 (it is {large / small:.1f})",
+        met=large <= 1.5 * small,
     )
     with _project(700) as (repo, soda):
         with worker(repo):
+            soda.call(CreateTask("Reads the file for the first time"))
             started = time.perf_counter()
             tickets = [soda.submit(CreateTask(f"Queued {n}")) for n in range(QUEUED)]
             tickets[-1].result()
@@ -52,6 +54,7 @@ def _beside_peer(issues: int, ours: float, peer: float) -> Row:
 
 def _create_seconds(issues: int) -> tuple[float, float]:
     with _project(issues) as (repo, soda), worker(repo):
+        soda.call(CreateTask("Reads the file for the first time"))
         copy = repo.parent / "peer.jsonl"
         copy.write_bytes((repo / ".sudocode/issues.jsonl").read_bytes())
         times = medians(

@@ -32,7 +32,7 @@ class _PlanLoader(yaml.SafeLoader):
 
     _values = 0
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node:
         """A plan that is too large is refused at its limit, without reading the rest."""
         self._values += 1
         if self._values > MAX_YAML_VALUES:

@@ -157,6 +157,7 @@ def test_a_stage_that_always_raises_after_the_commit_blocks_nothing(client, monk
 
 def test_a_result_that_no_reply_can_hold_comes_from_the_journal(client, repo, worker):
     client.call(c.CreateTask("t"))
+    client.call(c.SyncTracker())
     issues = repo / ".sudocode/issues.jsonl"
     issues.write_text(json.dumps({**json.loads(issues.read_text()), "priority": 10**20}) + "\n")
     assert client.call(c.ClaimTask()).task.priority == 10**20
