@@ -49,9 +49,18 @@ class Settings(msgspec.Struct, forbid_unknown_fields=True):
         list[Annotated[str, Meta(pattern=r"^[^\x00\r\n]+$")]],
         Meta(description="Ignored files that last from check to check, as gitignore patterns."),
     ] = []
+    check_retries: Annotated[
+        int, Meta(ge=0, le=100, description="How often a change's failed check is run again.")
+    ] = 0
+    max_batch_size: Annotated[
+        int, Meta(ge=1, le=1000, description="How many waiting landings one check may test.")
+    ] = 32
     max_parallel_checks: Annotated[
-        int, Meta(ge=1, le=1000, description="Lower it where checks share ports or cores.")
-    ] = 8
+        int, Meta(ge=1, le=1000, description="More speeds up the search for a bad change.")
+    ] = 1
+    max_landing_failures: Annotated[
+        int, Meta(ge=1, le=1000, description="An attempt ends after so many failed checks.")
+    ] = 5
     max_attempts: Annotated[
         int, Meta(ge=1, le=1000, description="A task is blocked after so many unlanded attempts.")
     ] = 3

@@ -39,18 +39,22 @@ def open_client(actor: str | None = None, timeout: float = DEFAULT_TIMEOUT_SECON
 
 @contextmanager
 def showing_progress() -> Iterator[None]:
-    """On a terminal, a line for each slow step of a preparation."""
-    if not sys.stderr.isatty():
-        yield
-        return
-    from soda_state.client.preparing import on_progress
-    from soda_state.system.terminal import harmless
+    """A line for each slow step of a preparation. A pipe gets only those that explain a delay."""
+    if sys.stderr.isatty():
+        from soda_state.client.preparing import on_progress as listener
+    else:
+        from soda_state.client.transport import on_delay as listener
 
-    token = on_progress.set(lambda step: click.secho(harmless(step), dim=True, err=True))
+    def show(step: str) -> None:
+        from soda_state.system.terminal import harmless
+
+        click.secho(harmless(step), dim=True, err=True)
+
+    token = listener.set(show)
     try:
         yield
     finally:
-        on_progress.reset(token)
+        listener.reset(token)
 
 
 def complain(level: str, message: str) -> None:

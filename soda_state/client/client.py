@@ -9,7 +9,7 @@ from typing import Any, Generic, Self
 import msgspec
 
 from soda_state.client import caller_context
-from soda_state.client.transport import Transport, open_transport
+from soda_state.client.transport import Transport, has_default_timeout, open_transport
 from soda_state.commands.base import Command, Query, R, Request, result_type
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Rejected, SodaError, SodaWarning
@@ -137,6 +137,7 @@ class Client:
         seconds = self._seconds(timeout)
         if timeout is None and isinstance(request, Command) and request.prepared:
             seconds += request.extra_seconds(self._check_timeout_seconds())
+        token = has_default_timeout.set(timeout is None)
         try:
             return self._transport.call(envelope, seconds, is_new=is_new)
         except KeyboardInterrupt as interrupt:
@@ -144,6 +145,8 @@ class Client:
                 f"Command {envelope.id} may still be applied. Repeat it only with this id."
             )
             raise
+        finally:
+            has_default_timeout.reset(token)
 
     def _check_timeout_seconds(self) -> float:
         """The default stands in for a remote project's setting, and for one that cannot be read."""

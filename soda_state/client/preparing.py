@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from soda_state.client.queries import Queries
-from soda_state.client.transport import still_queued
+from soda_state.client.transport import has_default_timeout, on_delay, still_queued
 from soda_state.commands.base import Command, R, result_type
 from soda_state.commands.receipt import Receipt
 from soda_state.core.error_mapping import explain, valid_unicode
@@ -112,6 +112,7 @@ class _Preparation(PreparationContext):
         super().__init__(transport.project, db, envelope)
         self.deadline, self.has_worker, self._transport = deadline, has_worker, transport
         self._began_after, _ = receipts.latest(db)
+        self._whole_wait = self.seconds_left if has_default_timeout.get() else None
 
     def to_receipt(self) -> Receipt:
         try:
@@ -166,8 +167,12 @@ class _Preparation(PreparationContext):
             raise wait_is_over()
         return found
 
-    def report(self, progress: str) -> None:
-        if show := on_progress.get():
+    def restart_wait(self) -> None:
+        if self._whole_wait is not None:
+            self.deadline = time.monotonic() + self._whole_wait
+
+    def report(self, progress: str, *, is_delay: bool = False) -> None:
+        if show := on_progress.get() or (on_delay.get() if is_delay else None):
             show(progress)
 
     def _send(self, preparation: Preparation, seconds: float) -> Receipt | None:

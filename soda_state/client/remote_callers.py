@@ -16,6 +16,7 @@ from pathlib import Path
 
 from soda_state.client.client import DEFAULT_TIMEOUT_SECONDS
 from soda_state.client.local import LocalTransport
+from soda_state.client.transport import has_default_timeout
 from soda_state.commands.base import Command
 from soda_state.commands.receipt import Receipt
 from soda_state.core.error_mapping import explain
@@ -97,6 +98,7 @@ class RemoteCallers:
 def _call(project: Project, envelope: Envelope, after: int) -> None:
     """The child's work. The server reads how it ended from the journal."""
     seconds = DEFAULT_TIMEOUT_SECONDS
+    has_default_timeout.set(True)
     with suppress(SodaError):  # The call meets the same error, and gives it a receipt.
         if isinstance(command := open_envelope(envelope), Command):
             seconds += command.extra_seconds(project.settings().check_timeout_seconds)

@@ -1,6 +1,8 @@
 """What a client needs of its way to the writer, whether that is on this machine or another."""
 
 import os
+from collections.abc import Callable
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Protocol
 
@@ -9,6 +11,12 @@ from soda_state.errors import StillQueued, needs_extra
 from soda_state.project.folder import default_home
 from soda_state.project.identity import open_project
 from soda_state.queue.message import Envelope, Key
+
+on_delay: ContextVar[Callable[[str], object] | None] = ContextVar("on_delay", default=None)
+"""An interface that shows no progress sets this, to be told only why a command is taking longer."""
+
+has_default_timeout = ContextVar("has_default_timeout", default=False)
+"""Set for a call that was given no timeout, so that the landing queue does not use up its time."""
 
 
 class Transport(Protocol):

@@ -99,7 +99,7 @@ class Begun(Result):
 
 
 class Landed(Result):
-    """`commit` is the new tip of `into`. `check` is null if there is no `check_command`.
+    """`commit` is the task's commit on `into`. `check` is null if there is no `check_command`.
 
     `files` counts the files that it added, changed or deleted.
     """
@@ -113,7 +113,7 @@ class Landed(Result):
     def as_text(self) -> str:
         what = f"{self.commit[:12]}, with {self.files} file{'s' * (self.files != 1)}"
         heading = f"Landed {self.task.id} on {self.into} as {what}: {self.task.title}"
-        check = self.check.as_text() if self.check else "no check ran: check_command is not set"
+        check = self.check.as_text() if self.check else "no check ran"
         return f"{heading}\n{check}"
 
 

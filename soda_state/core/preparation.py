@@ -89,8 +89,12 @@ class PreparationContext(QueryContext, ABC):
         """Ask again after each commit, and a few times a second. None after `seconds`."""
 
     @abstractmethod
-    def report(self, progress: str) -> None:
-        """Tell a person who is watching what is going on."""
+    def restart_wait(self) -> None:
+        """Give the caller all of its time again, unless it has named a timeout of its own."""
+
+    @abstractmethod
+    def report(self, progress: str, *, is_delay: bool = False) -> None:
+        """Tell a person who is watching what is going on. A delay is also told to a pipe."""
 
 
 def wait_is_over() -> StillQueued:

@@ -92,12 +92,40 @@ def build_commit(runner: GitRunner, request: CommitRequest) -> BuiltCommit:
     )
 
 
-def commit_tree(runner: GitRunner, tree: str, parents: list[str], message: bytes) -> str:
-    """A commit by the caller, signed if git is set up to sign."""
+def commit_tree(
+    runner: GitRunner,
+    tree: str,
+    parents: list[str],
+    message: bytes,
+    author: Mapping[str, str] | None = None,
+) -> str:
+    """A commit by the caller, or by git's variables in `author`, signed if git is set up to."""
     signing = ["-S"] if runner.is_set("commit.gpgSign") else []
     options = [word for parent in parents for word in ("-p", parent)]
-    made = runner.run("commit-tree", *signing, *options, tree, stdin=message, env=runner.identity())
+    env = {**runner.identity(), **(author or {})}
+    made = runner.run("commit-tree", *signing, *options, tree, stdin=message, env=env)
     return made.decode().strip()
+
+
+def accepted_message(runner: GitRunner, *forms: bytes) -> bytes:
+    """The first form of a message that the `commit-msg` hook accepts, as that hook leaves it.
+
+    This is for a commit that is made in no checkout, and so runs no other hook.
+    """
+    if not hooks.may_have_any(runner):
+        return forms[0]
+    reasons = []
+    with checkout_locks.files_lock(runner), _scratch_folder(runner) as scratch:
+        file = scratch / "COMMIT_EDITMSG"
+        for form in forms:
+            file.write_bytes(form)
+            if hooks.is_installed(runner, "commit-msg"):  # Some hooks read git's own file instead.
+                (runner.own_folder / file.name).write_bytes(form)
+            git = hooks.run(runner, "commit-msg", str(file), env={"GIT_EDITOR": ":"})
+            if git.status == 0:
+                return runner.read("stripspace", stdin=file.read_bytes()) or form
+            reasons.append(git.error_text or "(no reason)")
+    raise Failed("hook_refused", f"A git hook refused the commit's message: {reasons[0]}")
 
 
 def check_message(message: str) -> bytes:

@@ -33,7 +33,7 @@ def report_run(query: ReportRun, ctx: QueryContext) -> RunReport:
     run_id = run_id_or_current(ctx.db, query.run_id)
     found = rows.select(ctx.db, f"{_IN_RUN} AND base IS NOT NULL", run_id)
     found.sort(key=lambda row: row.landed_order or 0)
-    attempts = [history.describe_one(ctx, row) for row in found]
+    attempts = [history.describe_one(ctx, row) for row in history.as_rebased(ctx, found)]
     total, by_task, by_actor = Totals(), dict[str, TaskTotals](), dict[str, ActorTotals]()
     for task_id, actor, part in _parts(ctx, run_id, attempts):
         _add(total, part)

@@ -28,7 +28,7 @@ from soda_state.handlers.tasks.session import open_session
 from soda_state.landing import handover, holder, prune, rows, setup, task_updates
 from soda_state.landing.choice import Choice, choose
 from soda_state.landing.rows import AttemptRow
-from soda_state.landing.speculation import tip_of_target
+from soda_state.landing.target import tip_of_target
 from soda_state.landing.worktree import LastingWorktree, actor_lock, path_of
 from soda_state.project.checkouts import ACTOR_MARKER
 from soda_state.system import faults
@@ -57,7 +57,7 @@ def prepare_worktree(command: BeginTask, ctx: PreparationContext) -> None:
         seconds = min(wait_ends - time.monotonic(), ctx.seconds_left - 1)
         if not (opened.reason == "waiting" and seconds > 0 and _wait(ctx, command, seconds)):
             ctx.apply(_Prepared(opened.reason))
-    prune.clear_former_roots(ctx)
+    prune.clear_idle(ctx)
 
 
 @handles(OpenAttempt, Effect.TRACKER)

@@ -6,22 +6,34 @@ So any caller can build any change, on the target's tip or on top of other candi
 
 import os
 import re
-from collections.abc import Container
+from collections.abc import Callable, Container, Mapping
+from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
 from soda_state.errors import Rejected
 from soda_state.git import build_commit, merging
-from soda_state.git.checkout import Checkout, fields, refusal_over
+from soda_state.git.checkout import HEADS, Checkout, fields, refusal_over
 from soda_state.git.index import scratch_index
-from soda_state.git.runner import GitRunner
+from soda_state.git.runner import CallerRunner, GitRunner
 from soda_state.git.status import changes_between
-from soda_state.landing import team_file
+from soda_state.landing import landed, team_file
 from soda_state.landing.rows import AttemptRow
-from soda_state.landing.worktree import path_of
+from soda_state.landing.worktree import LastingWorktree, path_of
 from soda_state.trackers.select import backend
 
 _ENDS_IN_TRAILERS = re.compile(r"\n\n([\w-]+: .*\n)+\Z")
+_NOBODY = {
+    f"GIT_{role}_{part}": value
+    for role in ("AUTHOR", "COMMITTER")
+    for part, value in (
+        ("NAME", "soda-state"),
+        ("EMAIL", "soda-state@localhost"),
+        ("DATE", "@0 +0000"),
+    )
+}
+
+_Commit = Callable[[str, list[str], str], str]  # Makes one from a tree, parents and a message.
 
 
 class CommitObject(NamedTuple):
@@ -43,11 +55,10 @@ class LandingChange(NamedTuple):
 
 
 class RevertChange(NamedTuple):
-    """A change that undoes landings on one target, newest first."""
+    """A change that undoes landings on one target, newest first, each with one commit."""
 
     landings: list[AttemptRow]
-    reason: str | None
-    actor: str | None
+    messages: list[str]
 
 
 class _MergedTree(NamedTuple):
@@ -58,38 +69,87 @@ class _MergedTree(NamedTuple):
 
 
 def build(
-    repository: GitRunner, change: LandingChange | RevertChange, base: str
+    repository: GitRunner,
+    change: LandingChange | RevertChange,
+    base: str,
+    author: Mapping[str, str],
 ) -> list[str] | Rejected:
-    """The commits to put on top of `base`, oldest first, or why there can be none."""
+    """The commits to put on top of `base`, oldest first, or why there can be none.
+
+    `author` has git's variables for the change's owner, who need not be the one that builds it.
+    """
+    commit = partial(_commit, repository, author)
     if isinstance(change, LandingChange):
-        target, built = change.attempt.target, _build_landing(repository, change, base)
+        target, built = change.attempt.target, _build_landing(repository, change, base, commit)
     else:
-        target, built = change.landings[0].target, _build_revert(repository, change, base)
+        target, built = change.landings[0].target, _build_revert(repository, change, base, commit)
     if isinstance(built, Rejected):
         return built
     return team_file.refusal(repository, target, built[-1]) or built
 
 
+def with_accepted_message(worktree: LastingWorktree, landing: LandingChange) -> LandingChange:
+    """A merge's message goes through the `commit-msg` hook here, in its author's own process."""
+    if _is_single(landing):
+        return landing
+    runner = worktree if worktree.exists() else CallerRunner(worktree.ctx, worktree.ctx.root)
+    message = build_commit.accepted_message(runner, os.fsencode(landing.message))
+    return landing._replace(message=os.fsdecode(message))
+
+
+def plan_revert(repository: GitRunner, landings: list[AttemptRow], why: str | None) -> RevertChange:
+    present = landed.present_commits(repository, landings)
+    messages = []
+    for landing in landings:
+        if (commit := present[landing.id]) is None:
+            raise _no_longer_there(landing)
+        subject = read_commit(repository, commit).message.partition("\n")[0]
+        body = f"\n\nThis reverts commit {commit}.\n\n{why or ''}"
+        trailers = {"Reverts-task": landing.task_id, "Actor": repository.ctx.actor}
+        # A hook may refuse git's own form, as one for Conventional Commits does.
+        subjects = (f'Revert "{subject}"', f"revert: {subject}", subject)
+        forms = [os.fsencode(with_trailers(one + body, trailers)) for one in subjects]
+        messages.append(os.fsdecode(build_commit.accepted_message(repository, *forms)))
+    return RevertChange(landings, messages)
+
+
+def commit_to_merge(repository: GitRunner, attempt: AttemptRow, base: str, head: str) -> str:
+    """`base`, unless the target was rebased or rewound, and lost commits that `head` holds.
+
+    Merging would bring those back. A stand-in with `base`'s files has them as ancestors, so that a
+    merge with it takes only the attempt's own changes. It is the same commit each time, so that a
+    conflict which was resolved against it stays resolved.
+    """
+    began = attempt.base
+    assert began is not None
+    if began == base or repository.is_ancestor(began, base):
+        return base
+    if not repository.is_ancestor(began, head):
+        return base
+    # The attempt may have merged a later tip of the target before that was rewritten.
+    later = repository.find("merge-base", "--fork-point", HEADS + attempt.target, head)
+    fork = later if later and repository.is_ancestor(began, later) else began
+    stand_in = ("commit-tree", "-p", base, "-p", fork, "-m", "The target", f"{base}^{{tree}}")
+    return repository.run(*stand_in, env=_NOBODY).decode().strip()
+
+
+def _is_single(landing: LandingChange) -> bool:
+    attempt, head = landing.attempt, landing.head
+    trailers = f"\nTask: {attempt.task_id}\nActor: {attempt.actor}\n"
+    return head.parents == [attempt.base] and trailers in head.message and not landing.squash
+
+
 def _build_landing(
-    repository: GitRunner, landing: LandingChange, base: str
+    repository: GitRunner, landing: LandingChange, base: str, commit: _Commit
 ) -> list[str] | Rejected:
     """A single commit that `task.land` made lands as one commit. Anything more lands as a merge."""
-    attempt, head = landing.attempt, landing.head
-    assert attempt.base is not None
-    if base != attempt.base and _was_rewound(repository, attempt.base, base, head.id):
-        return Rejected(
-            "wrong_status",
-            f"{attempt.target} no longer holds {attempt.base[:12]}, where this attempt began, and "
-            "landing would bring that back. In the worktree, run `git rebase --onto "
-            f"{attempt.target} {attempt.base[:12]}`; then land again.",
-        )
-    trailers = f"\nTask: {attempt.task_id}\nActor: {attempt.actor}\n"
-    is_single = head.parents == [attempt.base] and trailers in head.message and not landing.squash
+    attempt, head, is_single = landing.attempt, landing.head, _is_single(landing)
+    ours = commit_to_merge(repository, attempt, base, head.id)
     is_on_base = is_single and base == attempt.base
     if is_on_base:
         tree = _with_tasks_of(repository, base, head.id)
     else:
-        tree = _merge(repository, attempt.target, base, head.id)
+        tree = _merge(repository, attempt.target, ours, head.id)
     if tree.conflicts:
         return _conflict(attempt, tree.conflicts)
     if not (tree.changes_code or tree.changes_tasks or landing.allow_empty):
@@ -101,41 +161,44 @@ def _build_landing(
     if is_on_base and not tree.changes_tasks:
         return [head.id]
     if is_single:
-        return [_commit(repository, tree.id, [base], head.message)]
-    parents = [base, head.id] if tree.changes_code and not landing.squash else [base]
-    return [_commit(repository, tree.id, parents, landing.message)]
+        return [commit(tree.id, [base], head.message)]
+    keeps_history = tree.changes_code and ours == base and not landing.squash
+    return [commit(tree.id, [base, head.id] if keeps_history else [base], landing.message)]
 
 
-def _build_revert(repository: GitRunner, revert: RevertChange, base: str) -> list[str] | Rejected:
-    commits = [base]
-    for landing in revert.landings:
-        landed, task_id = landing.landed_commit, landing.task_id
-        assert landed is not None
-        if not repository.is_ancestor(landed, base):
-            return Rejected(
-                "wrong_status",
-                f"{landing.target} no longer holds {landed[:12]}, which landed {task_id}. To open "
-                "the task again, use task.reopen.",
-            )
-        # `merge-tree` takes no merge base before git 2.40, so both sides get `landed` as a parent.
+def _build_revert(
+    repository: GitRunner, revert: RevertChange, base: str, commit: _Commit
+) -> list[str] | Rejected:
+    commits, present = [base], landed.present_commits(repository, revert.landings)
+    for landing, message in zip(revert.landings, revert.messages, strict=True):
+        if (now := present[landing.id]) is None:
+            return _no_longer_there(landing)
+        # The commit that landed holds the whole change, which a rebase may have spread over many.
+        undone = repository.find_commit(f"{landing.landed_commit}") or now
+        # `merge-tree` takes no merge base before git 2.40, so both sides get `undone` as a parent.
         ours, theirs = (
-            repository.line("commit-tree", "-p", landed, "-m", "Revert", f"{side}^{{tree}}")
-            for side in (commits[-1], f"{landed}^")
+            repository.line("commit-tree", "-p", undone, "-m", "Revert", f"{side}^{{tree}}")
+            for side in (commits[-1], f"{undone}^")
         )
         tree = _merge(repository, landing.target, ours, theirs)
         if tree.conflicts:
             names, details = refusal_over(tree.conflicts)
             return Rejected(
                 "conflict",
-                f"Later work has changed what {task_id} did in {names}, so nothing was reverted. "
-                "Revert that work first, or make a task of it.",
+                f"Later work has changed what {landing.task_id} did in {names}, so nothing was "
+                "reverted. Revert that work first, or make a task of it.",
                 details,
             )
-        subject = read_commit(repository, landed).message.partition("\n")[0]
-        text = f'Revert "{subject}"\n\nThis reverts commit {landed}.\n\n{revert.reason or ""}'
-        message = with_trailers(text, {"Reverts-task": task_id, "Actor": revert.actor})
-        commits.append(_commit(repository, tree.id, commits[-1:], message))
+        commits.append(commit(tree.id, commits[-1:], message))
     return commits[1:]
+
+
+def _no_longer_there(landing: AttemptRow) -> Rejected:
+    return Rejected(
+        "wrong_status",
+        f"{landing.target} no longer holds {landing.landed_commit!s:.12}, which landed "
+        f"{landing.task_id}. To open the task again, use task.reopen.",
+    )
 
 
 def read_commit(checkout: Checkout, name: str) -> CommitObject:
@@ -190,12 +253,10 @@ def _with_tasks_of(repository: GitRunner, base: str, tree: str) -> _MergedTree:
     return _MergedTree(tree, [], len(changes) > len(put_back), changes_tasks=bool(put_back))
 
 
-def _commit(repository: GitRunner, tree: str, parents: list[str], message: str) -> str:
-    return build_commit.commit_tree(repository, tree, parents, os.fsencode(message))
-
-
-def _was_rewound(repository: GitRunner, began_at: str, base: str, head: str) -> bool:
-    return not repository.is_ancestor(began_at, base) and repository.is_ancestor(began_at, head)
+def _commit(
+    repository: GitRunner, author: Mapping[str, str], tree: str, parents: list[str], message: str
+) -> str:
+    return build_commit.commit_tree(repository, tree, parents, os.fsencode(message), author)
 
 
 def _conflict(attempt: AttemptRow, paths: list[str]) -> Rejected:

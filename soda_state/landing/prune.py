@@ -8,23 +8,27 @@ from soda_state.commands.attempts import PrunedWorktrees, PruneWorktrees
 from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
+from soda_state.errors import Failed
 from soda_state.git.checkout import HEADS, shown
 from soda_state.git.resolve_paths import list_worktrees
 from soda_state.git.runner import CallerRunner, GitRunner
 from soda_state.git.status import read_status
 from soda_state.landing import handover, holder, rows, saved_work, shell
 from soda_state.landing.rows import AttemptRow
+from soda_state.landing.slots import is_slot
 from soda_state.landing.worktree import (
     ACTORS,
     LastingWorktree,
-    check_path,
     folder_name,
     lasting_paths,
     lock_of,
     path_of,
+    work_path,
 )
 from soda_state.system import clock, faults, files
 from soda_state.trackers.select import read_view
+
+_SPARE_WORKTREES = 3
 
 
 @prepares(PruneWorktrees)
@@ -40,27 +44,53 @@ def prune_worktrees(command: PruneWorktrees, ctx: CommandContext) -> PrunedWorkt
     return holder.require_prepared(ctx, PrunedWorktrees)
 
 
-def clear_former_roots(ctx: PreparationContext) -> None:
-    """Remove the idle worktrees that are not under `worktree_root`, after saving their work.
+def clear_idle(ctx: PreparationContext) -> None:
+    """Remove, unasked, the idle worktrees that no attempt is likely to use again.
 
-    No attempt will use them again, so this is done unasked. It therefore spares one in which a
-    program, such as an agent's shell, is still running, and one whose ignored files may be needed.
+    Their work is saved first. One is spared if a program, such as an agent's shell, is still
+    running in it, or if its ignored files may be needed.
     """
-    root, pruned = ctx.project.worktree_root(), PrunedWorktrees([], [], [], [])
-    former = {path for path in _former_paths(ctx) if not _is_in_use(ctx, path)}
-    former = {path for path in former if not _has_ignored_work(LastingWorktree(ctx, path))}
-    if not former:
+    pruned = PrunedWorktrees([], [], [], [])
+    idle = {path for path in _former_paths(ctx) if not _is_in_use(ctx, path)} | _left_behind(ctx)
+    idle = {path for path in idle if not _has_ignored_work(LastingWorktree(ctx, path))}
+    if not idle:
         return
     occupied = [ctx.location.checkout, *_working_directories()]
-    former = {path for path in former if not any(one.is_relative_to(path) for one in occupied)}
+    idle = {path for path in idle if not any(one.is_relative_to(path) for one in occupied)}
     with closing(_pruning_lock(ctx)) as lock:
         if lock.acquire(wait=False):
-            _remove_worktrees(ctx, former, pruned)
+            _remove_worktrees(ctx, idle, pruned)
     if pruned.saved:
         ctx.warn(
-            f"Idle worktrees outside {root} were removed. The work that they held is saved to "
+            "Idle worktrees were removed. The work that they held is saved to "
             f"{', '.join(pruned.saved)}."
         )
+
+
+def _left_behind(ctx: PreparationContext) -> set[Path]:
+    """The worktrees of actors that have gone, other than the newest few, if they hold nothing.
+
+    Only a command that has made a worktree looks, so a steady fleet pays nothing. An actor that has
+    come back before is expected to again, and keeps its builds for a day.
+    """
+    link = work_path(ctx, ctx.actor or "") / ".git"
+    if not link.exists() or link.stat().st_mtime < ctx.envelope.accepted_at - 1:
+        return set()
+    present, a_day_ago = lasting_paths(ctx), clock.timestamp(time.time() - clock.DAY_SECONDS)
+    gone = ctx.db.execute(
+        "SELECT actor FROM attempts GROUP BY actor HAVING count(*) = count(ending) "
+        "AND (count(*) = 1 OR max(ended_at) < ?) ORDER BY max(ended_at) DESC, max(id) DESC",
+        (a_day_ago,),
+    )
+    paths = [path for (actor,) in gone if (path := work_path(ctx, actor)) in present]
+    return {path for path in paths[_SPARE_WORKTREES:] if _holds_nothing(LastingWorktree(ctx, path))}
+
+
+def _holds_nothing(worktree: LastingWorktree) -> bool:
+    """Nothing, that is, but what is committed, or ignored."""
+    with suppress(Failed):
+        return worktree.exists() and not read_status(worktree).uncommitted
+    return False
 
 
 def _pruning_lock(ctx: PreparationContext) -> files.FileLock:
@@ -68,13 +98,19 @@ def _pruning_lock(ctx: PreparationContext) -> files.FileLock:
 
 
 def _former_paths(ctx: PreparationContext) -> set[Path]:
-    """The worktrees under an earlier `worktree_root`.
+    """The worktrees under an earlier `worktree_root`, and those that an actor had for its checks.
 
     The repository may also have those of another project, as under another `SODA_HOME`. So one
-    counts only if its attempt is known here, or failing an attempt, its actor.
+    counts only if its attempt is known here, or failing an attempt, its actor. A slot counts if a
+    worktree beside it does.
     """
 
     def is_known(path: Path) -> bool:
+        if is_slot(path):
+            return any(
+                other.parent.parent == path.parent.parent and not is_slot(other) and is_known(other)
+                for other in lasting_paths(ctx)
+            )
         if branch := LastingWorktree(ctx, path).held_branch():
             return rows.newest(ctx.db, "branch = ?", branch) is not None
         actors = ctx.db.execute(
@@ -84,7 +120,12 @@ def _former_paths(ctx: PreparationContext) -> set[Path]:
         return any(folder_name(actor) == path.name for (actor,) in actors)
 
     root = ctx.project.worktree_root()
-    return {path for path in lasting_paths(ctx) if path.parent.parent != root and is_known(path)}
+    return {
+        path
+        for path in lasting_paths(ctx)
+        if path.parent.parent != root or not (path.parent.name == ACTORS or is_slot(path))
+        if is_known(path)
+    }
 
 
 def _has_ignored_work(worktree: LastingWorktree) -> bool:
@@ -155,7 +196,7 @@ def _remove_worktrees(
 
 def _is_in_use(ctx: PreparationContext, path: Path) -> bool:
     return any(
-        path in (path_of(ctx, attempt), check_path(ctx, attempt.actor))
+        path == path_of(ctx, attempt)
         for attempt in rows.select(ctx.db, "ending IS NULL")
         if folder_name(attempt.actor) == path.name
     )

@@ -13,6 +13,7 @@ from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.handlers.tasks import history
 from soda_state.landing import landing_queue, rows
+from soda_state.landing.landing_queue import QueueEntry
 from soda_state.landing.shell import tail
 from soda_state.trackers.graph import find_task
 from soda_state.trackers.select import read_view
@@ -29,19 +30,21 @@ def list_attempts(query: ListAttempts, ctx: QueryContext) -> Attempts:
 
 @handles(ShowLandingQueue)
 def show_landing_queue(query: ShowLandingQueue, ctx: QueryContext) -> LandingQueue:
-    return LandingQueue(
-        [
-            QueuedLanding(
-                task_id=entry.task_id,
-                actor=entry.actor,
-                kind=entry.kind,
-                into=entry.target,
-                state=entry.state,
-                queued_at=entry.queued_at,
-                commit=entry.candidate,
-                output=tail(Path(entry.output_path)) if entry.output_path else "",
-                output_path=entry.output_path,
-            )
-            for entry in landing_queue.entries(ctx.project)
-        ]
+    entries = landing_queue.entries(ctx.project)
+    leaders = {id: leader for leader in entries for id in leader.batch}
+    return LandingQueue([_shown(entry, leaders.get(entry.id, entry)) for entry in entries])
+
+
+def _shown(entry: QueueEntry, leader: QueueEntry) -> QueuedLanding:
+    """A member of a batch has the state and the output of the one that leads it."""
+    return QueuedLanding(
+        task_id=entry.task_id,
+        actor=entry.actor,
+        kind=entry.kind,
+        into=entry.target,
+        state=leader.state,
+        queued_at=entry.queued_at,
+        commit=leader.batch.get(entry.id),
+        output=tail(Path(leader.output_path)) if leader.output_path else "",
+        output_path=leader.output_path,
     )

@@ -7,13 +7,14 @@ from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
 from soda_state.errors import Rejected
+from soda_state.git.runner import CallerRunner
 from soda_state.handlers.tasks.session import open_session
 from soda_state.landing import holder, rows, target, task_updates
-from soda_state.landing.candidate import RevertChange
+from soda_state.landing.candidate import plan_revert
 from soda_state.landing.landing_queue import QueueEntry
 from soda_state.landing.rows import AttemptRow
-from soda_state.landing.speculation import Speculation
 from soda_state.landing.target import Proposal
+from soda_state.landing.turn import Turn
 from soda_state.landing.worktree import actor_lock
 from soda_state.trackers.graph import find_task
 from soda_state.trackers.select import read_view
@@ -26,39 +27,42 @@ def prepare_revert(command: RevertTask, ctx: PreparationContext) -> None:
         landings = _landings(ctx, command)
         branch = landings[0].target
         entry = QueueEntry(command.kind, landings[0].task_id, ctx.actor, branch, None)
-        proposal = Proposal([landing.id for landing in landings], branch)
-        revert = RevertChange(landings, command.reason, ctx.actor)
-        with closing(Speculation(ctx, entry, revert)) as speculation:
+        revert = plan_revert(CallerRunner(ctx, ctx.root), landings, command.reason)
+        with closing(Turn(ctx, entry, revert)) as turn:
+            is_repeat = False
             while ctx.receipt is None:
-                target.propose(ctx, proposal, speculation.wait_for_verdict())
+                target.propose(ctx, turn.next_proposal(), is_repeat=is_repeat)
+                is_repeat = True
         target.run_post_merge_hook(ctx, branch)
 
 
 @handles(RevertTask, Effect.EXTERNAL)
 def revert_task(command: RevertTask, ctx: CommandContext) -> Reverted:
     proposal = holder.require_prepared(ctx, Proposal)
-    landings = [rows.by_id(ctx.db, attempt_id) for attempt_id in proposal.attempt_ids]
-    task_ids = list(dict.fromkeys(landing.task_id for landing in landings))
-
     if not target.has_moved_before_a_crash(ctx):
-        with target.recording_the_check(ctx, proposal):
-            for landing in landings:
+        with target.recording_the_verdict(ctx, proposal):
+            (own,) = proposal.members
+            for landing in (rows.by_id(ctx.db, id) for id in own.attempt_ids):
                 find_task(read_view(ctx), landing.task_id)
                 if landing.ending != "landed":
                     raise Rejected("wrong_status", f"{landing.task_id} has been reverted already.")
-            target.require_passed_and_current(ctx, proposal)
-            for landing, commit in zip(landings, proposal.commits, strict=True):
-                task_updates.expect_revert(ctx, landing.id, commit, command.reason)
+            target.require_passed_and_current(ctx, proposal, None)
+            for attempt_id, commit in zip(own.attempt_ids, own.commits, strict=True):
+                task_updates.expect_revert(ctx, attempt_id, commit, command.reason)
             target.move(ctx, proposal)
 
-    reverted = target.record_move(ctx, proposal)
+    target.record_move(ctx, proposal)
+    (own,) = proposal.members
+    reverted = [rows.by_id(ctx.db, id) for id in own.attempt_ids]
+    task_ids = list(dict.fromkeys(attempt.task_id for attempt in reverted))
     with open_session(ctx) as session:
         for attempt in reverted:
             task_updates.update_task(session, attempt)
         for task_id in task_ids:
             session.note(task_id, command.reason)
         tasks = [session.task(task_id) for task_id in task_ids]
-    return Reverted(tasks[0], proposal.commits[-1], proposal.target, tasks, proposal.check)
+    target.warn_if_unchecked(ctx, proposal.check)
+    return Reverted(tasks[0], own.commits[-1], proposal.target, tasks, proposal.check)
 
 
 def _landings(ctx: QueryContext, command: RevertTask) -> list[AttemptRow]:

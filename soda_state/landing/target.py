@@ -9,50 +9,73 @@ from soda_state.commands.attempt_results import Check
 from soda_state.commands.receipt import Receipt
 from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
+from soda_state.db import notices
 from soda_state.errors import Busy, Failed, Rejected, StalePreparation, StoreError
 from soda_state.git import checkout_locks, hooks
 from soda_state.git.advance_branch import Advance, advance, recover
-from soda_state.git.checkout import HEADS
+from soda_state.git.checkout import HEADS, Checkout
 from soda_state.git.index_lock import FOREIGN_LOCK_SECONDS
 from soda_state.git.preparing import wait_for_locks
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import CallerRunner, Plans, WriterRunner, open_runner
-from soda_state.landing import rows, task_updates
+from soda_state.landing import failures, rows, task_updates
 from soda_state.landing.rows import AttemptRow
-from soda_state.landing.speculation import Verdict
 from soda_state.system import faults
 from soda_state.system.polling import poll
 from soda_state.trackers.select import backend
 
+_IN_THE_WAY = "checkout_in_the_way"
 
-class Proposal(msgspec.Struct):
-    """A caller's verdict, for the writer. One that failed is sent too, so that it is recorded."""
 
-    attempt_ids: list[int]  # The attempts that it lands or reverts.
-    target: str
+class Member(msgspec.Struct):
+    """One change of a proposal."""
+
+    command_id: str
+    place_id: str
+    actor: str | None
+    attempt_ids: list[int]  # The attempt that it lands, or those that it reverts.
+    commits: list[str]  # What it adds to the members before it.
+    own_attempt_id: int | None = None  # Its caller's attempt, which may be a review of the work.
     head: str | None = None  # The tip of the branch that it lands.
-    base: str = ""  # The target's tip, on which `commits` were built.
-    commits: list[str] = []
     files: int = 0
     risk: str | None = None
+
+
+class Proposal(msgspec.Struct):
+    """A caller's verdict, for the writer. One that failed is sent too, so that it is recorded.
+
+    The first member is the caller's own. There is none if no candidate came to be judged.
+    """
+
+    target: str
+    base: str = ""  # The target's tip, on which the members were built.
+    members: list[Member] = []
     check_command: str | None = None
     check: Check | None = None
     failure: Receipt | None = None
+    flaky: dict[str, str] = {}  # Each tree that failed and then passed, with its commit.
     has_waited_in_vain: bool = False  # A merge or a rebase in the target's checkout did not end.
+
+
+def tip_of_target(repository: Checkout, target: str) -> str:
+    if tip := repository.find_commit(HEADS + target):
+        return tip
+    raise Rejected(
+        "not_found",
+        f"The target, branch {target!r}, does not exist or has no commits. Create it with "
+        "`soda-state git branch`. For new attempts, `soda-state run update` can name another.",
+    )
 
 
 # The caller's steps.
 
 
-def propose(ctx: PreparationContext, proposal: Proposal, verdict: Verdict) -> None:
-    """Send the verdict to the writer. If that leaves no `ctx.receipt`, the verdict was stale."""
-    repository, was_stale_before = CallerRunner(ctx, ctx.root), bool(proposal.base)
-    proposal.base, proposal.commits = verdict.base, verdict.commits
-    proposal.check_command, proposal.check = verdict.check_command, verdict.check
-    proposal.failure = Receipt.of_error(verdict.error, None, None) if verdict.error else None
-    if verdict.error is None:
+def propose(ctx: PreparationContext, proposal: Proposal, *, is_repeat: bool) -> None:
+    """Send it to the writer. If that leaves no `ctx.receipt`, it was stale."""
+    if proposal.members and proposal.failure is None:
+        repository = CallerRunner(ctx, ctx.root)
         _wait_for_others(repository, proposal.target)
-        if was_stale_before:
+        if is_repeat:
             proposal.has_waited_in_vain = not _is_finished_soon(repository, proposal.target)
     ctx.apply(proposal)
 
@@ -96,25 +119,32 @@ def has_moved_before_a_crash(ctx: CommandContext) -> bool:
 
 
 @contextmanager
-def recording_the_check(ctx: CommandContext, proposal: Proposal) -> Iterator[None]:
-    """Record the check's result. It, and a renewed lease, outlast a refusal within this block."""
-    if proposal.check:
-        rows.add_check(ctx.db, proposal.attempt_ids[0], proposal.check)
+def recording_the_verdict(ctx: CommandContext, proposal: Proposal) -> Iterator[None]:
+    """Record the check's result. All that is written within this block outlasts a refusal."""
+    own = rows.by_id(ctx.db, proposal.members[0].attempt_ids[0]) if proposal.members else None
+    if own and proposal.check:
+        rows.add_check(ctx.db, own.id, proposal.check)
+    failures.note_flaky(ctx, proposal.flaky, own.task_id if own else None)
     try:
+        if own is None:
+            assert proposal.failure is not None
+            proposal.failure.raise_for_error()
         yield
     except (Busy, StoreError):
         raise
     except (Failed, Rejected):
-        for attempt_id in proposal.attempt_ids:
-            if (attempt := rows.by_id(ctx.db, attempt_id)).needs_task_update:
-                task_updates.reconcile(ctx, attempt)
+        _reconcile(ctx, proposal)
         ctx.commit()
         raise
 
 
-def require_passed_and_current(ctx: CommandContext, proposal: Proposal) -> None:
-    if proposal.failure:
-        proposal.failure.raise_for_error()
+def require_passed_and_current(
+    ctx: CommandContext, proposal: Proposal, attempt: AttemptRow | None
+) -> None:
+    """`attempt` is the one against which a failure counts."""
+    if error := proposal.failure and proposal.failure.as_error():
+        failures.record(ctx, proposal.target, attempt, error)
+        raise error
     backend(ctx).require_writable(ctx)
     has_moved = WriterRunner(ctx, ctx.root).find_commit(HEADS + proposal.target) != proposal.base
     line = ctx.gate_settings(proposal.target).check_command or None
@@ -124,19 +154,47 @@ def require_passed_and_current(ctx: CommandContext, proposal: Proposal) -> None:
 
 def move(ctx: CommandContext, proposal: Proposal) -> None:
     """Move the target to the proposal's last commit. This is a landing's commit point."""
-    plan = Advance(proposal.target, proposal.base, proposal.commits[-1])
+    plan = Advance(proposal.target, proposal.base, proposal.members[-1].commits[-1])
     try:
         advance(WriterRunner(ctx, ctx.root), plan, Plans(ctx, Advance), ctx.envelope.kind)
-    except Rejected as error:
-        # A person's pull takes a moment, and a refusal would waste the check.
-        if "under_way" in error.details and not proposal.has_waited_in_vain:
+    except (Busy, StoreError):
+        raise
+    except (Failed, Rejected) as error:
+        if "under_way" in error.details:
+            # A person's pull takes a moment, and a refusal would waste the check.
+            if not proposal.has_waited_in_vain:
+                raise StalePreparation("conflict", error.message) from error
+        elif len(proposal.members) > 1:
+            # The cause may be any member's change, so the caller goes on with fewer.
+            _reconcile(ctx, proposal)
+            ctx.commit()
             raise StalePreparation("conflict", error.message) from error
+        if error.code in ("uncommitted_work", "wrong_status"):
+            task_id = rows.by_id(ctx.db, proposal.members[0].attempt_ids[0]).task_id
+            text = f"Work cannot land on {proposal.target}: {error.message}"
+            notices.add(ctx.db, _IN_THE_WAY, proposal.target, text, ctx.now, task_id)
         raise
 
 
-def record_move(ctx: CommandContext, proposal: Proposal) -> list[AttemptRow]:
-    """End the proposal's attempts and their claims, and give the attempts as they now are."""
+def record_move(ctx: CommandContext, proposal: Proposal) -> None:
+    """End the proposal's attempts and their claims, and the notices that the move disproves."""
     faults.point("landing.target_moved")
-    for attempt_id in proposal.attempt_ids:
-        task_updates.record(ctx, rows.by_id(ctx.db, attempt_id))
-    return [rows.by_id(ctx.db, attempt_id) for attempt_id in proposal.attempt_ids]
+    for attempt in _attempts(ctx, proposal):
+        task_updates.record(ctx, attempt)
+    notices.remove(ctx.db, _IN_THE_WAY, proposal.target)
+    failures.note_that_target_passes(ctx, proposal.target)
+
+
+def warn_if_unchecked(ctx: CommandContext, check: Check | None) -> None:
+    if check is None:
+        ctx.warn("Nothing was checked, as the project has no check. `soda-state init` sets one up.")
+
+
+def _attempts(ctx: CommandContext, proposal: Proposal) -> list[AttemptRow]:
+    return [rows.by_id(ctx.db, id) for member in proposal.members for id in member.attempt_ids]
+
+
+def _reconcile(ctx: CommandContext, proposal: Proposal) -> None:
+    for attempt in _attempts(ctx, proposal):
+        if attempt.needs_task_update:
+            task_updates.reconcile(ctx, attempt)

@@ -12,7 +12,7 @@ from soda_state.git.checkout import HEADS, Checkout
 from soda_state.git.status import changes_between
 from soda_state.handlers.tasks import leases, limits
 from soda_state.handlers.tasks.session import TrackerSession
-from soda_state.landing import rows
+from soda_state.landing import owed_receipts, rows
 from soda_state.landing.rows import AttemptRow
 from soda_state.trackers.base import Changes
 from soda_state.trackers.select import backend
@@ -54,6 +54,8 @@ def reconcile(ctx: CommandContext, attempt: AttemptRow) -> bool:
         ("revert_commit", "note") if attempt.revert_commit else ("landed_commit", "landed_order")
     )
     rows.update(ctx.db, attempt.id, needs_task_update=False, **dict.fromkeys(undone))
+    if not attempt.revert_commit:
+        owed_receipts.remove(ctx.db, attempt.id)
     return False
 
 
@@ -77,6 +79,10 @@ def _merge_edits_to_tasks(ctx: CommandContext, landed: AttemptRow) -> None:
         return
     repository, tracker = Checkout(ctx, ctx.root), backend(ctx)
     base = repository.line("merge-base", f"{landed.landed_commit}^", landed.head)
+    began = landed.base or base
+    # After a rebase of the target, the commits up to where the attempt began are not its own.
+    if began != base and repository.is_ancestor(base, began):
+        base = repository.line("merge-base", began, landed.head)
     if any(change.path in tracker for change in changes_between(repository, base, landed.head)):
         tracker.merge_landed(ctx, base, landed.head)
 

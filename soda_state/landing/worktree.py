@@ -1,10 +1,10 @@
-"""An actor's lasting worktrees: one to work in, and one for its checks.
+"""Lasting worktrees: one for each actor to work in, and one for each slot that runs checks.
 
 New ones go under the setting `worktree_root`. An attempt is not tied to that setting: git records
 where each worktree is, and a marker beside that record names the attempt that it holds. So an
 attempt stays in the folder in which it began, whatever the setting says later.
 
-These worktrees are changed only by a caller that holds the actor's lock, and never by the writer.
+These worktrees are changed only by a caller that holds their lock, and never by the writer.
 """
 
 import os
@@ -33,17 +33,13 @@ _ORPHAN_SECONDS = 10.0  # How long the git of a caller that was killed may take 
 
 
 def folder_name(actor: str | None) -> str:
-    """A revert needs no actor, and its check still needs a worktree."""
+    """A revert needs no actor, and still takes a lock."""
     return safe_name(actor or "no actor")
 
 
 def work_path(ctx: QueryContext, actor: str) -> Path:
     """Where the actor's next attempt goes."""
     return ctx.project.worktree_root() / ACTORS / folder_name(actor)
-
-
-def check_path(ctx: QueryContext, actor: str | None) -> Path:
-    return ctx.project.worktree_root() / CHECKS / folder_name(actor)
 
 
 def path_of(ctx: QueryContext, attempt: AttemptRow) -> Path:

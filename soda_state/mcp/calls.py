@@ -63,7 +63,7 @@ class Calls:
         self._threads = ThreadPoolExecutor(_MAX_THREADS, "soda-state")
         self._unanswered: list[_Unanswered] = []
 
-    async def receipt(self, call: ToolCall) -> Receipt:
+    async def receipt(self, call: ToolCall, seconds_used: float = 0) -> Receipt:
         """Cancelling this leaves the command running, for a retry to find."""
         args = encode_args(call.request)
         retried = next((each for each in self._unanswered if each.is_retried_by(call, args)), None)
@@ -74,7 +74,7 @@ class Calls:
         entry.waiters += 1
         entry.asked_at = time.monotonic()
         try:
-            await asyncio.wait([entry.sending], timeout=self._answer_seconds)
+            await asyncio.wait([entry.sending], timeout=self._answer_seconds - seconds_used)
         finally:
             entry.waiters -= 1
         if not entry.sending.done():
@@ -82,6 +82,9 @@ class Calls:
         receipt = entry.sending.result()
         if _has_receipt(entry) and entry in self._unanswered:
             self._forget(entry)
+        if retried and call.id is None and receipt.error and receipt.error.details.get("edited"):
+            # The earlier call's files were out of date, and this one asks for the present ones.
+            return await self.receipt(call, time.monotonic() - entry.asked_at)
         if was_finished:
             receipt.warnings.append("This answers your earlier call, which had timed out.")
         return receipt

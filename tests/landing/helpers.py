@@ -1,8 +1,12 @@
 """Several actors at work on one repository."""
 
 import json
+import os
 import subprocess
+import threading
+import time
 import warnings
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from soda_state.commands import (
@@ -14,6 +18,8 @@ from soda_state.commands import (
     ShowLandingQueue,
     ShowTask,
 )
+from soda_state.landing import landing_queue
+from soda_state.system.files import FileLock
 from soda_state.system.processes import interruptible
 from tests.git.helpers import write
 from tests.support import SODA, TIMEOUT_SECONDS, git, project_of, wait_until
@@ -50,6 +56,32 @@ class Team:
         self._processes.append(subprocess.Popen(argv, cwd=self.repo, stdout=subprocess.PIPE))
         wait_until(lambda: actor in self.queue(), f"{actor} to join the landing queue")
         return self._processes[-1]
+
+    @contextmanager
+    def holding_the_slots(self, count=1, seconds=None):
+        """No check can start within this block, or for so many seconds."""
+        folder = project_of(self.repo).runtime / "actors"
+        folder.mkdir(exist_ok=True)
+        locks = [FileLock(folder / f"slot.{number + 1}") for number in range(count)]
+        with ExitStack() as stack:
+            for lock in locks:
+                stack.enter_context(closing(lock)).acquire()
+                if seconds:
+                    timer = threading.Timer(seconds, lock.release)
+                    timer.start()
+                    stack.callback(timer.join)
+            yield
+
+    def set_silence(self, actor, seconds):
+        """Date the last heartbeat of a caller that is suspended."""
+        project, then = project_of(self.repo), time.monotonic() - seconds
+        (id,) = (entry.id for entry in landing_queue.entries(project) if entry.actor == actor)
+        (heartbeat,) = project.runtime.glob(f"landing/*.{id}/{landing_queue.HEARTBEAT}")
+        os.utime(heartbeat, (then, then))
+
+    def notices(self):
+        found = sql(project_of(self.repo).database, "SELECT reason, subject, task_id FROM notices")
+        return [tuple(row) for row in found]
 
     def queue(self):
         return {entry.actor: entry.state for entry in self.call(ShowLandingQueue()).landings}
@@ -103,7 +135,11 @@ class Gate:
         wait_until(lambda: self.seen() == sorted(trees), f"checks of {trees}")
 
 
+def receipt_of(process):
+    return json.loads(process.communicate(timeout=TIMEOUT_SECONDS)[0])
+
+
 def outcome(process):
     """The error code of a landing that was started, or else its status."""
-    receipt = json.loads(process.communicate(timeout=TIMEOUT_SECONDS)[0])
+    receipt = receipt_of(process)
     return receipt["error"]["code"] if receipt["error"] else receipt["status"]

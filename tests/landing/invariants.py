@@ -20,7 +20,7 @@ def recording(check, log):
 
 
 def tips(repo, branch="main"):
-    """Those that landings and reverts gave the branch, oldest first."""
+    """The commits that landings and reverts gave the branch, oldest first."""
     fields = "".join(f"%x00%(trailers:key={key},valueonly,separator=%x2C)" for key in _TRAILERS)
     log = git(repo, "log", "--first-parent", "--reverse", f"--format=%H{fields}", branch)
     found = (Tip(*line.split("\0")) for line in log.splitlines())
@@ -28,13 +28,15 @@ def tips(repo, branch="main"):
 
 
 def unchecked(repo, log, branch="main"):
-    """The tips whose files, the tracker's aside, no check passed."""
+    """The tips that we gave the branch, and whose files, the tracker's aside, no check passed."""
 
     def files(commit):
         entries = git(repo, "ls-tree", commit).splitlines()
         return tuple(entry for entry in entries if not entry.endswith(("\t.sudocode", "\t.trace")))
 
+    ours = ("--grep-reflog=task.land", "--grep-reflog=task.revert")
+    moves = git(repo, "log", "--walk-reflogs", "--format=%H", *ours, branch).split()
     passed = set(log.read_text().split()) if log.exists() else set()
-    others = [tip.commit for tip in tips(repo, branch) if tip.commit not in passed]
+    others = [commit for commit in moves if commit not in passed]
     passed_files = set(map(files, passed)) if others else set()
     return [commit for commit in others if files(commit) not in passed_files]

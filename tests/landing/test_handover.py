@@ -216,7 +216,7 @@ def test_pruning_clears_finished_attempts_and_keeps_their_work(team, repo):
     dropped, busy = team.work("bob", {"half.txt": "Half\n"}), team.work("cy", {"c.txt": "C\n"})
     team.call(c.BlockTask(dropped.task.id, "Later"), actor="bob")
     pruned = team.call(c.PruneWorktrees())
-    assert [Path(path).name for path in pruned.worktrees] == ["ann", "bob", "ann"]
+    assert [Path(path).name for path in pruned.worktrees] == ["ann", "bob", "slot.1"]
     assert branches(repo) == ["main", busy.branch]
     assert git(repo, "worktree", "list", "--porcelain").count("\nHEAD ") == 2
     (saved,) = pruned.saved

@@ -120,7 +120,9 @@ def test_a_bad_check_lands_nothing(team, line, words, outcome):
 
 def test_the_check_sees_only_the_merged_tree_and_what_its_setup_made(team, repo):
     commit(repo, {".gitignore": "*.out\n"})
-    team.set(check_command="echo *; touch stray built.out", worktree_setup_command="touch setup.out")
+    team.set(
+        check_command="echo *; touch stray built.out", worktree_setup_command="touch setup.out"
+    )
     listings = []
     for name in ("a", "b"):
         team.work("ann", {name: "", "mine.out": ""})
@@ -189,13 +191,11 @@ def test_a_deleted_target_is_named(team, repo):
 
 def test_what_was_taken_off_the_target_is_not_brought_back(team, repo):
     removed = commit(repo, {"secret.txt": "Oops\n"})
-    begun = team.work("ann", {"a.txt": "A\n"})
+    team.work("ann", {"a.txt": "A\n"})
     git(repo, "reset", "--hard", "HEAD^")
-    with refused("wrong_status", f"git rebase --onto main {removed[:12]}"):
-        team.land("ann")
-    git(begun.path, "rebase", "--onto", "main", removed)
     team.land("ann")
     assert team.landed() == ["a.txt"]
+    assert removed not in git(repo, "rev-list", "main")
 
 
 def test_a_task_that_cannot_close_does_not_land(team):

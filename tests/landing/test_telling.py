@@ -108,7 +108,7 @@ def test_the_command_line_says_what_happened(embedded, team, repo):
 
 
 def test_a_failed_check_needs_nobody_once_its_task_has_landed(embedded, team, repo):
-    team.set(check_command="test -e fixed")
+    team.set(check_command="test ! -e a -o -e fixed")
     task = team.work("ann", {"a": ""}).task.id
     with refused("check_failed"):
         team.land("ann")

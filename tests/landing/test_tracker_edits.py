@@ -52,15 +52,16 @@ def test_they_are_in_the_attempts_one_commit(tasks, team, repo, has_hook, code):
 
 
 def test_they_outlast_a_merge_of_the_target_that_conflicts_with_them(tasks, team, repo):
-    team.set(check_command="test -e fixed")
+    team.set(check_command="test ! -e broken")
     begun = team.begin("ann")
+    write(begun.path, {"broken": ""})
     retitle(begun.path, "Second", "Edited")
     team.call(c.UpdateTask(tasks[0], title="Renamed"))
     team.call(c.CommitTasks())
     commit(repo, {"meanwhile": ""})
     with refused("check_failed", "now merged into your worktree"):
         team.land("ann")
-    write(begun.path, {"fixed": ""})
+    write(begun.path, {"broken": None, "fixed": ""})
     commit(repo, {"later": ""})
     team.land("ann")
     assert {task.title for task in team.call(c.ListTasks()).tasks} == {"Renamed", "Edited"}

@@ -21,7 +21,7 @@ def test_a_round_leaves_nothing_in_the_main_checkout(team, repo, soda_home, tmp_
     team.land("ann")
     root = soda_home / "worktrees" / project_of(repo).id
     assert begun.path == str(root / "actors" / "ann")
-    assert (tmp_path / "checked-in").read_text() == f"{root / 'checks' / 'ann'}\n"
+    assert (tmp_path / "checked-in").read_text() == f"{root / 'checks' / 'slot.1'}\n"
     assert set(repo.iterdir()) - before == {repo / "a.txt"}
 
 

@@ -27,7 +27,7 @@ from soda_state.git.runner import CallerRunner, Plans, WriterRunner, open_runner
 from soda_state.git.status import changes_between
 from soda_state.handlers.git import branches
 from soda_state.handlers.git.branches import NewBranch
-from soda_state.landing.worktree import check_path, work_path
+from soda_state.landing.worktree import ACTORS, CHECKS
 from soda_state.system import faults, files
 
 
@@ -89,7 +89,7 @@ def _choose_path(checkout: Checkout, given: str | None, branch: str) -> Path:
     home = checkout.ctx.project.worktree_root()
     taken = {worktree.path for worktree in list_worktrees(checkout)}
     if given is None:
-        taken |= {path(checkout.ctx, "any").parent.resolve() for path in (work_path, check_path)}
+        taken |= {(home / name).resolve() for name in (ACTORS, CHECKS)}
         name = re.sub(r"[^\w.-]+", "-", branch).encode()[:200].decode(errors="ignore")
         paths = (home / (name if n == 1 else f"{name}-{n}") for n in count(1))
         return next(path for path in paths if path not in taken and not os.path.lexists(path))

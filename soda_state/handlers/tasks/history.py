@@ -2,6 +2,8 @@
 
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from soda_state.commands.attempt_results import Attempt
 from soda_state.core.context import QueryContext
 from soda_state.errors import SodaError
@@ -9,10 +11,25 @@ from soda_state.handlers.tasks import leases
 from soda_state.landing import rows
 from soda_state.landing.rows import AttemptRow
 
+_HAS_LANDED = ("landed", "reverted")
+
 
 def describe(ctx: QueryContext, attempts: list[AttemptRow]) -> list[Attempt]:
     saved = _saved_refs(ctx) if any(attempt.ending for attempt in attempts) else []
-    return [describe_one(ctx, attempt, attempt.saved_ref in saved) for attempt in attempts]
+    return [describe_one(ctx, one, one.saved_ref in saved) for one in as_rebased(ctx, attempts)]
+
+
+def as_rebased(ctx: QueryContext, attempts: list[AttemptRow]) -> list[AttemptRow]:
+    """The attempts, with the commits that their landings have become if a person rebased them."""
+    if not (landings := [attempt for attempt in attempts if attempt.ending in _HAS_LANDED]):
+        return attempts
+    from soda_state.git.checkout import Checkout
+    from soda_state.landing import landed
+
+    with suppress(SodaError):
+        commits = landed.present_commits(Checkout(ctx, ctx.root), landings)
+        return [replace(x, landed_commit=commits.get(x.id) or x.landed_commit) for x in attempts]
+    return attempts
 
 
 def describe_one(ctx: QueryContext, attempt: AttemptRow, is_saved: bool = False) -> Attempt:
@@ -31,7 +48,7 @@ def describe_one(ctx: QueryContext, attempt: AttemptRow, is_saved: bool = False)
         run_id=attempt.run_id,
         started_at=attempt.started_at,
         ended_at=ended_at,
-        commit=attempt.landed_commit if ending in ("landed", "reverted") else None,
+        commit=attempt.landed_commit if ending in _HAS_LANDED else None,
         revert_commit=attempt.revert_commit if ending == "reverted" else None,
         saved=attempt.saved_ref if is_saved else None,
         checks=rows.checks_of(ctx.db, attempt.id),

@@ -6,7 +6,7 @@ from soda_state.commands.git import CommitTasks, Committed
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.errors import Failed, Rejected
 from soda_state.git.advance_branch import Advance, advance, recover
-from soda_state.git.build_commit import check_message, commit_tree
+from soda_state.git.build_commit import accepted_message, check_message, commit_tree
 from soda_state.git.checkout import shown
 from soda_state.git.index import scratch_index
 from soda_state.git.runner import Plans, WriterRunner, open_runner
@@ -28,7 +28,7 @@ def target_elsewhere(ctx: QueryContext) -> str | None:
 
 
 def commit_on(target: str, command: CommitTasks, ctx: CommandContext) -> Committed:
-    """No checkout is involved, so no hook runs."""
+    """No checkout is involved, so of the hooks only `commit-msg` runs."""
     runner, plans = open_runner(ctx).at(ctx.root), Plans(ctx, Advance)
     plan = plans.last
     if plan is None or not recover(runner, plan):
@@ -63,4 +63,5 @@ def _build(runner: WriterRunner, tip: str, message: bytes) -> str | None:
     with scratch_index(runner) as index:
         index.run("read-tree", tip)
         index.put(entries)
-        return commit_tree(runner, index.run("write-tree").decode().strip(), [tip], message)
+        tree = index.run("write-tree").decode().strip()
+    return commit_tree(runner, tree, [tip], accepted_message(runner, message))
