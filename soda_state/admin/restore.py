@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
-from soda_state.admin import archive, databases
+from soda_state.admin import archive, databases, restore_attempts
 from soda_state.admin.archive import MEMORY, OUTPUTS, SETTINGS
 from soda_state.admin.databases import FORMATS
 from soda_state.admin.restore_files import Swap
+from soda_state.client.client import Client
 from soda_state.commands.base import Result
-from soda_state.errors import Failed, Rejected
+from soda_state.db.connection import open_for_writing
+from soda_state.errors import Failed, Rejected, SodaError
 from soda_state.project.checkouts import ID_FILE, locate, read_id
 from soda_state.project.folder import Project
 from soda_state.project.identity import adopt
@@ -53,11 +55,27 @@ def restore(folder: Path, checkout: Path, home: Path, timeout_seconds: float) ->
         _stage(folder, manifest, staged)
         adopt(checkout, home, project.id)
         swap = Swap(project, staged, trusts_journal=not project.restore_marker.exists())
+        updates = []
         with _writers_stopped(project, swap, timeout_seconds):
             swap.back_up_current_state()
             swap.run()
+            with _warning_of_failure(swap), closing(open_for_writing(project.database)) as db:
+                updates = restore_attempts.catch_up(project, db, manifest.created_at)
+        if updates:
+            with _warning_of_failure(swap), Client.open(checkout, home=home) as client:
+                for update in updates:
+                    client.call(update)
         replaced = str(swap.kept) if swap.kept else None
         return Restored(project.id, manifest.created_at, replaced, swap.set_aside, swap.warnings)
+
+
+@contextmanager
+def _warning_of_failure(swap: Swap) -> Iterator[None]:
+    """The state is back even if git or the tracker cannot be read just now."""
+    try:
+        yield
+    except SodaError as error:
+        swap.warnings.append(f"Tasks may not show what has landed since the backup: {error}")
 
 
 def _check_belongs(project: Project, checkout: Path) -> None:

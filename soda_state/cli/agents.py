@@ -19,6 +19,8 @@ Pick a name that no other agent has, and give it as `--actor NAME` to every comm
    lands it and closes the task. After a conflict or a failed check, edit and land again.
 4. Go back to 2, until there is no task. If the reason is `waiting`, add `--wait-seconds 60`.
 
+- Do not weaken the check. A change to soda.toml or to the check's script waits for a person, and
+  one that deletes tests is reported. Secrets, installs and huge files do not land: ignore them.
 - `soda-state task renew TASK` keeps your claim. Run it before the claim expires.
 - If you cannot finish, say why: `soda-state task release TASK TEXT` hands your work on, and
   `soda-state task block TASK TEXT` sets the task aside.

@@ -275,9 +275,10 @@ class ShowLandingQueue(Query[LandingQueue]):
 
 
 class PruneWorktrees(Command[PrunedWorktrees]):
-    """Remove the worktrees and branches of finished attempts, ignored files included.
+    """Remove the worktrees and branches of finished attempts.
 
-    Unlanded work is saved to a ref first, and kept for the retention period.
+    Unlanded work is saved to a ref first, and kept for the retention period. A worktree with
+    ignored files other than caches stays until its task is closed.
     """
 
     kind = "worktree.prune"

@@ -223,6 +223,7 @@ class MergeBranch(Command[Merged]):
     branch: Annotated[Name, about("The branch to take commits from.")]
     into: Annotated[Name | None, about(f"The branch that gets them; {_MILESTONE}.")] = None
     message: Annotated[Words | None, about("The message, if a merge commit is needed.")] = None
+    force: Annotated[bool, about("Merge into the target without its check or review.")] = False
 
 
 class DeleteBranch(Command[Branch]):

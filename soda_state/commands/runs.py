@@ -81,12 +81,13 @@ class StartRun(Command[Run]):
 
     kind = "run.start"
     positional = ("spec_content",)
+    origin = ("environment",)
 
     spec_content: Annotated[Text, about("The specification to work on.")]
     spec_path: Annotated[str | None, about("Where it came from. Never opened.")] = None
     config: Annotated[dict[str, Any] | None, about("Your own settings, as JSON.")] = None
     root_task: Annotated[Name | None, about("The task under which its work lies.")] = None
-    branch: Annotated[Name | None, about("Its branch. Recorded, not created.")] = None
+    branch: Annotated[Name | None, about("Where its work lands; created if need be.")] = None
     base: Annotated[Name | None, about("The commit that it starts from; by default HEAD.")] = None
     run_id: Annotated[Name | None, about("Your own id for it; by default a random one.")] = None
 

@@ -61,8 +61,6 @@ __all__ = [
     "WorkState",
 ]
 
-DEFAULT_LEASE_SECONDS = 1800
-
 TaskId = Annotated[Name, about("The task.")]
 Priority = Annotated[int, Meta(ge=0, le=4)]
 TaskStatus = Literal["open", "in_progress", "blocked", "needs_review", "closed"]
@@ -72,13 +70,13 @@ LinkType = Literal["blocks", "depends_on", "related", "implements", "references"
 _Title = Annotated[str, Meta(pattern=r"\S")]
 _Lease = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
 LeaseSeconds = Annotated[
-    _Lease | None, about(f"How long the claim lasts; by default {DEFAULT_LEASE_SECONDS}.")
+    _Lease | None, about("How long the claim lasts; by default the setting of this name.")
 ]
 Root = Annotated[
     Name | None, about("Only tasks under this one; by default the run's root task, else all.")
 ]
 ClaimId = Annotated[Name | None, about("The claim that you hold; by default the actor's.")]
-_Force = Annotated[bool, about("Proceed even if another holds, or held, the claim.")]
+_Force = Annotated[bool, about("Proceed despite another's claim, or work that has not landed.")]
 _Reason = Annotated[Words | None, about("Why; it is posted as a comment.")]
 _IssueType = Annotated[TaskType | None, about("The sort of work. Embedded tracker only.")]
 _Estimate = Annotated[
@@ -144,7 +142,10 @@ class CommentOnTask(Command[Comment]):
 
 
 class CloseTask(Command[Task]):
-    """Close a task and end its claim. Its children close first; closing twice changes nothing."""
+    """Close a task that has no changes to land, and end its claim.
+
+    Its children close first; closing twice changes nothing.
+    """
 
     kind = "task.close"
     positional = ("task_id", "message")

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from soda_state.git.checkout import Checkout, fields
@@ -50,10 +51,11 @@ class Status(NamedTuple):
         return {*self.staged, *self.unstaged, *self.untracked}
 
 
-def read_status(checkout: Checkout, *options: str) -> Status:
+def read_status(checkout: Checkout, *options: str, env: Mapping[str, str] | None = None) -> Status:
     output = checkout.read(
         *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
         *("--untracked-files=all", *options),
+        env=env,
     )
     status, headers = Status(None, None, {}, [], {}, [], [], []), {}
     for record in fields(output):

@@ -26,10 +26,15 @@ _COLUMNS = """
 """
 # A table of its own, so that a plain output costs one insert, and no sum reads past any content.
 _TABLES = "agent_outputs LEFT JOIN output_usage ON output_id = id"
-# An actor's last row counts: the task that it has begun, or else its newest claim.
+# An actor's last row counts: the task that it has begun, or else its newest claim. Failing both,
+# an agent reports its cost as it stops, which may be after another has taken its expired attempt.
 _HELD_TASKS = """
-    SELECT actor, task_id FROM claims WHERE NOT lost
-    ORDER BY claim_id IN (SELECT claim_id FROM attempts WHERE ending IS NULL), rowid
+    SELECT actor, task_id FROM claims
+    WHERE NOT lost OR claim_id = (
+        SELECT iif(ending = 'expired', claim_id, NULL) FROM attempts
+        WHERE attempts.actor = claims.actor ORDER BY id DESC LIMIT 1
+    )
+    ORDER BY NOT lost, claim_id IN (SELECT claim_id FROM attempts WHERE ending IS NULL), rowid
 """
 _INSERT_USAGE = f"""
     INSERT INTO output_usage VALUES

@@ -15,7 +15,7 @@ from contextlib import suppress
 import msgspec
 
 from soda_state.commands.attempts import BeginTask, Begun, NoTaskReason, OpenAttempt, Opened
-from soda_state.commands.tasks import DEFAULT_LEASE_SECONDS, ReleaseTask
+from soda_state.commands.tasks import ReleaseTask
 from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
@@ -114,11 +114,7 @@ def begin_task(command: BeginTask, ctx: CommandContext) -> Begun:
 
 def _claim(ctx: CommandContext, command: OpenAttempt, actor: str, task_id: str) -> int:
     """Give the actor its attempt back, or a new one. A claim that it holds is kept."""
-    lease, seconds = leases.on_task(ctx, task_id), command.request.lease_seconds
-    if lease and lease.is_live and lease.actor == actor:
-        leases.resume(ctx, lease, seconds)
-    else:
-        leases.grant(ctx, task_id, actor, seconds or DEFAULT_LEASE_SECONDS)
+    leases.grant(ctx, task_id, actor, command.request.lease_seconds)
     for unended in rows.select(ctx.db, "actor = ? AND ending IS NULL", actor):
         if unended.task_id == task_id:
             return unended.id
@@ -200,11 +196,14 @@ def _fill_anew(worktree: LastingWorktree, attempt: AttemptRow) -> tuple[str, str
         earlier = rows.tries_at(ctx.db, attempt.task_id)
         if earlier and earlier[-1].ending not in ("landed", "reverted", "closed"):
             inherited = earlier[-1]
+    # Whatever the worktree keeps of its last attempt is wanted only if this one continues that.
+    continues = inherited is not None and worktree.held_branch() == inherited.branch
+    has_leftovers = worktree.exists() and not continues
     if worktree.exists():
         saved = handover.vacate(worktree, attempt.saved_ref + "-before")
     else:
         worktree.create(start)
-    handover.fill(worktree, attempt.branch, start, inherited)
+    handover.fill(worktree, attempt.branch, start, inherited, has_leftovers=has_leftovers)
     return base, saved
 
 
@@ -219,7 +218,7 @@ def _make_again(worktree: LastingWorktree, attempt: AttemptRow) -> str | None:
         )
     if worktree.held_branch():  # It holds a later attempt, which a restore has undone.
         saved = handover.vacate(worktree, attempt.saved_ref + "-before")
-        handover.fill(worktree, attempt.branch, HEADS + attempt.branch, attempt)
+        handover.fill(worktree, attempt.branch, HEADS + attempt.branch, attempt, has_leftovers=True)
         return saved
     if not worktree.exists():
         worktree.create(HEADS + attempt.branch)

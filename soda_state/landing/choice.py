@@ -31,13 +31,14 @@ def choose(ctx: QueryContext, request: BeginTask, view: TaskView) -> Choice:
     if any(id and view.task(id) is None for id in (own and own.task_id, request.task_id)):
         require_none_vanished(ctx, view)
     if own and is_live(ctx, own) and is_workable(view.task(own.task_id)):
-        if request.task_id not in (None, own.task_id):
+        if request.task_id in (None, own.task_id):
+            return Choice(own.task_id)
+        if (lease := leases.on_task(ctx, own.task_id)) and lease.is_live:
             raise Rejected(
                 "wrong_status",
                 f"{ctx.actor} has begun {own.task_id}, and has one worktree. Land or release that "
                 "task first, or use another actor.",
             )
-        return Choice(own.task_id)
     chooser = _Chooser(ctx, request, view)
     return chooser.named(request.task_id) if request.task_id else chooser.most_urgent()
 
@@ -46,8 +47,7 @@ class _Chooser:
     def __init__(self, ctx: QueryContext, request: BeginTask, view: TaskView) -> None:
         self._ctx, self._request, self._view = ctx, request, view
         self._readiness = Readiness(ctx, view)
-        awaiting = rows.select(ctx.db, "ending = 'review_requested' AND needs_person IS NOT NULL")
-        self._for_a_person = {work.task_id for work in awaiting}
+        self._for_a_person = {work.task_id for work in rows.select(ctx.db, rows.AWAITS_PERSON)}
 
     def named(self, task_id: str) -> Choice:
         task, root, readiness = find_task(self._view, task_id), self._request.root, self._readiness

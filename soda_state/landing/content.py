@@ -10,12 +10,13 @@ from soda_state.git import submodules
 from soda_state.git.checkout import HEADS, Checkout, refusal_over, shown
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import NO_FILE, SUBMODULE, Change, Status, hidden_edits
-from soda_state.landing import commits, conflicts, risks, stray_work, unwanted
+from soda_state.landing import commits, conflicts, risks, stray_work, team_file, unwanted
 from soda_state.landing.brought import Brought, read_brought
 from soda_state.landing.candidate import CommitObject, tracker_paths
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.saved_work import SAVER_EMAIL
 from soda_state.landing.worktree import LastingWorktree
+from soda_state.settings import TEAM_FILE
 
 _CACHE = "is a cache or an install"
 _MARKERS = "has conflict markers"
@@ -61,6 +62,11 @@ def commit_and_judge(
     _refuse_markers(worktree, attempt, changed - paths, allowance)
     _refuse_untouched_conflicts(worktree, attempt, brought, allowance)
     _refuse_unwanted(worktree, brought, allowance)
+    # The author can mend a broken file now, and could not once it awaited a person's review.
+    if TEAM_FILE in changed and (
+        broken := team_file.refusal(worktree, attempt.target, brought.head.id)
+    ):
+        raise broken
     return _judge(worktree, attempt, brought, allowance.used)._replace(is_new=is_new)
 
 

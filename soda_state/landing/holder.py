@@ -42,8 +42,9 @@ def locked_attempt(
 
 
 def is_live(ctx: QueryContext, attempt: AttemptRow) -> bool:
+    """A lease that runs out makes the task available. The attempt lasts until it is taken."""
     lease = None if attempt.ending else leases.on_task(ctx, attempt.task_id)
-    return lease is not None and lease.is_live and lease.claim_id == attempt.claim_id
+    return lease is not None and lease.claim_id == attempt.claim_id
 
 
 def require_live(ctx: QueryContext, attempt: AttemptRow) -> AttemptRow:

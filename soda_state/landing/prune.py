@@ -9,11 +9,12 @@ from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
 from soda_state.errors import Failed
+from soda_state.git import submodules
 from soda_state.git.checkout import HEADS, shown
 from soda_state.git.resolve_paths import list_worktrees
 from soda_state.git.runner import CallerRunner, GitRunner
 from soda_state.git.status import read_status
-from soda_state.landing import handover, holder, rows, saved_work, shell
+from soda_state.landing import handover, holder, rows, saved_work, shell, stray_work, unwanted
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.slots import is_slot
 from soda_state.landing.worktree import (
@@ -129,14 +130,14 @@ def _former_paths(ctx: PreparationContext) -> set[Path]:
 
 
 def _has_ignored_work(worktree: LastingWorktree) -> bool:
-    """Whether it has ignored files, which no ref can save, and its task is not yet closed."""
+    """Whether it has ignored files other than caches, and its task is not yet closed."""
     branch = worktree.held_branch()
     attempt = rows.newest(worktree.ctx.db, "branch = ?", branch) if branch else None
     task = read_view(worktree.ctx).task(attempt.task_id) if attempt else None
     if task is None or task.status == "closed":
         return False
-    ignored = ("ls-files", "--others", "--ignored", "--exclude-standard", "--directory")
-    return bool(worktree.read(*ignored, "--no-empty-directory"))
+    ignored = read_status(worktree, "--ignored=matching").ignored
+    return not all(unwanted.is_cache(worktree, path) for path in ignored)
 
 
 def _working_directories() -> list[Path]:
@@ -180,7 +181,7 @@ def _remove_worktrees(
             if not lock.acquire(wait=False) or _is_in_use(ctx, found.path):
                 continue
             worktree = LastingWorktree(ctx, found.path)
-            if not _can_be_saved(worktree):
+            if not _can_be_saved(worktree) or _has_ignored_work(worktree):
                 unsavable.append(found.path)
                 continue
             if found.path.parent.name == ACTORS and (ref := _save(worktree, found.commit)):
@@ -224,13 +225,9 @@ def _save(worktree: LastingWorktree, head: str | None) -> str | None:
 
 def _holds_repositories(worktree: LastingWorktree) -> bool:
     """A repository of its own, or a submodule with changes or with commits that are not pushed."""
-    if any(path.endswith("/") for path in read_status(worktree).untracked):
+    if stray_work.in_other_repositories(worktree, read_status(worktree)):
         return True
-    unsaved = "git status --porcelain; git rev-list -1 HEAD --branches --not --remotes"
-    has_submodules = (worktree.own_folder / "modules").exists()
-    return has_submodules and bool(
-        worktree.read("submodule", "foreach", "-q", "--recursive", unsaved)
-    )
+    return submodules.have_own_commits(worktree, worktree.own_folder)
 
 
 def _has_unlanded_commits(repository: GitRunner, attempt: AttemptRow, tip: str) -> bool:

@@ -14,6 +14,8 @@ IS_LATEST = (
     "id = (SELECT max(id) FROM attempts AS a WHERE a.task_id = attempts.task_id "
     "AND review_of IS NULL)"
 )
+# A condition for `select`: the work awaits a review that must not be given to an agent.
+AWAITS_PERSON = "ending = 'review_requested' AND needs_person IS NOT NULL"
 
 
 class AttemptRow(msgspec.Struct):

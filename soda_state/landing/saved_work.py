@@ -1,12 +1,14 @@
 """Unlanded work as commits, and the refs under `refs/soda/saved/` that keep them."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
-from soda_state.git.checkout import HEADS
+from soda_state.errors import Failed
+from soda_state.git.checkout import HEADS, as_input, refusal_over
 from soda_state.git.index import scratch_index
 from soda_state.git.runner import GitRunner
-from soda_state.git.status import read_status
+from soda_state.git.status import TreeEntry, hidden_edits, read_status
+from soda_state.landing import stray_work, unwanted
 from soda_state.landing.candidate import read_commit
 from soda_state.landing.rows import SAVED, AttemptRow
 from soda_state.landing.worktree import LastingWorktree
@@ -22,16 +24,39 @@ _SAVER = {
 
 
 def snapshot(worktree: LastingWorktree) -> str:
-    """A commit of the files as they are, other than ignored ones. HEAD, if nothing has changed."""
-    status, merged = read_status(worktree), worktree.unfinished() == "merge"
-    paths = sorted(path for path in status.uncommitted if not path.endswith("/"))
-    if status.head and not (paths or merged):
-        return status.head
+    """A commit of the files as they are, or HEAD if nothing has changed.
+
+    It leaves out caches and ignored files, and warns of work that no commit here can hold.
+    """
+    merging = "MERGE_HEAD" if worktree.unfinished() == "merge" else None
     with scratch_index(worktree) as index:
-        shutil.copy2(worktree.own_folder / "index", index.path)
-        index.add(paths)
+        try:
+            status, hidden = read_status(worktree), hidden_edits(worktree)
+            shutil.copy2(worktree.own_folder / "index", index.path)
+        except Failed:  # A crash can leave the index empty, and the files are what counts.
+            index.run("read-tree", "HEAD")
+            status, hidden = read_status(worktree, env=index.env), []
+            index.skip_absent(TreeEntry("100644", "", path) for path in status.missing)
+            status = read_status(worktree, env=index.env)
+        if stray := stray_work.in_other_repositories(worktree, status):
+            worktree.ctx.warn(
+                f"Work in {refusal_over(stray)[0]} in {worktree.path} cannot be saved or handed "
+                "over, because it is in a submodule or a repository of its own."
+            )
+        caches = unwanted.caches(worktree, status.untracked, status.head or worktree.empty_tree)
+        paths = {path for path in status.uncommitted.difference(caches) if not path.endswith("/")}
+        if status.head and not (paths or hidden or merging):
+            return status.head
+        reveal(worktree, hidden, index.env)
+        index.add(sorted({*paths, *hidden}))
         tree = index.run("write-tree").decode().strip()
-    return _commit(worktree, tree, status.head, "MERGE_HEAD" if merged else None)
+    return make_commit(worktree, tree, status.head, merging)
+
+
+def reveal(worktree: GitRunner, paths: list[str], env: Mapping[str, str] | None = None) -> None:
+    """Make git stop overlooking these files."""
+    for option in ("--no-assume-unchanged", "--no-skip-worktree") if paths else ():
+        worktree.run("update-index", option, "-z", "--stdin", stdin=as_input(paths), env=env)
 
 
 def save_commit(repository: GitRunner, ref: str, commit: str) -> str:
@@ -41,7 +66,7 @@ def save_commit(repository: GitRunner, ref: str, commit: str) -> str:
         if old and not repository.is_ancestor(old, commit):
             if repository.is_ancestor(commit, old):
                 return old
-            new = _commit(repository, f"{commit}^{{tree}}", commit, old, message=_JOINS_HISTORY)
+            new = make_commit(repository, f"{commit}^{{tree}}", commit, old, message=_JOINS_HISTORY)
         git = repository.attempt("update-ref", "--create-reflog", ref, new, old or "")
         if git.status == 0 or repository.find_commit(ref) == old:
             repository.output_of(git, "update-ref")
@@ -72,7 +97,7 @@ def has_ref(repository: GitRunner, commit: str) -> bool:
     return bool(repository.read("for-each-ref", "--count=1", f"--contains={commit}", HEADS, SAVED))
 
 
-def _commit(
+def make_commit(
     repository: GitRunner, tree: str, *parents: str | None, message: str = "Save unlanded work"
 ) -> str:
     options = [word for parent in parents if parent for word in ("-p", parent)]

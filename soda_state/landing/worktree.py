@@ -9,6 +9,7 @@ These worktrees are changed only by a caller that holds their lock, and never by
 
 import os
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -16,6 +17,9 @@ from pathlib import Path
 from soda_state.core.context import QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
+from soda_state.git import index_lock
+from soda_state.git.checkout import HEADS
+from soda_state.git.plain_merge import git_subcommand, processes_in
 from soda_state.git.runner import CallerRunner
 from soda_state.landing.rows import AttemptRow, safe_name
 from soda_state.system import faults, files
@@ -30,6 +34,7 @@ IS_WHOLE = "soda-is-whole"  # A check's worktree has been made sure not to be sp
 SETUP = "soda-setup"  # The `worktree_setup_command` that last succeeded, and its manifests' digest.
 
 _ORPHAN_SECONDS = 10.0  # How long the git of a caller that was killed may take to finish.
+_STALE_SECONDS = 2.0
 
 
 def folder_name(actor: str | None) -> str:
@@ -91,6 +96,7 @@ class LastingWorktree(CallerRunner):
 
     def create(self, commit: str) -> None:
         """Make it with a detached HEAD. It takes the place of one whose folder was deleted."""
+        self._clear_if_half_made()
         if self.path.exists() and set(os.listdir(self.path)) - {".git"}:
             raise Failed(
                 "bad_checkout",
@@ -116,7 +122,35 @@ class LastingWorktree(CallerRunner):
         CallerRunner(self.ctx, self.ctx.root).run("worktree", "remove", "--force", str(self.path))
 
     def wait_for_git(self) -> None:
-        poll(lambda: not (self.own_folder / "index.lock").exists(), _ORPHAN_SECONDS)
+        """Wait for git's locks here, and clear those that a git that was killed has left."""
+        locks = [*self.own_folder.glob("*.lock")]
+        if branch := self.marker(ATTEMPT):
+            locks.append(self.shared_folder / f"{HEADS}{branch}.lock")
+        poll(lambda: all(map(self._is_gone_or_cleared, locks)), _ORPHAN_SECONDS)
+
+    def _is_gone_or_cleared(self, lock: Path) -> bool:
+        """A git in another container cannot be seen, so a lock must also be some seconds old."""
+        with suppress(FileNotFoundError):
+            is_recent = abs(time.time() - lock.stat().st_mtime) < _STALE_SECONDS
+            if is_recent or index_lock.is_signed(lock, self.ctx.project) or self._is_git_running():
+                return False
+            lock.unlink()
+        return True
+
+    def _is_git_running(self) -> bool:
+        """A file system monitor and an editor's `cat-file` run all day, and hold no lock."""
+        verbs = {git_subcommand(command_line) for _, command_line in processes_in(self.path)}
+        return bool(verbs - {None, "fsmonitor--daemon", "cat-file"})
+
+    def _clear_if_half_made(self) -> None:
+        """Git keeps a worktree locked until it has written the files. Nobody has worked there."""
+        if not (self.path / ".git").is_file():
+            return
+        record = self.own_folder
+        is_ours = record.parent == (self.shared_folder / "worktrees").resolve()
+        if is_ours and (record / "locked").exists() and not any(record.glob("soda-*")):
+            poll(lambda: not self._is_git_running(), _ORPHAN_SECONDS)
+            shutil.rmtree(self.path)
 
     def update_submodules(self) -> None:
         if (self.path / ".gitmodules").exists():

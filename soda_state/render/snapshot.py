@@ -106,12 +106,11 @@ def _attempt_facts(section: AttemptSection) -> Iterator[str]:
     current, task = section.current, section.task
     what = "Review of attempt" if current.is_review else "Attempt"
     yield f"{what} {current.attempt} at {current.task_id}{f': {task.title}' if task else ''}"
-    if current.ending:
-        yield "Its lease has expired. Run `soda-state task begin`, which saves your work."
-    else:
-        yield f"Work in {section.path}; `soda-state task land` lands it on {current.into}"
+    yield f"Work in {section.path}; `soda-state task land` lands it on {current.into}"
     if task and task.claim_expires_at:
         yield f"Your claim lasts until {task.claim_expires_at[:19]}Z"
+    elif task:
+        yield "Its lease has expired, so another may take it. `soda-state task begin` renews it."
     if current.checks:
         yield f"Your last {current.checks[-1].as_text()}"
     yield from (earlier.summary() for earlier in reversed(section.previous))

@@ -47,12 +47,19 @@ async def error_of(agent, tool, **args):
     return answer.content[0].text
 
 
+def test_the_default_tools_are_few_and_go_round_no_check(repo):
+    async def work(agent):
+        return (await agent.list_tools()).tools
+
+    tools = serve(repo, work)
+    assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in tools) < 22_000
+    low_level = {"task_claim", "worktree_add", "git_commit", "git_merge"}
+    assert low_level.isdisjoint(tool.name for tool in tools)
+    assert not (repo / ".soda-id").exists()
+
+
 def test_an_agent_does_a_task_the_low_level_way(repo, embedded):  # noqa: F811
     async def work(agent):
-        tools = (await agent.list_tools()).tools
-        assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in tools) < 22_000
-        assert not (repo / ".soda-id").exists()
-
         task = await use(agent, "task_create", title="Add a greeting")
         assert (await use(agent, "task_claim"))["task"]["claimed_by"] == "one"
         tree = await use(agent, "worktree_add", branch="greeting")
@@ -65,7 +72,7 @@ def test_an_agent_does_a_task_the_low_level_way(repo, embedded):  # noqa: F811
         await use(agent, "task_close", task_id=task["id"])
         return await use(agent, "project_snapshot", json=True)
 
-    snapshot = serve(repo, work, "--actor", "one")
+    snapshot = serve(repo, work, "--all", "--actor", "one")
     assert [task["title"] for task in snapshot["work"]["closed"]] == ["Add a greeting"]
     assert git(repo, "show", "main:hello.txt") == "hello"
 
@@ -119,7 +126,7 @@ def test_agents_with_no_name_do_not_share_a_claim(repo, embedded, soda):  # noqa
         soda.call(CreateTask(title))
 
     async def work(first):
-        async with connect(repo) as second:
+        async with connect(repo, "--all") as second:
             return [
                 await use(first, "task_claim"),
                 await use(second, "task_claim"),
@@ -127,7 +134,7 @@ def test_agents_with_no_name_do_not_share_a_claim(repo, embedded, soda):  # noqa
                 await use(first, "task_claim"),
             ]
 
-    assert [claim["task"]["title"] for claim in serve(repo, work)] == ["a", "b", "c", "a"]
+    assert [claim["task"]["title"] for claim in serve(repo, work, "--all")] == ["a", "b", "c", "a"]
 
 
 def test_the_guide_names_only_commands_and_flags_that_exist(tmp_path):

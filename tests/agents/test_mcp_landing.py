@@ -115,4 +115,4 @@ def test_committing_everything_is_ambiguous_for_who_has_a_worktree(repo, embedde
         await use(agent, "git_commit", message="Mine", all=True, worktree="agent")
         return await use(agent, "git_commit", message="Mine", all=True, actor="person")
 
-    assert "half-done.txt" in json.dumps(serve(repo, work, "--actor", "ann")["paths"])
+    assert "half-done.txt" in json.dumps(serve(repo, work, "--all", "--actor", "ann")["paths"])

@@ -18,7 +18,7 @@ def test_starting_a_run_records_status_spec_and_timestamp(soda, repo):
     assert (run.base, run.base_commit) == ("main", git(repo, "rev-parse", "main"))
     assert before <= datetime.fromisoformat(run.started_at) <= datetime.now(UTC)
     assert soda.call(c.ShowRun()) == run
-    assert git(repo, "branch", "--list", "feature/x") == ""
+    assert git(repo, "rev-parse", "feature/x") == run.base_commit
 
 
 def test_the_database_is_sqlite_in_the_project_directory(soda, repo, soda_home):

@@ -29,6 +29,7 @@ from tests.upkeep.support import sql
 class Team:
     def __init__(self, soda, repo):
         warnings.filterwarnings("ignore", "This project now uses")
+        self.send = soda.send
         self.call, self.repo, self._processes = soda.call, repo, []
 
     def set(self, **settings):
@@ -94,6 +95,15 @@ class Team:
             f"UPDATE claims SET expires_at = '2000-01-01T00:00:00Z' WHERE task_id = '{task_id}'"
         )
         sql(project_of(self.repo).database, update)
+
+    def quietly(self, step, *args, **fields):
+        """Take a step whose warnings another test checks."""
+        with warnings.catch_warnings(action="ignore"):
+            return step(*args, **fields)
+
+    def risky_changes(self):
+        select = "SELECT task_id, text FROM notices WHERE reason = 'risky_change'"
+        return sql(project_of(self.repo).database, select)
 
     def status(self, task_id):
         return self.call(ShowTask(task_id)).status

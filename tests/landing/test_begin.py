@@ -177,6 +177,7 @@ def test_it_needs_an_actor_a_target_and_a_caller_that_waits(team, soda, repo):
     with refused("invalid", "detached"):
         team.begin("ann")
     team.call(c.StartRun("Spec", branch="missing"))
+    git(repo, "branch", "--delete", "missing")
     with refused("not_found", "'missing'"):
         team.begin("ann")
     soda.actor = None

@@ -39,6 +39,8 @@ def test_an_ended_attempt_can_neither_land_nor_be_merged(team, is_taken):
     team.expire(begun.task.id)
     if is_taken:
         team.begin("bob")
+    else:
+        team.call(c.ReleaseTask(begun.task.id), actor="ann")
     for command in (c.LandTask(), c.RequestReview(), c.MergeBranch(begun.branch, into="main")):
         with refused("lease_expired"):
             team.call(command, actor="ann")
@@ -49,7 +51,7 @@ def test_an_ended_attempt_can_neither_land_nor_be_merged(team, is_taken):
 
 def test_an_old_claim_id_cannot_land_a_later_attempt(team):
     first = team.work("ann", {"a.txt": "A\n"})
-    team.expire(first.task.id)
+    team.call(c.ReleaseTask(first.task.id), actor="ann")
     second = team.begin("ann")
     with refused("lease_expired"):
         team.land("ann", claim_id=first.claim_id)

@@ -5,9 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from soda_state.commands import ReadInbox, ReleaseTask, SendMessage
-from tests.git.helpers import commit
-from tests.support import cli, git, refused
+from soda_state import Client
+from soda_state.commands import ReadInbox, ReleaseTask, RevertTask, SendMessage, ShowTask
+from tests.git.helpers import commit, write
+from tests.landing.helpers import Team
+from tests.support import cli, git, project_of, refused
 from tests.upkeep.support import as_json
 
 
@@ -43,7 +45,7 @@ def test_what_has_landed_since_does_not_land_again(team, repo):
     backup = as_json(repo, "backup")["path"]
     tip = team.land("ann").commit
     as_json(repo, "restore", backup)
-    with refused("wrong_status", "closed"):
+    with refused("wrong_status", "landed"):
         team.land("ann")
     assert team.begin("ann").reason == "done"
     assert git(repo, "rev-parse", "main").strip() == tip
@@ -61,3 +63,32 @@ def test_the_work_of_a_forgotten_attempt_is_saved_and_not_mixed_in(team, repo):
     assert git(repo, "show", f"{again.saved}:second").strip() == "2"
     team.land("ann")
     assert team.landed() == ["first"]
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_later_landings_are_learnt_from_their_trailers(
+    tracker, team, soda, repo, soda_home, tmp_path, is_lost
+):
+    known, undone = team.work("ann", {"a": "1"}).task.id, team.work("cy", {"c": "1"}).task.id
+    later, claimed = team.new(), team.new()
+    team.land("cy")
+    as_json(repo, "backup", tmp_path / "backup")
+    team.land("ann")
+    write(team.begin("bob", later).path, {"b": "1"})
+    landed = team.land("bob").commit
+    team.call(RevertTask(undone))
+    team.begin("dee", claimed)
+    soda.close()
+    if is_lost:
+        for path in project_of(repo).folder.glob("soda.db*"):
+            path.unlink()
+    assert as_json(repo, "restore", tmp_path / "backup")["warnings"] == []
+    with Client.open(repo, home=soda_home) as client:
+        team = Team(client, repo)
+        assert [team.status(id) for id in (known, later, undone)] == ["closed", "closed", "open"]
+        assert team.endings(known) == [("ann", "landed")]
+        assert team.endings(undone) == [("cy", "reverted")]
+        assert team.call(ShowTask(later)).attempts[0].commit == landed
+        assert {team.begin(actor).task.id for actor in ("eve", "fay")} == {undone, claimed}
+        team.call(RevertTask(later))
+        assert team.landed() == ["a"]

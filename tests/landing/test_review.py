@@ -81,6 +81,6 @@ def test_a_reviewer_sends_back_a_conflict(team, task, repo):
 
 
 def test_closing_a_task_withdraws_its_review(team, task):
-    team.call(c.CloseTask(task))
+    team.call(c.CloseTask(task, force=True))
     team.call(c.ReopenTask(task))
     assert team.begin("bob").task.id == task

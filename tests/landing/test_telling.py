@@ -122,10 +122,12 @@ def test_a_failed_check_needs_nobody_once_its_task_has_landed(embedded, team, re
 
 def test_conflict_markers_that_are_meant_land_as_the_error_says(embedded, team):
     begun = team.work("ann", {"example": "<<<<<<< a\n=======\n>>>>>>> b\n"})
-    with refused("conflict", "allow_conflict_markers to git.commit"):
+    with refused("conflict", "give allow_paths"):
         team.land("ann")
-    cli(begun.path, "git", "commit", "-m", "Add an example", "--all", "--allow-conflict-markers")
-    team.land("ann")
+    assert (
+        "risky_change"
+        in cli(begun.path, "task", "land", "--actor=ann", "--allow-paths=example").stderr
+    )
     assert team.landed() == ["example"]
 
 
@@ -146,13 +148,9 @@ def test_after_a_restore_a_later_attempts_work_is_saved_and_not_landed(
     assert team.landed() == ["first"]
 
 
-def test_work_on_an_agents_own_branch_lands_as_the_error_says(embedded, team, repo):
+def test_work_on_an_agents_own_branch_lands_and_says_that_nothing_was_checked(embedded, team, repo):
     begun = team.work("ann", {})
     git(begun.path, "switch", "--create", "mine")
     commit(begun.path, {"a": ""})
-    with refused("wrong_status", f"`git switch {begun.branch}`, then `git merge mine`"):
-        team.land("ann")
-    git(begun.path, "switch", begun.branch)
-    git(begun.path, "merge", "mine")
     assert "no check ran" in cli(repo, "task", "land", "--actor=ann").stdout
     assert team.landed() == ["a"]

@@ -65,7 +65,7 @@ def test_an_attempt_outlives_a_change_of_the_root(team, tmp_path):
 
 def test_a_former_worktree_is_saved_and_cleared_once_no_program_is_in_it(team, repo, tmp_path):
     begun = team.work("ann", {"draft.txt": "Half\n"})
-    team.call(c.CloseTask(begun.task.id), actor="ann")
+    team.call(c.CloseTask(begun.task.id, force=True), actor="ann")
     team.set(worktree_root=str(tmp_path / "new"))
     with subprocess.Popen(["cat"], cwd=begun.path, stdin=subprocess.PIPE):
         team.begin("bob")
@@ -84,7 +84,7 @@ def test_a_former_worktrees_ignored_files_stay_until_its_task_is_closed(team, tm
     team.set(worktree_root=str(tmp_path / "new"))
     team.begin("bob")
     assert Path(begun.path, "data/results.csv").exists()
-    team.call(c.CloseTask(begun.task.id))
+    team.call(c.CloseTask(begun.task.id, force=True))
     team.begin("bob")
     assert not Path(begun.path).exists()
 

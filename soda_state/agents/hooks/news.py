@@ -31,7 +31,13 @@ class Overlap(NamedTuple):
 
 def lost_claims(ctx: QueryContext) -> Iterator[News]:
     for lease in leases.of_actor(ctx):
-        if not lease.is_live:
+        if not lease.is_live and leases.is_held(ctx, lease):
+            yield News(
+                [f"late {lease.claim_id} {lease.expires_at}"],
+                f"Your claim on {lease.task_id} has expired, so another agent may take the task. "
+                "Nobody has yet: task_renew keeps it, and task_land still works.",
+            )
+        elif not lease.is_live:
             holder = leases.on_task(ctx, lease.task_id)
             if holder and holder.is_live:
                 state = f"{holder.actor} holds it now"

@@ -65,6 +65,23 @@ def create(runner: WriterRunner, plan: NewBranch) -> None:
         raise
 
 
+def create_if_missing(
+    ctx: CommandContext, name: str, commit: str, *, may_follow_origin: bool
+) -> None:
+    """As with `git switch`, a branch that only `origin` has starts from there."""
+    runner = open_runner(ctx)
+    if name in runner.branches():
+        return
+    if may_follow_origin:
+        commit = runner.find_commit(f"refs/remotes/origin/{name}") or commit
+    plan = plan_branch(runner, name, commit)
+    if plan.name != name:
+        raise Rejected(
+            "conflict", f"Other branches' names keep git from making {name!r}. Choose another."
+        )
+    create(runner, plan)
+
+
 def is_created(runner: WriterRunner, plan: NewBranch) -> bool:
     return runner.logged(plan.name, plan.mark) is not None
 

@@ -20,6 +20,7 @@ from soda_state.git.preparing import lock_checkout, prepares_git, result_of, wai
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import CallerRunner, GitRunner, Plans, open_runner
 from soda_state.handlers.git.branches import milestone_branch
+from soda_state.landing import rows
 from soda_state.landing.holder import fence_branch
 from soda_state.trackers.select import backend
 
@@ -80,7 +81,27 @@ def _target_of(runner: GitRunner, command: MergeBranch) -> str:
     into = command.into or milestone_branch(runner)
     if into == command.branch:
         raise Rejected("invalid", f"{into!r} cannot be merged into itself. Give into.")
+    if not command.force:
+        _require_ungated(runner, into)
     return into
+
+
+def _require_ungated(runner: GitRunner, into: str) -> None:
+    """Where there is a check or a review, work reaches a target only by landing."""
+    ctx = runner.ctx
+    is_target = into == (_run_branch(runner) or runner.at(ctx.root).branch())
+    unfinished = "target = ? AND (ending IS NULL OR ending = 'review_requested')"
+    if not (is_target or rows.newest(ctx.db, unfinished, into)):
+        return
+    settings = ctx.gate_settings(into)
+    awaits_person = rows.newest(ctx.db, f"target = ? AND {rows.AWAITS_PERSON}", into)
+    if settings.check_command or settings.require_review or awaits_person:
+        gate = "check" if settings.check_command else "review"
+        raise Rejected(
+            "wrong_status",
+            f"A merge into {into!r} would go round its {gate}, so nothing was merged. Land the "
+            "work with `soda-state task begin` and `soda-state task land`, or use force.",
+        )
 
 
 def _merge_tips(runner: GitRunner, command: MergeBranch, into: str) -> _MergedTips:

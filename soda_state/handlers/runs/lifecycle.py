@@ -35,7 +35,7 @@ _NEXT_STATUSES = {
 }
 
 
-@handles(StartRun, Effect.DATABASE)
+@handles(StartRun, Effect.DATABASE, alone=True)  # It may run git, in a way that is safe to repeat.
 def start_run(command: StartRun, ctx: CommandContext) -> Run:
     run_id = command.run_id or os.urandom(4).hex()
     check_label("run_id", run_id)
@@ -43,6 +43,11 @@ def start_run(command: StartRun, ctx: CommandContext) -> Run:
         if command.run_id:
             raise Rejected("conflict", f"There is a run {run_id!r} already. Choose another id.")
         run_id = os.urandom(4).hex()
+    base_commit = _base_commit(command.base, ctx)
+    if command.branch and base_commit:
+        from soda_state.handlers.git.branches import create_if_missing
+
+        create_if_missing(ctx, command.branch, base_commit, may_follow_origin=not command.base)
     ctx.db.execute(
         """
         INSERT INTO runs (id, status, spec_content, spec_path, config, root_work_item_id,
@@ -57,7 +62,7 @@ def start_run(command: StartRun, ctx: CommandContext) -> Run:
             command.root_task,
             command.branch,
             command.base,
-            _base_commit(command.base, ctx),
+            base_commit,
             ctx.now,
         ),
     )

@@ -1,7 +1,6 @@
 """Claiming tasks, and renewing and releasing claims."""
 
 from soda_state.commands.tasks import (
-    DEFAULT_LEASE_SECONDS,
     Claim,
     ClaimTask,
     ReleaseTask,
@@ -12,7 +11,7 @@ from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Rejected
 from soda_state.handlers.tasks import leases, limits
-from soda_state.handlers.tasks.leases import WORKABLE, Caller, Lease
+from soda_state.handlers.tasks.leases import WORKABLE, Caller
 from soda_state.handlers.tasks.queries import root_or_default
 from soda_state.handlers.tasks.readiness import Readiness
 from soda_state.handlers.tasks.session import TrackerSession, open_session
@@ -35,12 +34,8 @@ def claim_task(command: ClaimTask, ctx: CommandContext) -> Claim:
         task_id = session.decide(str, lambda view: choose(command, ctx, view))
         if not task_id:
             return Claim(None, None, None)
-        lease = leases.on_task(ctx, task_id)
         session.tracker.update(task_id, Changes(status="in_progress"))
-        if lease and _is_own(ctx, lease):
-            leases.resume(ctx, lease, command.lease_seconds)
-        else:
-            leases.grant(ctx, task_id, ctx.actor, command.lease_seconds or DEFAULT_LEASE_SECONDS)
+        leases.grant(ctx, task_id, ctx.actor, command.lease_seconds)
         return _claim_on(session, task_id)
 
 
@@ -50,7 +45,8 @@ def renew_claim(command: RenewClaim, ctx: CommandContext) -> Claim:
         task = session.task(command.task_id)
         leases.check_caller(ctx, task, Caller(ctx.actor, command.claim_id, command.force))
         lease = leases.on_task(ctx, task.id)
-        if lease is None or task.status == "closed" or not (lease.is_live or command.force):
+        is_renewable = lease and (command.force or leases.is_held(ctx, lease))
+        if lease is None or task.status == "closed" or not is_renewable:
             raise Rejected(
                 "wrong_status",
                 f"{task.id} is {task.status} and has no claim to renew. Use task.claim.",
@@ -113,10 +109,6 @@ def _named(command: ClaimTask, ctx: CommandContext, view: TaskView) -> str:
         raise Rejected("invalid", f"{task.id} is not under {command.root}. Leave out root.")
     Readiness(ctx, view).require_takeable(task)
     return task.id
-
-
-def _is_own(ctx: CommandContext, lease: Lease | None) -> bool:
-    return lease is not None and lease.is_live and lease.actor == ctx.actor
 
 
 def _claim_on(session: TrackerSession, task_id: str) -> Claim:

@@ -25,6 +25,7 @@ from soda_state.errors import Rejected
 from soda_state.handlers.tasks import leases, limits
 from soda_state.handlers.tasks.leases import Caller
 from soda_state.handlers.tasks.session import open_session
+from soda_state.handlers.tasks.unlanded import require_landed
 from soda_state.trackers.base import Changes, Link, NewTask, TaskView
 from soda_state.trackers.graph import find_task, name_some, refuse_cycle, unclosed_children
 
@@ -71,6 +72,8 @@ def update_task(command: UpdateTask, ctx: CommandContext) -> Task:
             leases.check_caller(ctx, task, caller)
             if changes.status == "closed":
                 require_closed_children(view, task)
+            if changes.status == "closed" or changes.archived:
+                require_landed(ctx, task.id, command.force)
         is_held = leases.shown_on(task, leases.on_task(ctx, task.id)).claimed_by is not None
         return bool(changes.archived) or changes.status != "in_progress" or not is_held
 
@@ -102,6 +105,7 @@ def close_task(command: CloseTask, ctx: CommandContext) -> Task:
         leases.check_caller(ctx, task, caller)
         if task.status != "closed":
             require_closed_children(view, task)
+            require_landed(ctx, task.id, command.force)
         return task.status != "closed"
 
     task, has_moved = _move(ctx, command.task_id, "closed", command.message, caller, is_due)

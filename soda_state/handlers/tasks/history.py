@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from soda_state.commands.attempt_results import Attempt
 from soda_state.core.context import QueryContext
 from soda_state.errors import SodaError
-from soda_state.handlers.tasks import leases
 from soda_state.landing import rows
 from soda_state.landing.rows import AttemptRow
 
@@ -33,9 +32,7 @@ def as_rebased(ctx: QueryContext, attempts: list[AttemptRow]) -> list[AttemptRow
 
 
 def describe_one(ctx: QueryContext, attempt: AttemptRow, is_saved: bool = False) -> Attempt:
-    ending, ended_at = attempt.ending, attempt.ended_at
-    if ending is None and (lease := leases.on_task(ctx, attempt.task_id)) and not lease.is_live:
-        ending, ended_at = "expired", lease.expires_at
+    ending = attempt.ending
     return Attempt(
         task_id=attempt.task_id,
         attempt=attempt.number,
@@ -47,7 +44,7 @@ def describe_one(ctx: QueryContext, attempt: AttemptRow, is_saved: bool = False)
         into=attempt.target,
         run_id=attempt.run_id,
         started_at=attempt.started_at,
-        ended_at=ended_at,
+        ended_at=attempt.ended_at,
         commit=attempt.landed_commit if ending in _HAS_LANDED else None,
         revert_commit=attempt.revert_commit if ending == "reverted" else None,
         saved=attempt.saved_ref if is_saved else None,

@@ -1,7 +1,8 @@
 """The `claims` table, and who may act on a claimed task.
 
 A claim that its holder ends is deleted. One that is taken away stays, marked `lost`, so that its
-holder is refused later. An expired one is the task's claim until somebody else acts on the task.
+holder is refused later. An expired one is the task's claim until somebody else acts on the task,
+and if it is for an attempt, its holder may go on until then.
 
 Time in the queue counts against nobody. A lease runs from when it is granted or renewed, and each
 command finds it live or expired as of when that command was accepted. Nor does it run out
@@ -58,6 +59,14 @@ def of_actor(ctx: QueryContext) -> list[Lease]:
     return _select(ctx, "actor = ?", ctx.actor)
 
 
+def is_held(ctx: QueryContext, lease: Lease) -> bool:
+    """Whether its holder may still act: it is live, or is for an attempt that nobody has taken."""
+    if lease.is_live or lease.is_lost:
+        return lease.is_live
+    under_way = "task_id = ? AND claim_id = ? AND ending IS NULL"
+    return rows.newest(ctx.db, under_way, lease.task_id, lease.claim_id) is not None
+
+
 def shown_on(task: Task, lease: Lease | None) -> Task:
     """The task with its claim fields filled in."""
     if lease and lease.is_live and task.status != "closed":
@@ -71,7 +80,7 @@ def check_caller(ctx: QueryContext, task: Task, caller: Caller) -> None:
         return
     leases = _select(ctx, "task_id = ?", task.id)
     own = next(filter(caller.owns, leases), None)
-    if own and own.is_live:
+    if own and is_held(ctx, own):
         return
     if own or (caller.claim_id and task.status != "closed"):
         raise Rejected(
@@ -91,8 +100,13 @@ def held_by_another(lease: Lease, way_out: str) -> Rejected:
     )
 
 
-def grant(ctx: CommandContext, task_id: str, actor: str, seconds: float) -> None:
+def grant(ctx: CommandContext, task_id: str, actor: str, seconds: float | None) -> None:
+    """Give the actor the task's claim. One that it still holds is kept."""
+    if (lease := on_task(ctx, task_id)) and lease.actor == actor and is_held(ctx, lease):
+        resume(ctx, lease, seconds)
+        return
     end(ctx, task_id, Caller(actor))
+    seconds = seconds or ctx.settings().lease_seconds
     ctx.db.execute(
         "INSERT INTO claims (task_id, actor, claim_id, lease_seconds, expires_at, granted_at) "
         "VALUES (?, ?, ?, ?, ?, ?)",
@@ -124,12 +138,10 @@ def end(
     if ending == "closed":
         rows.withdraw(ctx.db, task_id)
     for lease in _select(ctx, "task_id = ?", task_id):
-        if lease.is_live:
+        if lease.is_live or (not lease.is_lost and (caller.owns(lease) or ending == "closed")):
             rows.end(ctx.db, task_id, ending, ctx.now, note)
         elif not lease.is_lost:
-            rows.end(
-                ctx.db, task_id, "expired", lease.expires_at, note if caller.owns(lease) else None
-            )
+            rows.end(ctx.db, task_id, "expired", lease.expires_at)
         if caller.owns(lease):
             ctx.db.execute("DELETE FROM claims WHERE task_id = ? AND actor = ?", lease[:2])
         elif not lease.is_lost:

@@ -51,7 +51,7 @@ def revert(soda, repo):
 
 
 def prune(soda, repo):
-    soda.call(c.CloseTask(at_work(soda).task.id))
+    soda.call(c.CloseTask(at_work(soda).task.id, force=True))
     return Prepared(c.PruneWorktrees())
 
 
