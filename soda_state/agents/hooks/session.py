@@ -16,7 +16,7 @@ _FINGERPRINT = """
             WHERE recipient = :actor AND NOT is_delivered AND NOT is_for_holder),
         (SELECT group_concat(id || sent_at) FROM messages
             WHERE is_for_holder AND task_id IN (SELECT task_id FROM claims WHERE actor = :actor)),
-        (SELECT group_concat(claim_id) FROM claims
+        (SELECT group_concat(claim_id || lost || expires_at) FROM claims
             WHERE actor = :actor AND (lost OR expires_at <= strftime('%Y-%m-%dT%H:%M:%fZ'))),
         (SELECT min(lease_seconds) FROM claims
             WHERE actor = :actor AND NOT lost AND expires_at > strftime('%Y-%m-%dT%H:%M:%fZ'))
