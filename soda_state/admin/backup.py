@@ -33,7 +33,7 @@ class Backup(Result):
 
 def back_up(checkout: Path, home: Path, folder: Path | None, timeout_seconds: float) -> Backup:
     with archive.explained("The backup"), ExitStack() as undo:
-        project = _project_at(checkout, home)
+        project = project_at(checkout, home)
         folder = archive.new_folder(project) if folder is None else folder.resolve()
         _create_destination(folder, project, undo)
         with ExitStack() as held:
@@ -48,7 +48,7 @@ def back_up(checkout: Path, home: Path, folder: Path | None, timeout_seconds: fl
         return Backup(str(folder), last_seq, sum(p.lstat().st_size for p in folder.rglob("*")))
 
 
-def _project_at(checkout: Path, home: Path) -> Project:
+def project_at(checkout: Path, home: Path) -> Project:
     """Never creates a project: its empty backup could be mistaken for the latest."""
     project = Project(home, read_id(locate(checkout).root) or "")
     if not project.id or not (project.database.exists() or project.queue.exists()):

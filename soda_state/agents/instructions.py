@@ -12,7 +12,7 @@ tools, or in a shell the same words: `task_begin` is `soda-state task begin`.
 
 1. `task_begin` gives you a task and a folder of your own. Make every edit in that folder.
 2. `task_land` commits, merges, tests and closes the task. After a conflict or a failed check, fix
-   the files in your folder and land again.
+   the files in your folder and land again. `project_check` runs the same test, and lands nothing.
 3. If you cannot finish, use `task_release` or `task_block`, and say why.
 
 - Do not weaken the check. A change to soda.toml or to the check's script waits for a person, and

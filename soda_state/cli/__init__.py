@@ -28,10 +28,12 @@ WRITTEN = {
     "events": "cli.journal",
     "guide": "cli.agents",
     "hook": "cli.setup",
+    "init": "cli.init",
     "mcp": "cli.agents",
     "project adopt": "cli.projects",
     "project list": "cli.projects",
     "project new": "cli.projects",
+    "project remove": "cli.upkeep",
     "queue retry": "cli.journal",
     "queue wait": "cli.journal",
     "relay": "cli.servers",
@@ -47,6 +49,7 @@ WRITTEN = {
 }
 SHORTCUTS = {
     "attention": "project.attention",
+    "check": "project.check",
     "history": "journal.list",
     "prune": "journal.prune",
     "search": "project.search",

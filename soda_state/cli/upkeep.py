@@ -1,4 +1,4 @@
-"""`soda-state doctor`, `backup` and `restore`, which must work when the queue does not."""
+"""`soda-state doctor`, `backup`, `restore` and `project remove`, which bypass the queue."""
 
 import os
 import sys
@@ -60,6 +60,23 @@ def restore(folder: Path, timeout: float, as_json: bool) -> None:
         restored = restore(folder, Path.cwd(), home, timeout)
     _show(restored, as_json)
     for warning in restored.warnings:
+        session.complain("warning", warning)
+
+
+@click.command("remove")
+@session.timeout_option
+@session.json_option
+def project_remove(timeout: float, as_json: bool) -> None:
+    """Take all of soda-state's out of the repository and SODA_HOME, after a backup.
+
+    It refuses while work has not landed. What is committed stays.
+    """
+    from soda_state.admin.removal import remove_project
+
+    with _on_this_machine(as_json) as home:
+        removed = remove_project(Path.cwd(), home, timeout)
+    _show(removed, as_json)
+    for warning in removed.warnings:
         session.complain("warning", warning)
 
 

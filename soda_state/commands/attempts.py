@@ -21,6 +21,7 @@ __all__ = [
     "BeginTask",
     "Begun",
     "Check",
+    "Checked",
     "LandTask",
     "Landed",
     "LandingQueue",
@@ -32,6 +33,7 @@ __all__ = [
     "RequestReview",
     "RevertTask",
     "Reverted",
+    "RunCheck",
     "ShowLandingQueue",
 ]
 
@@ -129,6 +131,18 @@ class Reverted(Result):
     def as_text(self) -> str:
         lines = [f"Reverted {task.id}: {task.title}" for task in self.tasks]
         return "\n".join([*lines, f"{self.into} is now at {self.commit[:12]}"])
+
+
+class Checked(Result):
+    """With a `task_id`, that task's work was merged with `target` for the check."""
+
+    target: str
+    check: Check
+    task_id: str | None = None
+
+    def as_text(self) -> str:
+        what = f"{self.task_id}, merged with {self.target}," if self.task_id else self.target
+        return f"{what} passes\n{self.check.as_text()}"
 
 
 class PrunedWorktrees(Result):
@@ -255,6 +269,36 @@ class RevertTask(Command[Reverted]):
 
     def extra_seconds(self, check_timeout_seconds: float) -> float:
         return check_timeout_seconds
+
+
+class RunCheck(Command[Checked]):
+    """Run the check on your work merged with the target, and land nothing.
+
+    With no task begun, it checks the target.
+    """
+
+    kind = "project.check"
+    origin = ("environment", "tracker")
+    prepared = needs_caller = True
+
+    target_only: Annotated[bool, about("Check the target without your work.")] = False
+
+    def extra_seconds(self, check_timeout_seconds: float) -> float:
+        return 2 * check_timeout_seconds  # The setup has the same limit.
+
+
+class TryCheck(Command[Checked]):
+    """The trial of `soda-state init`: run these lines on the target, in place of the settings'."""
+
+    kind = "project.try_check"
+    internal = local_only = True
+    prepared = needs_caller = True
+
+    check_command: Words
+    worktree_setup_command: Words | None = None
+
+    def extra_seconds(self, check_timeout_seconds: float) -> float:
+        return 2 * check_timeout_seconds
 
 
 class ListAttempts(Query[Attempts]):

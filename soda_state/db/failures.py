@@ -26,5 +26,7 @@ _REDONE_SINCE = f"""
     )
 """
 
-ROUTINE = f"(({_LOST_RACE}) OR ({_LANDED_SINCE}) OR ({_REDONE_SINCE}))"
-"""A refusal that needs nobody: its caller lost a race, or the work has since succeeded."""
+_ONLY_ASKED = "kind IN ('project.check', 'project.try_check')"
+
+ROUTINE = f"(({_ONLY_ASKED}) OR ({_LOST_RACE}) OR ({_LANDED_SINCE}) OR ({_REDONE_SINCE}))"
+"""A refusal that needs nobody: its caller only asked or lost a race, or has since succeeded."""

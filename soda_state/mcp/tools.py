@@ -15,6 +15,7 @@ from soda_state.commands.snapshot import ReadSnapshot
 DEFAULT_KINDS = (
     "project.snapshot",
     "project.search",
+    "project.check",
     "task.begin",
     "task.land",
     "task.request_review",

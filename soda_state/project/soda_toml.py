@@ -29,6 +29,8 @@ def parse(content: bytes, place: str) -> dict[str, Any]:
     for number, line in enumerate(lines, 1):
         if _CONFLICT_MARKER.match(line):
             raise _broken(place, number, "It is a conflict marker. Resolve the conflict.")
+        if "\xa0" in line.partition("#")[0]:  # A line that is pasted from a web page may have them.
+            raise _broken(place, number, "It has a no-break space. Type a plain one instead.")
     try:
         given = tomllib.loads(text)
     except RecursionError:

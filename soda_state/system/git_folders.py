@@ -40,3 +40,10 @@ def exclude(shared_folder: Path, pattern: str) -> None:
         line_break = b"\n" if patterns and not patterns.endswith(b"\n") else b""
         with path.open("ab") as file:
             file.write(line_break + f"{pattern}\n".encode())
+
+
+def remove_exclusions(shared_folder: Path, patterns: list[str]) -> None:
+    path, unwanted = shared_folder / "info" / "exclude", [one.encode() for one in patterns]
+    lines = (files.read(path) or b"").splitlines(keepends=True)
+    if (kept := [line for line in lines if line.strip() not in unwanted]) != lines:
+        files.replace(path, b"".join(kept))

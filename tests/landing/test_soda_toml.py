@@ -99,6 +99,7 @@ def test_a_commit_takes_the_check_away_and_a_reset_does_not(team, repo):
         (b"\nremote_landing = true\n", "line 2: .*settings set remote_landing"),
         (b'worktree_root = "/x"\n', "line 1: .*each machine"),
         (b'checkpoints_path = "x"\n', "line 1: .*each machine"),
+        ('\ncheck_command = "make\xa0test"'.encode(), "line 2: .*no-break space"),
         (CHECK.encode("utf-16"), "line 1: .*UTF-8"),
         pytest.param(b"a = " + b"[" * 60_000, "too deeply", id="deep"),
         pytest.param(b"#" * 70_000, "64 KiB", id="large"),

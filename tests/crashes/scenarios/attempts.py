@@ -1,5 +1,5 @@
 from soda_state import commands as c
-from soda_state.commands.attempts import OpenAttempt
+from soda_state.commands.attempts import OpenAttempt, TryCheck
 from tests.crashes.callers import Prepared
 from tests.git.helpers import commit, write
 
@@ -55,7 +55,15 @@ def prune(soda, repo):
     return Prepared(c.PruneWorktrees())
 
 
+def check(soda, repo):
+    soda.call(c.ChangeSetting("check_command", "test -e a.txt"))
+    at_work(soda)
+    return Prepared(c.RunCheck())
+
+
 SCENARIOS = {
+    "project.check": check,
+    "project.try_check": lambda soda, repo: Prepared(TryCheck("true")),
     "task.begin": begin,
     "task.land": land,
     "task.land:trace": land,

@@ -6,7 +6,7 @@
 from pathlib import Path
 
 from soda_state import commands as c
-from soda_state.commands.attempts import OpenAttempt
+from soda_state.commands.attempts import OpenAttempt, TryCheck
 from soda_state.commands.upkeep import MigratePlugin
 from soda_state.contrib.langgraph.commands import CopyThread, DeleteThreadRuns
 from tests.upkeep.support import save_checkpoint
@@ -146,6 +146,8 @@ def a_landing(e):
     _begin(e, c.BeginTask(task.id, review=True), reviewer)
     e.call(c.RequestChanges(task.id, e.mark), "tracker", actor=reviewer)
     _begin(e, c.BeginTask(task.id), author)
+    e.see_through(c.RunCheck(), author)
+    e.see_through(TryCheck("true"), author)
     e.see_through(c.LandTask(message="Land a file"), author)
     e.see_through(c.RevertTask(task.id), reviewer)
     e.see_through(c.PruneWorktrees(), reviewer)

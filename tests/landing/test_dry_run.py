@@ -1,0 +1,65 @@
+"""`check` runs the gate, and lands nothing."""
+
+from pathlib import Path
+
+import pytest
+
+from soda_state.commands import ListAttempts, RequestReview, RunCheck
+from tests.git.helpers import commit, write
+from tests.support import cli, git, refused
+
+
+def listing(checked):
+    return sorted(set(Path(checked.check.output_path).read_text().split()) - {"README.md"})
+
+
+def test_the_work_is_checked_with_the_target_and_nothing_changes(tracker, team, repo):
+    team.set(check_command="ls")
+    begun = team.work("ann", {"mine": ""})
+    commit(repo, {"theirs": ""})
+    refs = git(repo, "for-each-ref")
+    checked = team.call(RunCheck(), actor="ann")
+    assert (checked.task_id, listing(checked)) == (begun.task.id, ["mine", "theirs"])
+    assert listing(team.call(RunCheck(target_only=True), actor="ann")) == ["theirs"]
+    assert listing(team.call(RunCheck(), actor="bob")) == ["theirs"]
+    assert git(repo, "for-each-ref") == refs
+    assert git(begun.path, "status", "--porcelain") == "?? mine"
+    assert [one.ending for one in team.call(ListAttempts()).attempts] == [None]
+
+
+def test_a_failure_shows_its_output_and_needs_nobody(team, repo):
+    team.set(check_command="! ls bad")
+    begun = team.work("ann", {"bad": ""})
+    assert "main passes" in cli(repo, "check").stdout
+    assert "ends:\nbad" in cli(begun.path, "check", status=1).stderr
+    assert "project.check" not in cli(repo, "queue", "failed", "--no-routine").stdout
+
+
+def test_a_conflict_is_named_and_left_out_of_the_worktree(team, repo):
+    team.set(check_command="true")
+    begun = team.work("ann", {"a": "mine\n"})
+    commit(repo, {"a": "theirs\n"})
+    with refused("conflict", "Nothing was checked.* in a"):
+        team.call(RunCheck(), actor="ann")
+    assert Path(begun.path, "a").read_text() == "mine\n"
+
+
+def test_what_would_stop_a_landing_is_told(team):
+    team.set(check_command="true")
+    team.work("ann", {".env": "API_KEY=dummy\n", "soda.toml": ""})
+    with pytest.warns(match="A landing would") as told:
+        team.call(RunCheck(), actor="ann")
+    assert [".env" in str(one.message) for one in told] == [True, False]
+
+
+def test_a_reviewer_checks_the_authors_commit(team):
+    team.set(check_command="ls")
+    team.work("ann", {"reviewed": ""})
+    team.call(RequestReview(), actor="ann")
+    write(team.begin("bob", review=True).path, {"notes": ""})
+    assert listing(team.call(RunCheck(), actor="bob")) == ["reviewed"]
+
+
+def test_with_no_check_nothing_passes(team):
+    with refused("not_found", "Nothing was checked.*soda-state init"):
+        team.call(RunCheck())
