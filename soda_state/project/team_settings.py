@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from soda_state.errors import Failed, SodaError
 from soda_state.project.checkouts import Location
@@ -23,6 +24,7 @@ S = TypeVar("S", bound=msgspec.Struct)
 # An edit that is in no commit cannot remove these, because landings would then go unchecked.
 _GUARDS = ("check_command", "require_review")
 _GIT_SECONDS = 60
+_MAX_TARGETS = 100
 
 
 class TeamSettings(msgspec.Struct):
@@ -32,6 +34,9 @@ class TeamSettings(msgspec.Struct):
     source: str = ""
     tip: str | None = None  # The target's tip when they were first read.
     problem: str | None = None  # Why the version that should count now cannot be read.
+    # The targets that have been seen with no settings. Another branch's do not carry over to them,
+    # or looking at a stranger's branch would leave its commands to be run.
+    targets_without: list[str] = []
 
 
 class _Cached(msgspec.Struct):
@@ -65,11 +70,11 @@ class TeamSettingsStore:
         try:
             team = _Reader(location, branch, origin).read(kept)
         except (SodaError, OSError) as error:  # This may pass, so it is not cached.
-            return msgspec.structs.replace(kept, problem=f"{TEAM_FILE} cannot be read: {error}")
+            return replace(kept, problem=f"{TEAM_FILE} cannot be read: {error}")
         if not keep:
             return team
         with suppress(OSError):  # A caller in a sandbox may only read the state folder.
-            if (team.values, team.source) != (kept.values, kept.source):
+            if replace(team, tip=kept.tip, problem=kept.problem) != kept:
                 files.replace(self._kept_file, msgspec.json.encode(team))
             temporary = self._cache_file.with_suffix(f".{os.urandom(4).hex()}")
             files.overwrite(temporary, msgspec.json.encode(_Cached(stamp, team)))
@@ -83,19 +88,27 @@ class _Reader:
 
     def read(self, kept: TeamSettings) -> TeamSettings:
         tip, content = self._committed()
+        name = self._target_name()
+        others = [target for target in kept.targets_without if target != name][-_MAX_TARGETS:]
         if content is not None:
-            branch = self._branch or os.fsdecode(self._git("branch", "--show-current")).strip()
-            name = os.fsencode(branch or "HEAD").decode(errors="replace")
-            return _parsed(content, f"{TEAM_FILE} on {name}", tip, kept)
-        if kept.values and tip and self._was_removed_by_a_commit(kept.tip, tip):
-            kept = TeamSettings()
-        remembered = msgspec.structs.replace(kept, source=f"{TEAM_FILE} as last read")
+            team = _parsed(content, f"{TEAM_FILE} on {name}", tip, kept)
+            return replace(team, targets_without=others)
+        is_without = name in kept.targets_without or not kept.values
+        if is_without or (tip and self._was_removed_by_a_commit(kept.tip, tip)):
+            kept = TeamSettings(targets_without=[*others, name])
+        remembered = replace(kept, source=f"{TEAM_FILE} as last read", problem=None)
         if (content := files.read(self._location.root / TEAM_FILE)) is None:
-            return remembered if kept.values else kept
+            return remembered
         team = _parsed(content, f"{TEAM_FILE} in the main checkout", tip, kept)
         if any(kept.values.get(name) and not team.values.get(name) for name in _GUARDS):
             return remembered
         return team
+
+    def _target_name(self) -> str:
+        branch = self._branch
+        if branch is None and self._location.git_folder:
+            branch = os.fsdecode(self._git("branch", "--show-current")).strip()
+        return os.fsencode(branch or "HEAD").decode(errors="replace")
 
     def _committed(self) -> tuple[str | None, bytes | None]:
         """The target's tip and its file, each None if there is none."""
@@ -136,7 +149,7 @@ def _parsed(content: bytes, source: str, tip: str | None, kept: TeamSettings) ->
     try:
         return TeamSettings(soda_toml.parse(content, source), source, tip)
     except Failed as error:
-        return msgspec.structs.replace(kept, problem=error.message)
+        return replace(kept, problem=error.message)
 
 
 def _checked_out(location: Location) -> str | None:

@@ -73,6 +73,18 @@ def test_an_uncommitted_edit_takes_no_check_away(team, repo, text):
     assert team.land("ann").check is None
 
 
+def test_another_branchs_settings_reach_only_a_target_that_is_new(team, repo):
+    git(repo, "branch", "old")
+    assert setting(team)[0] is None
+    git(repo, "switch", "-c", "strangers")
+    commit(repo, CHECK)
+    for branch, line in [("old", "test ! -e bad"), ("main", None)]:
+        git(repo, "switch", "strangers")
+        setting(team)
+        git(repo, "switch", branch)
+        assert setting(team)[0] == line
+
+
 def test_a_commit_takes_the_check_away_and_a_reset_does_not(team, repo):
     commit(repo, CHECK)
     with_file = git(repo, "rev-parse", "HEAD")
