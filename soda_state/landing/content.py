@@ -110,6 +110,10 @@ def _judge(
 ) -> Content:
     trackers = tracker_paths(repository)
     changes = [change for change in brought.changes if change.path not in trackers]
+    # Nobody should be asked to review a file that could not land.
+    changes_settings = any(change.path == TEAM_FILE for change in changes)
+    if changes_settings and (broken := team_file.refusal(repository, work.target, brought.head.id)):
+        raise broken
     for_a_person = []
     if protected := risks.protected(changes, repository.ctx.gate_settings(work.target)):
         for_a_person.append(f"changes what is protected: {refusal_over(protected)[0]}")

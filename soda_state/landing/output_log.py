@@ -1,6 +1,7 @@
 """The log of a check or a setup: without secrets, and if it is long, only its start and its end."""
 
 import os
+import re
 import select
 import threading
 import time
@@ -14,6 +15,7 @@ START_BYTES = END_BYTES = 1 << 20
 _CHUNK_BYTES = 1 << 16
 _REFRESH_SECONDS = 1.0  # How often the end of a long log is written again.
 _LARGEST_PIPE_BYTES = 1 << 20
+_COLOUR = re.compile(rb"\x1b\[[\d;]*[mK]")
 
 
 class OutputLog:
@@ -60,19 +62,23 @@ class OutputLog:
         if self._start_size < START_BYTES:
             whole, _ = self._redactor.split(bytes(self._rest))
             del self._rest[: len(whole)]
-            self._start_size += self._write(self._redactor.redact(whole))
+            self._start_size += self._write(self._cleaned(whole))
         elif (excess := len(self._rest) - END_BYTES) > 0:
             del self._rest[:excess]
             self._left_out += excess
 
     def _write_end(self, printed: bytes) -> None:
-        text = self._redactor.redact(printed)
+        text = self._cleaned(printed)
         if self._left_out:
             # What is kept may begin in the middle of a secret, which could not be recognised.
             megabytes = (self._left_out + LONGEST_SECRET_BYTES) / 1e6
             notice = f"\n[About {megabytes:.2f} MB of output are left out here.]\n"
             text = notice.encode() + text[LONGEST_SECRET_BYTES:]
         self._write(text)
+
+    def _cleaned(self, printed: bytes) -> bytes:
+        """Colour codes would clutter an error, and could hide a secret by splitting it."""
+        return self._redactor.redact(_COLOUR.sub(b"", printed))
 
     def _write(self, text: bytes) -> int:
         """Put the text after the start. On a full disk the log is short, and the check goes on."""

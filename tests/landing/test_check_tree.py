@@ -131,8 +131,9 @@ def test_a_secret_is_neither_stored_nor_shown(team, repo, monkeypatch, setting):
     write(repo, {".env": "export DB_PASSWORD='dummy-walrus-0815'\n"})
     team.work("ann", {"a": "1"})
     team.set(check_command="true")
-    team.set(**{setting: "printf $SHOP_API_KEY; cat $SODA_MAIN_CHECKOUT/.env >&2; test ! -e a"})
-    with pytest.raises(Exception, match=r"\[redacted\]export DB_PASSWORD='\[redacted\]'"):
+    coloured = "printf $SHOP_API_KEY | grep --color=always 47"
+    team.set(**{setting: f"{coloured}; cat $SODA_MAIN_CHECKOUT/.env >&2; test ! -e a"})
+    with pytest.raises(Exception, match=r"\[redacted\]\nexport DB_PASSWORD='\[redacted\]'"):
         team.land("ann")
     stored = (path for path in project_of(repo).home.rglob("*") if path.is_file())
     assert not [path for path in stored if b"dummy-walrus" in path.read_bytes()]
