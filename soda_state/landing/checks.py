@@ -17,10 +17,8 @@ class CheckRun:
     """One check. Its caller holds the slot (`slots.py`) that the worktree belongs to."""
 
     def __init__(
-        self, worktree: LastingWorktree, line: str, commit: str, settings: Settings | None = None
+        self, worktree: LastingWorktree, line: str, commit: str, settings: Settings
     ) -> None:
-        """`settings` are those of the commit's target; by default, of the present target."""
-        settings = settings or worktree.ctx.settings()
         self.line, self.commit, self._worktree = line, commit, worktree
         self._result: Check | None = None
         self._problem, self._changed = "", set[str]()

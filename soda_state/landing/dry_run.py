@@ -80,7 +80,8 @@ def _merged_work(ctx: PreparationContext, attempt: AttemptRow, tip: str, setting
         ctx.warn(f"A landing would be refused: {refusal_over([entry.path])[0]} {why}.")
     if protected := risks.protected(brought.changes, settings):
         ctx.warn(f"A landing would wait for a person, as it changes {refusal_over(protected)[0]}.")
-    built = build(repository, LandingChange(work, brought.head, "Check\n", allow_empty=True), tip)
+    change = LandingChange(work, brought.head, "Check\n", allow_empty=True)
+    built = build(repository, change, tip, {})
     if isinstance(built, list):
         return built[-1]
     if built.code == "conflict":
