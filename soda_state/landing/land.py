@@ -27,6 +27,7 @@ from soda_state.landing import (
     prune,
     review,
     rows,
+    setup,
     target,
     task_updates,
 )
@@ -61,6 +62,9 @@ def prepare_landing(command: LandTask, ctx: PreparationContext) -> None:
         worktree = LastingWorktree(ctx, path_of(ctx, attempt))
         landing = change_to_land(worktree, command, attempt, task)
         _queue_and_land(worktree, with_accepted_message(worktree, landing))
+        # The target may have been merged in, with new dependencies. The queue does not wait now.
+        if ctx.receipt and ctx.receipt.error and ctx.receipt.error.code == "check_failed":
+            setup.prepare_for_actor(worktree, attempt.target, is_new_attempt=False)
     prune.clear_idle(ctx)
 
 

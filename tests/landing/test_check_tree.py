@@ -72,6 +72,15 @@ def test_the_setup_follows_the_manifests(tracker, team, setups):
     assert Path(team.work("ann", {}).path, "deps/two").exists()
 
 
+def test_the_setup_follows_a_target_that_is_merged_in_after_a_failure(team, repo, setups):
+    team.set(check_command="test ! -e bad")
+    path = team.work("ann", {"bad": ""}).path
+    commit(repo, {"app/requirements.txt": "two\n"})
+    with refused("check_failed"):
+        team.land("ann")
+    assert Path(path, "deps/two").exists()
+
+
 @pytest.mark.parametrize("ending", ["", "bad"])
 def test_a_cache_that_the_setup_made_does_not_outlast_it(team, repo, setups, ending):
     line = team.repo / "install.sh"

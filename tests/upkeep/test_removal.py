@@ -22,7 +22,7 @@ def remove(repo):
 def test_nothing_of_ours_is_left_and_the_state_comes_back(embedded, team, soda, repo, soda_home):
     cli(repo, "init", "--check", "true", stdin="y\nn\n")
     cli(repo, "setup", "claude")
-    cli(repo, "tracker", "install-merge-driver")
+    cli(repo, "tracker", "install-driver")
     task_id = team.work("ann", {"a": "1"}).task.id
     team.land("ann")
     team.call(AddWorktree("mine"))
@@ -69,6 +69,7 @@ def test_what_is_committed_stays_and_a_worker_does_not_bring_the_rest_back(clien
     git(repo, "add", "--all")
     git(repo, "commit", "-m", "Share the setup")
     cli(repo, "task", "create", "Uncommitted")
+    cli(repo, "sync")
     client.close()
 
     backup = remove(repo)
