@@ -179,6 +179,8 @@ def _fill(worktree: LastingWorktree, attempt: AttemptRow) -> _Prepared:
         prepared.base, prepared.saved = _fill_anew(worktree, attempt)
     elif worktree.held_branch() != attempt.branch:
         prepared.saved = _make_again(worktree, attempt)
+    else:
+        worktree.wait_for_git()  # The agent may be back after it was killed, along with its git.
     worktree.set_marker(ACTOR_MARKER, attempt.actor)
     setup.prepare_for_actor(worktree, attempt.target, is_new_attempt=attempt.base is None)
     return prepared

@@ -94,6 +94,7 @@ PROJECT = "[project]\nname = '{}'\n[tool.pytest]\naddopts = '{}'\n"
 def test_a_change_to_the_tests_is_reported(team, repo, edits, words):
     package, project = '{"scripts": {"test": "jest"}}', PROJECT.format("a", "")
     commit(repo, {"tests/test_a.py": TESTS, "package.json": package, "pyproject.toml": project})
+    team.set(check_command="true")
     team.work("ann", edits)
     receipt = team.send(c.LandTask(), actor="ann")
     told = [*receipt.warnings, *(text for _, text in team.risky_changes())]

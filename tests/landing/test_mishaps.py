@@ -144,6 +144,10 @@ def test_a_lock_is_cleared_once_no_git_is_running(team, monkeypatch):
         with pytest.raises(Failed, match=r"index\.lock"):
             team.land("ann")
         assert lock.exists()
+    team.begin("ann")
+    assert not lock.exists()
+    lock.touch()
+    os.utime(lock, (0, 0))
     team.land("ann")
     assert team.landed() == ["a"]
 
