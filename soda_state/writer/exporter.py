@@ -44,9 +44,10 @@ class Exporter:
             return
         from soda_state.trackers.sudocode.export import export
 
-        self._exported_at = time.monotonic()
         with closing(Transaction(self._stores)) as transaction:
             transaction.may_commit_early = True
             export(CommandContext(transaction, seal(SyncTracker())))
             transaction.commit()
+        # The delay counts from the end, or a slow export would leave commands no time between two.
+        self._exported_at = time.monotonic()
         self.schedule()
