@@ -30,7 +30,7 @@ def agents(trials: Trials) -> Iterator[Row]:
 
 
 def write(trials: Trials) -> Iterator[Row]:
-    many, rounds = trials.size(7000, 1400), trials.size(301, 5)
+    many, rounds = trials.size(7000, 1400), trials.size(301, 51)
     small, large = (trials.once(costs.task_write, NEW, tasks, rounds) for tasks in (700, many))
     for tasks, found in ((700, small), (many, large)):
         ours, bare = found["write"], found["bare"]

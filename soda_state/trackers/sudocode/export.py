@@ -195,10 +195,8 @@ def _jsonl_files(store: Store, found: Folder, kind: Kind) -> Files:
     ids_by_line = {line: id for id, line in live.items()}
     names = found.jsonl_names(kind) or [f"{kind}s.jsonl"]
     contents = {name: found.read(name) for name in names}
-    lines = {
-        name: list(_updated(store, kind, jsonl_file.split(content), live, ids_by_line))
-        for name, content in contents.items()
-    }
+    before = {name: jsonl_file.split(content) for name, content in contents.items()}
+    lines = {name: list(_updated(store, kind, before[name], live, ids_by_line)) for name in names}
     first = lines[names[0]]
     if live and not any(map(bytes.strip, first)):
         first[:] = live.values()
@@ -207,7 +205,7 @@ def _jsonl_files(store: Store, found: Folder, kind: Kind) -> Files:
             insort(first, line, key=_created_at)
     return {
         name: content
-        if content is not None and lines[name] == jsonl_file.split(content)
+        if content is not None and lines[name] == before[name]
         else jsonl_file.join(lines[name], content)
         for name, content in contents.items()
     }
