@@ -5,8 +5,10 @@ from pathlib import Path
 import pytest
 
 from soda_state.commands import ListAttempts, RequestReview, RunCheck
+from tests.agents.test_mcp import error_of, serve, use
 from tests.git.helpers import commit, write
 from tests.support import cli, git, refused
+from tests.web.support import TOKENS, caller_of, refusal
 
 
 def listing(checked):
@@ -63,3 +65,25 @@ def test_a_reviewer_checks_the_authors_commit(team):
 def test_with_no_check_nothing_passes(team):
     with refused("not_found", "Nothing was checked.*soda-state init"):
         team.call(RunCheck())
+
+
+def test_an_agent_has_it_as_a_tool(embedded, team, repo):
+    team.set(check_command="test ! -e bad")
+    bad = Path(team.work("ann", {"bad": ""}).path, "bad")
+
+    async def work(agent):
+        assert "(check_failed)" in await error_of(agent, "project_check", actor="ann")
+        bad.unlink()
+        assert (await use(agent, "project_check", actor="ann"))["check"]["outcome"] == "passed"
+
+    serve(repo, work)
+
+
+def test_a_remote_caller_needs_permission_and_cannot_choose_the_line(team, start):
+    team.set(check_command="true")
+    with caller_of(start("web", "--port=0", env=TOKENS)) as http:
+        assert refusal(http.post("/projects/demo/project.check")) == (403, "local_only")
+        team.set(remote_landing=True)
+        assert http.post("/projects/demo/project.check").json()["result"]["target"] == "main"
+        trial = http.post("/projects/demo/project.try_check", json={"check_command": "true"})
+        assert refusal(trial) == (403, "local_only")
