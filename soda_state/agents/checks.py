@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from soda_state.agents import entries, setup
-from soda_state.agents.clients import AGENTS, Agent
+from soda_state.agents.clients import AGENTS, CodingAgent
 from soda_state.agents.drafts import Drafts
 from soda_state.agents.hooks.session import Session, sessions_folder
 from soda_state.errors import Rejected
@@ -26,7 +26,7 @@ def check_agents(project: Project, checkout: Path) -> Iterator[Note]:
             yield "warning", error.message
 
 
-def _check(agent: Agent, project: Project, checkout: Path, drafts: Drafts) -> Note:
+def _check(agent: CodingAgent, project: Project, checkout: Path, drafts: Drafts) -> Note:
     again = f"Run: soda-state setup {agent.name}"
     with drafts[agent.mcp_file].settings() as settings:
         program = entries.program_in(agent, settings)

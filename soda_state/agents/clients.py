@@ -15,7 +15,7 @@ class FolderList(NamedTuple):
     is_private: bool = False  # The file is for one machine, and is not committed.
 
 
-class Agent(NamedTuple):
+class CodingAgent(NamedTuple):
     name: str
     title: str
     mcp_file: str
@@ -34,7 +34,7 @@ _CLAUDE_EVENTS: dict[str, Moment] = {
     "Stop": "stop",
 }
 
-CLAUDE = Agent(
+CLAUDE = CodingAgent(
     name="claude",
     title="Claude Code",
     mcp_file=".mcp.json",
@@ -50,7 +50,7 @@ CLAUDE = Agent(
         ".claude/settings.local.json", "permissions", "additionalDirectories", is_private=True
     ),
 )
-CODEX = Agent(
+CODEX = CodingAgent(
     name="codex",
     title="Codex CLI",
     mcp_file=".codex/config.toml",
@@ -63,7 +63,7 @@ CODEX = Agent(
     ),
     folders=FolderList(".codex/config.toml", "sandbox_workspace_write", "writable_roots"),
 )
-GEMINI = Agent(
+GEMINI = CodingAgent(
     name="gemini",
     title="Gemini CLI",
     mcp_file=".gemini/settings.json",
@@ -83,7 +83,7 @@ GEMINI = Agent(
     own_instructions="GEMINI.md",
     folders=FolderList(".gemini/settings.json", "context", "includeDirectories"),
 )
-CURSOR = Agent(
+CURSOR = CodingAgent(
     name="cursor",
     title="Cursor",
     mcp_file=".cursor/mcp.json",

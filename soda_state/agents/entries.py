@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Collection, MutableMapping
 from typing import Any
 
-from soda_state.agents.clients import CODEX, CURSOR, GEMINI, Agent, FolderList
+from soda_state.agents.clients import CODEX, CURSOR, GEMINI, CodingAgent, FolderList
 from soda_state.errors import Rejected
 
 Settings = MutableMapping[str, Any]
@@ -22,13 +22,13 @@ _PASSED_ON = [
 ]
 
 
-def program_in(agent: Agent, settings: Settings) -> str | None:
+def program_in(agent: CodingAgent, settings: Settings) -> str | None:
     """What the settings start our server with."""
     servers = _part(settings, _servers_key(agent), {})
     return str(_part(servers, SERVER, {}).get("command", "")) or None
 
 
-def set_server(agent: Agent, settings: Settings, program: str | None) -> None:
+def set_server(agent: CodingAgent, settings: Settings, program: str | None) -> None:
     """With no program, remove it. What a person has added to the entry stays."""
     key = _servers_key(agent)
     servers = _part(settings, key, {})
@@ -54,7 +54,7 @@ def set_server(agent: Agent, settings: Settings, program: str | None) -> None:
                 entry[name] = value
 
 
-def set_hooks(agent: Agent, settings: Settings, program: str | None) -> None:
+def set_hooks(agent: CodingAgent, settings: Settings, program: str | None) -> None:
     """With no program, remove them. One that is right stays in its place, and so stays approved."""
     hooks, had_hooks = _part(settings, "hooks", {}), bool(settings.get("hooks"))
     wanted = {
@@ -108,7 +108,7 @@ def has_hooks(settings: Settings) -> bool:
     return bool(_commands_in([*_part(settings, "hooks", {}).values()], _RUNS_OUR_HOOK.search))
 
 
-def _entry(agent: Agent, command: str) -> dict[str, Any]:
+def _entry(agent: CodingAgent, command: str) -> dict[str, Any]:
     """The command ends in `|| true`, or Gemini would refuse tool calls once we are uninstalled."""
     if agent is CURSOR:
         return {"command": command, "timeout": _HOOK_SECONDS}
@@ -138,7 +138,7 @@ def _without_ours(entries: list[Any]) -> list[Any]:
     return kept
 
 
-def _servers_key(agent: Agent) -> str:
+def _servers_key(agent: CodingAgent) -> str:
     return "mcp_servers" if agent is CODEX else "mcpServers"
 
 

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from soda_state.agents import entries, instructions
-from soda_state.agents.clients import AGENTS, GEMINI, Agent
+from soda_state.agents.clients import AGENTS, GEMINI, CodingAgent
 from soda_state.agents.drafts import Draft, Drafts
 from soda_state.agents.instructions import with_section
 from soda_state.errors import Failed, Rejected
@@ -33,7 +33,7 @@ def find_program() -> str:
 
 
 def plan(
-    agent: Agent, checkout: Path, program: str | None, project: Project | None = None
+    agent: CodingAgent, checkout: Path, program: str | None, project: Project | None = None
 ) -> list[Draft]:
     """The files that must change. With no program, the agent's entries are removed.
 
@@ -79,7 +79,7 @@ def _granted(project: Project) -> list[str]:
     return os.fsdecode(files.read(project.folder / _GRANTED) or b"").splitlines()
 
 
-def is_set_up(agent: Agent, drafts: Drafts) -> bool:
+def is_set_up(agent: CodingAgent, drafts: Drafts) -> bool:
     """An MCP entry alone may be a person's own work."""
     draft = drafts[agent.hooks_file]
     if PROGRAM not in draft.text:
@@ -88,7 +88,7 @@ def is_set_up(agent: Agent, drafts: Drafts) -> bool:
         return entries.has_hooks(settings)
 
 
-def _may_be_set_up(agent: Agent, drafts: Drafts) -> bool:
+def _may_be_set_up(agent: CodingAgent, drafts: Drafts) -> bool:
     with suppress(Rejected):
         return is_set_up(agent, drafts)
     return True

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from soda_state.agents.clients import AGENTS, Agent
+from soda_state.agents.clients import AGENTS, CodingAgent
 from soda_state.cli import session
 from soda_state.errors import needs_extra
 from soda_state.project.checkouts import Location, locate, read_id
@@ -68,7 +68,7 @@ def _local_project(location: Location, *, may_create: bool) -> Project | None:
     return Project(default_home(), read_id(location.root) or "PROJECT-ID")
 
 
-def _tell_of_folder(agent: Agent, root: Path, dry_run: bool) -> None:
+def _tell_of_folder(agent: CodingAgent, root: Path, dry_run: bool) -> None:
     where = harmless(f"{root}, which holds this project's worktrees")
     if agent.folders is None:
         click.echo(f"\n{agent.title} must be able to edit {where}. Add it to the workspace.")

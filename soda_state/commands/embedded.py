@@ -98,7 +98,7 @@ class SyncTracker(Command[SyncReport]):
         bool, about("Leave out the cache, and missing Markdown files if there are many.")
     ] = False
     import_only: Annotated[
-        bool, about("Only take in what git or a hand edit of the JSONL changed. Write no file.")
+        bool, about("Only take in what has changed. Write the files only after a hand edit.")
     ] = False
 
 

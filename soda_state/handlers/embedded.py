@@ -69,7 +69,7 @@ def sync_tracker(command: SyncTracker, ctx: CommandContext) -> SyncReport:
     require_embedded(ctx)
     tracker = EmbeddedTracker(ctx)
     if command.import_only:
-        return _report(tracker.take_in(may_export=False))
+        return _report(tracker.take_in())
     return _sync(tracker, ctx, Due.NOW if command.quick else Due.WHOLE)
 
 
@@ -78,6 +78,11 @@ def _sync(tracker: EmbeddedTracker, ctx: CommandContext, due: Due) -> SyncReport
     task_export.request(ctx.db, due)
     if not intake.has_read_files:
         intake.problems.append(f"Git is at work in {ctx.root}. Sync again when it has finished.")
+    elif tracker.store.state.passed_over:
+        ctx.warn(
+            "This branch has changes to tasks that are left out while you only look at it. They "
+            "come in when you merge it, commit on it or begin a task there."
+        )
     elif not follows_tasks(intake) and due is Due.WHOLE:
         ctx.warn(
             "The files were not written, since they belong to the target branch, and the main "

@@ -29,12 +29,12 @@ _SECTIONS = ("design", "acceptance_criteria", "notes", "close_reason")
 _DERIVED = ("_type", "content_hash", "dependency_count", "dependent_count", "comment_count")
 
 
-class Dependency(msgspec.Struct):
+class BeadsDependency(msgspec.Struct):
     depends_on_id: str
     type: str = "blocks"
 
 
-class Comment(msgspec.Struct):
+class BeadsComment(msgspec.Struct):
     text: str = ""
     author: str | None = None
     created_at: datetime | None = None
@@ -59,8 +59,8 @@ class Issue(msgspec.Struct):
     closed_at: datetime | None = None
     defer_until: datetime | None = None
     labels: list[str] = []
-    dependencies: list[Dependency] = []
-    comments: list[Comment] = []
+    dependencies: list[BeadsDependency] = []
+    comments: list[BeadsComment] = []
     ephemeral: bool = False
     wisp: bool = False
     pinned: bool = False
@@ -161,7 +161,7 @@ def _status(issue: Issue, now: str, notes: Notes) -> str:
     return status
 
 
-def _feedback(issue: Issue, comment: Comment) -> Feedback:
+def _feedback(issue: Issue, comment: BeadsComment) -> Feedback:
     """Its id comes from its content, since older releases number comments anew in each clone."""
     at = _time(comment.created_at or issue.created_at) or times.EPOCH
     comment_id = uuid_of(f"{issue.id} {comment.created_at} {comment.author} {comment.text}")

@@ -129,20 +129,72 @@ def test_a_revert_is_a_real_change_and_so_is_its_revert(soda, repo, task):
         assert (titles(soda), show(soda, task).status) == expected
 
 
-def test_a_strangers_branch_adds_no_task_until_it_is_merged(soda, repo, task, clone, issues):
+@pytest.fixture
+def stranger(soda, repo, task, clone):
+    """The main checkout is on somebody else's branch, which changes a task and adds one."""
     theirs = clone / ".sudocode/issues.jsonl"
     rewrite(theirs, task, priority=0)
     write(theirs, theirs.read_bytes() + jsonl(issue("i-theirs")))
     commit(clone)
     git(repo, "fetch", clone, "main:stranger")
     git(repo, "switch", "stranger")
-    assert (titles(soda), show(soda, task).priority) == (["First"], 2)
     soda.call(c.CommentOnTask(task, "Ours"))
-    assert (len(records(issues)), records(issues)[task]["priority"]) == (2, 0)
+    soda.call(c.SyncTracker())
     assert (titles(soda), show(soda, task).priority) == (["First"], 2)
-    git(repo, "switch", "--force", "main")
-    git(repo, "merge", "stranger")
-    assert (len(titles(soda)), show(soda, task).priority) == (2, 0)
+    assert git(repo, "status", "--short") == ""
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda soda, repo: (git(repo, "switch", "main"), git(repo, "merge", "stranger")),
+        lambda soda, repo: commit(repo),
+        lambda soda, repo: soda.call(c.CommitTasks()),
+        lambda soda, repo: soda.call(c.BeginTask()),
+        lambda soda, repo: soda.call(c.StartRun("Carry on", branch="stranger")),
+    ],
+)
+def test_a_strangers_branch_adds_no_task_until_it_is_used(soda, repo, task, stranger, use, issues):
+    use(soda, repo)
+    shown = show(soda, task)
+    assert (len(titles(soda)), shown.priority, len(shown.comments)) == (2, 0, 1)
+    soda.call(c.CommitTasks())
+    assert (len(records(issues)), len(records(issues)[task]["feedback"])) == (2, 1)
+
+
+def test_a_followed_branch_brings_its_tasks_when_it_is_merged(soda, repo, task):
+    soda.call(c.ChangeSetting("tasks_follow_branch", "true"))
+    git(repo, "switch", "-c", "feature")
+    create(soda, "Second")
+    commit(repo)
+    git(repo, "switch", "main")
+    assert titles(soda) == ["First"]
+    git(repo, "merge", "feature")
+    assert titles(soda) == ["First", "Second"]
+
+
+def test_a_hand_edit_can_be_typed_back(soda, task, issues):
+    for old, new in (("First", "Oops"), ("Oops", "First")):
+        edit(issues, old, new)
+        assert titles(soda) == [new]
+
+
+def test_a_deleted_page_that_is_put_back_brings_its_task_back(soda, repo, task, folder):
+    soda.call(c.SetTrackerMode("markdown"))
+    commit(repo)
+    page_of(folder, task).unlink()
+    assert soda.call(c.SyncTracker()).deleted == [task]
+    git(repo, "restore", ".")
+    soda.call(c.SyncTracker())
+    assert (titles(soda), git(repo, "status", "--short")) == (["First"], "")
+
+
+def test_an_edit_of_an_old_page_does_not_reopen_a_landed_task(soda, repo, task, folder):
+    start_night(soda, repo)
+    land(soda)
+    edit(page_of(folder, task), "status: open", "status: blocked")
+    soda.call(c.SyncTracker())
+    assert show(soda, task).status == "closed"
 
 
 def test_what_a_read_has_seen_stays_when_git_takes_it_away(soda, repo, task, clone):

@@ -4,7 +4,10 @@ import pytest
 
 from soda_state import Client
 from soda_state import commands as c
+from tests.embedded.helpers import jsonl, records, write
 from tests.release.stored import install
+from tests.support import git
+from tests.upkeep.support import sql
 
 
 @pytest.fixture
@@ -53,3 +56,25 @@ def test_its_queued_commands_apply(old):
     assert "Exports use semicolons." in old.call(c.ReadMemory()).text
     assert inbox(old, "bob") == ["Queued"]
     assert task(old, "Queued plan").status == "open"
+
+
+def test_a_landed_task_that_git_had_put_back_is_closed(repo, soda_home):
+    install("v0.2", repo, soda_home)
+    file = repo / ".sudocode/issues.jsonl"
+    stale = {"status": "open", "closed_at": None, "updated_at": "2020-01-01T00:00:00.000Z"}
+    write(file, jsonl(*(line | stale for line in records(file).values())))
+    with Client.open(repo) as client:
+        assert [task(client, title).status for title in ("Parse CSV", "Export")] == [
+            "closed",
+            "open",
+        ]
+
+
+def test_its_uncommitted_files_leave_the_checkout_if_the_run_has_a_branch(repo, soda_home):
+    install("v0.2", repo, soda_home)
+    git(repo, "branch", "night")
+    (database,) = soda_home.glob("projects/*/soda.db")
+    sql(database, "UPDATE runs SET milestone_branch = 'night'")
+    with Client.open(repo) as client:
+        assert client.call(c.ListTasks()).total == 3
+    assert git(repo, "status", "--short") == ""

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from soda_state.agents import names
-from soda_state.agents.clients import AGENTS, CLAUDE, CURSOR, GEMINI, Agent
+from soda_state.agents.clients import AGENTS, CLAUDE, CURSOR, GEMINI, CodingAgent
 from soda_state.agents.hooks.briefing import Briefing, introduction
 from soda_state.agents.hooks.session import Session, session_name, sessions_folder
 from soda_state.errors import Rejected
@@ -70,7 +70,7 @@ def _untold_on_error(session: Session) -> Iterator[None]:
         raise
 
 
-def _join(agent: Agent, event: Event, session: Session) -> None:
+def _join(agent: CodingAgent, event: Event, session: Session) -> None:
     """Also for a session that was under way when its hooks were approved."""
     folder = next(iter(event.workspace_roots), event.cwd or ".")
     # A session that starts in an actor's worktree is that actor. It may have moved on by the time
@@ -100,7 +100,7 @@ def _forget_old_sessions() -> None:
                 shutil.rmtree(folder)
 
 
-def _text(agent: Agent, moment: str, session: Session) -> str:
+def _text(agent: CodingAgent, moment: str, session: Session) -> str:
     if not session.read("database"):  # The state is on another machine.
         return introduction(agent, session.read("actor")) if moment == "start" else ""
     if moment == "compact":
@@ -110,7 +110,7 @@ def _text(agent: Agent, moment: str, session: Session) -> str:
         return briefing.reminder() if moment == "stop" else briefing.update()
 
 
-def _reply(agent: Agent, moment: str, event: Event, text: str) -> dict[str, object]:
+def _reply(agent: CodingAgent, moment: str, event: Event, text: str) -> dict[str, object]:
     if agent is CURSOR:
         return {"followup_message" if moment == "stop" else "additional_context": text}
     if moment == "stop":

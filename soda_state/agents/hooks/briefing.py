@@ -5,7 +5,7 @@ import warnings
 
 import msgspec
 
-from soda_state.agents.clients import CODEX, CURSOR, Agent
+from soda_state.agents.clients import CODEX, CURSOR, CodingAgent
 from soda_state.agents.hooks import news
 from soda_state.agents.hooks.news import Overlap
 from soda_state.agents.hooks.session import Session
@@ -25,7 +25,7 @@ class Told(msgspec.Struct):
     keys: set[str] = set()
 
 
-def introduction(agent: Agent, actor: str) -> str:
+def introduction(agent: CodingAgent, actor: str) -> str:
     text = f"In soda-state, the state that this repository's agents share, your name is {actor}."
     if agent is CURSOR:
         return f"{text} Chats share one server, so each call needs that name as `actor`."
@@ -36,7 +36,7 @@ def introduction(agent: Agent, actor: str) -> str:
 
 
 class Briefing:
-    def __init__(self, agent: Agent, session: Session) -> None:
+    def __init__(self, agent: CodingAgent, session: Session) -> None:
         self._agent, self._session = agent, session
         self._view = View(session, _WAIT_SECONDS)
         self._told = msgspec.json.decode(session.read("told") or "{}", type=Told)

@@ -9,6 +9,10 @@ _SHARED = (
 _ISSUE = f"{_SHARED} status assignee issue_type estimated_minutes closed_at"
 _SPEC = f"{_SHARED} type file_path"
 _FEEDBACK = "id to_id feedback_type content agent dismissed created_at"
+_CURRENT_BRANCH = """
+    SELECT 1 FROM runs WHERE rowid = (SELECT max(rowid) FROM runs)
+    AND lower(status) NOT IN ('done', 'aborted') AND milestone_branch != ''
+"""
 
 
 def migrate(db: Database) -> None:
@@ -47,8 +51,13 @@ def migrate(db: Database) -> None:
             has_exported INTEGER NOT NULL,
             state TEXT NOT NULL
         );
+        -- What 0.2 wrote in the main checkout is withdrawn at once if the run has a branch.
         INSERT INTO tracker_state
-            VALUES (1, 0, EXISTS (SELECT 1 FROM tracker_events), '{{}}');
+            SELECT 1, has_written AND has_branch, has_written, '{{}}' FROM
+            (SELECT EXISTS (SELECT 1 FROM tracker_events) AS has_written),
+            (SELECT EXISTS ({_CURRENT_BRANCH}) AS has_branch);
+        INSERT OR IGNORE INTO tracker_versions
+            SELECT name, digest, 0, NOT is_hand_made, 0, NULL FROM tracker_pages;
         DELETE FROM tracker_events WHERE action = 'discarded';
         ALTER TABLE tracker_pages DROP COLUMN previous;
 

@@ -64,11 +64,10 @@ def prepare_files(command: CommitFiles, own: CallerRunner) -> None:
 @prepares_git(CommitTasks)
 def prepare_tasks(command: CommitTasks, own: CallerRunner) -> None:
     ctx, runner = own.ctx, own.at(own.ctx.root)
-    if _target_elsewhere(ctx):
-        return
-    if select.tracker_name(ctx) == "sudocode":
+    if select.tracker_name(ctx) == "sudocode" and not _target_elsewhere(ctx):
         ctx.call(SyncTracker(quick=True))  # The files may lag behind the tasks.
-    _prepare(command, runner, _tasks_request(command, runner))
+    if not _target_elsewhere(ctx):
+        _prepare(command, runner, _tasks_request(command, runner))
 
 
 @handles(CommitFiles, Effect.EXTERNAL)

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from soda_state.core.context import CommandContext
-from soda_state.trackers.sudocode.entity import Entity, differences
+from soda_state.trackers.sudocode.entity import Entity, changed_fields
 
 Values = dict[str, Any]
 
@@ -49,7 +49,7 @@ def public_name(kind: str, field: str) -> str:
 def _changed_values(old: Entity, new: Entity) -> tuple[Values, Values]:
     before: Values = {}
     after: Values = {}
-    for field in differences(old, new):
+    for field in changed_fields(old, new):
         if field in _IGNORED:
             continue
         attribute = "text" if field in ("content", "description") else field

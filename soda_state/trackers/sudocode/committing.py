@@ -21,6 +21,8 @@ from soda_state.trackers.sudocode.tracker import open_tracker
 
 def target_elsewhere(ctx: QueryContext) -> str | None:
     """The target, unless the main checkout has its files, or there is none."""
+    if isinstance(ctx, CommandContext):
+        open_tracker(ctx)  # This reads a branch that was passed over, since it is the target now.
     intake = Intake(ctx, Store(ctx.db, read_only=True))
     if intake.repository is None or export.follows_tasks(intake):
         return None

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from soda_state.trackers.sudocode import jsonl_codec, times
-from soda_state.trackers.sudocode.entity import Entity, Kind, differences
+from soda_state.trackers.sudocode.entity import Entity, Kind, changed_fields
 from soda_state.trackers.sudocode.jsonl_file import Row
 from soda_state.trackers.sudocode.versions import Versions
 
@@ -108,7 +108,7 @@ def nearest(known: Sequence[Row], edited: Row) -> Row | None:
     """The first of the versions from which the fewest fields were changed, though at least one."""
 
     def distance(row: Row) -> float:
-        return len(set(differences(row.entity, edited.entity)) - _FOLLOWERS) or float("inf")
+        return len(set(changed_fields(row.entity, edited.entity)) - _FOLLOWERS) or float("inf")
 
     same_entity = (row for row in known if row.entity.uuid in (None, edited.entity.uuid))
     return min(same_entity, key=distance, default=None)

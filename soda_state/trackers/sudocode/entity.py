@@ -93,7 +93,7 @@ class Entity(msgspec.Struct, frozen=True, gc=False):
         return msgspec.structs.replace(self, **changes)
 
 
-def differences(old: Entity, new: Entity) -> list[str]:
+def changed_fields(old: Entity, new: Entity) -> list[str]:
     is_different = map(ne, msgspec.structs.astuple(old), msgspec.structs.astuple(new))
     return list(compress(Entity.__struct_fields__, is_different))
 

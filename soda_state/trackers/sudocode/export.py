@@ -7,7 +7,7 @@ is about to write is committed first, so that after a crash we know those files 
 import os
 import sqlite3
 from bisect import insort
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from soda_state.git import hooks, plain_merge
 from soda_state.git.runner import HOOK_RECORD
 from soda_state.git.status import read_status
 from soda_state.system import faults, files
-from soda_state.trackers.sudocode import differences, gitignore, ids, jsonl_codec, jsonl_file
+from soda_state.trackers.sudocode import gitignore, ids, jsonl_codec, jsonl_file
 from soda_state.trackers.sudocode.entity import KINDS, Kind
 from soda_state.trackers.sudocode.folder import (
     CACHE,
@@ -33,14 +33,12 @@ from soda_state.trackers.sudocode.folder import (
     is_tracker_file,
 )
 from soda_state.trackers.sudocode.intake import Intake
-from soda_state.trackers.sudocode.jsonl_file import Row
 from soda_state.trackers.sudocode.markdown import sync_state
 from soda_state.trackers.sudocode.markdown.exporter import PageExporter, PageWrite
-from soda_state.trackers.sudocode.merge.entities import merge_rows
 from soda_state.trackers.sudocode.repository import Repository
 from soda_state.trackers.sudocode.store import Store
 from soda_state.trackers.sudocode.tracker import EmbeddedTracker
-from soda_state.trackers.sudocode.versions import Versions, digest
+from soda_state.trackers.sudocode.versions import Versions
 
 Files = dict[str, bytes | None]  # By name. None stands for a file to delete.
 
@@ -121,7 +119,8 @@ def follows_tasks(intake: Intake) -> bool:
     repository = intake.repository
     if repository is None:
         return True
-    if repository.branch is None or intake.run_branch not in (None, repository.branch):
+    is_on_target = repository.branch and intake.run_branch in (None, repository.branch)
+    if not is_on_target or intake.store.state.passed_over:
         return False
     is_left_out = not intake.disk.path.exists() and repository.git.is_sparse
     return not (is_left_out and repository.head and repository.head.blobs)
@@ -142,14 +141,11 @@ def files_for_commit(store: Store, parent: Folder) -> Files:
 def record_files(store: Store, found: Folder, *, adds_generated: bool = False) -> Files:
     """All but the pages, keeping whatever else the files that are `found` hold."""
     state, wanted, config = store.state, Files(), found.settings(CONFIG)
-    is_new, has_new_mode = (
-        found.is_early is None,
-        config.get("sourceOfTruth", "jsonl") != state.mode,
-    )
-    if has_new_mode or (is_new and not state.is_early):
-        wanted[CONFIG] = dump_settings(
-            config | ({"sourceOfTruth": state.mode} if has_new_mode else {})
-        )
+    is_new = found.is_early is None
+    if has_new_mode := config.get("sourceOfTruth", "jsonl") != state.mode:
+        wanted[CONFIG] = dump_settings(config | {"sourceOfTruth": state.mode})
+    elif is_new and not state.is_early:
+        wanted[CONFIG] = dump_settings({})
     if has_new_mode or is_new or adds_generated:
         is_markdown_first = state.mode == "markdown"
         wanted[IGNORE] = gitignore.for_mode(found.read(IGNORE), is_markdown_first=is_markdown_first)
@@ -192,11 +188,10 @@ def _templates(intake: Intake) -> Folder:
 def _jsonl_files(store: Store, found: Folder, kind: Kind) -> Files:
     """Each entity's line stays where it is, and new ones go in the first file, by their age."""
     live = Versions(store).live_lines([kind])
-    ids_by_line = {line: id for id, line in live.items()}
     names = found.jsonl_names(kind) or [f"{kind}s.jsonl"]
     contents = {name: found.read(name) for name in names}
     before = {name: jsonl_file.split(content) for name, content in contents.items()}
-    lines = {name: list(_updated(store, kind, before[name], live, ids_by_line)) for name in names}
+    lines = {name: list(_updated(store, kind, before[name], live)) for name in names}
     first = lines[names[0]]
     if live and not any(map(bytes.strip, first)):
         first[:] = live.values()
@@ -212,24 +207,16 @@ def _jsonl_files(store: Store, found: Folder, kind: Kind) -> Files:
 
 
 def _updated(
-    store: Store, kind: Kind, lines: list[bytes], live: dict[str, bytes], ids: Mapping[bytes, str]
+    store: Store, kind: Kind, lines: list[bytes], live: dict[str, bytes]
 ) -> Iterator[bytes]:
     """The lines of a file, each brought up to date. Those that it has are taken out of `live`."""
-    versions = Versions(store)
+    ids_by_line = {line: id for id, line in live.items()}
     for line in lines:
-        if not line.strip() or live.pop(ids.get(line, ""), b"") == line:
-            yield line
-            continue
-        row = Row(line, entity := jsonl_codec.parse(line, kind))
-        if versions.find(entity.id, line):
-            yield from filter(None, [live.pop(entity.id, None)])
-        elif entity.id in live and entity.uuid == store[entity.id].uuid:
-            # The line is from a branch that we have not read, so its change stays in the file.
-            ours = Row(live.pop(entity.id), store[entity.id])
-            base = differences.nearest(versions.rows_of(entity.id, kind), row)
-            yield merge_rows([base] if base else [], [ours], [row]).rows[0].line
-        else:
-            yield line
+        id = ids_by_line.get(line) or (jsonl_codec.parse(line, kind).id if line.strip() else "")
+        if id in live:
+            yield live.pop(id)
+        elif id in store or not Versions(store).find(id, line):
+            yield line  # It is blank, repeats an id, or is of an entity that we never had.
 
 
 def _created_at(line: bytes) -> str:
@@ -256,7 +243,7 @@ def _write(disk: DiskFolder, wanted: Files, repository: Repository | None) -> No
             files.write_synced(staged, content, mode_from=path)
         faults.point("export.before_file")
         is_untouched = files.version(path) == disk.versions[name]
-        if not is_untouched or _must_wait(repository):
+        if not is_untouched or (repository and repository.is_busy()):
             if content is not None:
                 staged.unlink()
             raise _Overtaken(path)
@@ -276,32 +263,30 @@ def _staging_folder(path: Path, repository: Repository | None) -> Path:
 
 def _withdraw(store: Store, disk: DiskFolder, repository: Repository) -> None:
     """Put back as the index has it every file that only an export of ours has changed."""
-    git, versions, records = repository.git, Versions(store), sync_state.records(store)
-    generated = {
-        record.name: record.digest for record in records.values() if not record.is_hand_made
+    git = repository.git
+    hand_made = {
+        record.name for record in sync_state.records(store).values() if record.is_hand_made
     }
-    hand_made = {record.name for record in records.values() if record.is_hand_made}
     # Once our `.gitignore` has gone, git shows the pages that it hid, so there is a second round.
     for _ in range(2):
         status, wanted = read_status(git), Files()
         for path in (*status.unstaged, *status.untracked):
-            name = path.removeprefix(f"{NAME}/")
-            if name == path or not is_tracker_file(name):
-                continue
-            content, is_tracked = disk.read(name), path not in status.untracked
-            if content is None:
-                is_ours = is_page(name)  # An export deletes a page when it renames it.
-            elif name == CACHE:
-                is_ours = True
-            else:
-                version = versions.find(name, content)
-                is_ours = bool(version and version.is_ours) or generated.get(name) == digest(
-                    content
-                )
-            if is_ours and (is_tracked or name not in hand_made):
-                wanted[name] = git.content_of(path, f":{path}") if is_tracked else None
+            name, is_tracked = path.removeprefix(f"{NAME}/"), path not in status.untracked
+            if name != path and is_tracker_file(name) and _is_ours(store, name, disk.read(name)):
+                if is_tracked:
+                    wanted[name] = git.content_of(path, f":{path}")
+                elif name not in hand_made:
+                    wanted[name] = None
         _write(disk, wanted, repository)
         disk = DiskFolder(disk.path.parent)
     for folder in (disk.path / "issues", disk.path / "specs", disk.path):
         with suppress(OSError):
             folder.rmdir()
+
+
+def _is_ours(store: Store, name: str, content: bytes | None) -> bool:
+    if content is None:
+        return is_page(name)  # An export deletes a page when it renames it.
+    fresh = gitignore.for_mode(None, is_markdown_first=store.state.mode == "markdown")
+    version = Versions(store).find(name, content)
+    return name == CACHE or (name, content) == (IGNORE, fresh) or bool(version and version.is_ours)

@@ -27,17 +27,20 @@ from soda_state.trackers.sudocode.folder import (
     Folder,
 )
 from soda_state.trackers.sudocode.jsonl_file import Row
-from soda_state.trackers.sudocode.store import Store, Tip
+from soda_state.trackers.sudocode.store import Store
 from soda_state.trackers.sudocode.versions import Versions
 
 if TYPE_CHECKING:
     from soda_state.trackers.sudocode.markdown.importer import Importer
     from soda_state.trackers.sudocode.repository import CommitFolder, Repository
 
-MAX_BRANCHES = 100  # The tips of older ones are forgotten.
 _MAX_WARNINGS = 20
-# A version is known by its time, so ours must differ from what git's driver gives the same merge.
+# A hand edit is traced to its version by `updated_at`. Git's driver dates a merge 1 ms after the
+# newer side, so we use another step, lest two different lines share a time.
 _MERGE_STEP_MS = 50
+
+# With no run on a branch, these commands use the main checkout's branch as their target.
+_USE_THE_BRANCH = ("task.commit", "task.open_attempt")
 
 Change = tuple[Entity | None, Entity | None]
 
@@ -55,7 +58,7 @@ class Intake:
         self.problems: list[str] = []
         self.has_hand_edits = False
         self.has_read_files = True  # They are left unread while git is changing them.
-        self._is_first_use = store.state.is_early is None
+        self.is_first_use = store.state.is_early is None
 
     @cached_property
     def repository(self) -> "Repository | None":
@@ -68,12 +71,17 @@ class Intake:
     def run(self, *, with_pages: bool = False, follows_branch: bool = False) -> None:
         """Markdown files are read `with_pages`, and always where they are the source of truth."""
         state = self.store.state
-        if state.refs_stamp != self._refs_stamp(state.branch) and self.repository:
-            self._read_branches(self.repository, follows_branch)
+        is_target = self.ctx.envelope.kind in _USE_THE_BRANCH and not self.run_branch
+        has_moved = state.refs_stamp != self._refs_stamp(state.branch)
+        if (has_moved or (is_target and state.passed_over)) and self.repository:
+            self._read_branches(self.repository, follows_branch, is_target)
+        if state.passed_over:  # The working files are that branch's, so they are not read either.
+            return
         is_unchanged = self.disk.stamp and self.disk.stamp == state.files_stamp
         if not is_unchanged:
             self._read_working_files()
-        if self._is_first_use:
+        if self.is_first_use:
+            self._close_landed()
             self.changes.clear()  # Nothing has changed: the tasks were there before we looked.
         self.problems += state.damage or state.repeats
         if with_pages or state.mode == "markdown":
@@ -112,14 +120,17 @@ class Intake:
             self.versions, old.rows, seen.rows, new.rows, steps
         )
         # A broken file, or an old export that was committed late, takes nothing back on purpose.
-        for kind in KINDS if taken_back and not new.damage else ():
+        for kind in KINDS if taken_back and not (new.damage or new.repeats) else ():
             names = tip.jsonl_names(kind)
             if names and not any(self._is_late_export(tip, name) for name in names):
                 found |= {
                     id: d for id, d in taken_back.items() if d.base and d.base.entity.kind == kind
                 }
         for id in steps.keys() & new.rows.keys() - found.keys():
-            if id not in self.store and repository.was_put_back(tip, new.rows[id]):
+            is_left_behind = id in self.store.state.left_behind
+            if id not in self.store and (
+                is_left_behind or repository.was_put_back(tip, new.rows[id])
+            ):
                 found[id] = Difference(None, new.rows[id])
         changed = (name for name in (CONFIG, META) if _differs(name, tip, fork, earlier))
         self._read_settings(tip, fork, {n for n in changed if not self._is_late_export(tip, n)})
@@ -144,60 +155,37 @@ class Intake:
         if self.store.state.mode == "markdown":
             self._import_pages().read_whole(folder)
 
-    # Branches.
-
-    def _read_branches(self, repository: "Repository", follows_branch: bool) -> None:
-        state, branch = self.store.state, repository.branch
-        # The stamp is taken before the tips are read, so that no later move is missed.
-        stamp = self._refs_stamp(branch or state.branch)
-        tip, target_tip, left_tip = repository.tips(branch, self.run_branch, state.branch)
-        previous = state.tips.get(state.branch or "")
-        if (
-            state.branch and state.branch != branch and left_tip
-        ):  # It may have moved, and been left.
-            self._advance(repository, previous, left_tip)
-            previous = state.tips[state.branch] = left_tip
-        if branch and tip:
-            if previous and branch != state.branch and (follows_branch or self._always_follows()):
-                self._follow(repository, previous, tip)
-            elif self._is_first_use:
-                self._advance(repository, None, tip)
-            elif branch in state.tips or branch == state.branch or repository.is_default(branch):
-                self._advance(repository, state.tips.get(branch, previous), tip)
-            else:
-                self._pass_over(repository, previous, tip)
-            others = [pair for pair in state.tips.items() if pair[0] != branch]
-            state.tips = dict([*others[-MAX_BRANCHES:], (branch, tip)])
-        elif self._is_first_use and (head := repository.git.find_commit("HEAD")):
-            self.merge_commits(None, head)
-        if target_tip:
-            self._advance(repository, state.target_tip or previous or tip, target_tip)
-            state.target_tip = target_tip
-        state.branch, state.refs_stamp = branch or state.branch, stamp
-        self.store.save_state()
-
-    def _advance(self, repository: "Repository", last: Tip | None, tip: Tip) -> None:
-        if tip.tree is None or tip == last:
-            return
-        # The same files may hide a change of ours that was committed and then reverted.
-        if not (last and last.tree == tip.tree) or repository.steps(last.commit, tip.commit):
-            self.merge_commits(last.commit if last else None, tip.commit)
-
-    def _pass_over(self, repository: "Repository", previous: Tip | None, tip: Tip) -> None:
-        """A branch that we see for the first time may be a stranger's, so it adds no task."""
-        if tip.tree and not (previous and previous.tree == tip.tree):
-            self._mark_committed({}, jsonl_file.read(repository.folder(tip.commit)).rows)
-
-    def _follow(self, repository: "Repository", previous: Tip, tip: Tip) -> None:
-        """Take the new branch's tasks, and keep the changes that the old one has not committed."""
-        left, entered = repository.folder(previous.commit), repository.folder(tip.commit)
-        old, new = jsonl_file.read(left), jsonl_file.read(entered)
-        self._read_settings(entered, left, {CONFIG, META})
+    def follow(self, left: str, entered: str) -> None:
+        """Take one commit's tasks for another's, and keep the changes that are in neither."""
+        assert self.repository
+        state, before, after = self.store.state, *map(self.repository.folder, (left, entered))
+        old, new = jsonl_file.read(before), jsonl_file.read(after)
+        self._read_settings(after, before, {CONFIG, META})
         self._merge(differences.between(old.rows, new.rows), new.rows)
         self._mark_committed(old.rows, new.rows)
+        # Merging the branch that was left is to bring its tasks back, so its files are no exports.
+        self.versions.disown({name: before.read(name) or b"" for name in RECORD_FILES})
+        state.left_behind = [id for id in {*state.left_behind, *old.rows} if id not in self.store]
 
-    def _always_follows(self) -> bool:
-        return self.ctx.settings().tasks_follow_branch
+    def reopens_unawares(self, base: Entity, theirs: Entity) -> bool:
+        """Whether somebody changed the status of a landed task without having seen it closed."""
+        if theirs.status == base.status or "closed" in (theirs.status, base.status):
+            return False
+        landed = "SELECT 1 FROM attempts WHERE task_id = ? AND ending = 'landed'"
+        is_closed = theirs.id in self.store and self.store[theirs.id].status == "closed"
+        return is_closed and self.ctx.db.execute(landed, (theirs.id,)).fetchone() is not None
+
+    # Branches.
+
+    def _read_branches(self, repository: "Repository", follows: bool, is_target: bool) -> None:
+        from soda_state.trackers.sudocode.branches import Branches
+
+        # The stamp is taken before the tips are read, so that no later move is missed.
+        stamp = self._refs_stamp(repository.branch or self.store.state.branch)
+        follows = follows or self.ctx.settings().tasks_follow_branch
+        Branches(self, repository).read(follows_branch=follows, is_target=is_target)
+        self.store.state.refs_stamp = stamp
+        self.store.save_state()
 
     def _mark_committed(self, old: Rows, new: Rows) -> None:
         self.versions.mark_committed(row for id, row in new.items() if row != old.get(id))
@@ -236,19 +224,19 @@ class Intake:
         state, disk = self.store.state, self.disk
         contents = {name: data for name in RECORD_FILES if (data := disk.read(name)) is not None}
         unknown = {name for name in contents if not self.is_known(name, contents[name])}
-        if unknown and self._is_git_busy() and not self._is_first_use:
+        if unknown and self._is_git_busy() and not self.is_first_use:
             self.has_read_files = False
             return
         damage, repeats = [], []
         if unknown:
-            # Release 0.2 kept the live tasks in these files, even if git had put them there.
-            repository = None if self._is_first_use else self.repository
+            # At first use the files count whoever wrote them, as they were the live tasks of 0.2.
+            repository = None if self.is_first_use else self.repository
             edited = unknown - (repository.committed(unknown) if repository else set())
             found, head = jsonl_file.read(disk), self.repository.head if self.repository else None
             damage, repeats = found.damage + self._read_settings(disk, head, edited), found.repeats
             self._merge_edits(edited, found, jsonl_file.read(head).rows if edited else {})
             if not damage and not repeats:
-                are_ours = self._is_first_use and task_export.has_exported(self.ctx.db)
+                are_ours = self.is_first_use and task_export.has_exported(self.ctx.db)
                 self.versions.add_files(
                     {name: contents[name] for name in edited}, are_ours=are_ours
                 )
@@ -265,10 +253,28 @@ class Intake:
             )
             self.versions.encode_changes()
             news |= differences.of_working_file(
-                self.versions, kind, was, now, is_whole=not found.damage
+                self.versions, kind, was, now, is_whole=not (found.damage or found.repeats)
             )
-        self.has_hand_edits |= bool(news) and not self._is_first_use
         self._merge(news, found.rows)
+        if news and not self.is_first_use:
+            self.has_hand_edits = True
+            self._date_hand_edits(news)
+
+    def _date_hand_edits(self, news: Mapping[str, Difference]) -> None:
+        """With a new time, typing the old value back is an edit too, and not just an old file."""
+        for id, (base, theirs) in news.items():
+            live = self.store.get(id)
+            if base and theirs and live and live.updated_at == base.entity.updated_at:
+                later = times.later(times.standard(live.updated_at), _MERGE_STEP_MS)
+                self.store.put(live.replace(updated_at=later))
+
+    def _close_landed(self) -> None:
+        """Under 0.2, git may have put back a task's line from before it landed."""
+        landed = "SELECT task_id, ended_at FROM attempts WHERE ending = 'landed'"
+        for id, at in self.ctx.db.execute(landed).fetchall():
+            task, at = self.store.get(id), times.standard(at)
+            if task and task.status != "closed" and times.standard(task.updated_at) < at:
+                self.store.put(task.replace(status="closed", closed_at=at, updated_at=at))
 
     def _is_git_busy(self) -> bool:
         return bool(self.repository and self.repository.is_busy())
@@ -319,15 +325,9 @@ class Intake:
         self._store({row.entity.id: row for row in theirs})
 
     def _still_landed(self, base: Row | None, theirs: Row) -> Row:
-        """Whoever changed the status before seeing the task land did not mean to reopen it."""
         from soda_state.trackers.sudocode.merge.entities import as_row
 
-        id, status = theirs.entity.id, theirs.entity.status
-        if base is None or status == base.entity.status or "closed" in (status, base.entity.status):
-            return theirs
-        landed = "SELECT 1 FROM attempts WHERE task_id = ? AND ending = 'landed'"
-        is_closed = id in self.store and self.store[id].status == "closed"
-        if not (is_closed and self.ctx.db.execute(landed, (id,)).fetchone()):
+        if base is None or not self.reopens_unawares(base.entity, theirs.entity):
             return theirs
         return as_row({**jsonl_codec.load(theirs.line), "status": base.entity.status}, "issue")
 

@@ -12,8 +12,8 @@ from soda_state.trackers.sudocode.entity import (
     Entity,
     Feedback,
     Kind,
+    changed_fields,
     collated,
-    differences,
 )
 
 Record = dict[str, Any]
@@ -122,7 +122,7 @@ class Encoder:
         return line if old == new else self._apply(load(line), old, new)
 
     def _apply(self, record: Record, old: Entity, new: Entity) -> bytes:
-        for name in differences(old, new):
+        for name in changed_fields(old, new):
             value = getattr(new, name)
             if name in _DROPPED:
                 record = self._set_dropped(record, name, value)

@@ -71,14 +71,12 @@ class EmbeddedTracker:
         """A command that runs alone may have moved a branch since, so it always looks again."""
         return self._batch.has_looked and not self._ctx.runs_alone
 
-    def take_in(
-        self, *, with_pages: bool = False, follows_branch: bool = False, may_export: bool = True
-    ) -> Intake:
+    def take_in(self, *, with_pages: bool = False, follows_branch: bool = False) -> Intake:
         """Make what others changed, in git or in the files, part of this command."""
         intake = Intake(self._ctx, self.store)
         intake.run(with_pages=with_pages, follows_branch=follows_branch)
         self._batch.has_looked = True
-        return self.record(intake, is_task_change=may_export and intake.has_hand_edits)
+        return self.record(intake, is_task_change=intake.has_hand_edits)
 
     def record(self, intake: Intake, *, is_task_change: bool) -> Intake:
         """Add an intake's changes to the audit trail. Only a task change starts an export."""

@@ -18,7 +18,7 @@ from soda_state.trackers.sudocode.store import Store
 KEPT_LINES = 20  # Of an entity's older lines, only the digests are kept.
 
 
-class Version(NamedTuple):
+class KnownVersion(NamedTuple):
     generation: int
     is_ours: bool  # We wrote it into a file.
     is_committed: bool  # We have seen the line in a commit.
@@ -37,19 +37,25 @@ class Versions:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def find(self, name: str, content: bytes) -> Version | None:
+    def find(self, name: str, content: bytes) -> KnownVersion | None:
         row = self._store.db.execute(
             "SELECT generation, is_ours, is_committed FROM tracker_versions "
             "WHERE name = ? AND digest = ?",
             (name, digest(content)),
         ).fetchone()
-        return Version(*row) if row else None
+        return KnownVersion(*row) if row else None
 
     def add_files(self, contents: Mapping[str, bytes], *, are_ours: bool) -> None:
         self._store.write_many(
             "INSERT INTO tracker_versions VALUES (?, ?, 0, ?, 0, NULL) "
             "ON CONFLICT DO UPDATE SET is_ours = is_ours OR excluded.is_ours",
             ((name, digest(content), are_ours) for name, content in contents.items()),
+        )
+
+    def disown(self, contents: Mapping[str, bytes]) -> None:
+        self._store.write_many(
+            "UPDATE tracker_versions SET is_ours = 0 WHERE name = ? AND digest = ?",
+            ((name, digest(content)) for name, content in contents.items()),
         )
 
     def add_lines(self, lines: Mapping[str, bytes]) -> None:

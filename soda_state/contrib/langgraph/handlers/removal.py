@@ -13,7 +13,7 @@ from soda_state.contrib.langgraph.commands import (
     SaveCheckpoints,
 )
 from soda_state.contrib.langgraph.store import chunks, rows
-from soda_state.contrib.langgraph.store.database import Store, writable
+from soda_state.contrib.langgraph.store.database import CheckpointStore, writable
 from soda_state.contrib.langgraph.store.rows import CheckpointRow
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
@@ -111,7 +111,7 @@ def _remove(
     return RemovedCheckpoints(removed)
 
 
-def _scrub(ctx: CommandContext, store: Store, *, rewrite: bool) -> None:
+def _scrub(ctx: CommandContext, store: CheckpointStore, *, rewrite: bool) -> None:
     """SQLite zeroes deleted rows, but not its write-ahead logs, nor old copies of moved rows."""
     try:
         with store.explained():

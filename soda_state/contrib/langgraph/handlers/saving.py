@@ -9,7 +9,7 @@ from soda_state.commands.base import Result
 from soda_state.contrib.langgraph.commands import CopyThread, Refusal, SaveCheckpoints, Saved, Write
 from soda_state.contrib.langgraph.handlers import removal
 from soda_state.contrib.langgraph.store import chunks, rows
-from soda_state.contrib.langgraph.store.database import Store, writable
+from soda_state.contrib.langgraph.store.database import CheckpointStore, writable
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.core.staged_files import Rewrite, StagedChanges
@@ -46,7 +46,7 @@ _COPY = (
 class _Transaction(StagedChanges):
     """Neighbouring saves share one commit of the store."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: CheckpointStore) -> None:
         self.store = store
         self._has_changes = False
         self._run("BEGIN IMMEDIATE", "SAVEPOINT command")

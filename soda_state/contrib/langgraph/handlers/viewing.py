@@ -17,7 +17,7 @@ from soda_state.contrib.langgraph.commands import (
     ThreadState,
 )
 from soda_state.contrib.langgraph.store import chunks, rows
-from soda_state.contrib.langgraph.store.database import NoStore, Store
+from soda_state.contrib.langgraph.store.database import CheckpointStore, NoStore
 from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.db.connection import page
@@ -52,7 +52,7 @@ def show_thread(query: ShowThread, ctx: QueryContext) -> ThreadState:
 
 @contextmanager
 def _snapshot(ctx: QueryContext) -> Iterator[sqlite3.Connection]:
-    with closing(Store(ctx.project, read_only=True)) as store, store.snapshot() as db:
+    with closing(CheckpointStore(ctx.project, read_only=True)) as store, store.snapshot() as db:
         yield db
 
 

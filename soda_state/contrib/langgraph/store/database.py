@@ -74,7 +74,7 @@ def checkpoints_path(project: Project) -> Path:
     return path if path.is_absolute() else project.locate(None).root / path
 
 
-class Store:
+class CheckpointStore:
     """One connection. Use it under `explained`, or its errors are taken for `soda.db`'s."""
 
     def __init__(self, project: Project, *, read_only: bool) -> None:
@@ -171,8 +171,8 @@ class Store:
         )
 
 
-def writable(ctx: CommandContext) -> Store:
-    return ctx.resource("checkpoints", lambda: Store(ctx.project, read_only=False))
+def writable(ctx: CommandContext) -> CheckpointStore:
+    return ctx.resource("checkpoints", lambda: CheckpointStore(ctx.project, read_only=False))
 
 
 def _stamp(path: str) -> tuple[int, int] | None:

@@ -16,7 +16,7 @@ from soda_state.contrib.langgraph.commands import (
     Value,
 )
 from soda_state.contrib.langgraph.store import chunks, rows
-from soda_state.contrib.langgraph.store.database import NoStore, Store
+from soda_state.contrib.langgraph.store.database import CheckpointStore, NoStore
 from soda_state.contrib.langgraph.store.rows import values_in
 from soda_state.errors import Rejected
 from soda_state.project.folder import Project
@@ -27,7 +27,7 @@ class Readers:
     """Safe across threads and fork."""
 
     def __init__(self, project: Project) -> None:
-        self._pool = Pool(lambda: Store(project, read_only=True))
+        self._pool = Pool(lambda: CheckpointStore(project, read_only=True))
 
     @contextmanager
     def snapshot(self) -> Iterator[sqlite3.Connection | None]:

@@ -8,7 +8,7 @@ from soda_state.errors import Rejected
 from soda_state.trackers.sudocode import audit, ids, times
 from soda_state.trackers.sudocode.differences import Difference, is_remix
 from soda_state.trackers.sudocode.editor import Editor
-from soda_state.trackers.sudocode.entity import Entity, differences
+from soda_state.trackers.sudocode.entity import Entity, Kind, changed_fields
 from soda_state.trackers.sudocode.folder import DiskFolder, Folder
 from soda_state.trackers.sudocode.markdown import pages, sync_state
 from soda_state.trackers.sudocode.markdown.frontmatter import PageError
@@ -41,6 +41,8 @@ class Importer:
         self._is_markdown_first = self._store.state.mode == "markdown"
 
     def read_disk(self, disk: DiskFolder, repository: Repository | None) -> None:
+        if self._store.state.deleted_pages and repository:
+            self._restore_deleted(disk, repository.head)
         files = self._scan(disk, disk.page_names())
         unknown = [f for f in files if not (f.is_known or self._intake.is_known(f.name, f.content))]
         # Outside Markdown mode git seldom has pages, so its history is not searched for others.
@@ -63,6 +65,13 @@ class Importer:
                 # A sparse checkout may leave out the whole folder, which deletes nothing.
                 if is_gone and (disk.path / record.name).parent.is_dir():
                     self._remove_if_tracked(record, repository.head)
+                    if (
+                        id not in self._store
+                        and repository.head
+                        and repository.head.has(record.name)
+                    ):
+                        self._store.state.deleted_pages[id] = record.name
+                        self._store.save_state()
         self._intake.has_hand_edits |= len(self._intake.changes) > changes
 
     def read_commit(
@@ -97,6 +106,21 @@ class Importer:
         files = self._scan(folder, folder.page_names())
         edits = [_Edit(file, self._store.get(file.entity_id or "")) for file in files]
         self._import(folder, edits, [])
+
+    def _restore_deleted(self, disk: DiskFolder, head: Folder | None) -> None:
+        """A page that is back before its deletion was committed brings its entity back."""
+        pending = self._store.state.deleted_pages
+        for id, name in list(pending.items()):
+            is_tracked = head is not None and head.has(name)
+            if disk.has(name) or not is_tracked:
+                del pending[id]
+                self._store.save_state()
+            if disk.has(name) and is_tracked and id not in self._store:
+                kind: Kind = "spec" if name.startswith("specs/") else "issue"
+                for line, entity in self._intake.versions.rows_of(id, kind)[:1]:
+                    self._store.put(entity, line)
+                    self._intake.changes.append((None, entity))
+                    self._intake.has_hand_edits = True
 
     def _scan(self, folder: Folder, names: list[str]) -> list[PageFile]:
         files, unreadable = scan(folder, names, self._records, self._intake.versions)
@@ -150,7 +174,9 @@ class Importer:
                 raise _Refused(name, PageError(line, error.message)) from None
             except PageError as error:
                 raise _Refused(name, error) from None
-            if not edit.file.is_known:
+            # At first use, a record from 0.2 describes the working file, and not an older commit's.
+            is_older = self._intake.is_first_use and isinstance(folder, CommitFolder)
+            if not (edit.file.is_known or (is_older and shown.id in self._records)):
                 sync_state.record(self._store, shown, name, edit.file.content, is_hand_made=True)
                 sync_state.mark_outdated(self._store, [shown.id])
 
@@ -182,6 +208,8 @@ class Importer:
         stamp = shown.updated_at and times.standard(shown.updated_at)
         base = next((e for e in known if e and times.standard(e.updated_at) == stamp), edit.base)
         typed = page.applied_to(base or live)
+        if base and self._intake.reopens_unawares(base, typed):
+            typed = typed.replace(status=base.status)
         wins = self._is_markdown_first or edit.saved_at > times.latest(live.updated_at)
         merged, conflicts = pages.merge_entities(base, *((typed, live) if wins else (live, typed)))
         winner: TrackerMode = "markdown" if wins else "jsonl"
@@ -189,7 +217,7 @@ class Importer:
             SyncClash(live.id, audit.public_name(live.kind, field), winner, kept, lost)
             for field, kept, lost in conflicts
         ]
-        names = set(differences(live, merged)) - {"updated_at"}
+        names = set(changed_fields(live, merged)) - {"updated_at"}
         self._editor.change(live.id, **{name: getattr(merged, name) for name in names})
         return typed
 
@@ -202,7 +230,7 @@ class Importer:
     def _remove_if_tracked(self, record: sync_state.SyncRecord, commit: Folder | None) -> None:
         """An entity that has changed since its file was written stays, and gets a new file."""
         live = self._store.get(record.entity_id)
-        is_unchanged = live and set(differences(live, record.entity)) <= {"updated_at"}
+        is_unchanged = live and set(changed_fields(live, record.entity)) <= {"updated_at"}
         if is_unchanged and commit and commit.has(record.name):
             self._editor.remove(record.entity_id)
             sync_state.forget(self._store, record.entity_id)

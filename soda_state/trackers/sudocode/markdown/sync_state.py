@@ -17,7 +17,7 @@ class SyncRecord(NamedTuple):
     entity_id: str
     name: str
     digest: str
-    is_hand_made: bool  # A person wrote or edited the file, so we never delete it.
+    is_hand_made: bool  # A person wrote or edited the file, so it keeps its name and comments.
     encoded: str
 
     @property
