@@ -4,6 +4,8 @@ import sqlite3
 
 from soda_state.commands.attention import AttentionReason
 
+DISMISSED = "dismissed"  # The reason of a row that silences an item which has no row of its own.
+
 
 def add(
     db: sqlite3.Connection, reason: str, subject: str, text: str, now: str, task_id: str | None
@@ -18,7 +20,13 @@ def remove(db: sqlite3.Connection, reason: str, subject: str) -> bool:
 
 
 def select(db: sqlite3.Connection) -> list[tuple[AttentionReason, str, str | None, str, str]]:
-    return db.execute("SELECT reason, subject, task_id, text, created_at FROM notices").fetchall()
+    select = "SELECT reason, subject, task_id, text, created_at FROM notices WHERE reason != ?"
+    return db.execute(select, (DISMISSED,)).fetchall()
+
+
+def is_dismissed(db: sqlite3.Connection, key: str) -> bool:
+    select = "SELECT 1 FROM notices WHERE reason = ? AND subject = ?"
+    return db.execute(select, (DISMISSED, key)).fetchone() is not None
 
 
 def dismiss(db: sqlite3.Connection, reason: str, task_id: str | None) -> int:

@@ -16,7 +16,8 @@ from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
 from soda_state.db import messages, notices
 from soda_state.errors import Rejected
-from soda_state.landing import rows
+from soda_state.landing import landed, rows
+from soda_state.trackers.select import read_view
 
 _MAX_TEXT_CHARACTERS = 2000
 _DISMISS = "`soda-state project dismiss {reason}`"
@@ -39,7 +40,7 @@ _WAYS_TO_END = {
 
 @handles(ListAttention)
 def list_attention(query: ListAttention, ctx: QueryContext) -> Attention:
-    items = [*_questions(ctx), *_reviews(ctx), *_notices(ctx)]
+    items = [*_questions(ctx), *_reviews(ctx), *_lost_landings(ctx), *_notices(ctx)]
     items.sort(key=lambda item: (get_args(AttentionReason).index(item.reason), item.since))
     return Attention(items[: query.limit], len(items))
 
@@ -48,6 +49,11 @@ def list_attention(query: ListAttention, ctx: QueryContext) -> Attention:
 def dismiss_attention(command: DismissAttention, ctx: CommandContext) -> Dismissed:
     if way := _WAYS_TO_END.get(command.reason):
         raise Rejected("invalid", f"A {command.reason} item cannot be dismissed. {way}.")
+    if command.reason == "left_target":
+        items = [item for item in _lost_landings(ctx) if command.task_id in (None, item.task_id)]
+        for item in items:
+            notices.add(ctx.db, notices.DISMISSED, item.key, item.text, ctx.now, item.task_id)
+        return Dismissed(len(items))
     return Dismissed(notices.dismiss(ctx.db, command.reason, command.task_id))
 
 
@@ -79,6 +85,21 @@ def _reviews(ctx: QueryContext) -> Iterator[AttentionItem]:
             )
             since = work.ended_at or work.started_at
             yield AttentionItem("review", work.task_id, text, action, since, f"attempt {work.id}")
+
+
+def _lost_landings(ctx: QueryContext) -> Iterator[AttentionItem]:
+    """These are found afresh each time, so a dismissal is what gets recorded."""
+    for landing in landed.left_target(ctx):
+        key, task = f"landing {landing.id}", read_view(ctx).task(landing.task_id)
+        if task and task.status == "closed" and not notices.is_dismissed(ctx.db, key):
+            commit, id = str(landing.landed_commit)[:12], shlex.quote(task.id)
+            text = f"It is closed, but {landing.target} no longer holds its commit, {commit}."
+            action = (
+                f"Run `soda-state task reopen {id}` to have it done again, or "
+                f"`soda-state project dismiss left_target {id}`."
+            )
+            since = landing.ended_at or landing.started_at
+            yield AttentionItem("left_target", task.id, text, action, since, key)
 
 
 def _notices(ctx: QueryContext) -> Iterator[AttentionItem]:

@@ -2,8 +2,13 @@
 
 import shlex
 
+import pytest
+
 from soda_state import commands as c
-from tests.support import cli, refused
+from tests.git.helpers import commit
+from tests.support import cli, git, refused
+
+pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
 
 
 def attention(team):
@@ -33,3 +38,27 @@ def test_each_item_ends_when_its_action_is_followed(team, repo):
     for item in team.call(c.ListAttention()).items:
         follow(repo, item.action)
     assert (attention(team), team.status(reviewed)) == ([], "closed")
+
+
+def test_landings_that_a_reset_took_off_the_target_are_named(team, repo):
+    ids = []
+    for actor in ("ann", "bob"):
+        ids.append(team.work(actor, {actor: "1"}).task.id)
+        team.land(actor)
+    assert attention(team) == []
+    git(repo, "reset", "--keep", "HEAD~2")
+    assert attention(team) == [("left_target", id) for id in ids]
+    assert team.call(c.DismissAttention("left_target", ids[0])).count == 1
+    (item,) = team.call(c.ListAttention()).items
+    follow(repo, item.action)
+    assert (attention(team), team.status(ids[1])) == ([], "open")
+
+
+def test_a_risky_change_stays_until_it_is_dismissed(team, repo):
+    commit(repo, {"tests/test_a.py": "assert False\n"})
+    task = team.work("ann", {"tests/test_a.py": None}).task.id
+    team.land("ann")
+    (item,) = team.call(c.ListAttention()).items
+    assert (item.reason, item.task_id, "test_a.py" in item.text) == ("risky_change", task, True)
+    follow(repo, item.action)
+    assert attention(team) == []
