@@ -21,7 +21,6 @@ import msgspec
 from soda_state.core.staged_files import StagedChanges
 from soda_state.db import intents, receipts
 from soda_state.db.read_transaction import ReadTransaction
-from soda_state.db.runs import current_branch
 from soda_state.errors import Failed, SodaError
 from soda_state.project.checkouts import Location
 from soda_state.project.folder import Project
@@ -103,6 +102,8 @@ class QueryContext:
                 location = self.project.locate(None)
             except SodaError:
                 return self.project.team_settings.last_read()
+        from soda_state.db.runs import current_branch  # Most callers never need the runs.
+
         origin = {} if self.envelope.remote else self.envelope.origin
         return self.project.team_settings.read(location, target or current_branch(self.db), origin)
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from soda_state.errors import Failed, SodaError
 from soda_state.project.checkouts import Location
 from soda_state.settings import TEAM_FILE
-from soda_state.system import environment, files
+from soda_state.system import files
 from soda_state.system.git_folders import own_git_folder
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -129,7 +129,7 @@ class _Reader:
         return bool(self._git("rev-list", *options, tip, *since, "--", TEAM_FILE))
 
     def _git(self, *args: str, stdin: bytes = b"") -> bytes:
-        from soda_state.system import processes
+        from soda_state.system import environment, processes
 
         git = processes.run(
             ["git", *args],

@@ -11,6 +11,7 @@ from random import Random
 
 import pytest
 
+from soda_state import commands as c
 from soda_state.client.json_lines import read_request
 from soda_state.errors import Rejected
 from soda_state.render.pinned import split_pinned
@@ -162,3 +163,14 @@ def test_a_plan_whose_aliases_double_at_each_level_is_refused(repo, level):
     levels = "".join(f"- &a{n + 1} {level.format(n)}\n" for n in range(50))
     (repo / "plan.yaml").write_text("- &a0 {key: a, title: a}\n" + levels)
     assert "aliases included" in cli(repo, "task", "plan", "plan.yaml", status=1).stderr
+
+
+def test_reading_a_parents_children_takes_linear_work(client):
+    client.call(c.UseTracker("sudocode"))
+    root, work = client.call(c.CreateTask("Root")).id, []
+    children = [c.PlannedTask("Child", key=str(n), parent=root) for n in range(50)]
+    for _ in range(3):
+        client.call(c.PlanTasks(children))
+        client.call(c.ReadWorkState(root))  # The first read may look at the files too.
+        work.append(lines_run(client.call, c.ReadWorkState(root)))
+    assert work[2] < 3.5 * work[0]

@@ -1,6 +1,6 @@
 """The graph of entities and their links."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 from soda_state.trackers.sudocode.entity import PARENT_EDGE, Edge, Entity, Feedback
 from soda_state.trackers.sudocode.store import Store
@@ -11,11 +11,8 @@ class Graph:
     def __init__(self, entities: Store) -> None:
         self.entities = entities
 
-    def incoming(self, entity_id: str) -> Iterator[tuple[Entity, Edge]]:
-        for source in self.entities.mentioners(entity_id):
-            for edge in source.relationships:
-                if edge.to == entity_id:
-                    yield source, edge
+    def incoming(self, entity_id: str) -> list[tuple[Entity, Edge]]:
+        return self.entities.incoming(entity_id)
 
     def parent(self, entity: Entity) -> str | None:
         if entity.parent_id:

@@ -10,7 +10,7 @@ import msgspec
 
 from soda_state.commands.embedded import TrackerMode
 from soda_state.project.folder import Project
-from soda_state.trackers.sudocode.entity import Entity, Kind
+from soda_state.trackers.sudocode.entity import Edge, Entity, Kind
 from soda_state.trackers.sudocode.times import standard
 
 _decode = msgspec.json.Decoder(Entity).decode
@@ -64,6 +64,7 @@ class Store(Mapping[str, Entity]):
         self.writes = 0
         self._entities: dict[str, Entity | None] = {}
         self._sources: dict[str, list[str]] = {}  # The ids of those that mention an entity.
+        self._incoming: dict[str, list[tuple[str, Edge]]] = {}
 
     def get(self, entity_id: str, default: Any = None) -> Any:
         if entity_id not in self._entities:
@@ -132,6 +133,17 @@ class Store(Mapping[str, Entity]):
             self._sources[entity_id] = [id for (id,) in self.db.execute(select, (entity_id,))]
         return [self[id] for id in self._sources[entity_id]]
 
+    def incoming(self, entity_id: str) -> list[tuple[Entity, Edge]]:
+        """The links to it, with their sources. Each of a parent's many children asks for these."""
+        if entity_id not in self._incoming:
+            self._incoming[entity_id] = [
+                (source.id, edge)
+                for source in self.mentioners(entity_id)
+                for edge in source.relationships
+                if edge.to == entity_id
+            ]
+        return [(self[id], edge) for id, edge in self._incoming[entity_id]]
+
     def put(self, entity: Entity, line: bytes | None = None) -> None:
         """Without its `line` of JSONL, the entity is encoded when a line is next needed."""
         is_unclosed = entity.kind == "issue" and entity.status != "closed"
@@ -158,6 +170,8 @@ class Store(Mapping[str, Entity]):
     def _link(self, entity_id: str, new: Entity | None) -> None:
         old, self._entities[entity_id] = self.get(entity_id), new
         self.writes += 1
+        for edge in (*(old.relationships if old else ()), *(new.relationships if new else ())):
+            self._incoming.pop(edge.to, None)
         before, after = old.mentions() if old else set(), new.mentions() if new else set()
         for target in (before ^ after) - {entity_id}:
             self._sources.pop(target, None)
@@ -208,7 +222,7 @@ class Store(Mapping[str, Entity]):
 
     def forget(self) -> None:
         """Drop what is cached, after a rollback."""
-        self._entities, self._sources = {}, {}
+        self._entities, self._sources, self._incoming = {}, {}, {}
         if not self.read_only:
             self.__dict__.pop("state", None)
 
