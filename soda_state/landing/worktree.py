@@ -18,7 +18,6 @@ from soda_state.core.context import QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed
 from soda_state.git import index_lock
-from soda_state.git.checkout import HEADS
 from soda_state.git.plain_merge import git_subcommand, processes_in
 from soda_state.git.runner import CallerRunner
 from soda_state.landing.rows import AttemptRow, safe_name
@@ -124,8 +123,10 @@ class LastingWorktree(CallerRunner):
     def wait_for_git(self) -> None:
         """Wait for git's locks here, and clear those that a git that was killed has left."""
         locks = [*self.own_folder.glob("*.lock")]
-        if branch := self.marker(ATTEMPT):
-            locks.append(self.shared_folder / f"{HEADS}{branch}.lock")
+        if self.uses_reftable:  # Its lock for branches is the whole repository's, and not ours.
+            locks.append(self.ref_lock(None))
+        elif branch := self.marker(ATTEMPT):
+            locks.append(self.ref_lock(branch))
         poll(lambda: all(map(self._is_gone_or_cleared, locks)), _ORPHAN_SECONDS)
 
     def _is_gone_or_cleared(self, lock: Path) -> bool:
