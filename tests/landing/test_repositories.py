@@ -109,6 +109,7 @@ def release(team):
 
 
 def land(team):
+    team.set(check_command="true")
     team.work("ann", {"a.txt": "A\n"})
     return c.LandTask()
 
