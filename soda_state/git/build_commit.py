@@ -114,18 +114,20 @@ def accepted_message(runner: GitRunner, *forms: bytes) -> bytes:
     """
     if not hooks.may_have_any(runner):
         return forms[0]
-    reasons = []
+    options, refusals = hooks.options_for(runner), []
     with checkout_locks.files_lock(runner), _scratch_folder(runner) as scratch:
         file = scratch / "COMMIT_EDITMSG"
         for form in forms:
             file.write_bytes(form)
             if hooks.is_installed(runner, "commit-msg"):  # Some hooks read git's own file instead.
                 (runner.own_folder / file.name).write_bytes(form)
-            git = hooks.run(runner, "commit-msg", str(file), env={"GIT_EDITOR": ":"})
+            git = hooks.run(
+                runner, "commit-msg", str(file), env={"GIT_EDITOR": ":"}, options=options
+            )
             if git.status == 0:
                 return runner.read("stripspace", stdin=file.read_bytes()) or form
-            reasons.append(git.error_text or "(no reason)")
-    raise Failed("hook_refused", f"A git hook refused the commit's message: {reasons[0]}")
+            refusals.append(hooks.refusal(git))
+    raise refusals[0]
 
 
 def check_message(message: str) -> bytes:

@@ -8,7 +8,7 @@ import pytest
 from soda_state import Client
 from soda_state.commands import StartRun
 from soda_state.writer.batch import Batch
-from tests.crashes.soak import person, producer, supervisor
+from tests.crashes.soak import checker, person, producer, supervisor
 from tests.crashes.soak.episodes import a_handover, an_aborted_run, memory, outputs, threads
 from tests.crashes.soak.supervisor import Soak
 from tests.crashes.writers import drain, dying_at, exit_status_of
@@ -113,3 +113,5 @@ def test_a_broken_landing_is_found(soak, monkeypatch, broken, replacement, sort,
     monkeypatch.setattr(f"soda_state.{broken}", lambda *_: replacement)
     found = [fault.what for fault in soak.run(kills=0).faults if fault.sort == sort]
     assert len(found) == len(soak.sites) and all(words in what for what in found)
+    if sort != "lost":  # Its attempt keeps the mark that says its task has yet to be updated.
+        assert sort in {fault.sort for fault in checker.check_landings_under_way(soak.sites[0])}

@@ -67,6 +67,7 @@ class Team:
         with ExitStack() as stack:
             for lock in locks:
                 stack.enter_context(closing(lock)).acquire()
+                stack.callback(lock.release)  # Closing is not enough, if this process has forked.
                 if seconds:
                     timer = threading.Timer(seconds, lock.release)
                     timer.start()

@@ -5,7 +5,8 @@ from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
 
-from soda_state.commands import ShowTask
+from soda_state import Client
+from soda_state.commands import ListTasks, ShowTask
 from soda_state.contrib.langgraph.store.database import checkpoints_path
 from soda_state.testing import immediate_client
 from tests.crashes.soak import person
@@ -170,6 +171,40 @@ def _check_landings(site, entries, disrupted):
         # After a dead letter, the task may wait for the next begin to be updated.
         if is_on_main != (status == "closed") and episodes[task] not in disrupted:
             yield Fault("lost", f"{counts}, and is {status}")
+    yield from _check_tips(site, tips)
+
+
+def check_landings_under_way(site):
+    """What must hold of landings at any moment, while others go on working.
+
+    A task is left out if it changes as we look, or is marked as one that is about to be updated.
+    """
+    project = project_of(site.repo)
+
+    def look():
+        select = (
+            "SELECT task_id, max(needs_task_update), group_concat(ending) FROM attempts GROUP BY 1"
+        )
+        tips = invariants.tips(site.repo)
+        on_main = Counter(tip.landed for tip in tips)
+        on_main.subtract(tip.reverted for tip in tips)
+        return tips, {task: (on_main[task], *rest) for task, *rest in sql(project.database, select)}
+
+    _, before = look()
+    with Client.open(site.repo) as client:
+        listed = client.send(ListTasks(status=["closed"], limit=100_000))
+    tips, after = look()
+    closed = {task["id"] for task in listed.result["tasks"]} if listed.result else None
+    for task, (landings, is_marked, _) in after.items():
+        is_settled = closed is not None and before.get(task) == after[task] and not is_marked
+        if landings > 1:
+            yield Fault("doubled", f"{task} is on main {landings} times")
+        elif is_settled and (task in closed) != bool(landings):
+            yield Fault("lost", f"after a kill, {task} had {landings} landings, against its status")
+    yield from _check_tips(site, tips)
+
+
+def _check_tips(site, tips):
     for commit in invariants.unchecked(site.repo, passed_checks(site.repo)):
         yield Fault("unchecked", f"{commit} was the tip of main, and passed no check")
     for tip in tips:

@@ -3,12 +3,17 @@
 `e.mark` is the id of the next command. Writing it into a store lets the checker find the effect.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from pathlib import Path
 
 from soda_state import commands as c
 from soda_state.commands.attempts import OpenAttempt, TryCheck
 from soda_state.commands.upkeep import MigratePlugin
 from soda_state.contrib.langgraph.commands import CopyThread, DeleteThreadRuns
+from soda_state.landing import landing_queue
+from soda_state.system.files import FileLock
+from tests.support import project_of, wait_until
 from tests.upkeep.support import save_checkpoint
 
 
@@ -168,6 +173,38 @@ def a_handover(e):
     e.see_through(c.PruneWorktrees(), heir)
 
 
+def a_batch(e):
+    """Four land at once, since no check can start until all have come. One fails at first."""
+    actors = [f"member-{number}-{e.mark}" for number in range(4)]
+    paths = {}
+    for actor in actors:
+        task = e.call(c.CreateTask("To be landed in a batch"))
+        paths[actor] = Path(_begin(e, c.BeginTask(task.id), actor).path, actor)
+        _write(paths[actor])
+
+    def land(number, actor):
+        strand, bad = e.strand(number), paths[actor].with_name("bad")
+        if number == 3:
+            _write(bad)
+        if strand.see_through(c.LandTask(), actor, "check_failed").receipt.error:
+            assert number == 3, f"{actor} was blamed for another's change"
+            bad.unlink(missing_ok=True)
+            strand.see_through(c.LandTask(), actor)
+
+    def have_all_come():
+        queued = {entry.actor for entry in landing_queue.entries(project)}
+        return all(actor in queued or one.done() for actor, one in landings.items())
+
+    project = project_of(e.site.repo)
+    with ThreadPoolExecutor(len(actors)) as threads:
+        with closing(FileLock(project.runtime / "actors" / "slot.1")) as slot, slot:
+            landings = {a: threads.submit(land, n, a) for n, a in enumerate(actors, 1)}
+            wait_until(have_all_come, "the members to join the queue")
+        for landing in landings.values():
+            landing.result()
+    e.see_through(c.PruneWorktrees(), actors[0])
+
+
 def _begin(e, command, actor):
     """Other episodes pause and abort runs."""
     while (begun := e.see_through(command, actor)).reason == "paused":
@@ -210,4 +247,5 @@ EPISODES = [
     threads,
     a_landing,
     a_handover,
+    a_batch,
 ]

@@ -22,12 +22,17 @@ class _Abandoned(Exception):
 class Episode:
     """A replay gets the same marks and results. Only an unanswered command is sent again."""
 
-    def __init__(self, name, client, ledger, site, seed):
+    def __init__(self, name, client, ledger, site, seed, first_step=0):
         self.client, self.site = client, site
-        self._ledger = ledger
-        self._marks = (f"{name}x{step}z" for step in itertools.count())
+        self._name, self._ledger, self._seed = name, ledger, seed
+        self._marks = (f"{name}x{step}z" for step in itertools.count(first_step))
         self._random = random.Random(f"{seed} {name}")
         self.mark = next(self._marks)
+
+    def strand(self, number):
+        """A part of the episode that runs in a thread, and so needs marks of its own."""
+        arguments = (self._name, self.client, self._ledger, self.site, self._seed)
+        return Episode(*arguments, first_step=1000 * number)
 
     def call(self, command, store=None, *, expected=(), checkout=None, actor=None):
         """`store` is where the command puts `mark`, which is also its id."""

@@ -66,6 +66,7 @@ class Soak:
         self._producers = range(PER_PROJECT * len(self.sites))
         self._processes = {}
         self._kills = Counter()
+        self._faults_after_kills = set()
         for request in KINDS.values():
             handler_of(request)  # Loaded once here, rather than after every fork.
 
@@ -78,6 +79,10 @@ class Soak:
                 self._start_the_missing()
                 self._let_them_work()
                 self._kill_one()
+                for site in self.sites:
+                    self._faults_after_kills.update(
+                        _named(site, checker.check_landings_under_way(site))
+                    )
             self._stop_file.touch()
             self._start_the_missing()
             for name in (*self._producers, *people):
@@ -93,7 +98,7 @@ class Soak:
         return self.report()
 
     def report(self):
-        report = Report(self._kills)
+        report = Report(self._kills, faults=sorted(self._faults_after_kills))
         for site in self.sites:
             ledgers = map(Ledger, sorted(self._folder.glob(f"ledger-{site.tracker}-*")))
             entries = [entry for ledger in ledgers for entry in ledger.entries.values()]
@@ -101,10 +106,7 @@ class Soak:
             report.dead_lettered += len(checker.dead_letters(site))
             report.refused_for_a_merge += len(checker.refused_for_a_merge(site))
             report.covered |= checker.covered_kinds(site, entries)
-            report.faults += [
-                checker.Fault(sort, f"{site.tracker}: {what}")
-                for sort, what in checker.check(site, entries)
-            ]
+            report.faults += _named(site, checker.check(site, entries))
         return report
 
     def _repeat_after_dead_letters(self):
@@ -154,6 +156,10 @@ class Soak:
         serving = Notifier(project).worker()
         ours = (name for name in WORKERS if name in self._processes)
         return next((n for n in ours if serving and self._processes[n].pid == serving.pid), None)
+
+
+def _named(site, faults):
+    return [checker.Fault(sort, f"{site.tracker}: {what}") for sort, what in faults]
 
 
 def _prepare(folder, tracker):
