@@ -6,12 +6,20 @@ import signal
 import pytest
 
 from soda_state import Client
-from soda_state.commands import StartRun
+from soda_state.commands import ReopenTask, StartRun
 from soda_state.writer.batch import Batch
 from tests.crashes.soak import checker, person, producer, supervisor
-from tests.crashes.soak.episodes import a_handover, an_aborted_run, memory, outputs, threads
+from tests.crashes.soak.episodes import (
+    a_batch,
+    a_handover,
+    an_aborted_run,
+    memory,
+    outputs,
+    threads,
+)
 from tests.crashes.soak.supervisor import Soak
 from tests.crashes.writers import drain, dying_at, exit_status_of
+from tests.landing import invariants
 from tests.support import project_of
 from tests.tasks.fixtures import use_trace_double
 from tests.upkeep.support import sql
@@ -115,3 +123,14 @@ def test_a_broken_landing_is_found(soak, monkeypatch, broken, replacement, sort,
     assert len(found) == len(soak.sites) and all(words in what for what in found)
     if sort != "lost":  # Its attempt keeps the mark that says its task has yet to be updated.
         assert sort in {fault.sort for fault in checker.check_landings_under_way(soak.sites[0])}
+
+
+def test_a_task_that_disagrees_with_its_target_is_found_while_others_work(soak, monkeypatch):
+    monkeypatch.setattr(producer, "EPISODES", [a_batch, memory, threads, memory])
+    assert soak.run(kills=0).faults == []
+    for site in soak.sites:
+        tips = invariants.tips(site.repo)
+        assert len(tips) == 4 > len(invariants.moves(site.repo))
+        with Client.open(site.repo) as client:
+            client.call(ReopenTask(tips[0].landed))
+        assert [fault.sort for fault in checker.check_landings_under_way(site)] == ["lost"]

@@ -27,6 +27,12 @@ def tips(repo, branch="main"):
     return [tip for tip in found if tip.landed or tip.reverted]
 
 
+def moves(repo, branch="main"):
+    """The commits to which landings and reverts moved the branch, one for each batch."""
+    ours = ("--grep-reflog=task.land", "--grep-reflog=task.revert")
+    return git(repo, "log", "--walk-reflogs", "--format=%H", *ours, branch).split()
+
+
 def unchecked(repo, log, branch="main"):
     """The tips that we gave the branch, and whose files, the tracker's aside, no check passed."""
 
@@ -34,9 +40,8 @@ def unchecked(repo, log, branch="main"):
         entries = git(repo, "ls-tree", commit).splitlines()
         return tuple(entry for entry in entries if not entry.endswith(("\t.sudocode", "\t.trace")))
 
-    ours = ("--grep-reflog=task.land", "--grep-reflog=task.revert")
-    moves = git(repo, "log", "--walk-reflogs", "--format=%H", *ours, branch).split()
+    moved_to = moves(repo, branch)  # They are read first, as landings may be under way.
     passed = set(log.read_text().split()) if log.exists() else set()
-    others = [commit for commit in moves if commit not in passed]
+    others = [commit for commit in moved_to if commit not in passed]
     passed_files = set(map(files, passed)) if others else set()
     return [commit for commit in others if files(commit) not in passed_files]

@@ -48,8 +48,7 @@ def test_all_who_wait_share_one_check_and_one_move(tracker, team, gate, repo):
         for one, tip in zip(begun, invariants.tips(repo), strict=True)
     ]
     assert results[1]["check"] == results[2]["check"] != results[0]["check"]
-    moves = git(repo, "log", "--walk-reflogs", "--format=%H", "--grep-reflog=task.land", "main")
-    assert moves.split() == [results[2]["commit"], results[0]["commit"]]
+    assert invariants.moves(repo) == [results[2]["commit"], results[0]["commit"]]
     assert [path.name for path in project_of(repo).worktree_root().glob("checks/*")] == ["slot.1"]
     assert git(repo, "for-each-ref", "refs/soda/candidates") == ""
 

@@ -192,7 +192,7 @@ def check_landings_under_way(site):
 
     _, before = look()
     with Client.open(site.repo) as client:
-        listed = client.send(ListTasks(status=["closed"], limit=100_000))
+        listed = client.send(ListTasks(status=["closed"]))
     tips, after = look()
     closed = {task["id"] for task in listed.result["tasks"]} if listed.result else None
     for task, (landings, is_marked, _) in after.items():
