@@ -136,7 +136,7 @@ def a_worktree(e):
     e.call(c.CheckoutBranch(side), checkout=worktree.path)
     _write(Path(worktree.path, e.mark))
     e.call(c.CommitFiles(e.mark, [e.mark]), "merged", checkout=worktree.path)
-    e.call(c.MergeBranch(side, into="main"))
+    e.call(c.MergeBranch(side, into="main", force=True))
     e.call(c.RemoveWorktree(side))
     e.submit(c.DeleteBranch(side, into="main"))
     e.submit(c.DeleteBranch(worktree.branch, into="main"))
