@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from soda_state.cli import session
+from soda_state.commands.settings import ListSettings
 from soda_state.errors import Failed, Rejected, SodaError
 from soda_state.project.checkouts import locate
 from soda_state.settings import TEAM_FILE
@@ -41,6 +42,8 @@ def init(check: str | None, setup: str | None, yes: bool) -> None:
     with session.open_client() as client, session.showing_progress():
         chosen = _first_that_passes(client, proposals, yes)
         click.echo(f"Wrote {TEAM_FILE}." if _write(root, chosen) else f"{TEAM_FILE} is up to date.")
+        # Once the file has been read, it is kept, also for a run on a branch that lacks it.
+        client.call(ListSettings())
         is_uncommitted = _git(root, "status", "--porcelain", "--ignored", "-u", "--", TEAM_FILE)
         if is_uncommitted and _agrees(f"Commit {TEAM_FILE}, so that every clone has it?", yes):
             _commit(client)
@@ -128,9 +131,6 @@ def _commit(client: "Client") -> None:
 
 
 def _warn_if_overridden(client: "Client", chosen: "Proposal") -> None:
-    """Listing the settings also has the new file read, and so kept if it is not committed."""
-    from soda_state.commands.settings import ListSettings
-
     wanted = _as_settings(chosen)
     for one in client.call(ListSettings()).settings:
         if one.name in wanted and (one.value or None) != wanted[one.name]:

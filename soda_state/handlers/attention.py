@@ -79,6 +79,8 @@ def _reviews(ctx: QueryContext) -> Iterator[AttentionItem]:
         if work.id not in being_read:
             task = shlex.quote(work.task_id)
             text = f"The work of {work.actor} awaits review."
+            if work.needs_person:
+                text += f" Only a person may approve it, as it {work.needs_person}."
             action = (
                 f"Run `soda-state task begin {task} --review`, then `soda-state task land` or "
                 f"`soda-state task request-changes {task} REASON`."

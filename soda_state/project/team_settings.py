@@ -97,12 +97,28 @@ class _Reader:
         if is_without or (tip and self._was_removed_by_a_commit(kept.tip, tip)):
             kept = TeamSettings(targets_without=[*others, name])
         remembered = replace(kept, source=f"{TEAM_FILE} as last read", problem=None)
-        if (content := files.read(self._location.root / TEAM_FILE)) is None:
+        content = files.read(self._location.root / TEAM_FILE)
+        if content is None or self._may_be_a_strangers():
             return remembered
         team = _parsed(content, f"{TEAM_FILE} in the main checkout", tip, kept)
         if any(kept.values.get(name) and not team.values.get(name) for name in _GUARDS):
             return remembered
         return team
+
+    def _may_be_a_strangers(self) -> bool:
+        """Whether the working file is as a branch other than the target or the default has it.
+
+        Its lines would be run, so merely looking at somebody's branch must not bring them in.
+        """
+        if self._location.git_folder is None:
+            return False
+        if self._git("--no-optional-locks", "status", "--porcelain", "--ignored", "--", TEAM_FILE):
+            return False
+        checked_out = os.fsdecode(self._git("branch", "--show-current")).strip()
+        default = self._git(
+            "for-each-ref", "--format=%(symref:lstrip=3)", "refs/remotes/origin/HEAD"
+        )
+        return checked_out not in (os.fsdecode(default).split() or ["main", "master"])
 
     def _target_name(self) -> str:
         branch = self._branch

@@ -85,6 +85,16 @@ def test_another_branchs_settings_reach_only_a_target_that_is_new(team, repo):
         assert setting(team)[0] == line
 
 
+def test_looking_at_a_strangers_branch_during_a_run_brings_none_of_its_settings(team, repo):
+    team.call(StartRun("A night's work", branch="night"))
+    git(repo, "switch", "-c", "strangers")
+    commit(repo, CHECK)
+    assert setting(team)[0] is None
+    git(repo, "switch", "main")
+    git(repo, "merge", "strangers")
+    assert setting(team)[0] == "test ! -e bad"
+
+
 def test_a_commit_takes_the_check_away_and_a_reset_does_not(team, repo):
     commit(repo, CHECK)
     with_file = git(repo, "rev-parse", "HEAD")
