@@ -40,7 +40,7 @@ _TEST_PATH = re.compile(
     r"(^|/)(tests?|__tests__|spec)/|(^|/)tests?[_.-][^/]*$|([_.-](test|spec)|Tests?)\.\w+$"
 )
 _TEST = re.compile(
-    rb"^\s*((async )?def test|func Test|#\[(\w+::)?test\b|@Test\b|(it|test)(\.each)?[( ])",
+    rb"^[ \t]*((async )?def test|func Test|#\[(\w+::)?test\b|@Test\b|(it|test)(\.each)?[( ])",
     re.MULTILINE,
 )
 

@@ -29,7 +29,7 @@ _SECRET_NAME = re.compile(
 _EXAMPLE = re.compile(r"(^|[._-])(example|sample|template|tmpl|dist|defaults?|schema)([._-]|$)")
 # Files with these names are often harmless, so their content decides.
 _DOUBTFUL_NAME = re.compile(
-    r"\.(pem|key|npmrc)$|(credentials|secret|service.?account)[^/]*\.json$", re.IGNORECASE
+    r"\.(pem|key|npmrc)$|(credentials|secret|service.?account)[^/]{0,100}\.json$", re.IGNORECASE
 )
 _SECRET_CONTENT = re.compile(
     rb'PRIVATE KEY-----|_(authToken|auth|password) *= *[^\s$]|"client_secret" *: *"[^"]'
