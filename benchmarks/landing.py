@@ -84,7 +84,7 @@ def _against_one_check(one_check: float, has_bad_change: bool) -> Iterator[Row]:
     yield Row(measure, figure, f"{one_check:.1f} s for one check", f"{ratio:.1f}", target, is_met)
     if shutil.which("mergetrain"):
         theirs, checks = _mergetrain_validate(names)
-        peer = f"{theirs:.1f} s, {checks} checks for `mergetrain validate`"
+        peer = f"{theirs:.1f} s, {checks} check{'s' * (checks != 1)} for `mergetrain validate`"
         row = Row(measure, figure, peer, f"{ours.seconds / theirs:.2f}")
         yield (
             row._replace(target="at most 1", met=ours.seconds <= theirs) if has_bad_change else row

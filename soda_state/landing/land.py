@@ -14,7 +14,7 @@ from soda_state.commands.tasks import Task
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
-from soda_state.errors import Failed, Rejected, StalePreparation
+from soda_state.errors import Busy, Failed, Rejected, StalePreparation, StoreError
 from soda_state.handlers.tasks import leases
 from soda_state.handlers.tasks.commands import require_closed_children, warn_of_blockers
 from soda_state.handlers.tasks.session import open_session
@@ -149,7 +149,9 @@ def _require_still_waiting(ctx: CommandContext, members: list[Member]) -> None:
             raise StalePreparation("conflict", "A member of the batch has left.")
         try:
             _require_landable(holder.as_of_now(ctx), _own_attempt(ctx, member))
-        except Rejected as error:
+        except (Busy, StoreError):
+            raise
+        except (Failed, Rejected) as error:
             raise StalePreparation("conflict", error.message) from error
 
 

@@ -116,3 +116,20 @@ def test_committing_everything_is_ambiguous_for_who_has_a_worktree(repo, embedde
         return await use(agent, "git_commit", message="Mine", all=True, actor="person")
 
     assert "half-done.txt" in json.dumps(serve(repo, work, "--all", "--actor", "ann")["paths"])
+
+
+def test_a_landing_that_is_asked_for_again_after_an_edit_lands_the_new_files(
+    repo, embedded, team, gate
+):
+    begun = team.work("ann", {"a": "Wrong\n"})
+
+    async def work(agent):
+        assert "still_queued" in await error_of(agent, "task_land")
+        gate.wait_for("a")
+        Path(begun.path, "a").write_text("Right\n")
+        gate.open()
+        return await patiently(agent, "task_land")
+
+    landed = serve(repo, work, "--actor", "ann", "--answer-within", "0.2")
+    assert landed.structured_content["commit"] == git(repo, "rev-parse", "main")
+    assert git(repo, "show", "main:a") == "Right"
