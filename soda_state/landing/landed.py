@@ -12,7 +12,7 @@ from soda_state.landing.rows import AttemptRow
 from soda_state.system import clock
 
 # A squash indents its commits' messages, or leaves their trailers in the middle of its own.
-_TRAILER = re.compile(r"^\s*(Task|Actor): (.*?)\s*$", re.MULTILINE)
+_TRAILER = re.compile(r"^[ \t]*+(Task|Actor): (.*)", re.MULTILINE)
 
 
 class _Commit(NamedTuple):
@@ -99,4 +99,8 @@ def _last_of(repository: Checkout, name: str) -> list[_Commit]:
 def _log(repository: Checkout, *args: str) -> list[_Commit]:
     shape = ("-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H%n%at %s%n%B")
     entries = (text.split("\n", 2) for text in fields(repository.read("log", *shape, *args, "--")))
-    return [_Commit(id, authorship, {*_TRAILER.findall(body)}) for id, authorship, body in entries]
+    return [_Commit(id, authorship, _trailers(body)) for id, authorship, body in entries]
+
+
+def _trailers(message: str) -> set[tuple[str, str]]:
+    return {(name, value.strip()) for name, value in _TRAILER.findall(message)}

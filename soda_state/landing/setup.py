@@ -32,7 +32,7 @@ _MANIFESTS = """
     *.csproj *.fsproj Directory.Packages.props conanfile.* vcpkg.json
     .tool-versions mise.toml .mise.toml flake.nix .gitmodules
 """
-_IS_MANIFEST = re.compile(f"(?:.*/)?(?:{'|'.join(map(translate, _MANIFESTS.split()))})")
+_MANIFEST = re.compile("|".join(map(translate, _MANIFESTS.split())))
 _RECIPES = {"make": ("GNUmakefile", "Makefile", "makefile"), "just": ("justfile", "Justfile")}
 
 
@@ -136,7 +136,7 @@ def copy_in(worktree: LastingWorktree, paths: Collection[str], *, overwrite: boo
 def _manifests(paths: list[str], line: str) -> list[str]:
     named = {os.path.normpath(word) for word in re.findall(r"""[^\s;&|<>()'"=]+""", line)}
     named.update(name for program in named & _RECIPES.keys() for name in _RECIPES[program])
-    return sorted({path for path in paths if path in named or _IS_MANIFEST.match(path)})
+    return sorted({path for path in paths if path in named or _is_manifest(path)})
 
 
 def _has_own_manifests(worktree: LastingWorktree, target: str, line: str) -> bool:
@@ -154,3 +154,9 @@ def _ignored(checkout: Checkout, paths: list[str]) -> list[str]:
     git = checkout.ask("--no-literal-pathspecs", "check-ignore", "-z", "--stdin", stdin=asked)
     output = b"" if git.status == 1 else checkout.output_of(git, "check-ignore")
     return [str(Path(path)) for path in fields(output)]
+
+
+def _is_manifest(path: str) -> bool:
+    """The patterns name a file in any folder, alone or together with the folder that holds it."""
+    parts = path.rsplit("/", 2)
+    return bool(_MANIFEST.match(parts[-1]) or _MANIFEST.match("/".join(parts[-2:])))

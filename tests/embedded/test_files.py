@@ -265,3 +265,14 @@ def test_the_cache_is_rebuilt_and_the_audit_trail_outlives_it(soda, folder):
     assert re.fullmatch(rf"{id}_new\.md", page_of(folder, id).name)
     with refused("not_found"):
         soda.call(ReadTaskHistory("i-none"))
+
+
+def test_pages_that_a_busy_writer_put_off_are_written_before_it_exits(client, folder, monkeypatch):
+    monkeypatch.setattr("soda_state.trackers.sudocode.markdown.exporter.MAX_HURRIED_PAGES", 1)
+    monkeypatch.setattr("soda_state.writer.exporter.DELAY_SECONDS", 0)
+    ids, points = [client.send(CreateTask(f"Task {n}")).result["id"] for n in range(3)], []
+    monkeypatch.setattr(faults, "hook", points.append)
+    tickets = [client.submit(UpdateTask(id, priority=0)) for id in ids]
+    assert tickets[-1].result().priority == 0
+    assert points.count("export.written") == 2
+    assert all("priority: 0" in page_of(folder, id).read_text() for id in ids)

@@ -55,9 +55,10 @@ def export(ctx: CommandContext) -> str | None:
     may_wait = task_export.due(ctx.db) is Due.SOON and _is_committing(intake.repository)
     if may_wait or not intake.has_read_files or _must_wait(intake.repository):
         return f"Git is at work in {ctx.root}, so the tasks' files were not written. Try again."
+    has_put_off_pages = False
     try:
         if follows_tasks(intake):
-            _write_files(ctx, intake)
+            has_put_off_pages = _write_files(ctx, intake)
         elif intake.repository and intake.run_branch and task_export.has_exported(ctx.db):
             _withdraw(intake.store, intake.disk, intake.repository)
             task_export.set_exported(ctx.db, False)
@@ -67,7 +68,8 @@ def export(ctx: CommandContext) -> str | None:
     except OSError as error:
         state.export_problem = f"The tasks are safe, but their files could not be written: {error}."
     tracker.store.save_state()
-    task_export.finish(ctx.db)
+    if not has_put_off_pages:
+        task_export.finish(ctx.db)
     return state.export_problem or next(iter(state.damage), None)
 
 
@@ -92,12 +94,15 @@ class _Overtaken(Exception):
     """Somebody has changed a file since we read it."""
 
 
-def _write_files(ctx: CommandContext, intake: Intake) -> None:
-    store, disk = intake.store, intake.disk
+def _write_files(ctx: CommandContext, intake: Intake) -> bool:
+    """True if some generated pages are left for later, since commands are waiting."""
+    store, disk, due = intake.store, intake.disk, task_export.due(ctx.db)
     if store.state.is_early is None:  # There are neither tasks nor files.
-        return
-    is_whole = task_export.due(ctx.db) is Due.WHOLE
-    page_writes = _page_writes(store, disk, is_whole=is_whole or store.state.mode == "markdown")
+        return False
+    is_whole, in_a_hurry = due is Due.WHOLE, due is Due.SOON and bool(ctx.queue.span())
+    needs_all_pages = is_whole or store.state.mode == "markdown"
+    pages = PageExporter(store, disk, is_whole=needs_all_pages, in_a_hurry=in_a_hurry)
+    page_writes = list(pages.writes())
     wanted, template = Files(), _templates(intake)
     if not store.state.damage:
         adds_generated = is_whole or not all(disk.has(write.name) for write in page_writes)
@@ -112,6 +117,8 @@ def _write_files(ctx: CommandContext, intake: Intake) -> None:
     _write(disk, wanted, intake.repository)
     record_pages(store, page_writes)
     sync_state.clear_outdated(store)
+    sync_state.mark_outdated(store, pages.put_off)
+    return bool(pages.put_off)
 
 
 def follows_tasks(intake: Intake) -> bool:
@@ -130,8 +137,9 @@ def files_for_commit(store: Store, parent: Folder) -> Files:
     """What a commit on top of `parent` has to change, to hold the live tasks."""
     if store.state.is_early is None:
         return {}
-    page_writes = (
-        _page_writes(store, parent, is_whole=True) if store.state.mode == "markdown" else []
+    is_markdown_first = store.state.mode == "markdown"
+    page_writes = list(
+        PageExporter(store, parent, is_whole=True).writes() if is_markdown_first else ()
     )
     wanted = record_files(store, parent) | {write.name: write.content for write in page_writes}
     record_pages(store, page_writes)
@@ -170,11 +178,6 @@ def record_pages(store: Store, page_writes: list[PageWrite]) -> None:
     for name, content, entity, is_hand_made in page_writes:
         if entity and content is not None:
             sync_state.record(store, entity, name, content, is_hand_made)
-
-
-def _page_writes(store: Store, found: Folder, *, is_whole: bool) -> list[PageWrite]:
-    Versions(store).encode_changes()  # An edit to a page is merged against the version it shows.
-    return list(PageExporter(store, found, is_whole=is_whole).writes())
 
 
 def _templates(intake: Intake) -> Folder:

@@ -17,6 +17,7 @@ from soda_state.trackers.sudocode.versions import Versions, digest
 # Each file costs an fsync. In JSONL mode, more new tasks than this get their files with the next
 # full sync, as do the tasks that came through git.
 MAX_NEW_PAGES = 16
+MAX_HURRIED_PAGES = 32
 
 
 class PageWrite(NamedTuple):
@@ -27,18 +28,30 @@ class PageWrite(NamedTuple):
 
 
 class PageExporter:
-    """It writes the outdated pages, or with `is_whole`, every page that is missing or stale."""
+    """It writes the outdated pages, or with `is_whole`, every page that is missing or stale.
 
-    def __init__(self, store: Store, folder: Folder, *, is_whole: bool) -> None:
+    In a hurry it rewrites only a few, and lists the others in `put_off`.
+    """
+
+    def __init__(
+        self, store: Store, folder: Folder, *, is_whole: bool, in_a_hurry: bool = False
+    ) -> None:
         self._store, self._graph, self._folder = store, Graph(store), folder
         self._is_whole, self._is_early = is_whole, bool(store.state.is_early)
         self._outdated = self._find_outdated()
         self._records = sync_state.records(store, None if is_whole else self._outdated)
+        self.put_off = (
+            list(self._records)[MAX_HURRIED_PAGES:] if in_a_hurry and not is_whole else []
+        )
+        for id in self.put_off:
+            self._outdated.remove(id)
+            del self._records[id]
         self._taken: set[str] = set()
 
     def writes(self) -> Iterator[PageWrite]:
         names = self._folder.page_names() if self._is_whole else self._likely_names()
         versions = Versions(self._store)
+        versions.encode_changes()  # An edit to a page is merged against the version that it shows.
         files, unreadable = scan(self._folder, names, self._records, versions)
         by_entity: dict[str | None, list[PageFile]] = {}
         for file in files:
