@@ -179,7 +179,8 @@ def _one_landing(has_moved: bool) -> tuple[float, float]:
         def ours() -> float:
             _write(soda.call(BeginTask()).path, next(names))
             move_the_target()
-            return seconds(lambda: soda.call(LandTask()))
+            # `call` would print the warning that nothing was checked.
+            return seconds(lambda: soda.send(LandTask()).raise_for_error())
 
         def by_hand() -> None:
             git(tree, "add", "--all")

@@ -23,7 +23,7 @@ class Editor:
     def new_id(self, kind: Kind, uuid: str) -> str:
         store = self.store
         if not store.state.is_early:
-            return ids.hashed(kind, uuid, store.count(kind), store)
+            return ids.hashed(kind, uuid, store.rough_count(), store)
         meta = {**ids.FIRST_META, **store.state.meta}
         number = ids.next_number(meta, kind, ())
         while (id := f"{ids.prefix(meta, kind)}-{number:03}") in store:

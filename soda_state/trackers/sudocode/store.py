@@ -99,9 +99,9 @@ class Store(Mapping[str, Entity]):
         self._sources |= sources
         return found
 
-    def count(self, kind: Kind) -> int:
-        select = "SELECT count(*) FROM tracker_entities WHERE kind = ?"
-        return int(self.db.execute(select, (kind,)).fetchone()[0])
+    def rough_count(self) -> int:
+        """About how many entities there are. An exact count would read every one."""
+        return int(self.db.execute("SELECT max(rowid) FROM tracker_entities").fetchone()[0] or 0)
 
     def has_uuid(self, uuid: str | None) -> bool:
         select = "SELECT 1 FROM tracker_entities WHERE json_extract(entity, '$.uuid') = ?"
