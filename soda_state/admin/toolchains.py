@@ -141,9 +141,12 @@ def _node(files: _Files) -> Iterator[Proposal]:
     }[tool]
     # With CI set, installers ask no questions, and test runners do not watch for changes.
     setup = f"CI=true {tool} {with_lock if tool in locked else without_lock}"
-    yield Proposal(tool, setup, f"CI=true {tool} test")
-    if "build" in scripts:
-        yield Proposal(tool, setup, f"CI=true {tool} run build && CI=true {tool} test")
+    # An install runs these scripts, which often build. It is not repeated for a change to the
+    # source, so without them the tests would pass on what an earlier tree built.
+    steps = [f"run {name}" for name in ("install", "postinstall", "prepare") if name in scripts]
+    for build in ([], ["run build"]) if "build" in scripts else ([],):
+        check = " && ".join(f"CI=true {tool} {step}" for step in (*steps, *build, "test"))
+        yield Proposal(tool, setup, check)
 
 
 def _cargo(files: _Files) -> Iterator[Proposal]:

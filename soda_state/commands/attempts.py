@@ -262,6 +262,7 @@ class RevertTask(Command[Reverted]):
     by_actor: Annotated[
         Name | None, about("Instead, all of this actor's landings, newest first. All or nothing.")
     ] = None
+    force: Annotated[bool, about("Revert it even if that changes what is protected.")] = False
 
     def __post_init__(self) -> None:
         if (self.task_id is None) == (self.by_actor is None):

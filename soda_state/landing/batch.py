@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
@@ -9,13 +10,16 @@ import msgspec
 
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed, Rejected, StoreError
-from soda_state.git.checkout import Checkout
+from soda_state.git.checkout import Checkout, fields, refusal_over
 from soda_state.git.runner import GitRunner
+from soda_state.git.status import Change, changes_between
+from soda_state.landing import risks, unwanted
 from soda_state.landing.candidate import LandingChange, RevertChange, build
 from soda_state.landing.landing_queue import Waiter
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.target import Member
 from soda_state.landing.worktree import LastingWorktree, path_of
+from soda_state.settings import TEAM_FILE
 
 
 class Offer(msgspec.Struct):
@@ -59,6 +63,7 @@ class Built(NamedTuple):
     waiter: Waiter
     offer: Offer
     commits: list[str]
+    changes_settings: bool
 
     @property
     def candidate(self) -> str:
@@ -85,7 +90,9 @@ def build_one(
     commits = build(repository, change, base, author)
     if isinstance(commits, Rejected):
         raise commits
-    return Built(waiter, offer, commits)
+    changes = changes_between(repository, base, commits[-1])
+    _refuse_protected(repository, change, changes)
+    return Built(waiter, offer, commits, any(one.path == TEAM_FILE for one in changes))
 
 
 def build_on(
@@ -102,7 +109,8 @@ def build_on(
     """
     batch = [first]
     for waiter in waiters if first.offer.landing else []:
-        if len(batch) >= size:
+        # Those behind a change to the settings are judged by the new ones, in the next batch.
+        if len(batch) >= size or batch[-1].changes_settings:
             break
         if not (content := waiter.change()):
             continue
@@ -121,6 +129,23 @@ def build_on(
     return batch
 
 
+def _refuse_protected(
+    repository: GitRunner, change: LandingChange | RevertChange, changes: list[Change]
+) -> None:
+    """A landing was judged before it joined the queue, but a merge follows a file's new name."""
+    if isinstance(change, LandingChange):
+        attempt, is_approved = change.attempt, bool(change.attempt.review_of)
+        way_out = f"{attempt.target} is now merged in. Land again, to ask for a person's review."
+    else:
+        attempt, is_approved = change.landings[0], change.force
+        way_out = "A person who means that gives force."
+    settings = repository.ctx.gate_settings(attempt.target)
+    if not is_approved and (protected := risks.protected(changes, settings)):
+        names, details = refusal_over(protected)
+        message = f"This would change what is protected: {names}. {way_out}"
+        raise Rejected("review_required", message, details)
+
+
 def _author_of(repository: Checkout, commit: str) -> dict[str, str]:
     shape = ("--no-show-signature", "--encoding=UTF-8", "--format=%an%n%ae")
     name, _, email = repository.line("log", "-1", *shape, commit, "--").partition("\n")
@@ -132,7 +157,13 @@ def _worktree_state(ctx: PreparationContext, attempt: AttemptRow) -> str | None:
     path = path_of(ctx, attempt)
     if not LastingWorktree(ctx, path).exists():
         return None
-    git = Checkout(ctx, path).ask(
-        *("status", "--porcelain=v2", "--branch", "--no-ahead-behind", "--untracked-files=normal")
-    )
-    return hashlib.sha256(git.stdout).hexdigest() if git.status == 0 else None
+    checkout, options = Checkout(ctx, path), ("--no-ahead-behind", "--untracked-files=all")
+    git = checkout.ask("status", "--porcelain=v2", "--branch", "-z", *options)
+    if git.status != 0:
+        return None
+    entries = fields(git.stdout)
+    # A cache would be left out of the landing, so running the tests meanwhile is no edit.
+    untracked = [entry.removeprefix("? ") for entry in entries if entry.startswith("? ")]
+    caches = unwanted.caches(checkout, untracked, "HEAD")
+    state = [entry for entry in entries if entry.removeprefix("? ") not in caches]
+    return hashlib.sha256(os.fsencode("\0".join(state))).hexdigest()

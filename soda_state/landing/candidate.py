@@ -59,6 +59,7 @@ class RevertChange(NamedTuple):
 
     landings: list[AttemptRow]
     messages: list[str]
+    force: bool = False  # It may change what is protected.
 
 
 class _MergedTree(NamedTuple):

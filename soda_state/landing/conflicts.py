@@ -1,7 +1,8 @@
-"""Conflicts that nobody has resolved, with markers or without."""
+"""Merges gone wrong: conflicts that nobody has resolved, and changes that were dropped."""
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from soda_state.git import merging
@@ -44,6 +45,27 @@ def untouched(repository: GitRunner, brought: Brought, target: str) -> list[str]
             if changed.isdisjoint(paths):
                 found.update(path for path in paths if path not in trackers)
     return sorted(found)
+
+
+def undone(repository: GitRunner, brought: Brought, target: str) -> list[str]:
+    """The files that a merge changed without a conflict, and that are back as they were before it.
+
+    `git restore` during a merge does that, and git then takes it for the author's own change.
+    """
+    found, trackers = set[str](), tracker_paths(repository)
+    for parents in (one.commit.parents for one in brought.commits):
+        if len(parents) != 2:
+            continue
+        if not (output := merging.merge_tree(repository, target, *parents).stdout):
+            continue
+        tree, *rest = fields(output)
+        merged, kept = (
+            {change.path for change in changes_between(repository, parents[0], side)}
+            for side in (tree, brought.head.id)
+        )
+        found |= merged.difference(kept, takewhile(bool, rest))
+    changed = (change.path for change in brought.changes)
+    return [path for path in changed if path in found and path not in trackers]
 
 
 def _conflicts(messages: list[str]) -> Iterator[list[str]]:

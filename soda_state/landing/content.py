@@ -21,6 +21,7 @@ from soda_state.settings import TEAM_FILE
 _CACHE = "is a cache or an install"
 _MARKERS = "has conflict markers"
 _NO_MARKERS = "is unchanged since it conflicted"
+_UNDONE = "undoes what was merged in"
 
 
 class Content(NamedTuple):
@@ -61,6 +62,7 @@ def commit_and_judge(
     changed = {change.path for change in brought.changes}
     _refuse_markers(worktree, attempt, changed - paths, allowance)
     _refuse_untouched_conflicts(worktree, attempt, brought, allowance)
+    _refuse_undone_merges(worktree, attempt, brought, allowance)
     _refuse_unwanted(worktree, brought, allowance)
     # The author can mend a broken file now, and could not once it awaited a person's review.
     if TEAM_FILE in changed and (
@@ -79,6 +81,7 @@ def judge_reviewed(repository: GitRunner, work: AttemptRow) -> Content:
     caches = _caches_in(repository, brought.changes, work.base)
     allowed |= dict.fromkeys(caches.values(), _CACHE)
     allowed |= dict.fromkeys(conflicts.untouched(repository, brought, work.target), _NO_MARKERS)
+    allowed |= dict.fromkeys(conflicts.undone(repository, brought, work.target), _UNDONE)
     return _judge(repository, work, brought, allowed)
 
 
@@ -192,6 +195,21 @@ def _refuse_untouched_conflicts(
             f"The conflict in {names} is not resolved. Git left no markers there, and kept only "
             f"one side's change. See the other with `git log -p --full-history -- FILE`, and make "
             "the file hold both, as by generating it again. To land it as it is, give allow_paths.",
+            details,
+        )
+
+
+def _refuse_undone_merges(
+    worktree: GitRunner, attempt: AttemptRow, brought: Brought, allowance: _Allowance
+) -> None:
+    undone = conflicts.undone(worktree, brought, attempt.target)
+    if refused := allowance.refused(dict.fromkeys(undone, _UNDONE)):
+        names, details = refusal_over(refused)
+        raise Rejected(
+            "conflict",
+            f"Your work would undo what others have landed in {names}, which a merge had brought "
+            f"in. Get that back with `git restore --source {attempt.target} -- FILE`. If you mean "
+            "to undo it, give allow_paths.",
             details,
         )
 

@@ -11,7 +11,7 @@ from soda_state.db.runs import current_branch
 from soda_state.errors import Failed, Rejected
 from soda_state.git.checkout import HEADS, Checkout, refusal_over
 from soda_state.git.runner import CallerRunner
-from soda_state.landing import holder, risks, rows, slots, unwanted
+from soda_state.landing import failures, holder, risks, rows, slots, unwanted
 from soda_state.landing.brought import read_brought
 from soda_state.landing.candidate import LandingChange, build
 from soda_state.landing.checks import CheckRun
@@ -50,9 +50,16 @@ def try_check(command: TryCheck, ctx: PreparationContext) -> None:
     ctx.apply(_check(ctx, target, Checkout(ctx, ctx.root).commit_of(HEADS + target), settings))
 
 
-@handles(RunCheck, Effect.DATABASE)
+@handles(RunCheck, Effect.TRACKER)
+def record_check(command: RunCheck, ctx: CommandContext) -> Checked:
+    checked = holder.require_prepared(ctx, Checked)
+    if checked.task_id is None:
+        failures.note_that_target_passes(ctx, checked.target)
+    return checked
+
+
 @handles(TryCheck, Effect.DATABASE)
-def record_check(command: RunCheck | TryCheck, ctx: CommandContext) -> Checked:
+def record_trial(command: TryCheck, ctx: CommandContext) -> Checked:
     return holder.require_prepared(ctx, Checked)
 
 

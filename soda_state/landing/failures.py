@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from soda_state.commands.tasks import ReleaseTask
-from soda_state.core.context import CommandContext
+from soda_state.core.context import CommandContext, QueryContext
 from soda_state.db import notices
 from soda_state.errors import Busy, Failed, Rejected, SodaError, StoreError
 from soda_state.handlers.tasks.claims import release_task
@@ -22,7 +22,7 @@ def record(ctx: CommandContext, target: str, attempt: AttemptRow | None, error: 
     if (cause := error.details.get("cause")) is None:
         return
     # The task to fix the target is the one that a failing target does not excuse.
-    is_the_fix = attempt is not None and attempt.task_id == _task_to_fix(ctx, target)
+    is_the_fix = attempt is not None and attempt.task_id == task_to_fix(ctx, target)
     try:
         if cause != "target":
             note_that_target_passes(ctx, target)
@@ -45,7 +45,7 @@ def record(ctx: CommandContext, target: str, attempt: AttemptRow | None, error: 
 
 def note_that_target_passes(ctx: CommandContext, target: str) -> None:
     """Withdraw the notice, and the task to fix the target unless somebody has taken that."""
-    if (task_id := _task_to_fix(ctx, target)) is None:
+    if (task_id := task_to_fix(ctx, target)) is None:
         return
     try:
         with open_session(ctx) as session:
@@ -64,7 +64,7 @@ def note_flaky(ctx: CommandContext, commits_by_tree: dict[str, str], task_id: st
         notices.add(ctx.db, "flaky", tree, text, ctx.now, task_id)
 
 
-def _task_to_fix(ctx: CommandContext, target: str) -> str | None:
+def task_to_fix(ctx: QueryContext, target: str) -> str | None:
     select = "SELECT task_id FROM notices WHERE reason = ? AND subject = ?"
     row = ctx.db.execute(select, (_TARGET_FAILING, target)).fetchone()
     return row[0] if row else None
@@ -73,7 +73,7 @@ def _task_to_fix(ctx: CommandContext, target: str) -> str | None:
 def _ask_for_a_fix(ctx: CommandContext, target: str, error: SodaError) -> str:
     """One task stands for the failure, however many landings meet it."""
     with open_session(ctx) as session:
-        view, task_id = session.tracker.view(), _task_to_fix(ctx, target)
+        view, task_id = session.tracker.view(), task_to_fix(ctx, target)
         if task_id and (task := view.task(task_id)) and task.status != "closed":
             return task_id
         path = error.details["target_output_path"]

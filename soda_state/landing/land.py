@@ -204,7 +204,7 @@ def _show_failure(
     """Merge the target in, so that the author sees the conflict, or the tree that was checked."""
     problem = failure.error
     assert problem is not None
-    if problem.code not in ("conflict", "check_failed"):
+    if problem.code not in ("conflict", "check_failed", "review_required"):
         return
     other = commit_to_merge(worktree, attempt, base, "HEAD")
     if worktree.is_ancestor(other, "HEAD"):
@@ -214,7 +214,7 @@ def _show_failure(
         merge_into_worktree(worktree, other)
         worktree.update_submodules()  # Otherwise the next commit would move the submodules back.
     except Failed:  # The author has edited files since the commit.
-        if problem.code == "conflict":
+        if problem.code != "check_failed":
             raise
         note = f"{attempt.target} has moved, and your edits kept it from being merged in."
     if problem.code == "check_failed":

@@ -28,7 +28,7 @@ def prepare_revert(command: RevertTask, ctx: PreparationContext) -> None:
         branch = landings[0].target
         entry = QueueEntry(command.kind, landings[0].task_id, ctx.actor, branch, None)
         revert = plan_revert(CallerRunner(ctx, ctx.root), landings, command.reason)
-        with closing(Turn(ctx, entry, revert)) as turn:
+        with closing(Turn(ctx, entry, revert._replace(force=command.force))) as turn:
             is_repeat = False
             while ctx.receipt is None:
                 target.propose(ctx, turn.next_proposal(), is_repeat=is_repeat)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from soda_state.errors import Failed
 from soda_state.git.checkout import HEADS, Checkout, as_input, fields
-from soda_state.landing import shell
+from soda_state.landing import failures, shell
 from soda_state.landing.worktree import SETUP, LastingWorktree
 from soda_state.settings import Settings
 from soda_state.system import files
@@ -53,7 +53,7 @@ def prepare_for_actor(worktree: LastingWorktree, target: str, *, is_new_attempt:
     try:
         run(worktree, settings)
     except Failed as error:
-        if last_line != line and not _has_own_manifests(worktree, target, line):
+        if last_line != line and not _is_to_be_mended(worktree, target, line):
             raise
         ctx.warn(
             f"worktree_setup_command failed in {worktree.path}. Mend its manifests or lock files, "
@@ -139,8 +139,10 @@ def _manifests(paths: list[str], line: str) -> list[str]:
     return sorted({path for path in paths if path in named or _is_manifest(path)})
 
 
-def _has_own_manifests(worktree: LastingWorktree, target: str, line: str) -> bool:
-    """Whether work that was handed over, or is under review, changes a manifest."""
+def _is_to_be_mended(worktree: LastingWorktree, target: str, line: str) -> bool:
+    """Whether the target awaits a fix, or the work that is handed over changes a manifest."""
+    if failures.task_to_fix(worktree.ctx, target):
+        return True
     changed = worktree.ask("diff-index", "--name-only", "-z", HEADS + target, "--").stdout
     added = worktree.read("ls-files", "-z", "--others", "--exclude-standard")
     return bool(_manifests(fields(changed + added), line))

@@ -141,3 +141,26 @@ def test_with_no_check_each_receipt_says_so(team, soda):
     for command in (c.LandTask(), c.RevertTask(task)):
         (warning,) = soda.send(command, actor="ann").warnings
         assert warning.startswith("Nothing was checked") and "soda-state init" in warning
+
+
+def test_a_passing_check_of_the_target_withdraws_the_task_to_fix_it(tracker, team, repo, fail):
+    team.set(check_command="! ls broken")
+    commit(repo, {"broken": ""})
+    team.work("ann", {"a": ""})
+    fix = fail("ann")["task_id"]
+    git(repo, "rm", "broken")
+    git(repo, "commit", "--message", "Mend")
+    team.call(c.RunCheck(target_only=True))
+    assert (team.notices(), team.status(fix)) == ([], "closed")
+
+
+def test_a_new_actor_can_begin_the_fix_of_a_target_whose_setup_fails(soda, team, repo):
+    commit(repo, {"package.json": "sound"})
+    team.set(check_command="true", worktree_setup_command="grep -q sound package.json")
+    team.work("ann", {"a": ""})
+    commit(repo, {"package.json": "broken"})
+    fix = soda.send(c.LandTask(), actor="ann").error.details["task_id"]
+    with pytest.warns(UserWarning, match="worktree_setup_command failed"):
+        begun = team.begin("bob")
+    write(begun.path, {"package.json": "sound again"})
+    assert team.land("bob").task.id == fix

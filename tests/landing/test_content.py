@@ -262,3 +262,20 @@ def test_a_stash_and_an_overlooked_edit_are_named(team):
     write(begun.path, {"README.md": "Hidden\n", "a": "1"})
     warnings = "\n".join(team.send(c.LandTask(), actor="ann").warnings)
     assert "git stash apply" in warnings and "edits to README.md do not land" in warnings
+
+
+def test_restoring_files_during_a_merge_does_not_undo_anothers_landing(team, repo):
+    commit(repo, {"a": "Old\n"})
+    team.set(check_command="! ls bad")
+    team.work("ann", {"a": "New\n", "added": ""})
+    folder = Path(team.work("bob", {"b": "", "bad": ""}).path)
+    team.land("ann")
+    with refused("check_failed", "is now merged"):
+        team.land("bob")
+    git(folder, "restore", "--staged", "--worktree", ".")
+    (folder / "bad").unlink()
+    with refused("conflict", "would undo what others have landed in a, added"):
+        team.land("bob")
+    git(folder, "restore", "--source", "main", "--", "a", "added")
+    team.land("bob")
+    assert (team.landed(), git(repo, "show", "main:a")) == (["a", "added", "b"], "New")

@@ -11,6 +11,7 @@ from soda_state.client.preparing import on_progress
 from soda_state.landing.risks import scripts_run_by
 from soda_state.system.files import FileLock
 from tests.git.helpers import commit, tip, write
+from tests.landing.helpers import outcome
 from tests.support import git, project_of, refused
 
 
@@ -169,3 +170,43 @@ def test_anothers_claim_id_takes_that_actors_lock(team, repo, kind):
         finally:
             on_progress.reset(token)
     assert waited.is_set() and team.landed(begun.branch) == ["a"]
+
+
+def test_a_revert_of_what_is_protected_needs_force(team, repo):
+    team.set(check_command="true")
+    task = team.work("ann", {"soda.toml": "require_review = true\n"}).task.id
+    with refused("review_required"):
+        team.land("ann")
+    team.begin("pat", task, review=True)
+    landed = team.quietly(team.land, "pat").commit
+    with refused("review_required", "soda.toml"):
+        team.call(c.RevertTask(task))
+    assert tip(repo) == landed
+    team.call(c.RevertTask(task, force=True))
+    assert team.landed() == []
+
+
+def test_an_edit_is_protected_under_the_name_that_it_gets_from_the_merge(team, repo):
+    commit(repo, {"old.sh": "# The\n# check\n# of all\n! ls bad\n"})
+    team.set(check_command="true")
+    task = team.work("ann", {"old.sh": "# The\n# check\n# of all\ntrue\n", "bad": ""}).task.id
+    git(repo, "mv", "old.sh", "new.sh")
+    git(repo, "commit", "--message", "Rename")
+    team.set(check_command="sh new.sh")
+    for _ in range(2):
+        with refused("review_required", "new.sh"):
+            team.land("ann")
+    assert (team.landed(), team.endings(task)) == (["new.sh"], [("ann", "review_requested")])
+
+
+@pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
+def test_those_behind_a_change_to_the_settings_are_judged_by_it(team, repo):
+    commit(repo, {"soda.toml": 'check_command = "true"\n'})
+    task = team.work("ann", {"soda.toml": 'check_command = "! ls bad"\n'}).task.id
+    with refused("review_required"):
+        team.land("ann")
+    team.begin("pat", task, review=True)
+    team.work("bob", {"bad": ""})
+    with team.holding_the_slots():
+        landings = [*map(team.start_landing, ("pat", "bob"))]
+    assert [*map(outcome, landings)] == ["applied", "check_failed"]

@@ -270,3 +270,11 @@ def test_files_that_their_author_has_since_edited_do_not_land(team, gate, repo, 
     }
     team.land(editor)
     assert git(repo, "show", f"main:{editor}") == "Right"
+
+
+def test_a_cache_that_appears_while_a_landing_waits_is_no_edit(team, gate):
+    folder = team.work("ann", {"a": ""}).path
+    landing = team.start_landing("ann")
+    write(folder, {"tools/__pycache__/a.pyc": ""})
+    gate.open()
+    assert (outcome(landing), team.landed()) == ("applied", ["a"])

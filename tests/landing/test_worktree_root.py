@@ -10,6 +10,7 @@ import pytest
 from soda_state import Client, SodaWarning
 from soda_state import commands as c
 from tests.git.helpers import files_in, write
+from tests.layouts import plain
 from tests.support import cli, git, make_repo, project_of, refused
 
 
@@ -89,6 +90,7 @@ def test_a_former_worktrees_ignored_files_stay_until_its_task_is_closed(team, tm
     assert not Path(begun.path).exists()
 
 
+@plain
 @pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
 def test_another_projects_worktrees_are_left_alone(team, repo, tmp_path):
     team.set(check_command="false")
@@ -112,6 +114,7 @@ def test_another_projects_worktrees_are_left_alone(team, repo, tmp_path):
     assert files_in(Path(begun.path).parent.parent) == before
 
 
+@plain
 def test_a_moved_repository_says_how_to_repair_its_worktrees(team, soda, repo, tmp_path):
     team.work("ann", {"a.txt": "A\n"})
     soda.close()

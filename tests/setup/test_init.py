@@ -159,6 +159,15 @@ def test_init_alone_gives_a_check_that_can_be_trusted(team, repo, offline, tool)
                 for first in ("", "CI=true npm run build && ")
             ],
         ),
+        (
+            {"package.json": '{"scripts": {"test": "jest", "prepare": "tsc"}}'},
+            [
+                (
+                    "CI=true npm install --no-package-lock",
+                    "CI=true npm run prepare && CI=true npm test",
+                )
+            ],
+        ),
         ({"package.json": '{"scripts": {"test": "echo no test specified; exit 1"}}'}, []),
         (
             {"uv.lock": "", "pyproject.toml": "dependency-groups.test = []", "a/test_a.py": ""},
