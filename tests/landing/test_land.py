@@ -286,9 +286,10 @@ def test_a_failure_of_the_merged_tree_can_be_seen_and_fixed_in_the_worktree(team
     team.land("ann")
     with refused("check_failed", "main has moved, and is now merged into your worktree"):
         team.land("bob")
-    (folder / "a").unlink()
-    team.land("bob")
-    assert team.landed() == ["b"]
+    (folder / "a").rename(folder / "c")
+    with pytest.warns(SodaWarning, match="a undoes what was merged in"):
+        team.land("bob", allow_paths=["a"])
+    assert team.landed() == ["b", "c"]
 
 
 @pytest.mark.parametrize("does_it_end", [True, False])
