@@ -1,0 +1,1 @@
+"""Runs coding agents on the open tasks until the work is done."""

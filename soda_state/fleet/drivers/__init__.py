@@ -1,0 +1,16 @@
+"""How to start each coding agent without a terminal, and how to read what it prints."""
+
+from soda_state.errors import Rejected
+from soda_state.fleet.drivers.base import Driver
+
+DRIVERS: dict[str, Driver] = {}
+
+
+def named(name: str) -> Driver:
+    if name not in DRIVERS:
+        raise Rejected(
+            "invalid",
+            f"There is no driver named {name!r}. Choose from {', '.join(DRIVERS)}, "
+            "or give your own command after `--`.",
+        )
+    return DRIVERS[name]
