@@ -1,9 +1,11 @@
 """What the supervisor needs to know of an agent's program.
 
-A driver starts no process and writes no file. It says how to start a session, and reads what the
+A driver itself starts no process and writes no file. It says how to start a session, and reads what the
 session prints.
 """
 
+import os
+import re
 import sys
 from abc import ABC, abstractmethod
 from collections import deque
@@ -14,9 +16,11 @@ from typing import Literal
 
 Outcome = Literal["done", "crash", "quota", "outage", "bad_login"]
 
+SERVER = "soda-state"
 # Without -P, a `soda_state` folder in the agent's worktree would be imported in place of ours.
 SERVER_COMMAND = (sys.executable, "-P", "-m", "soda_state", "mcp")
 
+_PLAIN_COMMAND = re.compile(r"[\w./:=@+ -]+")
 _ACTIVITY_CHARS = 200
 _TAIL_LINES = 20
 _TAIL_LINE_CHARS = 1000
@@ -65,7 +69,7 @@ class Brief:
 
 @dataclass(frozen=True)
 class Launch:
-    """The supervisor writes `files`, then runs `argv` in the worktree.
+    """The supervisor calls `write_files`, then runs `argv` in the worktree.
 
     It adds `env` to its own environment, and closes standard input after writing `stdin`.
     """
@@ -74,6 +78,19 @@ class Launch:
     env: Mapping[str, str]
     stdin: str
     files: Mapping[Path, str] = field(default_factory=dict)  # All are in the scratch folder.
+    links: Mapping[Path, Path] = field(default_factory=dict)  # From there, to a file or a folder.
+
+    def write_files(self) -> None:
+        """A link's target is made as a folder if it is missing."""
+        for path in (*self.files, *self.links):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        for path, text in self.files.items():
+            path.write_text(text, encoding="utf-8")
+        for path, target in self.links.items():
+            if not os.path.lexists(target):
+                target.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            path.symlink_to(target)
 
 
 @dataclass(frozen=True)
@@ -134,3 +151,19 @@ class Driver(ABC):
 def identity(brief: Brief) -> dict[str, str]:
     """The variables by which our commands and our MCP server know who is calling."""
     return {"SODA_ACTOR": brief.actor, "SODA_TASK_ID": brief.task_id}
+
+
+def check_commands(brief: Brief) -> list[str]:
+    """The check's commands that an agent may run in its own shell, with any further arguments.
+
+    Quotes, wildcards and the like mean other things in each agent's rules, and could allow too
+    much. A check that has any is left to our `project_check` tool.
+    """
+    commands = [command.strip() for command in (brief.check or "").split("&&")]
+    return commands if all(map(_PLAIN_COMMAND.fullmatch, commands)) else []
+
+
+def may_run(brief: Brief) -> str:
+    """The words for `permissions`, where the agent's shell is held to `check_commands`."""
+    commands = " and ".join(f"`{command}`" for command in check_commands(brief))
+    return f"edit its worktree, use soda-state's tools and run {commands or 'the check with them'}"
