@@ -9,6 +9,7 @@ from typing import Any, Generic, Self, TypeVar
 from soda_state.client.client import DEFAULT_TIMEOUT_SECONDS, Client, Ticket
 from soda_state.commands.base import Command, R, Request
 from soda_state.commands.receipt import Receipt
+from soda_state.project.slots import SlotBoard
 
 T = TypeVar("T")
 
@@ -78,6 +79,9 @@ class AsyncClient:
         return await self._run(
             lambda: self._client.send(request, id=id, actor=actor, timeout=timeout, wait=wait)
         )
+
+    def slot_board(self) -> SlotBoard:
+        return self._client.slot_board()
 
     async def close(self) -> None:
         await asyncio.to_thread(self._client.close)

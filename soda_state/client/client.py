@@ -4,7 +4,7 @@ import os
 import warnings
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, Generic, Self
+from typing import TYPE_CHECKING, Any, Generic, Self
 
 import msgspec
 
@@ -12,11 +12,14 @@ from soda_state.client import caller_context
 from soda_state.client.transport import Transport, has_default_timeout, open_transport
 from soda_state.commands.base import Command, Query, R, Request, result_type
 from soda_state.commands.receipt import Receipt
-from soda_state.errors import Rejected, SodaError, SodaWarning
+from soda_state.errors import Failed, Rejected, SodaError, SodaWarning
 from soda_state.project.checkouts import actor_at
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope, Key, seal
 from soda_state.settings import Settings
+
+if TYPE_CHECKING:
+    from soda_state.project.slots import SlotBoard
 
 DEFAULT_TIMEOUT_SECONDS = 300.0
 
@@ -115,6 +118,18 @@ class Client:
             return Receipt.of_error(error, id, getattr(request, "kind", None))
         receipt.result = msgspec.to_builtins(receipt.result)
         return receipt
+
+    def slot_board(self) -> "SlotBoard":
+        """Where a fleet shows its slots to `status`, the snapshot and `project.agents`.
+
+        They are shown until the board is closed or this process ends, and are never journalled.
+        """
+        from soda_state.project.slots import SlotBoard  # Every other caller is spared this import.
+
+        project: Project | None = getattr(self._transport, "project", None)
+        if project is None:
+            raise Failed("unsupported", "Slots can be shown only on the writer's machine.")
+        return SlotBoard(project)
 
     def close(self) -> None:
         """Commands that were submitted stay queued."""

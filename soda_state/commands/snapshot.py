@@ -13,6 +13,7 @@ from soda_state.commands.messages import Message
 from soda_state.commands.outputs import Output
 from soda_state.commands.receipt import Problem
 from soda_state.commands.runs import Iteration, Run
+from soda_state.commands.status import Slot
 from soda_state.commands.task_results import Task, WorkState
 
 DEFAULT_MAX_BYTES = 16_000
@@ -71,7 +72,8 @@ class Snapshot(Result, omit_defaults=True):
     """A section that could not be read is empty, and has an `error`.
 
     `markdown` is there with `max_bytes` or `changes`, or if tasks were left out. `messages` is
-    there only if there are any, and `attempt` while the actor has begun a task.
+    there only if there are any, `attempt` while the actor has begun a task, and `slots` while a
+    fleet runs.
     """
 
     code: CodeSection
@@ -82,6 +84,7 @@ class Snapshot(Result, omit_defaults=True):
     markdown: str | None = None
     messages: MessagesSection | None = None
     attempt: AttemptSection | None = None
+    slots: list[Slot] = []
 
     def as_text(self) -> str:
         from soda_state.render.snapshot import render

@@ -11,6 +11,35 @@ class WorkerInfo(Result):
     paused: str | None = None
 
 
+class Slot(Result, kw_only=True):
+    """A place for one agent in a running fleet, whose process is `fleet_pid`.
+
+    `since` is when it took its task, or with none, when its `state` began. `activity` is what the
+    agent last did, at `active_at`. `tokens` and `cost` are the slot's since its fleet started, and
+    `cost` is null if the agent has reported none.
+    """
+
+    fleet_pid: int
+    actor: str
+    agent: str
+    state: str
+    since: str
+    task_id: str | None = None
+    title: str | None = None
+    activity: str | None = None
+    active_at: str | None = None
+    tokens: int = 0
+    cost: float | None = None
+
+    def as_text(self) -> str:
+        task = f" {self.task_id}" if self.task_id else ""
+        facts = [f"{self.state}{task} since {self.since[:19]}Z", f"{self.tokens:,} tokens"]
+        if self.cost is not None:
+            facts.append(f"${self.cost:,.2f}")
+        activity = f": {self.activity}" if self.activity else ""
+        return " ".join(f"{self.actor} ({self.agent}), {', '.join(facts)}{activity}".split())
+
+
 class ProjectStatus(Result):
     """`routine_refusals` counts those of `failed` whose caller lost a race or has succeeded."""
 
@@ -29,6 +58,7 @@ class ProjectStatus(Result):
     memory_bytes: int
     open_questions: int = 0
     routine_refusals: int = 0
+    slots: list[Slot] = []
 
     def as_text(self) -> str:
         worker = "none; a command that waits applies the queue itself"
@@ -52,10 +82,11 @@ class ProjectStatus(Result):
             "asked": f"{self.open_questions} open question{plural}{how}",
             "memory": f"{self.memory_bytes} bytes",
         }
-        return "\n".join(f"{name:8} {value}" for name, value in lines.items())
+        slots = [("slot", slot.as_text()) for slot in self.slots]
+        return "\n".join(f"{name:8} {value}" for name, value in [*lines.items(), *slots])
 
 
 class ShowStatus(Query[ProjectStatus]):
-    """Read the state of the worker, the queue and the current run."""
+    """Read the state of the worker, the queue, the current run and any fleet's slots."""
 
     kind = "project.status"

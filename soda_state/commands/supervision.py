@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from soda_state.commands.base import Limit, Name, PageStart, Query, Result, about
+from soda_state.commands.status import Slot
 from soda_state.commands.tasks import Root
 
 Stage = Literal["ready", "in_progress", "review", "blocked", "closed"]
@@ -66,12 +67,16 @@ class HeldTask(Result):
 
 
 class Agent(Result):
-    """`last_heard_at` is null if it sent none of the last 10,000 commands, and is not landing."""
+    """`last_heard_at` is null if it sent none of the last 10,000 commands, and is not landing.
+
+    `slot` is there while it is part of a running fleet.
+    """
 
     actor: str
     last_heard_at: str | None
     last_kind: str | None
     holds: list[HeldTask]
+    slot: Slot | None = None
 
 
 class Agents(Result):

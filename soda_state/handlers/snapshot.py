@@ -41,6 +41,7 @@ from soda_state.handlers.outputs import select_outputs
 from soda_state.handlers.tasks import history, leases
 from soda_state.handlers.tasks.queries import missing_tasks_notice, work_state
 from soda_state.landing import rows
+from soda_state.project.slots import live_slots
 from soda_state.render.snapshot import LinesByPart, lines_by_part, render, render_changes
 from soda_state.trackers.select import read_view
 
@@ -83,6 +84,7 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
         ),
         messages=_messages(ctx),
         attempt=_attempt(ctx),
+        slots=live_slots(ctx.project),
     )
     before, max_bytes = _record_seen(query, snapshot, ctx), query.max_bytes or DEFAULT_MAX_BYTES
     work = _shortened(snapshot.work)

@@ -7,6 +7,7 @@ from soda_state.db import messages
 from soda_state.db.failures import ROUTINE, UNRESOLVED
 from soda_state.db.runs import CURRENT_ITERATION_ID, current_run
 from soda_state.handlers import inputs, journal
+from soda_state.project.slots import live_slots
 from soda_state.queue.notifier import Notifier
 
 
@@ -38,4 +39,5 @@ def show_status(query: ShowStatus, ctx: QueryContext) -> ProjectStatus:
         memory_bytes=project.memory.stat().st_size if project.memory.exists() else 0,
         open_questions=messages.count_open(ctx.db),
         routine_refusals=routine,
+        slots=live_slots(project),
     )

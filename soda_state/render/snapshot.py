@@ -33,7 +33,9 @@ _EXCERPTS = ("Overview", "Last ", "Commits", "Changed files", "Closed tasks")
 
 
 def render(snapshot: Snapshot, max_bytes: int) -> str:
-    return fit("# Project snapshot\n", _parts_of(snapshot), max_bytes)
+    # Slots change every second, so they are kept out of the parts whose changes count as news.
+    fleet = Part("Fleet", _DETAIL, "status", [_item(slot.as_text()) for slot in snapshot.slots])
+    return fit("# Project snapshot\n", [*_parts_of(snapshot), fleet], max_bytes)
 
 
 def lines_by_part(snapshot: Snapshot) -> LinesByPart:

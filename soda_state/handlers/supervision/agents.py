@@ -1,10 +1,11 @@
-"""Who is at work, as the claims and the end of the journal tell it."""
+"""Who is at work, as the claims, the running fleets and the end of the journal tell it."""
 
 from soda_state.commands.supervision import Agent, Agents, HeldTask, ListAgents
 from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.handlers.tasks import leases
 from soda_state.landing import landing_queue
+from soda_state.project.slots import live_slots
 
 # An index by actor would slow every write, so only the end of the journal is read.
 # With max(), SQLite takes the other columns from the row that has the maximum.
@@ -27,4 +28,6 @@ def list_agents(query: ListAgents, ctx: QueryContext) -> Agents:
     for lease in leases.by_task(ctx).values():
         held = HeldTask(lease.task_id, granted[lease.claim_id], lease.expires_at, not lease.is_live)
         agents.setdefault(lease.actor, Agent(lease.actor, None, None, [])).holds.append(held)
+    for slot in live_slots(ctx.project):
+        agents.setdefault(slot.actor, Agent(slot.actor, None, None, [])).slot = slot
     return Agents(sorted(agents.values(), key=lambda agent: not agent.holds))
