@@ -38,7 +38,7 @@ def scratch() -> Iterator[Path]:
         subprocess.run(["git", "init", "--quiet", "--initial-branch=main", repo], check=True)
         homes = {"SODA_HOME": f"{folder}/home", "TRACE_HOME": f"{folder}/trace"}
         with mock.patch.dict(os.environ, homes):
-            for name in ("SODA_BROKER_URL", "SODA_PROJECT", "SODA_TRACKER"):
+            for name in ("SODA_BROKER_URL", "SODA_NOTIFY_URL", "SODA_PROJECT", "SODA_TRACKER"):
                 os.environ.pop(name, None)
             yield repo
 

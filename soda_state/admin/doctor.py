@@ -51,6 +51,7 @@ _EXTRAS = {
     "chat": "openai",
     "mcp": "mcp",
     "web": "uvicorn",
+    "notify": "apprise",
 }
 
 

@@ -44,7 +44,7 @@ GIT_LOCAL_VARIABLES = frozenset(
 # A hook has no need of our secrets, and a soda-state that it runs must reach the local project.
 _REMOTE_VARIABLES = {"SODA_BROKER_URL", "SODA_PROJECT", "SODA_WEB_INPUT_TOKEN", "SODA_WEB_TOKEN"}
 # Git sets no GIT_CONFIG_COUNT for its hooks, so that one is always the user's own.
-_WITHHELD = GIT_LOCAL_VARIABLES - {"GIT_CONFIG_COUNT"} | _REMOTE_VARIABLES
+_WITHHELD = GIT_LOCAL_VARIABLES - {"GIT_CONFIG_COUNT"} | _REMOTE_VARIABLES | {"SODA_NOTIFY_URL"}
 # Each signal, and how long the group then has to end. pre-commit restores the edits that it stashed
 # only on SIGINT. After SIGKILL a process still finishes its system call, which may take a lock.
 STOP_SIGNALS = ((signal.SIGINT, 5.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 30.0))

@@ -15,7 +15,7 @@ LONGEST_SECRET_BYTES = 16 << 10
 _SHORTEST_VALUE = 6  # Masking shorter values, such as "true", would garble ordinary output.
 _SECRET_NAME = re.compile(
     r"SECRET|PASSW(OR)?D|PASSPHRASE|CREDENTIAL|(KEY|TOKEN)S?(_|\d|$)"
-    r"|(^|_)(AUTH|AUTHORIZATION|COOKIE|DSN|PASS|PAT|WEBHOOK)(_|$)|_PWD$",
+    r"|(^|_)(AUTH|AUTHORIZATION|COOKIE|DSN|PASS|PAT|WEBHOOK)(_|$)|_PWD$|NOTIFY_URL$",
     re.IGNORECASE,
 )
 # These variables name a secret's place, or a setting of git's, and hold no secret themselves.

@@ -17,7 +17,13 @@ def soda_home(tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.Monk
     home = tmp_path_factory.mktemp("home")
     monkeypatch.setenv("SODA_HOME", str(home))
     monkeypatch.setenv("TRACE_HOME", str(home / "trace"))
-    for name in ("SODA_ACTOR", "SODA_BROKER_URL", "SODA_PROJECT", "SODA_TRACKER"):
+    for name in (
+        "SODA_ACTOR",
+        "SODA_BROKER_URL",
+        "SODA_NOTIFY_URL",
+        "SODA_PROJECT",
+        "SODA_TRACKER",
+    ):
         monkeypatch.delenv(name, raising=False)
     for name in SHELL_VARIABLES:  # The tests may be run by a coding agent.
         monkeypatch.delenv(name, raising=False)

@@ -1,0 +1,139 @@
+"""Notifications, sent through Apprise to a real HTTP server on loopback."""
+
+import json
+import os
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from soda_state import commands as c
+from soda_state.fleet.notifications import Notifier
+from tests.support import project_of, refused
+from tests.upkeep.support import sql
+
+SECRET = "s3cret-path"
+
+
+class Inbox(ThreadingHTTPServer):
+    """It takes the posts of Apprise's `json://` service."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.messages, self.status = [], 200
+        self.url = f"json://127.0.0.1:{self.server_port}/{SECRET}?rto=60&cto=60"
+
+    def texts(self):
+        return [message["message"] for message in self.messages]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.server.status == 200:
+            self.server.messages.append(message)
+        self.send_response(self.server.status)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def new_inbox(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    inboxes = []
+
+    def new_inbox():
+        inboxes.append(Inbox())
+        threading.Thread(target=inboxes[-1].serve_forever, args=[0.02], daemon=True).start()
+        return inboxes[-1]
+
+    yield new_inbox
+    for inbox in inboxes:
+        inbox.shutdown()
+        inbox.server_close()
+
+
+@pytest.fixture
+def inbox(new_inbox):
+    return new_inbox()
+
+
+def ask(soda, text):
+    return soda.call(c.SendMessage(text, "human"), actor="ann")
+
+
+def test_each_item_is_sent_once_by_two_fleets_and_across_a_restart(client, inbox, repo):
+    ask(client, "Which port?")
+    fleets = [Notifier(inbox.url) for _ in range(2)]
+    with ThreadPoolExecutor() as threads:
+        assert list(threads.map(lambda fleet: fleet.send_attention(client), fleets)) == [[], []]
+    ask(client, "Which host?")
+    Notifier(inbox.url).send_attention(client)
+    assert inbox.texts() == [item.as_text() for item in client.call(c.ListAttention()).items]
+    assert {message["title"] for message in inbox.messages} == {f"{repo.name} needs you"}
+
+
+def test_an_item_that_ends_is_forgotten_and_is_sent_if_it_comes_back(client, inbox, repo):
+    client.call(c.AppendMemory("The database now exists."))
+    for _ in range(2):
+        notice = "INSERT INTO notices VALUES ('target_failing', 'main', NULL, 'It fails.', '')"
+        sql(project_of(repo).database, notice)
+        Notifier(inbox.url).send_attention(client)
+        client.call(c.DismissAttention("target_failing"))
+        Notifier(inbox.url).send_attention(client)
+    assert len(inbox.messages) == 2
+
+
+def test_a_service_that_fails_is_tried_again_and_the_others_are_not(client, new_inbox):
+    good, bad = new_inbox(), new_inbox()
+    notifier = Notifier(f"{bad.url} {good.url}")
+    ask(client, "Which port?")
+    bad.status = 500
+    assert notifier.send_attention(client) == ["JSON"]
+    assert (len(good.messages), len(bad.messages)) == (1, 0)
+    bad.status = 200
+    assert notifier.send_attention(client) == []
+    assert (len(good.messages), len(bad.messages)) == (1, 1)
+
+
+def test_an_end_is_sent_again_only_after_more_work(client, inbox):
+    client.call(c.CreateTask("Parse"))
+    for text in ("First", "Repeated"):
+        Notifier(inbox.url).send_end(client, text)
+    client.call(c.BeginTask(), actor="ann")
+    Notifier(inbox.url).send_end(client, "After more work")
+    assert inbox.texts() == ["First", "After more work"]
+
+
+def test_secrets_are_neither_sent_nor_stored(client, inbox, repo, monkeypatch):
+    monkeypatch.setenv("SODA_NOTIFY_URL", inbox.url)
+    monkeypatch.setenv("OUR_API_KEY", "a-dummy-key")
+    notifier = Notifier.from_environment()
+    assert "SODA_NOTIFY_URL" not in os.environ
+    ask(client, "Is a-dummy-key \x1b[2Jright?")
+    notifier.send_attention(client)
+    assert r"Is [redacted] \x1b[2Jright?" in inbox.texts()[0]
+    stored = [path for path in project_of(repo).folder.rglob("*") if path.is_file()]
+    assert [path for path in stored if SECRET.encode() in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize(
+    "url", [SECRET, f"nosuch://{SECRET}", "json://", f"json://127.0.0.1/ nosuch://{SECRET}"]
+)
+def test_a_bad_url_is_refused_without_being_repeated(url, capfd):
+    with refused("invalid", "SODA_NOTIFY_URL") as caught:
+        Notifier(url)
+    assert SECRET not in caught.value.message + "".join(capfd.readouterr())
+
+
+def test_apprise_is_needed_only_with_a_url(monkeypatch):
+    monkeypatch.setitem(sys.modules, "apprise", None)
+    monkeypatch.setenv("SODA_NOTIFY_URL", " ")
+    assert Notifier.from_environment() is None
+    monkeypatch.setenv("SODA_NOTIFY_URL", "json://127.0.0.1/")
+    with refused("extra_missing", "notify"):
+        Notifier.from_environment()
