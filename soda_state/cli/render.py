@@ -26,6 +26,7 @@ _SUMMARIES = {
     "task.block": "Blocked {id}: {title}",
     "task.close": "Closed {id}: {title}",
     "task.create": "Created {id}: {title}",
+    "task.hand_back": "Handed back {id}: {title}",
     "task.release": "Released {id}: {title}",
     "task.reopen": "Reopened {id}: {title}",
     "task.request_changes": "Sent back {id}: {title}",

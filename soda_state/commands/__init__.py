@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from soda_state.commands.git import *
     from soda_state.commands.inputs import *
     from soda_state.commands.journal import *
+    from soda_state.commands.limits import *
     from soda_state.commands.memory import *
     from soda_state.commands.messages import *
     from soda_state.commands.outputs import *

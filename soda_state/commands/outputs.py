@@ -18,6 +18,10 @@ from soda_state.commands.base import (
 )
 
 OutputId = Annotated[RowId, about("The output.")]
+_Tokens = Annotated[Annotated[int, Meta(ge=0, le=10**12)] | None, about("How many tokens it took.")]
+_Cost = Annotated[
+    Annotated[float, Meta(ge=0, le=10**12)] | None, about("What it cost, in your currency.")
+]
 
 
 class _Usage(Result, kw_only=True):
@@ -66,12 +70,8 @@ class RecordOutput(Command[Output]):
     task_id: Annotated[
         Name | None, about("The task that it was for; by default the one that the actor holds.")
     ] = None
-    tokens: Annotated[
-        Annotated[int, Meta(ge=0, le=10**12)] | None, about("How many tokens it took.")
-    ] = None
-    cost: Annotated[
-        Annotated[float, Meta(ge=0, le=10**12)] | None, about("What it cost, in your currency.")
-    ] = None
+    tokens: _Tokens = None
+    cost: _Cost = None
 
 
 class UpdateOutput(Command[Output]):
@@ -84,6 +84,8 @@ class UpdateOutput(Command[Output]):
     summary: Annotated[Text | None, about("What the agent did, in short.")] = None
     output_path: Annotated[str | None, about("Where its full output is.")] = None
     content: Annotated[Text | None, about("Its full output.")] = None
+    tokens: _Tokens = None
+    cost: _Cost = None
 
 
 class ShowOutput(Query[FullOutput]):

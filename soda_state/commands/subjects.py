@@ -13,6 +13,7 @@ SUBJECTS: dict[str, dict[str, str]] = {
         "journal": "The receipts of commands that have ended.",
         "queue": "Commands that wait, and those that failed.",
     },
+    "commands.limits": {},
     "commands.memory": {"memory": "The project's long-term memory."},
     "commands.messages": {"message": "Messages between actors, and questions for a person."},
     "commands.outputs": {"output": "What agents produced."},

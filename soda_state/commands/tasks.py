@@ -38,6 +38,7 @@ __all__ = [
     "Comment",
     "CommentOnTask",
     "CreateTask",
+    "HandBackTask",
     "LinkTasks",
     "ListTasks",
     "ReadWorkState",
@@ -259,6 +260,19 @@ class ReleaseTask(Command[Task]):
     reason: _Reason = None
     claim_id: ClaimId = None
     force: _Force = False
+
+
+class HandBackTask(Command[Task]):
+    """Release your task without using up an attempt, as when a quota stopped the work."""
+
+    kind = "task.hand_back"
+    positional = ("task_id", "reason")
+    origin = ("tracker",)
+    prepared = True
+
+    task_id: TaskId
+    reason: _Reason = None
+    claim_id: ClaimId = None
 
 
 class ShowTask(Query[TaskDetails]):

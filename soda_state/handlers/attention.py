@@ -15,8 +15,11 @@ from soda_state.commands.attention import (
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
 from soda_state.db import messages, notices
+from soda_state.db.runs import current_run
 from soda_state.errors import Rejected
+from soda_state.handlers.limits import budget_of
 from soda_state.landing import landed, rows
+from soda_state.trackers.graph import find_task, unclosed_under
 from soda_state.trackers.select import read_view
 
 _MAX_TEXT_CHARACTERS = 2000
@@ -25,8 +28,6 @@ _ACTIONS: dict[AttentionReason, str] = {
     "target_failing": "Run `soda-state check` to see it fail, and land a fix.",
     "checkout_in_the_way": "Commit or stash the work there, or start a run on another branch.",
     "upstream": "Land the task that merges upstream, and publish again.",
-    "budget": "Raise the limit to go on.",
-    "quota": "Wait for the provider's reset, or use another.",
     "risky_change": f"Read it with `soda-state task show {{task}}`, then run {_DISMISS}.",
     "flaky": f"Find out why the check is unsteady, then run {_DISMISS}.",
 }
@@ -35,12 +36,15 @@ _WAYS_TO_END = {
     "question": "Reply to it",
     "out_of_attempts": "Unblock or close the task",
     "review": "Land the task, or send it back",
+    "budget": "Raise the limit, or finish the run",
+    "quota": "Wait for the provider's reset, or use another provider",
 }
 
 
 @handles(ListAttention)
 def list_attention(query: ListAttention, ctx: QueryContext) -> Attention:
     items = [*_questions(ctx), *_reviews(ctx), *_lost_landings(ctx), *_notices(ctx)]
+    items += [*_budget(ctx), *_quotas(ctx)]
     items.sort(key=lambda item: (get_args(AttentionReason).index(item.reason), item.since))
     return Attention(items[: query.limit], len(items))
 
@@ -102,6 +106,23 @@ def _lost_landings(ctx: QueryContext) -> Iterator[AttentionItem]:
             )
             since = landing.ended_at or landing.started_at
             yield AttentionItem("left_target", task.id, text, action, since, key)
+
+
+def _budget(ctx: QueryContext) -> Iterator[AttentionItem]:
+    """A limit needs a person only while it keeps work from being done."""
+    if (run := current_run(ctx.db)) and (budget := budget_of(ctx, run.id)).reached:
+        view = read_view(ctx)
+        if any(not find_task(view, id).archived for id in unclosed_under(view, run.root_task)):
+            action = "Start the fleet with a higher limit, or run `soda-state run limit --clear`."
+            key = f"budget {run.id} {budget.max_cost} {budget.max_tokens} {budget.ends_at}"
+            yield AttentionItem("budget", None, budget.reached, action, run.started_at, key)
+
+
+def _quotas(ctx: QueryContext) -> Iterator[AttentionItem]:
+    select = "SELECT provider, text, since FROM quotas WHERE expires_at > ?"
+    for provider, text, since in ctx.db.execute(select, (ctx.now,)).fetchall():
+        action = f"{_WAYS_TO_END['quota']}."
+        yield AttentionItem("quota", None, text, action, since, f"quota {provider} {since}")
 
 
 def _notices(ctx: QueryContext) -> Iterator[AttentionItem]:

@@ -50,7 +50,7 @@ def send_message(command: SendMessage, ctx: CommandContext) -> Message:
     if is_for_holder and status == "blocked":
         ctx.warn(
             f"{task_id} is still blocked, so nobody will read this reply until you run "
-            f"`soda-state task unblock {task_id}`."
+            f"`soda-state task unblock {task_id}`. A fleet does that for its own agents' questions."
         )
     return messages.insert(
         ctx.db,

@@ -83,6 +83,13 @@ def record_output(command: RecordOutput, ctx: CommandContext) -> Output:
 
 @handles(UpdateOutput, Effect.DATABASE)
 def update_output(command: UpdateOutput, ctx: CommandContext) -> Output:
+    output = find_output(ctx.db, command.output_id)
+    if command.tokens is not None or command.cost is not None:
+        ctx.db.execute(
+            f"{_INSERT_USAGE} ON CONFLICT (output_id) DO UPDATE "
+            "SET tokens = coalesce(excluded.tokens, tokens), cost = coalesce(excluded.cost, cost)",
+            (output.id, output.iteration_id, None, command.tokens, command.cost),
+        )
     update(
         ctx.db,
         "agent_outputs",

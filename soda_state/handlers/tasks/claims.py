@@ -3,6 +3,7 @@
 from soda_state.commands.tasks import (
     Claim,
     ClaimTask,
+    HandBackTask,
     ReleaseTask,
     RenewClaim,
     Task,
@@ -84,6 +85,14 @@ def release_task(command: ReleaseTask, ctx: CommandContext) -> Task:
         way_out = " To open it, use force." * (state == "is in_progress")
         ctx.warn(f"Nothing was released: {task.id} {state}, and has no claim.{way_out}")
     return task
+
+
+@handles(HandBackTask, Effect.TRACKER)
+def hand_back_task(command: HandBackTask, ctx: CommandContext) -> Task:
+    lease = leases.on_task(ctx, command.task_id)
+    if lease and Caller(ctx.actor, command.claim_id).owns(lease):
+        ctx.db.execute("UPDATE attempts SET is_counted = 0 WHERE claim_id = ?", (lease.claim_id,))
+    return release_task(ReleaseTask(command.task_id, command.reason, command.claim_id), ctx)
 
 
 def _most_urgent(command: ClaimTask, ctx: CommandContext, view: TaskView) -> str:

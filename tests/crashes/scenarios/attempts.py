@@ -43,6 +43,11 @@ def last_release(soda, repo):
     return c.ReleaseTask(at_work(soda).task.id, "Hopeless")
 
 
+def hand_back(soda, repo):
+    soda.call(c.ChangeSetting("max_attempts", 1))
+    return c.HandBackTask(at_work(soda).task.id, "The quota ran out")
+
+
 def revert(soda, repo):
     for name in ("a.txt", "b.txt"):
         at_work(soda, name)
@@ -65,6 +70,8 @@ SCENARIOS = {
     "project.check": check,
     "project.try_check": lambda soda, repo: Prepared(TryCheck("true")),
     "task.begin": begin,
+    "task.hand_back": hand_back,
+    "task.hand_back:trace": hand_back,
     "task.land": land,
     "task.land:trace": land,
     "task.open_attempt": open_attempt,

@@ -57,6 +57,8 @@ def a_run(e):
     e.submit(c.FinishIteration("continue", iteration.id))
     e.submit(c.UpdateIteration(iteration.id, outcome="stuck"))
     e.submit(c.UpdateRun(run.id, branch="main"))
+    e.submit(c.LimitRun(run.id, max_cost=20, max_seconds=3600))
+    e.submit(c.NoteQuota("claude", "Its quota is used up.", 60))
     e.submit(c.PauseRun(run.id))
     early = e.call(c.BeginIteration(f"retried {e.mark}", run.id), expected=["wrong_status"])
     e.submit(c.ResumeRun(run.id))
@@ -90,6 +92,8 @@ def a_claim(e):
     e.call(c.ClaimTask(task.id))
     e.submit(c.RenewClaim(task.id))
     e.submit(c.ReleaseTask(task.id, e.mark), "tracker")
+    e.call(c.ClaimTask(task.id))
+    e.submit(c.HandBackTask(task.id, e.mark), "tracker")
     e.submit(c.CloseTask(task.id, e.mark), "tracker")
     e.submit(c.ReopenTask(task.id, e.mark), "tracker")
 
