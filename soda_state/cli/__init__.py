@@ -26,6 +26,7 @@ WRITTEN = {
     "demo": "cli.contrib",
     "doctor": "cli.upkeep",
     "events": "cli.journal",
+    "fleet": "cli.fleet",
     "guide": "cli.agents",
     "hook": "cli.setup",
     "init": "cli.init",

@@ -1,0 +1,97 @@
+"""What a running fleet knows, in plain objects that a display may read at any time.
+
+All times are in seconds since the epoch.
+"""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from soda_state import AsyncClient
+from soda_state.commands import Run, Task
+from soda_state.fleet.actors import Actor
+from soda_state.fleet.drivers.base import Usage
+from soda_state.fleet.options import Agent, Options
+from soda_state.log import Log
+
+Phase = Literal["idle", "beginning", "working", "reviewing", "landing"]
+
+_FIRST_BACKOFF_SECONDS = 10
+_LONGEST_BACKOFF_SECONDS = 1800
+
+
+@dataclass
+class Provider:
+    """An agent's program, and whether it can take work."""
+
+    agent: Agent
+    paused_until: float = 0
+    backoff_seconds: float = 0  # It is 0 while the provider works.
+    fault: str | None = None  # A bad login or a missing program, which waiting does not cure.
+
+    @property
+    def name(self) -> str:
+        return self.agent.driver.name
+
+    @property
+    def is_available(self) -> bool:
+        return self.fault is None and self.paused_until <= time.time()
+
+    def pause(self, resets_at: float | None) -> None:
+        """Slots that meet the same outage together double the backoff only once."""
+        now = time.time()
+        if self.paused_until <= now:
+            doubled = 2 * self.backoff_seconds or _FIRST_BACKOFF_SECONDS
+            self.backoff_seconds = min(doubled, _LONGEST_BACKOFF_SECONDS)
+            self.paused_until = now + self.backoff_seconds
+        if resets_at and resets_at > now:
+            self.paused_until = resets_at
+
+
+@dataclass
+class Slot:
+    """A place for one agent at a time. `task` and `provider` are None while it is idle."""
+
+    actor: Actor
+    phase: Phase = "idle"
+    task: Task | None = None
+    provider: Provider | None = None
+    since: float = field(default_factory=time.time)  # When it took its task, or became idle.
+    activity: str = ""  # The agent's last line, without secrets, but not yet safe to print.
+    active_at: float = field(default_factory=time.time)
+    usage: Usage = field(default_factory=Usage)  # What its sessions have spent on this task.
+
+    @property
+    def name(self) -> str:
+        return self.actor.name
+
+    def assign(self, task: Task | None, provider: Provider | None) -> None:
+        self.phase = "beginning" if task else "idle"
+        self.task, self.provider = task, provider
+        self.since = self.active_at = time.time()
+        self.activity, self.usage = "", Usage()
+
+
+@dataclass(kw_only=True)
+class Fleet:
+    soda: AsyncClient
+    options: Options
+    log: Log
+    run: Run
+    root: Path  # The main checkout.
+    state_folder: Path
+    settings: dict[str, Any]
+    slots: list[Slot]
+    providers: list[Provider]
+    landed: list[Task] = field(default_factory=list)
+    halt: str | None = None  # Why no agent may run now, as a sentence.
+    is_interrupted: bool = False
+    failed_reviews: dict[str, int] = field(default_factory=dict)  # By task id.
+    retry_at: dict[str, float] = field(default_factory=dict)  # For tasks that met an error.
+    changed: asyncio.Event = field(default_factory=asyncio.Event)  # It wakes the supervisor.
+
+    def interrupt(self) -> None:
+        self.is_interrupted, self.halt = True, "The fleet was interrupted."
+        self.changed.set()

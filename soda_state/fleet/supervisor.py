@@ -1,0 +1,211 @@
+"""The loop that hands out work whenever something changes, until nothing more can be done."""
+
+import asyncio
+import time
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+
+from soda_state.commands import (
+    Attention,
+    Budget,
+    FollowJournal,
+    HandBackTask,
+    ListAttempts,
+    ListAttention,
+    ListRuns,
+    NoteQuota,
+    ReadWorkState,
+    ShowBudget,
+    ShowStatus,
+    Task,
+    UnblockTask,
+    WorkState,
+)
+from soda_state.fleet import actors, questions, start
+from soda_state.fleet.assignments import Assignment, Chooser
+from soda_state.fleet.attempt import Attempt
+from soda_state.fleet.processes import wait_for
+from soda_state.fleet.state import Fleet, Slot
+
+# Commands wake the loop at once. This is for what sends none: a clock, or an edit of a file.
+_LOOK_SECONDS = 1
+_ROUTINE = ("task.open_attempt", "task.begin", "task.renew", "message.ack")
+
+
+@dataclass(frozen=True)
+class Summary:
+    reason: str  # Why the fleet ended, as a sentence.
+    branch: str | None
+    landed: list[Task]
+    open: list[Task]
+    budget: Budget
+    attention: Attention
+
+    def as_text(self) -> str:
+        lines = [
+            self.reason,
+            f"Landed on {self.branch}: {len(self.landed)}. Still open: {len(self.open)}.",
+            *(f"  {task.id}  {' '.join(task.title.split())}" for task in self.landed),
+            f"The run has cost ${self.budget.cost:,.2f} and {self.budget.tokens:,} tokens.",
+            self.attention.as_text(),
+        ]
+        return "\n".join(lines)
+
+
+async def supervise(fleet: Fleet) -> Summary:
+    soda, run = fleet.soda, fleet.run
+    fleet.log.info(
+        "fleet.started", run=run.id, branch=run.branch, actors=[slot.name for slot in fleet.slots]
+    )
+    try:
+        async with asyncio.TaskGroup() as group:
+            following = group.create_task(_follow_journal(fleet))
+            reason = await _Supervisor(fleet, group).run()
+            following.cancel()
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
+    for provider in fleet.providers:
+        if provider.backoff_seconds:
+            await soda.call(NoteQuota(provider.name))
+    work = await soda.call(ReadWorkState(run.root_task, comment_limit=0))
+    budget = await soda.call(ShowBudget(run.id))
+    attention = await soda.call(ListAttention())
+    fleet.log.info(
+        "fleet.ended",
+        reason=reason,
+        landed=len(fleet.landed),
+        open=len(work.open),
+        cost=budget.cost,
+    )
+    return Summary(reason, run.branch, fleet.landed, work.open, budget, attention)
+
+
+class _Supervisor:
+    def __init__(self, fleet: Fleet, group: asyncio.TaskGroup) -> None:
+        self._fleet, self._group, self._soda = fleet, group, fleet.soda
+        self._answered = set[int]()
+        self._was_waiting = False
+
+    async def run(self) -> str:
+        """Gives the reason to end."""
+        fleet = self._fleet
+        while True:
+            fleet.changed.clear()
+            # The idle slots are noted first, so that all they did shows in what is read next.
+            idle = [slot for slot in fleet.slots if slot.task is None]
+            reason = await self._step(idle)
+            if reason and len(idle) == len(fleet.slots):
+                return reason
+            await wait_for(fleet.changed, self._seconds_to_next_look())
+
+    async def _step(self, idle: list[Slot]) -> str | None:
+        """Start what can be started. Gives a reason to end, which holds once no slot is busy."""
+        fleet = self._fleet
+        is_final = await self._read_halt()
+        if not idle:
+            return None
+        work = await self._soda.call(ReadWorkState(fleet.run.root_task, comment_limit=0))
+        if await self._hand_back_orphans(work, idle) or await self._unblock_answered(work):
+            fleet.changed.set()
+            return None
+        if fleet.halt:
+            return fleet.halt if is_final or not fleet.options.watch else None
+        if all(provider.fault for provider in fleet.providers):
+            return " ".join(f"{one.name} cannot work: {one.fault}" for one in fleet.providers)
+
+        fleet.settings = await start.read_settings(self._soda)
+        chooser = Chooser(fleet, work, idle)
+        if assignments := await chooser.assign():
+            for assignment in assignments:
+                self._group.create_task(self._carry_out(assignment))
+            self._was_waiting = False
+            return None
+        holders = sorted({task.claimed_by for task in work.open if task.claimed_by})
+        if holders or chooser.is_waiting or fleet.options.watch:
+            if len(idle) == len(fleet.slots) and not self._was_waiting:
+                self._was_waiting = True
+                fleet.log.info("fleet.waiting", open=len(work.open), held_by=holders)
+            return None
+        return "Nothing more can be done without a person." if work.open else "All tasks are done."
+
+    async def _carry_out(self, assignment: Assignment) -> None:
+        try:
+            await Attempt(self._fleet, assignment).run()
+        finally:
+            assignment.slot.assign(None, None)
+            self._fleet.changed.set()
+
+    async def _read_halt(self) -> bool:
+        """Note why no agent may run, if so. Gives whether that is more than a pause."""
+        fleet = self._fleet
+        newest = (await self._soda.call(ListRuns(limit=1))).runs
+        if not newest or newest[0].id != fleet.run.id:
+            halt, is_final = f"Run {fleet.run.id} is no longer the current one.", True
+        elif (status := newest[0].status) in ("paused", "done", "aborted"):
+            halt, is_final = f"The run is {status}.", status != "paused"
+        else:
+            fleet.run = newest[0]
+            halt, is_final = (await self._soda.call(ShowBudget(fleet.run.id))).reached or "", True
+        if fleet.is_interrupted:
+            return True
+        if halt and not fleet.halt:
+            fleet.log.warning("fleet.halted", reason=halt)
+        fleet.halt = halt or None
+        return is_final
+
+    async def _hand_back_orphans(self, work: WorkState, idle: list[Slot]) -> bool:
+        """Free the tasks of slots that are not working on them, as after a fleet was killed."""
+        fleet, has_freed = self._fleet, False
+        busy = {slot.name for slot in fleet.slots if slot not in idle}
+        for task in work.open:
+            if task.status != "in_progress" or task.claimed_by in busy:
+                continue
+            last = (await self._soda.call(ListAttempts(task.id))).attempts[-1:]
+            holder = task.claimed_by or next((a.actor for a in last if a.ending is None), None)
+            if holder is None or not actors.is_of_a_fleet(holder):
+                continue
+            is_ours = any(slot.name == holder for slot in idle)
+            gone = None if is_ours else actors.take(fleet.state_folder, holder)
+            if is_ours or gone:
+                with closing(gone) if gone else nullcontext():
+                    request = HandBackTask(task.id, "Its fleet stopped working on it.")
+                    receipt = await self._soda.send(request, actor=holder)
+                if receipt.error is None:
+                    fleet.log.info(
+                        "task.handed_back", actor=holder, task=task.id, reason=request.reason
+                    )
+                    has_freed = True
+        return has_freed
+
+    async def _unblock_answered(self, work: WorkState) -> bool:
+        has_freed = False
+        for task in (task for task in work.open if task.status == "blocked"):
+            last = (await self._soda.call(ListAttempts(task.id))).attempts[-1:]
+            if not (last and last[0].ending == "blocked" and actors.is_of_a_fleet(last[0].actor)):
+                continue
+            asked = await questions.asked_during(self._soda, last)
+            if (
+                asked
+                and not any(one.is_open for one in asked)
+                and asked[-1].id not in self._answered
+            ):
+                self._answered.add(asked[-1].id)
+                # With this id an answer unblocks only once, so a person can block the task again.
+                await self._soda.send(UnblockTask(task.id), id=f"fleet-answer-{asked[-1].id}")
+                self._fleet.log.info("task.answered", task=task.id, question=asked[-1].id)
+                has_freed = True
+        return has_freed
+
+    def _seconds_to_next_look(self) -> float:
+        pauses = (provider.paused_until - time.time() for provider in self._fleet.providers)
+        return min([_LOOK_SECONDS, *(seconds for seconds in pauses if seconds > 0)])
+
+
+async def _follow_journal(fleet: Fleet) -> None:
+    """Wake the supervisor after each command that could change what there is to do."""
+    after = (await fleet.soda.call(ShowStatus())).last_seq
+    while True:
+        entries = (await fleet.soda.call(FollowJournal(after, wait_seconds=_LOOK_SECONDS))).entries
+        after = entries[-1].seq if entries else after
+        if any(entry.kind not in _ROUTINE for entry in entries):
+            fleet.changed.set()
