@@ -16,11 +16,12 @@ from soda_state import AsyncClient, SodaWarning
 from soda_state.cli.session import EXIT_REFUSED, complain
 from soda_state.fleet import drivers
 from soda_state.fleet.drivers.command import Command
+from soda_state.fleet.monitor import fleet_log, supervise_in_view
+from soda_state.fleet.notifications import Notifier
 from soda_state.fleet.options import Agent, Options
 from soda_state.fleet.start import make_plan, open_fleet
 from soda_state.fleet.state import Fleet
-from soda_state.fleet.supervisor import supervise
-from soda_state.log import Log, process_log
+from soda_state.log import Log
 from soda_state.system.terminal import harmless
 
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
@@ -122,6 +123,7 @@ def fleet(
 
 
 async def _run(options: Options, dry_run: bool) -> int:
+    notifier = Notifier.from_environment()
     async with AsyncClient.open(".") as soda:
         plan = await make_plan(soda, options)
         for line in plan.describe(with_commands=dry_run):
@@ -130,13 +132,13 @@ async def _run(options: Options, dry_run: bool) -> int:
             for warning in plan.warnings:
                 complain("warning", warning)
             return 0
-        with process_log() as log:
+        with fleet_log() as log:
             _log_warnings(log)
             for warning in plan.warnings:
                 log.warning("fleet.warning", text=warning)
             async with open_fleet(soda, plan, log) as fleet:
                 _stop_on_signals(fleet)
-                summary = await supervise(fleet)
+                summary = await supervise_in_view(fleet, notifier)
     click.echo(harmless(summary.as_text()))
     return EXIT_REFUSED if summary.open else 0
 

@@ -1,5 +1,7 @@
 """How a project is doing."""
 
+from typing import Literal
+
 from soda_state.commands.base import Query, Result
 
 
@@ -14,16 +16,16 @@ class WorkerInfo(Result):
 class Slot(Result, kw_only=True):
     """A place for one agent in a running fleet, whose process is `fleet_pid`.
 
-    `since` is when it took its task, or with none, when its `state` began. `activity` is what the
-    agent last did, at `active_at`. `tokens` and `cost` are the slot's since its fleet started, and
-    `cost` is null if the agent has reported none.
+    `since` is when it took its task, or became idle. `activity` is what the agent last did, or why
+    none may run. While one runs, `active_at` is when it last printed anything. `tokens` and `cost`
+    are those of this attempt, and `cost` is null if the agent has reported none.
     """
 
     fleet_pid: int
     actor: str
-    agent: str
-    state: str
+    state: Literal["idle", "beginning", "working", "reviewing", "landing"]
     since: str
+    agent: str | None = None
     task_id: str | None = None
     title: str | None = None
     activity: str | None = None
@@ -33,11 +35,14 @@ class Slot(Result, kw_only=True):
 
     def as_text(self) -> str:
         task = f" {self.task_id}" if self.task_id else ""
-        facts = [f"{self.state}{task} since {self.since[:19]}Z", f"{self.tokens:,} tokens"]
+        facts = [f"{self.state}{task} since {self.since[:19]}Z"]
+        if self.tokens:
+            facts.append(f"{self.tokens:,} tokens")
         if self.cost is not None:
             facts.append(f"${self.cost:,.2f}")
         activity = f": {self.activity}" if self.activity else ""
-        return " ".join(f"{self.actor} ({self.agent}), {', '.join(facts)}{activity}".split())
+        who = f"{self.actor} ({self.agent})" if self.agent else self.actor
+        return " ".join(f"{who}, {', '.join(facts)}{activity}".split())
 
 
 class ProjectStatus(Result):

@@ -3,10 +3,11 @@
 import time
 from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from rich.console import Console
+from rich.console import Console, Group
 from rich.live import Live
 from rich.table import Table
 from rich.text import Text
@@ -35,14 +36,19 @@ class Display:
     def error(self, event: str, **fields: Any) -> None:
         self._add(event, "bold red", fields)
 
-    def draw(self, slots: Sequence[Slot]) -> None:
-        self._live.start()
-        self._live.update(slot_table(slots, datetime.now(UTC)), refresh=True)
+    def draw(self, slots: Sequence[Slot], totals: str = "") -> None:
+        if not self._live.is_started:
+            self._live.start()
+            # Rich hides the cursor, which would stay hidden if the fleet were killed.
+            self._live.console.show_cursor()
+        table = slot_table(slots, datetime.now(UTC))
+        self._live.update(Group("", table, _line(totals)), refresh=True)
         self._print_events()
 
     def close(self) -> None:
-        self._live.stop()
-        self._print_events()
+        with suppress(OSError):  # The terminal may have been closed.
+            self._live.stop()
+            self._print_events()
 
     def _add(self, event: str, style: str, fields: dict[str, Any]) -> None:
         line = Text.assemble((time.strftime("%H:%M:%S "), "dim"), (event, style))
@@ -69,7 +75,7 @@ def slot_table(slots: Sequence[Slot], now: datetime) -> Table:
     table.add_column("cost", no_wrap=True, justify="right")
     for slot in slots:
         table.add_row(
-            _line(slot.actor),
+            _line(f"{slot.actor} {slot.agent or ''}"),
             _line(slot.state),
             _line(f"{slot.task_id or ''} {slot.title or ''}"),
             _duration(_age(slot.since, now)),

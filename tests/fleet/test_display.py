@@ -16,7 +16,7 @@ AS_SHOWN = r"[red]a[/] [/b] :fire: \x1b]0;t\x07 \u202e"
 
 
 def slot(**fields):
-    usual = {"fleet_pid": 1, "actor": "claude-1", "agent": "claude", "state": "working"}
+    usual = {"fleet_pid": 1, "actor": "fleet-1", "agent": "claude", "state": "working"}
     return Slot(**{**usual, "since": "2026-01-02T03:04:05.000000Z", **fields})
 
 
@@ -30,8 +30,8 @@ def test_a_slot_shows_its_task_time_activity_and_cost():
     busy = slot(task_id="i-1", title="Parse", activity="Edit a.py", tokens=12345, cost=1.5)
     quiet = slot(task_id="i-2", activity="make", active_at="2026-01-02T04:03:00.000000Z")
     assert [" ".join(line.split()) for line in drawn([busy, quiet], 100)] == [
-        "claude-1 working i-1 Parse 1:01:05 Edit a.py 12,345 $1.50",
-        "claude-1 working i-2 1:01:05 2:10 ago make",
+        "fleet-1 claude working i-1 Parse 1:01:05 Edit a.py 12,345 $1.50",
+        "fleet-1 claude working i-2 1:01:05 2:10 ago make",
     ]
 
 
@@ -52,6 +52,6 @@ def test_agents_text_stays_text():
     printed = console.file.getvalue()
     assert "\x1b]" not in printed and "\x07" not in printed and "\u202e" not in printed
     event = next(line for line in printed.splitlines() if "agent.crashed" in line)
-    row = next(line for line in printed.splitlines() if "claude-1" in line)
+    row = next(line for line in printed.splitlines() if "fleet-1" in line)
     assert (event.count(AS_SHOWN), row.count(AS_SHOWN)) == (1, 2)
     assert printed.count("agent.crashed") == printed.count("fleet.stopped") == 1

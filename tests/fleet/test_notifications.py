@@ -11,7 +11,7 @@ import pytest
 
 from soda_state import commands as c
 from soda_state.fleet.notifications import Notifier
-from tests.support import project_of, refused
+from tests.support import cli, json_lines, project_of, refused
 from tests.upkeep.support import sql
 
 SECRET = "s3cret-path"
@@ -137,3 +137,35 @@ def test_apprise_is_needed_only_with_a_url(monkeypatch):
     monkeypatch.setenv("SODA_NOTIFY_URL", "json://127.0.0.1/")
     with refused("extra_missing", "notify"):
         Notifier.from_environment()
+
+
+@pytest.fixture
+def task(client):
+    client.call(c.ChangeSetting("check_command", 'test -z "$SODA_NOTIFY_URL"'))
+    return client.call(c.CreateTask("Parse"))
+
+
+def test_a_question_and_the_end_are_sent_once_across_a_restart(client, task, repo, inbox):
+    client.call(c.SendMessage("Which port?", "human"), actor="ann")
+    env = {"SODA_NOTIFY_URL": inbox.url}
+    for _ in range(2):
+        done = cli(repo, "fleet", "--", "sh", "-c", "env | tee env.txt", env=env, fresh=True)
+        assert json_lines(done.stderr) and SECRET not in done.stdout + done.stderr
+    question, end = inbox.texts()
+    assert "ann asks: Which port?" in question and f"{task.id}  Parse" in end
+    (output,) = client.call(c.ListOutputs()).outputs
+    printed = client.call(c.ShowOutput(output.id)).content
+    assert "SODA_TASK_ID" in printed and "SODA_NOTIFY_URL" not in printed
+
+
+def test_a_service_that_refuses_stops_no_work(task, repo, inbox):
+    inbox.status = 500
+    done = cli(repo, "fleet", "--", "touch", "a", env={"SODA_NOTIFY_URL": inbox.url}, fresh=True)
+    assert "notify.failed" in done.stderr and SECRET not in done.stderr
+
+
+def test_a_bad_url_is_refused_before_anything_starts(client, task, repo):
+    env = {"SODA_NOTIFY_URL": f"nosuch://{SECRET}"}
+    done = cli(repo, "fleet", "--", "touch", "a", env=env, status=1)
+    assert "SODA_NOTIFY_URL" in done.stderr and SECRET not in done.stderr
+    assert client.call(c.ListRuns()).runs == []
