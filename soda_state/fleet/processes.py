@@ -56,6 +56,7 @@ async def running(
     stdin: bytes,
     on_output: Callable[[int, bytes], None],
     lock: BinaryIO,
+    stop_signal: signal.Signals = signal.SIGTERM,
 ) -> AsyncIterator[Process]:
     """After this block nothing of the program runs. Until then `lock` is held, even if we die."""
     mark = os.urandom(8).hex()
@@ -86,7 +87,7 @@ async def running(
         try:
             yield process
         finally:
-            await _stop(process, mark)
+            await _stop(process, mark, stop_signal)
             watchdog.stdin.write(b"over\n")
     finally:
         watchdog.stdin.close()
@@ -101,11 +102,11 @@ async def wait_for(event: asyncio.Event, seconds: float) -> bool:
     return event.is_set()
 
 
-async def _stop(process: Process, mark: str) -> None:
+async def _stop(process: Process, mark: str, stop_signal: signal.Signals) -> None:
     leader, family = process.transport.get_pid(), set[psutil.Process]()
     if not process.exited.is_set():
         family = await asyncio.to_thread(_family, mark, leader)
-        _send(family, signal.SIGTERM)
+        _send(family, stop_signal)
         await wait_for(process.exited, _GRACE_SECONDS)
     await asyncio.to_thread(_kill, mark, leader, family)
     await wait_for(process.drained, _GRACE_SECONDS)

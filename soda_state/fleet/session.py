@@ -97,11 +97,14 @@ class Session:
                 stdin=launch.stdin.encode(errors="replace"),
                 on_output=on_output,
                 lock=self._slot.actor.lock,
+                stop_signal=self._driver.stop_signal,
             ) as process:
                 stopped = await self._watch(process, deadline)
         except OSError as error:
             return Report("missing", f"{launch.argv[0]} cannot be started: {error}.")
         self._exit_code = process.exit_code
+        if stopped:
+            self._reader.end(self._exit_code)  # A reader may find more usage in the program's log.
         return stopped
 
     async def _watch(self, process: processes.Process, deadline: float | None) -> Report | None:

@@ -1,11 +1,11 @@
 """What the supervisor needs to know of an agent's program.
 
-A driver itself starts no process and writes no file. It says how to start a session, and reads what the
-session prints.
+A driver itself starts no process and writes no file. It says how to start a session, and reads
+what the session prints.
 """
 
-import os
 import re
+import signal
 import sys
 from abc import ABC, abstractmethod
 from collections import deque
@@ -79,17 +79,14 @@ class Launch:
     stdin: str
     files: Mapping[Path, str] = field(default_factory=dict)  # All are in the scratch folder.
     links: Mapping[Path, Path] = field(default_factory=dict)  # From there, to a file or a folder.
+    folders: tuple[Path, ...] = ()  # These are made if they are missing.
 
     def write_files(self) -> None:
-        """A link's target is made as a folder if it is missing."""
-        for path in (*self.files, *self.links):
-            path.parent.mkdir(parents=True, exist_ok=True)
+        for folder in (*self.folders, *(path.parent for path in (*self.files, *self.links))):
+            folder.mkdir(parents=True, exist_ok=True)
         for path, text in self.files.items():
             path.write_text(text, encoding="utf-8")
         for path, target in self.links.items():
-            if not os.path.lexists(target):
-                target.mkdir(parents=True, exist_ok=True)
-            path.unlink(missing_ok=True)
             path.symlink_to(target)
 
 
@@ -136,6 +133,7 @@ class Driver(ABC):
     program: str  # What must be installed.
     reports_dollars: bool
     reports_tokens: bool = True
+    stop_signal = signal.SIGTERM  # It is sent a few seconds before SIGKILL.
 
     @abstractmethod
     def launch(self, brief: Brief) -> Launch: ...
