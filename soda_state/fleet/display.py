@@ -18,6 +18,9 @@ from soda_state.system.terminal import harmless
 _MAX_WAITING_EVENTS = 10_000
 _FIELD_CHARACTERS = 500
 _QUIET_SECONDS = 60  # An agent that has printed nothing for this long is pointed out.
+# The slots' lines, or those that are printed before and after the display, say the same as these.
+_LEFT_OUT = ("fleet.started", "fleet.ended", "session.started", "session.ended")
+_COMMIT_CHARACTERS = 12
 
 
 class Display:
@@ -28,7 +31,8 @@ class Display:
         self._live = Live(console=console, auto_refresh=False, transient=True)
 
     def info(self, event: str, **fields: Any) -> None:
-        self._add(event, "bold", fields)
+        if event not in _LEFT_OUT:
+            self._add(event, "bold", fields)
 
     def warning(self, event: str, **fields: Any) -> None:
         self._add(event, "bold yellow", fields)
@@ -53,8 +57,8 @@ class Display:
     def _add(self, event: str, style: str, fields: dict[str, Any]) -> None:
         line = Text.assemble((time.strftime("%H:%M:%S "), "dim"), (event, style))
         for name, value in fields.items():
-            if value is not None:
-                shown = _line(str(value))
+            if value is not None and value is not False:
+                shown = _line(value[:_COMMIT_CHARACTERS] if name == "commit" else str(value))
                 shown.truncate(_FIELD_CHARACTERS, overflow="ellipsis")
                 line += Text.assemble((f" {name}=", "dim"), shown)
         self._events.append(line)

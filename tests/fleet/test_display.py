@@ -47,11 +47,11 @@ def test_agents_text_stays_text():
     display = Display(console)
     display.warning("agent.crashed", last_words=ODD_TEXT)
     display.draw([slot(task_id="i-1", title=ODD_TEXT, activity=ODD_TEXT)])
-    display.info("fleet.stopped")
+    display.info("task.landed")
     display.close()
     printed = console.file.getvalue()
     assert "\x1b]" not in printed and "\x07" not in printed and "\u202e" not in printed
     event = next(line for line in printed.splitlines() if "agent.crashed" in line)
     row = next(line for line in printed.splitlines() if "fleet-1" in line)
     assert (event.count(AS_SHOWN), row.count(AS_SHOWN)) == (1, 2)
-    assert printed.count("agent.crashed") == printed.count("fleet.stopped") == 1
+    assert printed.count("agent.crashed") == printed.count("task.landed") == 1
