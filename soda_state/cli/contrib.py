@@ -8,7 +8,7 @@ import click
 @click.command()
 @click.option("--keep", is_flag=True, help="Leave the scratch folder, to look around in it.")
 def demo(keep: bool) -> None:
-    """Watch agents land a milestone, through a failing check, a handover and a killed worker.
+    """Watch a fleet land a milestone, through a failing check, a handover and a killed worker.
 
     It all happens in a scratch repository and home. Your own projects are not touched.
     """

@@ -1,1 +1,1 @@
-"""The demo: real agents and a real worker, in a scratch repository."""
+"""The demo: a real fleet with a scripted agent, in a scratch repository."""

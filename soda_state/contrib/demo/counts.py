@@ -8,7 +8,9 @@ from pathlib import Path
 
 from soda_state.commands.base import Result
 
-HANDED_OVER = "# Begun by agent-0.\n"
+BRANCH = "fleet/recipes"
+HANDED_OVER = "# Begun by the agent that was killed.\n"
+_ISSUES = ".sudocode/issues.jsonl"
 
 
 class Count(Result):
@@ -24,26 +26,28 @@ def count_results(repo: Path, state: Path, tasks: int, inputs: int) -> list[Coun
         def rows(of: str) -> int:
             return int(db.execute(f"SELECT count(*) FROM {of}").fetchone()[0])
 
-        outputs, taken = rows("agent_outputs"), rows("human_inputs WHERE consumed_at NOT NULL")
-        refused = rows("receipts WHERE status != 'applied'")
+        sessions, taken = rows("agent_outputs"), rows("human_inputs WHERE consumed_at NOT NULL")
         failed_checks = rows("checks WHERE outcome != 'passed'")
+
+    def git(*args: str) -> list[str]:
+        return subprocess.run(
+            ["git", *args], cwd=repo, capture_output=True, text=True
+        ).stdout.splitlines()
+
     notes = (state / "memory.md").read_text().splitlines()
-    log = ["git", "log", "--first-parent", "--format=%H", "--grep=^Task: ", "main"]
-    landings = subprocess.check_output(log, cwd=repo).splitlines()
-    handed_over = sum(HANDED_OVER in path.read_text() for path in repo.glob("*.py"))
-    file = next(repo.glob(".*/issues.jsonl"))
-    issues = [json.loads(line) for line in file.read_bytes().splitlines()]
+    landings = git("log", "--first-parent", "--format=%H", "--grep=^Task: ", BRANCH)
+    handed_over = git("grep", "--fixed-strings", HANDED_OVER.strip(), BRANCH)
+    issues = [json.loads(line) for line in git("show", f"{BRANCH}:{_ISSUES}")]
     closed = sum(issue["status"] == "closed" for issue in issues)
-    comments = sum(len(issue.get("comments") or issue.get("feedback") or ()) for issue in issues)
-    tracker = str(file.relative_to(repo))
+    comments = json.dumps(issues).count("The supervisor says")
     return [
-        Count("outputs recorded", "soda.db", tasks, outputs),
+        Count("sessions recorded, two of them repeats", "soda.db", tasks + 2, sessions),
         Count("human inputs taken", "soda.db", inputs, taken),
-        Count("notes remembered", "memory.md", tasks, len(notes)),
-        Count("comments posted", tracker, inputs, comments),
-        Count("tasks closed", tracker, tasks, closed),
-        Count("tasks landed on main", "git", tasks, len(landings)),
-        Count("files kept from the killed agent", "git", 1, handed_over),
         Count("checks failed", "soda.db", 1, failed_checks),
-        Count("commands failed, that check included", "soda.db", 1, refused),
+        Count("notes remembered", "memory.md", tasks, len(notes)),
+        Count("comments posted", _ISSUES, inputs, comments),
+        Count("tasks closed", _ISSUES, tasks, closed),
+        Count(f"tasks landed on {BRANCH}", "git", tasks, len(landings)),
+        Count("files kept from the killed agent", "git", 1, len(handed_over)),
+        Count("commits added to main", "git", 0, len(git("rev-list", "main")) - 1),
     ]
