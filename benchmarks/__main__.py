@@ -18,6 +18,7 @@ from benchmarks.harness import Row
 SUITES = (
     "fleet",
     "landing",
+    "slots",
     "writer",
     "footprint",
     "hooks",
