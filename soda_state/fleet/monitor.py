@@ -53,8 +53,17 @@ async def supervise_in_view(fleet: Fleet, notifier: Notifier | None) -> Summary:
         except Exception as error:
             await send_end(f"The fleet stopped on an error: {error}")
             raise
-        await send_end(summary.as_text())
+        await send_end(_in_short(summary))
     return summary
+
+
+def _in_short(summary: Summary) -> str:
+    """Services take short messages, and the items that need a person have been sent already."""
+    return (
+        f"{summary.reason} Landed on {summary.branch}: {len(summary.landed)}. "
+        f"Still open: {len(summary.open)}. Needing a person: {summary.attention.total}. "
+        f"The run has cost ${summary.budget.cost:,.2f} and {summary.budget.tokens:,} tokens."
+    )
 
 
 async def _supervise_and_show(fleet: Fleet) -> Summary:

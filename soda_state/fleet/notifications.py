@@ -44,7 +44,7 @@ class Notifier:
 
     def __init__(self, urls: str) -> None:
         with needs_extra("notify"):
-            from apprise import Apprise
+            from apprise import Apprise, OverflowMode
 
         self._redactor = Redactor([*os.environ.items(), (VARIABLE, urls)])
         everyone = Apprise()
@@ -55,6 +55,10 @@ class Notifier:
                 "ntfys://TOPIC or jsons://HOST/PATH. To see what is wrong, run: "
                 f'apprise --dry-run -vv -b test "${VARIABLE}"',
             )
+        for service in everyone.find():
+            # By default Apprise sends a long message whole, and a service may refuse it for ever.
+            if service.overflow_mode == OverflowMode.UPSTREAM:
+                service.overflow_mode = OverflowMode.TRUNCATE
         self._services = [
             _Service(
                 str(service.service_name),

@@ -60,4 +60,5 @@ def test_a_terminal_gets_the_live_display(task, repo, tmp_path):
             os.close(screen)  # The work must go on without a terminal.
             (tmp_path / "go").touch()
         assert b"All tasks are done." in fleet.stdout.read()
+    assert fleet.returncode == 0
     assert b"last activity" in shown and b"\x1b]" not in shown and b'"event"' not in shown

@@ -109,6 +109,11 @@ def test_an_end_is_sent_again_only_after_more_work(client, inbox):
     assert inbox.texts() == ["First", "After more work"]
 
 
+def test_a_message_is_cut_to_what_its_service_takes(client, inbox):
+    Notifier(inbox.url).send_end(client, "x" * 50_000)
+    assert inbox.texts() == ["x" * 32_768]
+
+
 def test_secrets_are_neither_sent_nor_stored(client, inbox, repo, monkeypatch):
     monkeypatch.setenv("SODA_NOTIFY_URL", inbox.url)
     monkeypatch.setenv("OUR_API_KEY", "a-dummy-key")
@@ -152,7 +157,10 @@ def test_a_question_and_the_end_are_sent_once_across_a_restart(client, task, rep
         done = cli(repo, "fleet", "--", "sh", "-c", "env | tee env.txt", env=env, fresh=True)
         assert json_lines(done.stderr) and SECRET not in done.stdout + done.stderr
     question, end = inbox.texts()
-    assert "ann asks: Which port?" in question and f"{task.id}  Parse" in end
+    assert "ann asks: Which port?" in question
+    assert (
+        end.startswith("All tasks are done.") and ": 1. Still open: 0. Needing a person: 1." in end
+    )
     (output,) = client.call(c.ListOutputs()).outputs
     printed = client.call(c.ShowOutput(output.id)).content
     assert "SODA_TASK_ID" in printed and "SODA_NOTIFY_URL" not in printed
