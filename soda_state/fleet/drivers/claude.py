@@ -16,7 +16,7 @@ from soda_state.fleet.drivers.base import (
     identity,
     may_run,
 )
-from soda_state.fleet.drivers.events import Event, EventReader, count, outcome_of
+from soda_state.fleet.drivers.events import Event, EventReader, count, dollars, outcome_of
 
 
 class Claude(Driver):
@@ -59,6 +59,9 @@ _CAUSES: dict[str, Outcome] = {
     "server_error": "outage",
 }
 
+# A retry may renew a token, but Claude Code would go on with a wrong key for minutes.
+_LOGIN_TRIES = 3
+
 
 class _ClaudeReader(EventReader):
     def __init__(self) -> None:
@@ -74,6 +77,8 @@ class _ClaudeReader(EventReader):
                 self._identify(event["session_id"])
             case {"type": "system", "subtype": "api_retry"}:
                 self._show(f"Retrying after {event['error']}")
+                if event["error"] == "authentication_failed" and event["attempt"] >= _LOGIN_TRIES:
+                    self._stop("bad_login", "Claude Code's login or API key was refused.")
             case {"type": "rate_limit_event", "rate_limit_info": limit}:
                 is_reached = limit["status"] == "rejected"
                 self._resets_at = float(limit["resetsAt"]) if is_reached else None
@@ -108,10 +113,10 @@ class _ClaudeReader(EventReader):
             self._fail(outcome, words, self._resets_at if outcome == "quota" else None)
         # `total_cost_usd` and `modelUsage` are the whole session's, also after a resume. They are
         # used only if this process's share is not given, since too much is safer than too little.
-        models = result.get("model_usage_since_last_result", result["modelUsage"])
+        models: Event = result.get("model_usage_since_last_result", result["modelUsage"])
         self._reported = self.usage = sum(map(_usage_of, models.values()), self._reported)
 
 
 def _usage_of(model: Event) -> Usage:
     read = count(model, "inputTokens", "cacheReadInputTokens", "cacheCreationInputTokens")
-    return Usage(read, count(model, "outputTokens"), float(model["costUSD"]))
+    return Usage(read, count(model, "outputTokens"), dollars(model["costUSD"]))

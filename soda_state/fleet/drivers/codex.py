@@ -69,13 +69,19 @@ _CAUSES: dict[Outcome, str] = {
 }
 _RESET = re.compile(r"[Tt]ry again at (?:(\w{3} \d+)\w*, (\d{4}) )?(\d+:\d\d [AP]M)")
 
+# With no network, Codex tries again without end, and is never silent for long.
+_OFFLINE_TRIES = 3
+
 
 class _CodexReader(EventReader):
     def __init__(self, earlier: Usage) -> None:
         super().__init__()
         self._earlier = earlier
+        self._offline_tries = 0
 
     def _take(self, event: Event) -> None:
+        is_offline = "waiting for network" in event.get("message", "")
+        self._offline_tries = self._offline_tries + 1 if is_offline else 0
         match event:
             case {"type": "thread.started"}:
                 self._identify(event["thread_id"])
@@ -90,8 +96,10 @@ class _CodexReader(EventReader):
                 self._show(tool)
             case {"item": {"type": "file_change", "changes": changes}}:
                 self._show(" ".join(f"{one['kind']} {one['path']}" for one in changes))
-            case {"type": "error"}:  # A retry is reported this way too, so it decides nothing.
-                self._show(event["message"])
+            case {"type": "error", "message": message}:  # A retry is reported this way too.
+                self._show(message)
+                if self._offline_tries >= _OFFLINE_TRIES:
+                    self._stop("outage", message)
             case {"type": "turn.failed", "error": {"message": message}}:
                 self._fail(_cause(message), message, _reset_time(message))
             case {"type": "turn.completed"}:

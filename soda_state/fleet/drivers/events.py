@@ -1,6 +1,7 @@
 """What the readers of JSON Lines have in common."""
 
 import json
+import math
 import re
 from abc import abstractmethod
 from collections.abc import Callable
@@ -44,7 +45,7 @@ class EventReader(Reader):
     def end(self, exit_code: int) -> Ending:
         if self._log:
             self._log.catch_up()
-        if self._is_finished and exit_code == 0:
+        if self._is_finished and exit_code == 0 and not self.should_stop:
             return Ending("done", self._said)
         return self._failure or Ending("crash", self._said or self._last_lines())
 
@@ -68,8 +69,14 @@ class EventReader(Reader):
         self._show(f"{tool} {next(filter(None, subjects), '')}")
 
     def _fail(self, outcome: Outcome, message: str, resets_at: float | None = None) -> None:
-        self._show(message)
-        self._failure = Ending(outcome, message, resets_at)
+        if not self.should_stop:  # What a program says on being stopped is not the cause.
+            self._show(message)
+            self._failure = Ending(outcome, message, resets_at)
+
+    def _stop(self, outcome: Outcome, message: str) -> None:
+        """Have a program stopped that would go on waiting, so that another may take its work."""
+        self._fail(outcome, message)
+        self.should_stop = True
 
 
 class SessionLog:
@@ -105,3 +112,9 @@ def outcome_of(http_status: int) -> Outcome:
 def count(fields: Event, *keys: str) -> int:
     """The sum of some counts of tokens, any of which may be absent."""
     return sum(int(fields.get(key) or 0) for key in keys)
+
+
+def dollars(amount: float) -> float:
+    if not 0 <= amount < math.inf:
+        raise ValueError(f"{amount} is no amount of dollars.")
+    return amount

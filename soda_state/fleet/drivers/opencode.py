@@ -17,7 +17,7 @@ from soda_state.fleet.drivers.base import (
     identity,
     may_run,
 )
-from soda_state.fleet.drivers.events import Event, EventReader, count, outcome_of
+from soda_state.fleet.drivers.events import Event, EventReader, count, dollars, outcome_of
 
 
 class OpenCode(Driver):
@@ -36,16 +36,12 @@ class OpenCode(Driver):
             argv += ["--auto"]
         path = brief.scratch / "opencode.json"
         config = json.dumps(_config(brief))
-        ways = {"OPENCODE_CONFIG_CONTENT": config, "OPENCODE_CONFIG": str(path)}
-        free = next((name for name in ways if not os.environ.get(name)), None)
-        if free is None:
-            raise Rejected(
-                "invalid", f"The fleet needs one of {' and '.join(ways)}, but both are set."
-            )
-        env = identity(brief) | {free: ways[free]}
+        variable = _free_variable()
+        env = identity(brief) | {variable: str(path) if variable == "OPENCODE_CONFIG" else config}
         return Launch((*argv, *brief.extra_args), env, brief.prompt, {path: config})
 
     def permissions(self, brief: Brief) -> str:
+        _free_variable()  # The fleet asks this before it starts, which is the time to refuse.
         if brief.skip_approvals:
             return "OpenCode may do whatever your own settings do not deny, without approval."
         return f"OpenCode may {may_run(brief)}, and use the other tools that its settings allow."
@@ -67,8 +63,7 @@ class _OpenCodeReader(EventReader):
         if failed := _FAILED_REQUEST.search(line):
             self._show(failed[1])
             if _QUOTA.search(failed[1]):
-                self._fail("quota", failed[1])
-                self._is_finished, self.should_stop = False, True
+                self._stop("quota", failed[1])
 
     def _take(self, event: Event) -> None:
         self._identify(event["sessionID"])
@@ -83,15 +78,24 @@ class _OpenCodeReader(EventReader):
                 self.usage += Usage(
                     count(tokens, "input") + count(tokens["cache"], "read", "write"),
                     count(tokens, "output", "reasoning"),
-                    float(part["cost"]) or None,  # A model whose price it lacks costs 0.
+                    dollars(part["cost"]) or None,  # A model whose price it lacks costs 0.
                 )
-            case {"type": "error", "error": error} if not self.should_stop:
+            case {"type": "error", "error": error}:
                 self._is_finished = False
                 data = error.get("data", {})
                 # A request that reached no server has no status, and may be tried again.
                 outcome = outcome_of(data.get("statusCode", 503 if data.get("isRetryable") else 0))
                 is_login = error["name"] == "ProviderAuthError"
                 self._fail("bad_login" if is_login else outcome, data.get("message", error["name"]))
+
+
+def _free_variable() -> str:
+    """Either adds settings to the person's, who may be using one of them already."""
+    names = ("OPENCODE_CONFIG_CONTENT", "OPENCODE_CONFIG")
+    for name in names:
+        if not os.environ.get(name):
+            return name
+    raise Rejected("invalid", f"The fleet needs one of {' and '.join(names)}, but both are set.")
 
 
 def _config(brief: Brief) -> dict[str, object]:
