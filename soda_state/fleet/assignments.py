@@ -31,12 +31,15 @@ class Chooser:
         """Reviews come first, since they finish work. Each chosen slot is marked as busy."""
         items = (await self._fleet.soda.call(ListAttention(_ALL))).items
         reviews = [self._open.get(item.task_id or "") for item in items if item.reason == "review"]
-        candidates = [(task, True) for task in reviews if task and task.status == "in_progress"]
+        candidates = [(task, True) for task in reviews if task and task.status != "blocked"]
         candidates += [(task, False) for task in self._work.ready]
         # Nothing can land on a failing target, so only its fix, and the parts of that, are begun.
         failing = f"target_failing {self._fleet.run.branch}"
         fix = next((i.task_id for i in items if i.key == failing and i.task_id in self._open), None)
         if fix:
+            self._fleet.fixes_tried.add(fix)
+            if len(self._fleet.fixes_tried) > self._fleet.settings["max_attempts"]:
+                return []
             needed = self._needed_for(fix)
             candidates = [one for one in candidates if one[0].id in needed]
 
@@ -85,8 +88,9 @@ class Chooser:
         fleet = self._fleet
         details = await fleet.soda.call(ShowTask(task.id))
         work = next((one for one in details.attempts if one.ending == "review_requested"), None)
-        is_hopeless = fleet.failed_reviews.get(task.id, 0) >= fleet.settings["max_attempts"]
-        if work is None or work.needs_person or is_hopeless:
+        if work is None or work.needs_person:
+            return None, None
+        if fleet.reviews_tried[task.id, work.attempt] >= fleet.settings["max_attempts"]:
             return None, None
         names = {provider.name for provider in fleet.providers}
         sessions = [o for o in details.outputs if o.actor == work.actor and o.agent_type in names]

@@ -22,10 +22,12 @@ from soda_state.commands import (
     RenewClaim,
     RequestChanges,
     RequestReview,
+    Result,
     RunCheck,
     SendMessage,
     ShowBudget,
     ShowTask,
+    Task,
 )
 from soda_state.fleet import actors, prompt, questions
 from soda_state.fleet.assignments import Assignment
@@ -35,7 +37,9 @@ from soda_state.fleet.session import Report, Session, is_live
 from soda_state.fleet.start import PLAN_TITLE
 from soda_state.fleet.state import Fleet
 
-R = TypeVar("R")
+R = TypeVar("R", bound=Result)
+# What a step has to tell the agent: nothing new is "", and None means that the attempt is over.
+News = str | None
 
 # The next attempt knows by this note that it may land the work without running an agent.
 _FINISHED = "The work is finished, but could not land yet."
@@ -48,14 +52,14 @@ _LONGEST_NOTE_SECONDS = 7 * 86400
 
 
 class Attempt:
-    """Each step gives what to tell the agent next, or None once the attempt is over."""
-
     def __init__(self, fleet: Fleet, assignment: Assignment) -> None:
         self._fleet, self._assignment = fleet, assignment
         self._slot, self._provider = assignment.slot, assignment.provider
         self._task_id, self._is_review = assignment.task.id, assignment.is_review
         self._resume: Resume | None = None
         self._deadline: float | None = None
+        self._is_counted = True
+        self._was_reminded = self._was_abandoned = False
 
     async def run(self) -> None:
         try:
@@ -74,6 +78,8 @@ class Attempt:
             self._postpone(error)  # The supervisor hands back whatever an idle slot still holds.
         finally:
             renewing.cancel()
+        if self._is_review and self._is_counted:
+            self._fleet.reviews_tried[self._task_id, self._begun.attempt] += 1
 
     async def _work(self) -> None:
         if seconds := self._fleet.options.task_timeout_seconds:
@@ -86,7 +92,7 @@ class Attempt:
         if news is not None:
             await self._give_up(f"It was told too often, and last: {news}")
 
-    async def _before_any_session(self) -> str | None:
+    async def _before_any_session(self) -> News:
         """Some tasks need no agent any more."""
         previous = self._begun.previous
         if self._is_review:
@@ -130,7 +136,7 @@ class Attempt:
             await self._call(AckMessages([message.id for message in unread]))
         return report
 
-    async def _after_session(self, report: Report) -> str | None:
+    async def _after_session(self, report: Report) -> News:
         await self._judge_provider(report)
         if not await is_live(self._fleet, self._slot, self._task_id):
             return await self._note_how_it_ended()
@@ -143,7 +149,7 @@ class Attempt:
             return await self._hand_back(reached)
         return await self._give_up(report.last_words)
 
-    async def _after_work(self, last_words: str) -> str | None:
+    async def _after_work(self, last_words: str) -> News:
         task = await self._call(ShowTask(self._task_id))
         asked = await questions.asked_during(self._fleet.soda, task.attempts[-1:])
         if waiting := [question.id for question in asked if question.is_open]:
@@ -156,10 +162,13 @@ class Attempt:
             return await self._give_up(f"The task now waits for others. {last_words}")
         # A model ends in the same way whatever it thinks of the work, so its silence approves none.
         if self._is_review and not isinstance(self._provider.agent.driver, AnyCommand):
+            if self._was_reminded:
+                return await self._give_up(f"The reviewer gave no verdict. {last_words}")
+            self._was_reminded = True
             return _NO_VERDICT
         return await self._land(last_words)
 
-    async def _land(self, last_words: str) -> str | None:
+    async def _land(self, last_words: str) -> News:
         self._slot.phase = "landing"
         try:
             if self._fleet.settings["require_review"] and not self._is_review:
@@ -168,13 +177,14 @@ class Attempt:
         except SodaError as error:
             self._log("landing.refused", error=error.code, cause=error.details.get("cause"))
             return await self._after_refusal(error, last_words)
-        self._log("task.landed", commit=landed.commit, into=landed.into)
-        self._fleet.landed.append(landed.task)
-        return None
+        return self._landed(landed.task, landed.commit)
 
-    async def _after_refusal(self, error: SodaError, last_words: str) -> str | None:
+    async def _after_refusal(self, error: SodaError, last_words: str) -> News:
         if not await is_live(self._fleet, self._slot, self._task_id):
             return await self._note_how_it_ended()
+        if error.code == "abandoned" and not self._was_abandoned:  # The machine may have slept.
+            self._was_abandoned = True
+            return await self._land(last_words)
         if error.code == "no_changes":
             return await self._after_no_changes(last_words)
         if error.details.get("cause") == "target" and "task_id" in error.details:
@@ -187,7 +197,7 @@ class Attempt:
             return await self._note_how_it_ended()
         return f"Your work could not land ({error.code}). Put that right, and end.\n\n{error}"
 
-    async def _after_no_changes(self, last_words: str) -> None:
+    async def _after_no_changes(self, last_words: str) -> News:
         task = await self._call(ShowTask(self._task_id))
         if task.children:
             return await self._close("All of its parts are done.")
@@ -235,40 +245,45 @@ class Attempt:
 
     # The ways in which an attempt ends without landing.
 
-    async def _request_review(self) -> None:
+    async def _request_review(self) -> News:
         await self._call(RequestReview(self._task_id))
-        self._log("task.ended", ending="review_requested")
+        return self._over("task.ended", ending="review_requested")
 
-    async def _give_up(self, reason: str) -> None:
-        """This uses up an attempt. Reviews have no such limit, so the fleet counts those."""
-        if self._is_review:
-            failed = self._fleet.failed_reviews
-            failed[self._task_id] = failed.get(self._task_id, 0) + 1
+    async def _give_up(self, reason: str) -> News:
+        """This uses up an attempt."""
         await self._call(ReleaseTask(self._task_id, reason))
-        self._log("task.released", reason=reason)
+        return self._over("task.released", reason=reason)
 
-    async def _hand_back(self, reason: str) -> None:
+    async def _hand_back(self, reason: str) -> News:
         await self._call(HandBackTask(self._task_id, reason))
-        self._log("task.handed_back", reason=reason)
+        self._is_counted = False
+        return self._over("task.handed_back", reason=reason)
 
-    async def _wait_for_answer(self, question_id: int, last_words: str = "") -> None:
+    async def _wait_for_answer(self, question_id: int, last_words: str = "") -> News:
         reason = f"It waits for the answer to question {question_id}. {last_words}".strip()
         await self._call(BlockTask(self._task_id, reason))
-        self._log("task.asked", question=question_id)
+        return self._over("task.asked", question=question_id)
 
-    async def _close(self, message: str) -> None:
+    async def _close(self, message: str) -> News:
         await self._call(CloseTask(self._task_id, message))
-        self._log("task.ended", ending="closed")
+        return self._over("task.ended", ending="closed")
 
-    async def _note_how_it_ended(self) -> None:
+    async def _note_how_it_ended(self) -> News:
         task = await self._call(ShowTask(self._task_id))
         own = [attempt for attempt in task.attempts if attempt.actor == self._slot.name][-1]
-        if own.ending in ("landed", "approved"):
-            commit = next((one.commit for one in reversed(task.attempts) if one.commit), None)
-            self._log("task.landed", commit=commit, into=own.into)
-            self._fleet.landed.append(task)
-        else:
-            self._log("task.ended", ending=own.ending)
+        if own.ending not in ("landed", "approved"):
+            return self._over("task.ended", ending=own.ending)
+        commit = next((one.commit for one in reversed(task.attempts) if one.commit), None)
+        return self._landed(task, commit)
+
+    def _landed(self, task: Task, commit: str | None) -> News:
+        self._fleet.landed.append(task)
+        self._fleet.fixes_tried.clear()
+        return self._over("task.landed", commit=commit, into=self._begun.into)
+
+    def _over(self, event: str, **fields: object) -> News:
+        self._log(event, **fields)
+        return None
 
     def _postpone(self, error: SodaError) -> None:
         self._fleet.retry_at[self._task_id] = time.time() + _RETRY_SECONDS

@@ -19,6 +19,7 @@ _TICK_SECONDS = 0.25  # How often a live agent is looked at. Its exit is noticed
 _LOOK_SECONDS = 2  # How often to look whether its attempt has ended.
 _FAREWELL_SECONDS = 60  # How long an agent may go on after that, to sum up and give its cost.
 _LAST_WORDS_CHARS = 2000
+_UNFINISHED = "unfinished: It is still running, or its fleet was killed."
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,7 @@ class Session:
         folder = fleet.state_folder / "outputs" / "fleet"
         transcript = Transcript(folder, self._redactor, self._on_line)
         try:
-            record = RecordOutput(
-                name, "The session has not ended.", str(transcript.path), task_id=brief.task_id
-            )
+            record = RecordOutput(name, _UNFINISHED, str(transcript.path), task_id=brief.task_id)
             self._output_id = (await fleet.soda.call(record, actor=brief.actor)).id
             self._log(
                 "session.started", is_resumed=bool(brief.resume), transcript=record.output_path

@@ -5,6 +5,7 @@ All times are in seconds since the epoch.
 
 import asyncio
 import time
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -88,7 +89,10 @@ class Fleet:
     landed: list[Task] = field(default_factory=list)
     halt: str | None = None  # Why no agent may run now, as a sentence.
     is_interrupted: bool = False
-    failed_reviews: dict[str, int] = field(default_factory=dict)  # By task id.
+    # `max_attempts` counts neither reviews, nor fixes that were closed while the target still
+    # failed, so the fleet does. Reviews go by the task's id and the number of its attempt.
+    reviews_tried: Counter[tuple[str, int | None]] = field(default_factory=Counter)
+    fixes_tried: set[str] = field(default_factory=set)
     retry_at: dict[str, float] = field(default_factory=dict)  # For tasks that met an error.
     changed: asyncio.Event = field(default_factory=asyncio.Event)  # It wakes the supervisor.
 

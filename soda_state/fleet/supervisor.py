@@ -83,7 +83,7 @@ async def supervise(fleet: Fleet) -> Summary:
 class _Supervisor:
     def __init__(self, fleet: Fleet, group: asyncio.TaskGroup) -> None:
         self._fleet, self._group, self._soda = fleet, group, fleet.soda
-        self._answered = set[int]()
+        self._freed = set[str]()
         self._was_waiting = False
 
     async def run(self) -> str:
@@ -105,7 +105,10 @@ class _Supervisor:
         if not idle:
             return None
         work = await self._soda.call(ReadWorkState(fleet.run.root_task, comment_limit=0))
-        if await self._hand_back_orphans(work, idle) or await self._unblock_answered(work):
+        freed_before = len(self._freed)
+        await self._hand_back_orphans(work, idle)
+        await self._unblock_answered(work)
+        if len(self._freed) > freed_before:  # What was read is out of date.
             fleet.changed.set()
             return None
         if fleet.halt:
@@ -153,9 +156,9 @@ class _Supervisor:
         fleet.halt = halt or None
         return is_final
 
-    async def _hand_back_orphans(self, work: WorkState, idle: list[Slot]) -> bool:
+    async def _hand_back_orphans(self, work: WorkState, idle: list[Slot]) -> None:
         """Free the tasks of slots that are not working on them, as after a fleet was killed."""
-        fleet, has_freed = self._fleet, False
+        fleet = self._fleet
         busy = {slot.name for slot in fleet.slots if slot not in idle}
         for task in work.open:
             if task.status != "in_progress" or task.claimed_by in busy:
@@ -167,34 +170,36 @@ class _Supervisor:
             is_ours = any(slot.name == holder for slot in idle)
             gone = None if is_ours else actors.take(fleet.state_folder, holder)
             if is_ours or gone:
+                request = HandBackTask(task.id, "Its fleet stopped working on it.")
+                claim = f"{task.id} {task.claim_expires_at or last[0].branch}"
                 with closing(gone) if gone else nullcontext():
-                    request = HandBackTask(task.id, "Its fleet stopped working on it.")
-                    receipt = await self._soda.send(request, actor=holder)
-                if receipt.error is None:
-                    fleet.log.info(
-                        "task.handed_back", actor=holder, task=task.id, reason=request.reason
-                    )
-                    has_freed = True
-        return has_freed
+                    await self._free_once(claim, request, "task.handed_back", actor=holder)
 
-    async def _unblock_answered(self, work: WorkState) -> bool:
-        has_freed = False
+    async def _unblock_answered(self, work: WorkState) -> None:
         for task in (task for task in work.open if task.status == "blocked"):
             last = (await self._soda.call(ListAttempts(task.id))).attempts[-1:]
             if not (last and last[0].ending == "blocked" and actors.is_of_a_fleet(last[0].actor)):
                 continue
             asked = await questions.asked_during(self._soda, last)
-            if (
-                asked
-                and not any(one.is_open for one in asked)
-                and asked[-1].id not in self._answered
-            ):
-                self._answered.add(asked[-1].id)
+            if asked and not any(question.is_open for question in asked):
                 # With this id an answer unblocks only once, so a person can block the task again.
-                await self._soda.send(UnblockTask(task.id), id=f"fleet-answer-{asked[-1].id}")
-                self._fleet.log.info("task.answered", task=task.id, question=asked[-1].id)
-                has_freed = True
-        return has_freed
+                id = f"fleet-answer-{asked[-1].id}"
+                await self._free_once(id, UnblockTask(task.id), "task.answered", id=id)
+
+    async def _free_once(
+        self,
+        key: str,
+        request: HandBackTask | UnblockTask,
+        event: str,
+        *,
+        id: str | None = None,
+        actor: str | None = None,
+    ) -> None:
+        """Another fleet may have been quicker, so a refusal is no fault."""
+        if key not in self._freed:
+            self._freed.add(key)
+            if (await self._soda.send(request, id=id, actor=actor)).error is None:
+                self._fleet.log.info(event, actor=actor, task=request.task_id)
 
     def _seconds_to_next_look(self) -> float:
         pauses = (provider.paused_until - time.time() for provider in self._fleet.providers)

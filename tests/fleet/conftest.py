@@ -1,0 +1,3 @@
+from tests.fleet.crew import crew
+
+__all__ = ["crew"]
