@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from soda_state.commands.attention import *
     from soda_state.commands.base import Command as Command
     from soda_state.commands.base import Query as Query
+    from soda_state.commands.base import Result as Result
     from soda_state.commands.embedded import *
     from soda_state.commands.git import *
     from soda_state.commands.inputs import *
