@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
@@ -85,12 +86,13 @@ class Attempt:
         if seconds := self._fleet.options.task_timeout_seconds:
             self._deadline = time.monotonic() + seconds
         news = await self._before_any_session()
-        for _ in range(self._fleet.settings["max_landing_failures"] + _SPARE_SESSIONS):
-            if news is None:
-                return
-            news = await self._after_session(await self._session(news))
+        sessions_left = self._fleet.settings["max_landing_failures"] + _SPARE_SESSIONS
+        while news is not None and sessions_left:
+            report = await self._session(news)
+            sessions_left -= report.outcome != "spent"  # The budget bounds those.
+            news = await self._after_session(report)
         if news is not None:
-            await self._give_up(f"It was told too often, and last: {news}")
+            await self._give_up(f"Its work was refused too often. {news}")
 
     async def _before_any_session(self) -> News:
         """Some tasks need no agent any more."""
@@ -107,14 +109,14 @@ class Attempt:
 
     async def _session(self, news: str) -> Report:
         fleet, agent = self._fleet, self._provider.agent
-        budget = await self._call(ShowBudget(fleet.run.id))
-        if halt := fleet.halt or budget.reached:
-            return Report("halted", halt)
         unread = (await self._call(ReadInbox())).messages
         if self._resume:
             parts = [news, *(message.as_text() for message in unread)]
         else:
             parts = [await prompt.compose(fleet, self._slot.name, self._begun, unread), news]
+        budget = await self._call(ShowBudget(fleet.run.id))
+        if halt := fleet.halt or budget.reached:
+            return Report("halted", halt)
         assert self._begun.path
         brief = Brief(
             prompt="\n".join(parts),
@@ -124,13 +126,15 @@ class Attempt:
             scratch=actors.runtime_folder(fleet.state_folder) / self._slot.name,
             check=fleet.settings["check_command"],
             resume=self._resume,
-            dollars_left=budget.max_cost and budget.max_cost - budget.cost,
+            dollars_left=fleet.share_of(budget),
             skip_approvals=fleet.options.skip_approvals,
             extra_args=agent.extra_args,
         )
         self._slot.phase = "reviewing" if self._is_review else "working"
         session = Session(fleet, self._slot, self._provider, self._begun, brief)
+        self._slot.dollars_reserved = brief.dollars_left or 0
         report = await session.run(self._deadline)
+        self._slot.dollars_reserved = 0
         self._resume = report.resume
         if unread and report.outcome == "done":
             await self._call(AckMessages([message.id for message in unread]))
@@ -142,12 +146,11 @@ class Attempt:
             return await self._note_how_it_ended()
         if report.outcome == "done":
             return await self._after_work(report.last_words)
-        if report.outcome != "crash":
-            return await self._hand_back(f"{self._provider.name} was stopped. {report.last_words}")
-        # An agent that is given the dollars that are left ends with an error when they are gone.
-        if reached := (await self._call(ShowBudget(self._fleet.run.id))).reached:
-            return await self._hand_back(reached)
-        return await self._give_up(report.last_words)
+        if report.outcome == "spent":  # It gets another share, unless the budget is all gone.
+            return "Go on with the task."
+        if report.outcome == "crash":
+            return await self._give_up(report.last_words)
+        return await self._hand_back(f"{self._provider.name} was stopped. {report.last_words}")
 
     async def _after_work(self, last_words: str) -> News:
         task = await self._call(ShowTask(self._task_id))
@@ -240,8 +243,9 @@ class Attempt:
         seconds = self._fleet.settings["lease_seconds"] / 3
         while True:
             await asyncio.sleep(seconds)
-            if await is_live(self._fleet, self._slot, self._task_id):
-                await self._fleet.soda.send(renewal, actor=self._slot.name)
+            with suppress(SodaError):
+                if await is_live(self._fleet, self._slot, self._task_id):
+                    await self._call(renewal)
 
     # The ways in which an attempt ends without landing.
 

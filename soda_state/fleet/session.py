@@ -19,12 +19,12 @@ _TICK_SECONDS = 0.25  # How often a live agent is looked at. Its exit is noticed
 _LOOK_SECONDS = 2  # How often to look whether its attempt has ended.
 _FAREWELL_SECONDS = 60  # How long an agent may go on after that, to sum up and give its cost.
 _LAST_WORDS_CHARS = 2000
-_UNFINISHED = "unfinished: It is still running, or its fleet was killed."
+UNFINISHED = "unfinished: It is still running, or its fleet was killed."
 
 
 @dataclass(frozen=True)
 class Report:
-    outcome: Outcome | Literal["halted", "missing"]
+    outcome: Outcome | Literal["halted", "missing", "spent"]  # It has spent the dollars given.
     last_words: str
     resets_at: float | None = None
     resume: Resume | None = None
@@ -52,7 +52,7 @@ class Session:
         folder = fleet.state_folder / "outputs" / "fleet"
         transcript = Transcript(folder, self._redactor, self._on_line)
         try:
-            record = RecordOutput(name, _UNFINISHED, str(transcript.path), task_id=brief.task_id)
+            record = RecordOutput(name, UNFINISHED, str(transcript.path), task_id=brief.task_id)
             self._output_id = (await fleet.soda.call(record, actor=brief.actor)).id
             self._log(
                 "session.started", is_resumed=bool(brief.resume), transcript=record.output_path
@@ -138,11 +138,13 @@ class Session:
         reader, earlier = self._reader, self._brief.resume
         ending = reader.end(self._exit_code)
         words = self._without_secrets(ending.last_words).strip()[-_LAST_WORDS_CHARS:]
-        if ending.outcome == "crash":
-            words = f"It ended with status {self._exit_code}. {words}".strip()
         totals = earlier.totals + reader.usage if earlier else reader.usage
         resume = Resume(reader.session_id, totals) if reader.session_id else None
-        return Report(ending.outcome, words, ending.resets_at, resume)
+        if ending.outcome != "crash":
+            return Report(ending.outcome, words, ending.resets_at, resume)
+        if (given := self._brief.dollars_left) and (reader.usage.dollars or 0) >= given:
+            return Report("spent", words, resume=resume)
+        return Report("crash", f"It ended with status {self._exit_code}. {words}".strip())
 
     async def _record(self, summary: str | None = None, content: str | None = None) -> None:
         """Each update holds the session's whole usage so far, so none can be counted twice."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from soda_state import AsyncClient
-from soda_state.commands import Run, Task
+from soda_state.commands import Budget, Run, Task
 from soda_state.fleet.actors import Actor
 from soda_state.fleet.drivers.base import Usage
 from soda_state.fleet.options import Agent, Options
@@ -21,6 +21,7 @@ Phase = Literal["idle", "beginning", "working", "reviewing", "landing"]
 
 _FIRST_BACKOFF_SECONDS = 10
 _LONGEST_BACKOFF_SECONDS = 1800
+_SMALLEST_SHARE_DOLLARS = 0.01
 
 
 @dataclass
@@ -63,6 +64,7 @@ class Slot:
     activity: str = ""  # The agent's last line, without secrets, but not yet safe to print.
     active_at: float = field(default_factory=time.time)
     usage: Usage = field(default_factory=Usage)  # What its sessions have spent on this task.
+    dollars_reserved: float = 0  # The part of the budget that its running session may spend.
 
     @property
     def name(self) -> str:
@@ -72,7 +74,7 @@ class Slot:
         self.phase = "beginning" if task else "idle"
         self.task, self.provider = task, provider
         self.since = self.active_at = time.time()
-        self.activity, self.usage = "", Usage()
+        self.activity, self.usage, self.dollars_reserved = "", Usage(), 0
 
 
 @dataclass(kw_only=True)
@@ -95,6 +97,18 @@ class Fleet:
     fixes_tried: set[str] = field(default_factory=set)
     retry_at: dict[str, float] = field(default_factory=dict)  # For tasks that met an error.
     changed: asyncio.Event = field(default_factory=asyncio.Event)  # It wakes the supervisor.
+
+    def share_of(self, budget: Budget) -> float | None:
+        """The dollars for one more session.
+
+        An agent may report its cost only as it ends. If each were given all that is left, they
+        could together spend that many times over.
+        """
+        if budget.max_cost is None:
+            return None
+        reserved = [slot.dollars_reserved for slot in self.slots]
+        free = budget.max_cost - budget.cost - sum(reserved)
+        return max(free / reserved.count(0), _SMALLEST_SHARE_DOLLARS)
 
     def interrupt(self) -> None:
         self.is_interrupted, self.halt = True, "The fleet was interrupted."

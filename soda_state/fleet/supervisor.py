@@ -17,6 +17,7 @@ from soda_state.commands import (
     ReadWorkState,
     ShowBudget,
     ShowStatus,
+    ShowTask,
     Task,
     UnblockTask,
     WorkState,
@@ -25,6 +26,7 @@ from soda_state.fleet import actors, questions, start
 from soda_state.fleet.assignments import Assignment, Chooser
 from soda_state.fleet.attempt import Attempt
 from soda_state.fleet.processes import wait_for
+from soda_state.fleet.session import UNFINISHED
 from soda_state.fleet.state import Fleet, Slot
 
 # Commands wake the loop at once. This is for what sends none: a clock, or an edit of a file.
@@ -174,6 +176,17 @@ class _Supervisor:
                 claim = f"{task.id} {task.claim_expires_at or last[0].branch}"
                 with closing(gone) if gone else nullcontext():
                     await self._free_once(claim, request, "task.handed_back", actor=holder)
+                await self._warn_of_lost_cost(task)
+
+    async def _warn_of_lost_cost(self, task: Task) -> None:
+        if (await self._soda.call(ShowBudget(self._fleet.run.id))).max_cost is None:
+            return
+        for output in (await self._soda.call(ShowTask(task.id))).outputs[-1:]:
+            if output.summary == UNFINISHED and output.cost is None:
+                text = (
+                    "A killed fleet's session reported no dollars, so --budget does not count it."
+                )
+                self._fleet.log.warning("budget.blind", task=task.id, text=text)
 
     async def _unblock_answered(self, work: WorkState) -> None:
         for task in (task for task in work.open if task.status == "blocked"):

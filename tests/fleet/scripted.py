@@ -20,6 +20,7 @@ class Scripted(Driver):
 
     def launch(self, brief):
         env = {"PROVIDER": self.name, "RESUMED": brief.resume.session_id if brief.resume else ""}
+        env["DOLLARS"] = str(brief.dollars_left)
         return Launch((self.program, *brief.extra_args), identity(brief) | env, brief.prompt)
 
     def permissions(self, brief):

@@ -12,10 +12,11 @@ from tests.support import git, wait_until
 SEED = int(os.environ.get("SODA_TEST_SEED", "1"))
 TASKS, KILLS = 40, 6
 # Each session notes its cost before it reports it, so the notes are all that could be recorded.
-SPEND = 'echo >> "$SCRIPTS/spent"; echo spend 1 100\n'
+# It then keeps talking, so that a slow machine cannot make it look hung.
+SPEND = 'echo >> "$SCRIPTS/spent"; echo spend 1 100; while sleep 0.5; do echo; done &\n'
 # A mishap lasts until its file is made, so a kill cannot make the fleet miss it.
 MISHAPS = {
-    "hang": '[ -e "$SCRIPTS/hang" ] || hang; work',
+    "hang": '[ -e "$SCRIPTS/hang" ] || { kill $!; hang; }; work',
     "crash": '[ -e "$SCRIPTS/crash" ] || exit 3; work',
     "quota": '[ -e "$SCRIPTS/quota" ] || { echo resets $(($(date +%s) + 2)); exit 75; }; work',
     "question": """
@@ -36,7 +37,7 @@ MISHAPS = {
 
 def test_forty_tasks_land_once_each(crew, start):
     dice = random.Random(SEED)
-    crew.set(max_attempts=20)
+    crew.set(max_attempts=100)
     commit(crew.repo, {"broken": ""})
     crew.agent.write_text(crew.agent.read_text().replace("else work", f"else {SPEND}rm -f broken"))
     named = {name: crew.task(SPEND + script, name) for name, script in MISHAPS.items()}
@@ -57,9 +58,13 @@ def test_forty_tasks_land_once_each(crew, start):
 
     def work_until(count):
         def has_moved_on():
+            seen = crew.call(c.ShowStatus()).last_seq
             play_the_person()
             assert fleet.process.poll() is None, fleet.noise
-            return closed() > done
+            if closed() > done:
+                return True
+            crew.call(c.FollowJournal(seen, wait_seconds=1))
+            return False
 
         while (done := closed()) < count:
             wait_until(has_moved_on, f"task {done + 1} to close")

@@ -255,6 +255,33 @@ def test_a_limit_stops_the_agents_and_outlasts_a_restart(crew, option, low, high
     assert crew.attention() == []
 
 
+def test_agents_that_report_dollars_only_as_they_end_share_the_budget(crew):
+    crew.set(max_attempts=1)
+    script = 'echo session s; touch "$own.hangs"; await go; echo spend $DOLLARS 1; exit 1'
+    tasks = [crew.task(script) for _ in range(3)]
+    fleet = crew.start("-n", 3, "--budget", 30)
+    for task in tasks:
+        crew.wait_for_hang(task)
+    crew.signal("go")
+    assert fleet.join() == 1 and crew.attention() == ["budget"]
+    assert 30 <= crew.call(c.ShowBudget()).cost < 30.1
+
+
+def test_an_agent_that_has_spent_its_share_is_resumed(crew):
+    task = crew.task("echo session s; [ $n = 1 ] && { echo spend $DOLLARS 1; exit 1; }; work")
+    crew.run("-n", 2, "--budget", 10)
+    assert crew.endings(task) == ["landed"] and crew.sessions(task)[1][2] == "s"
+    assert crew.call(c.ShowBudget()).cost == 5
+
+
+def test_a_cost_that_was_lost_with_its_fleet_is_warned_of(crew):
+    task = crew.task("[ $n = 1 ] && hang; echo spend 1 1; work")
+    fleet = crew.start("--budget", 5)
+    crew.wait_for_hang(task)
+    crew.stop()
+    assert fleet.join() == -9 and "killed" in logged(crew.run(), "budget.blind")[0]["text"]
+
+
 def test_a_budget_that_cannot_hold_is_warned_of(crew):
     crew.task()
     assert logged(crew.run("--budget", 5), "budget.blind")
