@@ -339,7 +339,7 @@ def test_codex_passes_variables_to_our_server_by_name(brief, monkeypatch):
 
 def test_gemini_keeps_the_persons_login_extensions_and_policies(brief):
     own = Path.home() / ".gemini"
-    kept = ["oauth_creds.json", "settings.json", "extensions/theirs/gemini-extension.json"]
+    kept = ["oauth_creds.json", "settings.json", "extensions/theirs/a.json", "policies/a.toml"]
     for name in kept:
         (own / name).parent.mkdir(parents=True, exist_ok=True)
         (own / name).write_text(name)
@@ -350,7 +350,8 @@ def test_gemini_keeps_the_persons_login_extensions_and_policies(brief):
     assert [(lent / name).read_text() for name in kept] == kept
     assert (lent / "tmp").samefile(own / "tmp")
     assert os.listdir(own / "extensions") == ["theirs"]
-    assert str(own / "policies") in launch.argv
+    assert os.listdir(own / "policies") == ["a.toml"]
+    assert not (lent / "policies/a.toml").is_symlink()
 
 
 def test_opencode_leaves_the_persons_own_variable_alone(brief, monkeypatch):

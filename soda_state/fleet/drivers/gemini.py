@@ -31,6 +31,8 @@ from soda_state.fleet.drivers.base import (
 from soda_state.fleet.drivers.events import Event, EventReader, SessionLog, count, outcome_of
 
 _EXTENSION = "soda-state-fleet"
+_EXTENSIONS = ".gemini/extensions"
+_POLICIES = ".gemini/policies"
 _SESSIONS = ".gemini/tmp"
 
 # After a failed request, the exit code is the HTTP status modulo 256.
@@ -54,30 +56,13 @@ class Gemini(Driver):
 
     def launch(self, brief: Brief) -> Launch:
         home = brief.scratch / "gemini"
-        policy = brief.scratch / "policy.toml"
-        server = {
-            "command": SERVER_COMMAND[0],
-            "args": SERVER_COMMAND[1:],
-            "env": identity(brief),
-        }
-        extension = {"name": _EXTENSION, "version": "1.0.0", "mcpServers": {SERVER: server}}
-        files = {
-            home / ".gemini/extensions" / _EXTENSION / "gemini-extension.json": json.dumps(
-                extension
-            ),
-            policy: _policy(brief),
-        }
-        argv = [
-            *(self.program, "--output-format", "stream-json"),
-            *("--approval-mode", "yolo" if brief.skip_approvals else "auto_edit"),
-            # The option replaces the person's folder of policies, unless that is named too.
-            *("--policy", str(_own_home() / ".gemini/policies"), "--policy", str(policy)),
-        ]
+        argv = [self.program, "--output-format", "stream-json"]
+        argv += ["--approval-mode", "yolo" if brief.skip_approvals else "auto_edit"]
         if brief.resume:
             argv += ["--resume", brief.resume.session_id]
         env = identity(brief) | {"GEMINI_CLI_HOME": str(home), "GEMINI_CLI_TRUST_WORKSPACE": "true"}
         sessions = _own_home() / _SESSIONS  # They must outlast the scratch folder, to be resumed.
-        links = _links(home) | {home / _SESSIONS: sessions}
+        files, links = _files(home, brief), _links(home) | {home / _SESSIONS: sessions}
         return Launch((*argv, *brief.extra_args), env, brief.prompt, files, links, (sessions,))
 
     def permissions(self, brief: Brief) -> str:
@@ -152,11 +137,26 @@ def _own_home() -> Path:
     return Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()).absolute()
 
 
+def _files(home: Path, brief: Brief) -> dict[Path, str]:
+    """`--policy` would turn off the person's policies, and a link to one is not followed."""
+    server = {"command": SERVER_COMMAND[0], "args": SERVER_COMMAND[1:], "env": identity(brief)}
+    extension = {"name": _EXTENSION, "version": "1.0.0", "mcpServers": {SERVER: server}}
+    policies = {
+        home / _POLICIES / path.name: path.read_text(encoding="utf-8", errors="replace")
+        for path in (_own_home() / _POLICIES).glob("*.toml")
+        if path.is_file()
+    }
+    return policies | {
+        home / _POLICIES / f"{_EXTENSION}.toml": _policy(brief),
+        home / _EXTENSIONS / _EXTENSION / "gemini-extension.json": json.dumps(extension),
+    }
+
+
 def _links(home: Path) -> dict[Path, Path]:
     own = _own_home()
-    patterns = (".env", ".agents", ".gemini/*", ".gemini/extensions/*")
+    patterns = (".env", ".agents", ".gemini/*", f"{_EXTENSIONS}/*")
     shared = {path for pattern in patterns for path in own.glob(pattern) if path.suffix != ".lock"}
-    shared.discard(own / ".gemini/extensions")
+    shared -= {own / _EXTENSIONS, own / _POLICIES}
     return {home / path.relative_to(own): path for path in shared}
 
 
