@@ -113,7 +113,8 @@ class _ClaudeReader(EventReader):
             self._fail(outcome, words, self._resets_at if outcome == "quota" else None)
         # `total_cost_usd` and `modelUsage` are the whole session's, also after a resume. They are
         # used only if this process's share is not given, since too much is safer than too little.
-        models: Event = result.get("model_usage_since_last_result", result["modelUsage"])
+        share = "model_usage_since_last_result"
+        models = result[share if share in result else "modelUsage"]
         self._reported = self.usage = sum(map(_usage_of, models.values()), self._reported)
 
 
