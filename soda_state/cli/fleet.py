@@ -22,6 +22,7 @@ from soda_state.fleet.options import Agent, Options
 from soda_state.fleet.start import make_plan, open_fleet
 from soda_state.fleet.state import Fleet
 from soda_state.log import Log
+from soda_state.system.processes import allow_many_files
 from soda_state.system.terminal import harmless
 
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
@@ -119,6 +120,7 @@ def fleet(
         **others,
     )
     os.environ.pop("SODA_ACTOR", None)  # The supervisor looks at everybody's work, as nobody.
+    allow_many_files()
     sys.exit(asyncio.run(_run(options, dry_run)))
 
 
@@ -177,6 +179,8 @@ def _read(path: Path, option: str) -> str:
 def _log_warnings(log: Log) -> None:
     """The client's warnings become events. Python would remember each one that it shows once."""
     warnings.simplefilter("always", SodaWarning)
+    # A query says this when it sees another slot's command, which that slot is about to apply.
+    warnings.filterwarnings("ignore", "No worker is running", SodaWarning)
     warnings.showwarning = lambda message, *_, **__: log.warning("fleet.warning", text=str(message))
 
 

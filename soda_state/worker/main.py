@@ -2,19 +2,19 @@
 
 import gc
 import os
-import resource
-from contextlib import closing, suppress
+from contextlib import closing
 from pathlib import Path
 
 from soda_state.log import Log
 from soda_state.project.supervisor import Supervisor
+from soda_state.system.processes import allow_many_files
 from soda_state.worker.project_thread import POLL_SECONDS, ProjectThread
 from soda_state.worker.tracker_watcher import TrackerWatcher
 
 
 def run_worker(home: Path, log: Log) -> None:
     """Serve until SIGTERM or SIGINT, then finish the commands in flight."""
-    _allow_many_files()
+    allow_many_files()
     gc.freeze()  # A batch makes thousands of objects, which would trigger many collections.
     gc.set_threshold(20_000)
     watcher = TrackerWatcher(log)
@@ -33,12 +33,3 @@ def run_worker(home: Path, log: Log) -> None:
     for thread in serving:
         thread.join()
     log.info("worker.stopped", pid=os.getpid())
-
-
-def _allow_many_files() -> None:
-    """Each project keeps about a dozen open, and the usual soft limit is 256 or 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
-    if 0 <= soft < wanted:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
