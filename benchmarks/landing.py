@@ -84,7 +84,7 @@ def _against_one_check(one_check: float, has_bad_change: bool) -> Iterator[Row]:
     yield Row(measure, figure, f"{one_check:.1f} s for one check", f"{ratio:.1f}", target, is_met)
     if shutil.which("mergetrain"):
         theirs, checks = _mergetrain_validate(names)
-        peer = f"{theirs:.1f} s, {checks} checks for `mergetrain validate`"
+        peer = f"{theirs:.1f} s, {checks} check{'s' * (checks != 1)} for `mergetrain validate`"
         row = Row(measure, figure, peer, f"{ours.seconds / theirs:.2f}")
         yield (
             row._replace(target="at most 1", met=ours.seconds <= theirs) if has_bad_change else row
@@ -179,7 +179,8 @@ def _one_landing(has_moved: bool) -> tuple[float, float]:
         def ours() -> float:
             _write(soda.call(BeginTask()).path, next(names))
             move_the_target()
-            return seconds(lambda: soda.call(LandTask()))
+            # `call` would print the warning that nothing was checked.
+            return seconds(lambda: soda.send(LandTask()).raise_for_error())
 
         def by_hand() -> None:
             git(tree, "add", "--all")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from soda_state.errors import Failed
 from soda_state.git.checkout import HEADS, Checkout, as_input, fields
-from soda_state.landing import shell
+from soda_state.landing import failures, shell
 from soda_state.landing.worktree import SETUP, LastingWorktree
 from soda_state.settings import Settings
 from soda_state.system import files
@@ -32,7 +32,7 @@ _MANIFESTS = """
     *.csproj *.fsproj Directory.Packages.props conanfile.* vcpkg.json
     .tool-versions mise.toml .mise.toml flake.nix .gitmodules
 """
-_IS_MANIFEST = re.compile(f"(?:.*/)?(?:{'|'.join(map(translate, _MANIFESTS.split()))})")
+_MANIFEST = re.compile("|".join(map(translate, _MANIFESTS.split())))
 _RECIPES = {"make": ("GNUmakefile", "Makefile", "makefile"), "just": ("justfile", "Justfile")}
 
 
@@ -53,7 +53,7 @@ def prepare_for_actor(worktree: LastingWorktree, target: str, *, is_new_attempt:
     try:
         run(worktree, settings)
     except Failed as error:
-        if last_line != line and not _has_own_manifests(worktree, target, line):
+        if last_line != line and not _is_to_be_mended(worktree, target, line):
             raise
         ctx.warn(
             f"worktree_setup_command failed in {worktree.path}. Mend its manifests or lock files, "
@@ -136,11 +136,13 @@ def copy_in(worktree: LastingWorktree, paths: Collection[str], *, overwrite: boo
 def _manifests(paths: list[str], line: str) -> list[str]:
     named = {os.path.normpath(word) for word in re.findall(r"""[^\s;&|<>()'"=]+""", line)}
     named.update(name for program in named & _RECIPES.keys() for name in _RECIPES[program])
-    return sorted({path for path in paths if path in named or _IS_MANIFEST.match(path)})
+    return sorted({path for path in paths if path in named or _is_manifest(path)})
 
 
-def _has_own_manifests(worktree: LastingWorktree, target: str, line: str) -> bool:
-    """Whether work that was handed over, or is under review, changes a manifest."""
+def _is_to_be_mended(worktree: LastingWorktree, target: str, line: str) -> bool:
+    """Whether the target awaits a fix, or the work that is handed over changes a manifest."""
+    if failures.task_to_fix(worktree.ctx, target):
+        return True
     changed = worktree.ask("diff-index", "--name-only", "-z", HEADS + target, "--").stdout
     added = worktree.read("ls-files", "-z", "--others", "--exclude-standard")
     return bool(_manifests(fields(changed + added), line))
@@ -154,3 +156,9 @@ def _ignored(checkout: Checkout, paths: list[str]) -> list[str]:
     git = checkout.ask("--no-literal-pathspecs", "check-ignore", "-z", "--stdin", stdin=asked)
     output = b"" if git.status == 1 else checkout.output_of(git, "check-ignore")
     return [str(Path(path)) for path in fields(output)]
+
+
+def _is_manifest(path: str) -> bool:
+    """The patterns name a file in any folder, alone or together with the folder that holds it."""
+    parts = path.rsplit("/", 2)
+    return bool(_MANIFEST.match(parts[-1]) or _MANIFEST.match("/".join(parts[-2:])))
