@@ -18,7 +18,7 @@ from soda_state.fleet.display import Display
 from soda_state.fleet.notifications import Notifier
 from soda_state.fleet.processes import wait_for
 from soda_state.fleet.state import Fleet, Slot
-from soda_state.fleet.supervisor import Summary, supervise
+from soda_state.fleet.supervisor import Summary, spending, supervise
 from soda_state.log import Log, process_log
 
 _SHOW_SECONDS = 0.5
@@ -62,7 +62,7 @@ def _in_short(summary: Summary) -> str:
     return (
         f"{summary.reason} Landed on {summary.branch}: {len(summary.landed)}. "
         f"Still open: {len(summary.open)}. Needing a person: {summary.attention.total}. "
-        f"The run has cost ${summary.budget.cost:,.2f} and {summary.budget.tokens:,} tokens."
+        f"{spending(summary.budget)}"
     )
 
 
@@ -121,10 +121,7 @@ async def _send(send: Callable[[], list[str]]) -> None:
 
 async def _draw(fleet: Fleet, display: Display) -> None:
     budget = await fleet.soda.call(commands.ShowBudget(fleet.run.id))
-    limit = f" of ${budget.max_cost:,.2f}" if budget.max_cost else ""
-    totals = f"Landed: {len(fleet.landed)}."
-    if budget.cost or budget.tokens or limit:
-        totals += f" The run has cost ${budget.cost:,.2f}{limit}, and {budget.tokens:,} tokens."
+    totals = f"Landed: {len(fleet.landed)}. {spending(budget)}"
     await asyncio.to_thread(display.draw, _slots(fleet), totals)
 
 

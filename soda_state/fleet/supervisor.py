@@ -48,10 +48,18 @@ class Summary:
             self.reason,
             f"Landed on {self.branch}: {len(self.landed)}. Still open: {len(self.open)}.",
             *(f"  {task.id}  {' '.join(task.title.split())}" for task in self.landed),
-            f"The run has cost ${self.budget.cost:,.2f} and {self.budget.tokens:,} tokens.",
+            spending(self.budget),
             self.attention.as_text(),
         ]
         return "\n".join(lines)
+
+
+def spending(budget: Budget) -> str:
+    """Some agents report no dollars, so a sum of nothing is not shown as a cost of nothing."""
+    limit = f" of ${budget.max_cost:,.2f}" if budget.max_cost else ""
+    dollars = [f"${budget.cost:,.2f}{limit}"] if budget.cost else []
+    tokens = [f"{budget.tokens:,} tokens"] if budget.tokens else []
+    return f"The run's agents have reported {' and '.join(dollars + tokens) or 'no usage'}."
 
 
 async def supervise(fleet: Fleet) -> Summary:

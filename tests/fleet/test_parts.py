@@ -10,6 +10,7 @@ from soda_state.fleet import transcript
 from soda_state.fleet.drivers.command import Command
 from soda_state.fleet.options import Agent
 from soda_state.fleet.state import Provider
+from soda_state.fleet.supervisor import spending
 from soda_state.system.redaction import Redactor
 from tests.support import refused, wait_until
 
@@ -114,3 +115,11 @@ def test_only_its_holder_hands_a_task_back_and_that_uses_no_attempt(soda):
             soda.call(c.HandBackTask(task), actor="bob")
         statuses.append(soda.call(end(task), actor="ann").status)
     assert statuses == ["open", "open", "open", "blocked"]
+
+
+@pytest.mark.parametrize(
+    ("cost", "tokens", "words"),
+    [(0, 0, "no usage"), (0, 1200, "1,200 tokens"), (2.5, 7, "$2.50 of $20.00 and 7 tokens")],
+)
+def test_dollars_that_nobody_reported_are_not_shown_as_none_spent(cost, tokens, words):
+    assert spending(c.Budget("r", cost, tokens, max_cost=20)).endswith(f"reported {words}.")
