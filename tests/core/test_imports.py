@@ -12,7 +12,10 @@ MODULES = {
     for path in ROOT.rglob("*.py")
 }
 # These load their own modules. That is safe while other threads enter only by the package.
-ENTRANCES = {f"soda_state.{name}" for name in ("cli", "contrib.chat", "contrib.langgraph.saver")}
+ENTRANCES = {
+    f"soda_state.{name}"
+    for name in ("cli", "contrib.chat", "contrib.langgraph.saver", "fleet.drivers")
+}
 
 
 def imported_on_load(node):
