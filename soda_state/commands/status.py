@@ -1,5 +1,7 @@
 """How a project is doing."""
 
+from typing import Literal
+
 from soda_state.commands.base import Query, Result
 
 
@@ -9,6 +11,38 @@ class WorkerInfo(Result):
     pid: int
     version: str
     paused: str | None = None
+
+
+class Slot(Result, kw_only=True):
+    """A place for one agent in a running fleet, whose process is `fleet_pid`.
+
+    `since` is when it took its task, or became idle. `activity` is what the agent last did, or why
+    none may run. While one runs, `active_at` is when it last printed anything. `tokens` and `cost`
+    are those of this attempt, and `cost` is null if the agent has reported none.
+    """
+
+    fleet_pid: int
+    actor: str
+    state: Literal["idle", "beginning", "working", "reviewing", "landing"]
+    since: str
+    agent: str | None = None
+    task_id: str | None = None
+    title: str | None = None
+    activity: str | None = None
+    active_at: str | None = None
+    tokens: int = 0
+    cost: float | None = None
+
+    def as_text(self) -> str:
+        task = f" {self.task_id}" if self.task_id else ""
+        facts = [f"{self.state}{task} since {self.since[:19]}Z"]
+        if self.tokens:
+            facts.append(f"{self.tokens:,} tokens")
+        if self.cost is not None:
+            facts.append(f"${self.cost:,.2f}")
+        activity = f": {self.activity}" if self.activity else ""
+        who = f"{self.actor} ({self.agent})" if self.agent else self.actor
+        return " ".join(f"{who}, {', '.join(facts)}{activity}".split())
 
 
 class ProjectStatus(Result):
@@ -29,6 +63,7 @@ class ProjectStatus(Result):
     memory_bytes: int
     open_questions: int = 0
     routine_refusals: int = 0
+    slots: list[Slot] = []
 
     def as_text(self) -> str:
         worker = "none; a command that waits applies the queue itself"
@@ -52,10 +87,11 @@ class ProjectStatus(Result):
             "asked": f"{self.open_questions} open question{plural}{how}",
             "memory": f"{self.memory_bytes} bytes",
         }
-        return "\n".join(f"{name:8} {value}" for name, value in lines.items())
+        slots = [("slot", slot.as_text()) for slot in self.slots]
+        return "\n".join(f"{name:8} {value}" for name, value in [*lines.items(), *slots])
 
 
 class ShowStatus(Query[ProjectStatus]):
-    """Read the state of the worker, the queue and the current run."""
+    """Read the state of the worker, the queue, the current run and any fleet's slots."""
 
     kind = "project.status"

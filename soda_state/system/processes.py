@@ -2,6 +2,7 @@
 
 import math
 import os
+import resource
 import shutil
 import signal
 import subprocess
@@ -44,7 +45,7 @@ GIT_LOCAL_VARIABLES = frozenset(
 # A hook has no need of our secrets, and a soda-state that it runs must reach the local project.
 _REMOTE_VARIABLES = {"SODA_BROKER_URL", "SODA_PROJECT", "SODA_WEB_INPUT_TOKEN", "SODA_WEB_TOKEN"}
 # Git sets no GIT_CONFIG_COUNT for its hooks, so that one is always the user's own.
-_WITHHELD = GIT_LOCAL_VARIABLES - {"GIT_CONFIG_COUNT"} | _REMOTE_VARIABLES
+_WITHHELD = GIT_LOCAL_VARIABLES - {"GIT_CONFIG_COUNT"} | _REMOTE_VARIABLES | {"SODA_NOTIFY_URL"}
 # Each signal, and how long the group then has to end. pre-commit restores the edits that it stashed
 # only on SIGINT. After SIGKILL a process still finishes its system call, which may take a lock.
 STOP_SIGNALS = ((signal.SIGINT, 5.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 30.0))
@@ -76,6 +77,15 @@ class Finished(NamedTuple):
 
 def inheritable(variables: Mapping[str, str] = os.environ) -> dict[str, str]:
     return {name: value for name, value in variables.items() if name not in _WITHHELD}
+
+
+def allow_many_files() -> None:
+    """A project or a slot keeps over a dozen open, and the usual soft limit is 256 or 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
+    if 0 <= soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def start(argv: Sequence[str], **options: Any) -> "subprocess.Popen[bytes]":
