@@ -33,7 +33,7 @@ def test_the_home_folder_is_expanded(team):
 
 def test_a_root_that_is_relative_or_inside_the_repository_is_refused(team, repo, tmp_path):
     (tmp_path / "link").symlink_to(repo)
-    for root in (repo, repo / "trees", tmp_path / "link" / "trees", f"{tmp_path}/x/../demo/trees"):
+    for root in (repo, repo / "trees", tmp_path / "link" / "trees", repo / "x/../trees"):
         with refused("invalid", "inside the repository"):
             team.set(worktree_root=str(root))
     for root in ("trees", "../trees", "~no-such-user/trees"):
