@@ -91,6 +91,7 @@ def diagnose(folder: Path, home: Path) -> Diagnosis:
             findings += _run("project", _no_project(location.root, home))
         else:
             target = _Target(Project(home, project_id), location.checkout)
+            target.project.team_settings.is_read_only = True  # The doctor changes nothing.
             findings += _run("project", _project(target, location.root))
             for name, check in _CHECKS.items() if os.path.isdir(target.project.folder) else ():
                 findings += _run(name, check(target))
@@ -167,7 +168,7 @@ def _settings(target: _Target) -> Notes:
     project, branch = target.project, None
     with suppress(SodaError), databases.reading(project.database) as db:  # It has its own check.
         branch = current_branch(db)
-    team = project.team_settings.read(locate(target.checkout), branch, {}, keep=False)
+    team = project.team_settings.read(locate(target.checkout), branch, {})
     if team.problem:
         yield "problem", team.problem
         return

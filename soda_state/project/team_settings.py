@@ -49,17 +49,13 @@ class TeamSettingsStore:
         self._kept_file = state_folder / "team-settings.json"
         # The cache changes with every commit, so it is a file of its own, which is never synced.
         self._cache_file = runtime / "team-settings"
+        self.is_read_only = False
 
     def last_read(self) -> TeamSettings:
         return _load(self._kept_file, TeamSettings) or TeamSettings()
 
     def read(
-        self,
-        location: Location,
-        branch: str | None,
-        origin: Mapping[str, str],
-        *,
-        keep: bool = True,
+        self, location: Location, branch: str | None, origin: Mapping[str, str]
     ) -> TeamSettings:
         """For the target `branch`, or with None, for whatever the main checkout is on."""
         branch = branch or _checked_out(location)
@@ -71,7 +67,7 @@ class TeamSettingsStore:
             team = _Reader(location, branch, origin).read(kept)
         except (SodaError, OSError) as error:  # This may pass, so it is not cached.
             return replace(kept, problem=f"{TEAM_FILE} cannot be read: {error}")
-        if not keep:
+        if self.is_read_only:
             return team
         with suppress(OSError):  # A caller in a sandbox may only read the state folder.
             if replace(team, tip=kept.tip, problem=kept.problem) != kept:
