@@ -11,6 +11,7 @@ from soda_state.git.runner import GitRunner
 from soda_state.git.status import changes_between
 from soda_state.landing.brought import Brought
 from soda_state.landing.candidate import tracker_paths
+from soda_state.landing.saved_work import SAVER_EMAIL
 
 _MARKER = re.compile(rb"(<{7,}|>{7,}) ")
 
@@ -53,8 +54,9 @@ def undone(repository: GitRunner, brought: Brought, target: str) -> list[str]:
     `git restore` during a merge does that, and git then takes it for the author's own change.
     """
     found, trackers = set[str](), tracker_paths(repository)
-    for parents in (one.commit.parents for one in brought.commits):
-        if len(parents) != 2:
+    for one in brought.commits:
+        # Our own commits with two parents only join histories, and are not made by merging them.
+        if len(parents := one.commit.parents) != 2 or one.committer_email == SAVER_EMAIL:
             continue
         if not (output := merging.merge_tree(repository, target, *parents).stdout):
             continue
