@@ -136,7 +136,7 @@ class LocalTransport:
         return receipt
 
     def close(self) -> None:
-        self._waiter.is_closed = True
+        self._waiter.close()
         # The writer last: only its connection can fold the write-ahead log into `soda.db`.
         for part in (self.queries, self._listeners, self._queues, self._inline):
             part.close()

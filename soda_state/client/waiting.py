@@ -32,8 +32,15 @@ class Waiter:
     """`own_id` is the one command that may fail because this process lacks a tool or a right."""
 
     def __init__(self, inline: InlineWriter, queries: Queries, notifier: Notifier) -> None:
-        self.is_closed = False
         self._inline, self._queries, self._notifier = inline, queries, notifier
+        self._is_closed = False
+        self._sleeping = set[Listener]()
+
+    def close(self) -> None:
+        """End the waits of other threads now, since a program cannot exit until they end."""
+        self._is_closed = True
+        for listener in list(self._sleeping):
+            listener.wake()
 
     def until(
         self,
@@ -69,10 +76,10 @@ class Waiter:
                 if (found := answer()) is not None:
                     break
             remaining = deadline - time.monotonic()
-            if remaining <= 0 or self.is_closed:
+            if remaining <= 0 or self._is_closed:
                 raise GaveUp(timeout_seconds, self._describe(last_error))
             pause = poll_seconds or (POLL_SECONDS if needs_writer else 4 * POLL_SECONDS)
-            listener.wait(min(remaining, pause))
+            self._sleep(listener, min(remaining, pause))
         listener.wait(0)
         return found
 
@@ -88,6 +95,13 @@ class Waiter:
         except (StoreError, CannotRunHere) as error:
             if time.monotonic() >= deadline:
                 raise still_queued(own_id, self._describe(error)) from None
+
+    def _sleep(self, listener: Listener, seconds: float) -> None:
+        self._sleeping.add(listener)
+        try:
+            listener.wait(0 if self._is_closed else seconds)
+        finally:
+            self._sleeping.discard(listener)
 
     def _write_until(
         self, answer: Callable[[], object], deadline: float, own_id: str | None

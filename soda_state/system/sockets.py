@@ -46,6 +46,11 @@ class Listener:
             is_notified = True
         return is_notified
 
+    def wake(self) -> None:
+        """End another thread's `wait`."""
+        with suppress(OSError):
+            self._socket.sendto(b"!", self._socket.getsockname())
+
     def fileno(self) -> int:
         return self._socket.fileno()
 

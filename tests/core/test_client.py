@@ -13,10 +13,11 @@ from soda_state import AsyncClient, Client, Rejected, SodaWarning
 from soda_state import commands as c
 from soda_state.queue.storage import QueueFile
 from soda_state.system import files
+from soda_state.system.sockets import Listener
 from soda_state.writer.stores import Stores
 from tests.core.crowd import in_processes
 from tests.core.locks import writer_lock_held
-from tests.support import cli, project_of, refused
+from tests.support import TIMEOUT_SECONDS, cli, project_of, refused
 
 
 def summaries(client, agent=None):
@@ -284,3 +285,21 @@ def test_tasks_outlive_the_worktree_that_a_command_came_from(client, monkeypatch
 def test_the_writer_syncs_each_commit(repo):
     with closing(Stores(project_of(repo))) as stores:
         assert stores.db.execute("PRAGMA synchronous").fetchone() == (2,)  # FULL
+
+
+def test_closing_a_client_ends_its_waits_without_another_poll(repo, monkeypatch):
+    monkeypatch.setattr("soda_state.client.waiting.POLL_SECONDS", 3600)
+    is_asleep, wait = threading.Event(), Listener.wait
+
+    def announced_wait(listener, seconds):
+        if seconds > 60:
+            is_asleep.set()
+        return wait(listener, seconds)
+
+    monkeypatch.setattr(Listener, "wait", announced_wait)
+    soda = Client.open(repo)
+    after = soda.call(c.ShowStatus()).last_seq
+    waiting = ThreadPoolExecutor(1).submit(soda.call, c.FollowJournal(after, wait_seconds=300))
+    assert is_asleep.wait(TIMEOUT_SECONDS)
+    soda.close()
+    assert waiting.result(TIMEOUT_SECONDS).entries == []
