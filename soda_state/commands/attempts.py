@@ -43,7 +43,7 @@ _NO_TASK = {
     "done": "Nothing is open.",
     "waiting": "An attempt or a review that is under way may free one.",
     "stuck": "Only a person can free one.",
-    "paused": "The run is paused or aborted.",
+    "paused": "A person has paused or aborted the run.",
 }
 _OwnTask = Annotated[Name | None, about("The task; by default the one that the actor has begun.")]
 _Message = Annotated[Words | None, about("The commit message; by default the task's title.")]

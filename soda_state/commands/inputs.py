@@ -39,6 +39,7 @@ class Inputs(Result):
 class AddInput(Command[Input]):
     """Add a person's comment or request. It never changes the run's status by itself.
 
+    After a `pause` or an `abort`, no task begins and a fleet stops, until a `resume`.
     With no current run, a comment is held for the next one and other input is rejected.
     """
 

@@ -22,6 +22,8 @@ from soda_state.errors import Rejected
 
 
 class Run(Result):
+    """`stop_request` is `pause` or `abort` from such an input until a resume. No task begins."""
+
     columns = ("id", "status", "started_at", "ended_at", "branch", "root_task")
 
     id: str
@@ -35,6 +37,7 @@ class Run(Result):
     base_commit: str | None
     started_at: str
     ended_at: str | None
+    stop_request: str | None = None
 
 
 class Runs(Result):
@@ -133,7 +136,7 @@ class PauseRun(Command[Run]):
 
 
 class ResumeRun(Command[Run]):
-    """Set a paused or stuck run running again."""
+    """Set a paused or stuck run running again, and lift any request to pause or abort it."""
 
     kind = "run.resume"
     positional = ("run_id",)

@@ -64,6 +64,7 @@ class ProjectStatus(Result):
     open_questions: int = 0
     routine_refusals: int = 0
     slots: list[Slot] = []
+    stop_request: str | None = None
 
     def as_text(self) -> str:
         worker = "none; a command that waits applies the queue itself"
@@ -72,6 +73,7 @@ class ProjectStatus(Result):
             worker = f"pid {self.worker.pid}{paused}"
         since = f", the oldest since {self.oldest_queued_at}" if self.oldest_queued_at else ""
         iteration = f", iteration {self.iteration_number}" if self.iteration_number else ""
+        asked = f", asked to {self.stop_request}" if self.stop_request else ""
         plural = "" if self.open_questions == 1 else "s"
         how = "; `soda-state message list --open` shows them" if self.open_questions else ""
         failed = self.failed - self.routine_refusals
@@ -82,7 +84,7 @@ class ProjectStatus(Result):
             "worker": worker,
             "queue": f"{self.queued} waiting{since}",
             "journal": f"{self.last_seq} ended, {failed} rejected or failed and not retried",
-            "run": f"{self.run_id}, {self.run_status}{iteration}" if self.run_id else "none",
+            "run": f"{self.run_id}, {self.run_status}{asked}{iteration}" if self.run_id else "none",
             "input": f"{self.pending_inputs} pending",
             "asked": f"{self.open_questions} open question{plural}{how}",
             "memory": f"{self.memory_bytes} bytes",

@@ -21,7 +21,7 @@ CURRENT_ITERATION_ID = f"(SELECT max(id) FROM iterations WHERE run_id = {CURRENT
 _RUNS = """
     SELECT id, lower(status), spec_content, nullif(spec_path, ''), config,
         nullif(root_work_item_id, ''), nullif(milestone_branch, ''), base, base_commit,
-        started_at, ended_at
+        started_at, ended_at, stop_request
     FROM runs
 """
 _ITERATIONS = """

@@ -156,6 +156,8 @@ class _Supervisor:
             halt, is_final = f"Run {fleet.run.id} is no longer the current one.", True
         elif (status := newest[0].status) in ("paused", "done", "aborted"):
             halt, is_final = f"The run is {status}.", status != "paused"
+        elif request := newest[0].stop_request:
+            halt, is_final = f"A person has asked to {request} the run.", False
         else:
             fleet.run = newest[0]
             halt, is_final = (await self._soda.call(ShowBudget(fleet.run.id))).reached or "", True

@@ -48,8 +48,11 @@ def add_input(command: AddInput, ctx: CommandContext) -> Input:
                 f"Run {run.id} is {run.status}, so nobody would read this. Leave out run_id.",
             )
     run_id = runs.run_id_or_current(ctx.db, command.run_id)
-    if run_id is None and command.type != "comment":
-        raise runs.no_current_run()
+    if command.type != "comment":
+        if run_id is None:
+            raise runs.no_current_run()
+        stop_request = None if command.type == "resume" else command.type
+        ctx.db.execute("UPDATE runs SET stop_request = ? WHERE id = ?", (stop_request, run_id))
     inserted = ctx.db.execute(
         "INSERT INTO human_inputs (run_id, input_type, content, actor, created_at) "
         "VALUES (?, ?, ?, ?, ?)",

@@ -40,4 +40,5 @@ def show_status(query: ShowStatus, ctx: QueryContext) -> ProjectStatus:
         open_questions=messages.count_open(ctx.db),
         routine_refusals=routine,
         slots=live_slots(project),
+        stop_request=run.stop_request if run else None,
     )

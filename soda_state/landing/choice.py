@@ -25,7 +25,7 @@ class Choice(msgspec.Struct):
 
 def choose(ctx: QueryContext, request: BeginTask, view: TaskView) -> Choice:
     newest_run = select_runs(ctx.db, "ORDER BY rowid DESC LIMIT 1")
-    if newest_run and newest_run[0].status in ("paused", "aborted"):
+    if any(run.stop_request or run.status in ("paused", "aborted") for run in newest_run):
         return Choice(reason="paused")
     own = rows.newest(ctx.db, "actor = ? AND ending IS NULL", ctx.actor)
     if any(id and view.task(id) is None for id in (own and own.task_id, request.task_id)):

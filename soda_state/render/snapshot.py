@@ -123,7 +123,8 @@ def _attempt_facts(section: AttemptSection) -> Iterator[str]:
 def _overview(snapshot: Snapshot) -> Iterator[str]:
     run, work, code = snapshot.run.current, snapshot.work, snapshot.code
     if run:
-        yield f"Run {run.id}: {_facts(run.status, run.branch and f'branch {run.branch}')}"
+        asked = run.stop_request and f"asked to {run.stop_request}"
+        yield f"Run {run.id}: {_facts(run.status, asked, run.branch and f'branch {run.branch}')}"
     elif not snapshot.run.error:
         yield "No run is current"
     if work.notice:

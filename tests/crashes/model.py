@@ -24,6 +24,7 @@ class Model:
     """Runs and tasks have random ids, so `apply` is told the one that a command gave."""
 
     runs: dict = field(default_factory=dict)  # Each one's status.
+    asked_to_pause: set = field(default_factory=set)
     iterations: dict = field(default_factory=dict)
     outputs: dict = field(default_factory=dict)
     inputs: dict = field(default_factory=dict)
@@ -57,8 +58,11 @@ class Model:
 
     def move_run(self, run_id, status):
         run_id = self.find_run(run_id)
-        require(status in _NEXT_STATUSES.get(self.runs[run_id], ()), "wrong_status")
+        lifts = status == self.runs[run_id] == "running" and run_id in self.asked_to_pause
+        require(lifts or status in _NEXT_STATUSES.get(self.runs[run_id], ()), "wrong_status")
         self.runs[run_id] = status
+        if status == "running":
+            self.asked_to_pause.discard(run_id)
 
     def run_start(self, command):
         self.runs[self.new_id] = "running"
@@ -76,6 +80,7 @@ class Model:
 
     def run_delete(self, command):
         del self.runs[self.find_run(command.run_id)]
+        self.asked_to_pause.discard(command.run_id)
         gone = {number for number, one in self.iterations.items() if one.run == command.run_id}
         self.iterations = {n: one for n, one in self.iterations.items() if n not in gone}
         self.outputs = {n: one for n, one in self.outputs.items() if one.iteration not in gone}
@@ -113,6 +118,8 @@ class Model:
         run_id = self.find_run(command.run_id) if command.run_id else self.current_run()
         require(run_id is None or self.runs[run_id] in _NEXT_STATUSES, "wrong_status")
         require(run_id or command.type == "comment", "no_current_run")
+        if command.type == "pause":
+            self.asked_to_pause.add(run_id)
         self.add("inputs", run=run_id, content=command.content, taker=None)
 
     def input_take(self, command):

@@ -322,6 +322,18 @@ def test_a_watching_fleet_waits_out_a_pause_and_takes_new_tasks(crew):
     assert fleet.join() == 0
 
 
+def test_an_input_stops_a_fleet_s_agents_until_a_resume(crew):
+    crew.set(max_attempts=1)
+    task = crew.task("[ $n = 1 ] && hang; work")
+    fleet = crew.start("--watch")
+    crew.wait_for_hang(task)
+    crew.call(c.AddInput(type="abort"))
+    assert "asked to abort" in fleet.wait_for("task.handed_back")["reason"]
+    assert not crew.agents_alive() and len(crew.sessions(task)) == 1
+    crew.call(c.AddInput(type="resume"))
+    fleet.wait_for("task.landed", task=task)
+
+
 def test_a_transcript_is_recorded_without_secrets(crew):
     task = crew.task(
         'echo "key $MY_API_KEY"; printf "odd \\377\\n" >&2; echo spend 0.5 70; [ $n = 2 ] && work'

@@ -148,14 +148,17 @@ def list_runs(query: ListRuns, ctx: QueryContext) -> Runs:
 def _move(ctx: CommandContext, run_id: str | None, status: str) -> Run:
     run = find_run(ctx.db, run_id)
     possible = _NEXT_STATUSES.get(run.status, ())
-    if status not in possible:
+    lifts_request = status == run.status == "running" and run.stop_request
+    if status not in possible and not lifts_request:
         way_out = f"It can become {', '.join(possible)}." if possible else "Start a new run."
         raise Rejected(
             "wrong_status", f"Run {run.id} is {run.status}, so it cannot become {status}. {way_out}"
         )
     ended_at = None if status in ("running", "paused") else ctx.now
+    stop_request = run.stop_request if status in ("paused", "stuck") else None
     ctx.db.execute(
-        "UPDATE runs SET status = ?, ended_at = ? WHERE id = ?", (status, ended_at, run.id)
+        "UPDATE runs SET status = ?, ended_at = ?, stop_request = ? WHERE id = ?",
+        (status, ended_at, stop_request, run.id),
     )
     return find_run(ctx.db, run.id)
 
