@@ -53,6 +53,7 @@ SHORTCUTS = {
     "check": "project.check",
     "history": "journal.list",
     "prune": "journal.prune",
+    "publish": "run.publish",
     "search": "project.search",
     "snapshot": "project.snapshot",
     "status": "project.status",

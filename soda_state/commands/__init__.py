@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from soda_state.commands.messages import *
     from soda_state.commands.outputs import *
     from soda_state.commands.plans import *
+    from soda_state.commands.publishing import *
     from soda_state.commands.report import *
     from soda_state.commands.runs import *
     from soda_state.commands.search import *

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from soda_state.commands.base import Query, Result
+from soda_state.commands.publishing import Publication
 
 
 class WorkerInfo(Result):
@@ -65,6 +66,7 @@ class ProjectStatus(Result):
     routine_refusals: int = 0
     slots: list[Slot] = []
     stop_request: str | None = None
+    publication: Publication | None = None
 
     def as_text(self) -> str:
         worker = "none; a command that waits applies the queue itself"
@@ -89,6 +91,8 @@ class ProjectStatus(Result):
             "asked": f"{self.open_questions} open question{plural}{how}",
             "memory": f"{self.memory_bytes} bytes",
         }
+        if self.publication:
+            lines["pushed"] = self.publication.as_text()
         slots = [("slot", slot.as_text()) for slot in self.slots]
         return "\n".join(f"{name:8} {value}" for name, value in [*lines.items(), *slots])
 

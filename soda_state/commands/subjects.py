@@ -19,6 +19,7 @@ SUBJECTS: dict[str, dict[str, str]] = {
     "commands.outputs": {"output": "What agents produced."},
     "commands.report": {},
     "commands.plans": {},
+    "commands.publishing": {},
     "commands.runs": {
         "iteration": "The iterations of a run.",
         "run": "Runs, each an attempt at one specification.",

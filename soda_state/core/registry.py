@@ -63,7 +63,10 @@ class Handler(NamedTuple):
 _HANDLERS: dict[type[Request[Any]], Handler] = {}
 _PREPARATIONS: dict[type[Request[Any]], Function] = {}
 # These commands have their handlers with the rest of their feature, and not in `handlers/`.
-_FEATURE_PACKAGES = {"soda_state.commands.attempts": "soda_state.landing"}
+_FEATURE_PACKAGES = {
+    "soda_state.commands.attempts": "soda_state.landing",
+    "soda_state.commands.publishing": "soda_state.publishing",
+}
 
 
 def handles(

@@ -3,7 +3,7 @@
 from soda_state.commands.status import ProjectStatus, ShowStatus
 from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
-from soda_state.db import messages
+from soda_state.db import messages, publications
 from soda_state.db.failures import ROUTINE, UNRESOLVED
 from soda_state.db.runs import CURRENT_ITERATION_ID, current_run
 from soda_state.handlers import inputs, journal
@@ -40,5 +40,6 @@ def show_status(query: ShowStatus, ctx: QueryContext) -> ProjectStatus:
         open_questions=messages.count_open(ctx.db),
         routine_refusals=routine,
         slots=live_slots(project),
+        publication=publications.of_run(ctx.db, run.id if run else None),
         stop_request=run.stop_request if run else None,
     )

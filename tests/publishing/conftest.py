@@ -1,0 +1,12 @@
+import pytest
+
+from tests.landing.conftest import team
+from tests.publishing.upstream import Upstream
+from tests.tasks.fixtures import double, embedded, tracker
+
+__all__ = ["double", "embedded", "team", "tracker"]
+
+
+@pytest.fixture
+def upstream(repo, tmp_path):
+    return Upstream(repo, tmp_path)
