@@ -28,7 +28,14 @@ from soda_state.system import environment
 
 MAX_CHILDREN = 64  # For each project.
 
-_KINDS = ("project.check", "task.begin", "task.land", "task.request_review", "task.revert")
+_KINDS = (
+    "project.check",
+    "task.approve",
+    "task.begin",
+    "task.land",
+    "task.request_review",
+    "task.revert",
+)
 _ALSO_INHERITED = ("PYTHONPATH", "SODA_TRACKER")
 _RECEIPT_SECONDS = 10.0  # For the command of a child that died to be failed as abandoned.
 

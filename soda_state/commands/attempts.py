@@ -16,6 +16,7 @@ from soda_state.commands.tasks import ClaimId, LeaseSeconds, Root, TaskId
 from soda_state.errors import Rejected
 
 __all__ = [
+    "ApproveTask",
     "Attempt",
     "Attempts",
     "BeginTask",
@@ -47,6 +48,9 @@ _NO_TASK = {
 }
 _OwnTask = Annotated[Name | None, about("The task; by default the one that the actor has begun.")]
 _Message = Annotated[Words | None, about("The commit message; by default the task's title.")]
+_Head = Annotated[
+    Name | None, about("The attempt's head that you read. Refuse if other work awaits review.")
+]
 _AllowPaths = Annotated[
     list[Name], about("Files that are meant to land, though refused or left out. A person is told.")
 ]
@@ -237,6 +241,34 @@ class RequestReview(Command[Task]):
     allow_paths: _AllowPaths = []
 
 
+class ApproveTask(Command[Landed]):
+    """Approve a task that awaits review: check its commit, land it and close the task.
+
+    It needs no worktree. If the work cannot land, it awaits review again.
+    """
+
+    kind = "task.approve"
+    positional = ("task_id",)
+    origin = ("environment", "tracker")
+    prepared = needs_caller = True
+
+    task_id: TaskId
+    head: _Head = None
+
+    def extra_seconds(self, check_timeout_seconds: float) -> float:
+        return check_timeout_seconds
+
+
+class OpenApproval(Command[Opened]):
+    """The first step of task.approve: claim the review."""
+
+    kind = "task.open_approval"
+    origin = ("tracker",)
+    internal = True
+
+    request: ApproveTask
+
+
 class RequestChanges(Command[Task]):
     """Send back a task that awaits review. It goes to its author first."""
 
@@ -246,6 +278,7 @@ class RequestChanges(Command[Task]):
 
     task_id: TaskId
     reason: Annotated[Words, about("What must change; it is posted as a comment.")]
+    head: _Head = None
 
 
 class RevertTask(Command[Reverted]):

@@ -71,13 +71,17 @@ class TaskLink(Result):
 
 
 class TaskDetails(Task):
-    """`outputs` holds the last 50, and `output.list` has them all."""
+    """`outputs` holds the last 50, and `output.list` has them all.
+
+    `claim_id` is that of its claim, even if the lease has run out.
+    """
 
     children: list[Task] = []
     links: list[TaskLink] = []
     comments: list[Comment] = []
     attempts: list[Attempt] = []
     outputs: list[Output] = []
+    claim_id: str | None = None
 
     def as_text(self) -> str:
         facts = {name: getattr(self, name) for name in _FACTS} | {"tags": ", ".join(self.tags)}

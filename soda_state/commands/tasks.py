@@ -260,6 +260,9 @@ class ReleaseTask(Command[Task]):
     reason: _Reason = None
     claim_id: ClaimId = None
     force: _Force = False
+    if_claim: Annotated[
+        str | None, about("Refuse, even with force, unless this is its claim; empty for none.")
+    ] = None
 
 
 class HandBackTask(Command[Task]):

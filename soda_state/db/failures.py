@@ -27,6 +27,8 @@ _REDONE_SINCE = f"""
 """
 
 _ONLY_ASKED = "kind IN ('project.check', 'project.try_check')"
+_TOLD_TWICE = "kind = 'task.open_approval'"  # Its `task.approve` fails in the same words.
 
-ROUTINE = f"(({_ONLY_ASKED}) OR ({_LOST_RACE}) OR ({_LANDED_SINCE}) OR ({_REDONE_SINCE}))"
+_ROUTINE = (_ONLY_ASKED, _TOLD_TWICE, _LOST_RACE, _LANDED_SINCE, _REDONE_SINCE)
+ROUTINE = f"(({') OR ('.join(_ROUTINE)}))"
 """A refusal that needs nobody: its caller only asked or lost a race, or has since succeeded."""

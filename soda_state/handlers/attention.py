@@ -18,6 +18,7 @@ from soda_state.db import messages, notices
 from soda_state.db.runs import current_run
 from soda_state.errors import Rejected
 from soda_state.handlers.limits import budget_of
+from soda_state.handlers.tasks import leases
 from soda_state.landing import landed, rows
 from soda_state.trackers.graph import find_task, unclosed_under
 from soda_state.trackers.select import read_view
@@ -78,15 +79,19 @@ def _questions(ctx: QueryContext) -> Iterator[AttentionItem]:
 
 
 def _reviews(ctx: QueryContext) -> Iterator[AttentionItem]:
-    being_read = {review.review_of for review in rows.select(ctx.db, "ending IS NULL")}
+    being_read = {lease.task_id for lease in leases.by_task(ctx).values() if lease.is_live}
     for work in rows.select(ctx.db, "ending = 'review_requested'"):
-        if work.id not in being_read:
+        if work.task_id not in being_read:
             task = shlex.quote(work.task_id)
             text = f"The work of {work.actor} awaits review."
             if work.needs_person:
                 text += f" Only a person may approve it, as it {work.needs_person}."
+            last = rows.newest(ctx.db, "task_id = ? AND review_of = ?", work.task_id, work.id)
+            if last and last.note:
+                text += f" {last.actor} left its review: {last.note[:_MAX_TEXT_CHARACTERS]}"
             action = (
-                f"Run `soda-state task begin {task} --review`, then `soda-state task land` or "
+                f"Read it with `soda-state task begin {task} --review`, then run "
+                f"`soda-state task approve {task}` or "
                 f"`soda-state task request-changes {task} REASON`."
             )
             since = work.ended_at or work.started_at

@@ -25,7 +25,7 @@ from soda_state.commands.journal import (
     WaitForQueue,
 )
 from soda_state.core.context import CommandContext, QueryContext
-from soda_state.core.registry import Effect, handles
+from soda_state.core.registry import Effect, handles, open_envelope
 from soda_state.db import journal_args
 from soda_state.db.failures import ROUTINE, UNRESOLVED
 from soda_state.db.receipts import has_receipt, read_problem
@@ -115,6 +115,12 @@ def retry_command(command: RetryCommand, ctx: CommandContext) -> Retried:
             "wrong_status", f"{entry.id!r} was {entry.status}, and has nothing to retry."
         )
     again = envelopes.unpack(payload)
+    if entry.kind == "git.commit" and entry.error and "head" in (entry.error.details or {}):
+        from soda_state.handlers.git.commits import require_not_made_since
+
+        commit: Any = open_envelope(again)
+        as_its_sender = QueryContext(ctx.project, ctx.db, again)
+        require_not_made_since(commit, as_its_sender, entry.error.details["head"])
     # Queued twice by a crash, it still has one id, and so is applied once.
     again.id = ctx.intend("id", str, envelopes.new_id)
     again.accepted_at, again.reply_to, again.dropped = time.time(), None, False

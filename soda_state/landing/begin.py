@@ -119,6 +119,11 @@ def _claim(ctx: CommandContext, command: OpenAttempt, actor: str, task_id: str) 
         if unended.task_id == task_id:
             return unended.id
         rows.end(ctx.db, unended.task_id, "expired", ctx.now)
+    return add_attempt(ctx, task_id, actor, command.target)
+
+
+def add_attempt(ctx: CommandContext, task_id: str, actor: str, target: str) -> int:
+    """Record an attempt for the task's claim. It is a review if the task awaits one."""
     lease, work = leases.on_task(ctx, task_id), rows.awaiting_review(ctx.db, task_id)
     assert lease is not None
     number = work.number if work else len(rows.tries_at(ctx.db, task_id)) + 1
@@ -130,7 +135,7 @@ def _claim(ctx: CommandContext, command: OpenAttempt, actor: str, task_id: str) 
         actor=actor,
         claim_id=lease.claim_id,
         run_id=run_id_or_current(ctx.db, None),
-        target=work.target if work else command.target,
+        target=work.target if work else target,
         branch=f"{rows.BRANCHES}{rows.safe_name(task_id)}/{name}",
         review_of=work and work.id,
         started_at=ctx.now,
@@ -175,7 +180,11 @@ def _fill_or_release(ctx: PreparationContext, attempt: AttemptRow) -> _Prepared:
 
 def _fill(worktree: LastingWorktree, attempt: AttemptRow) -> _Prepared:
     prepared = _Prepared(attempt_id=attempt.id, base=attempt.base)
-    if attempt.base is None:
+    # An approval is a review with no branch, which its actor finds here if its caller was killed.
+    is_approval = attempt.review_of and not Checkout(worktree.ctx, worktree.ctx.root).find_commit(
+        HEADS + attempt.branch
+    )
+    if attempt.base is None or is_approval:
         prepared.base, prepared.saved = _fill_anew(worktree, attempt)
     elif worktree.held_branch() != attempt.branch:
         prepared.saved = _make_again(worktree, attempt)

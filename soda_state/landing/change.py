@@ -30,7 +30,7 @@ def change_to_land(
     else:
         work = rows.by_id(ctx.db, attempt.review_of)
         message = commit_message(command.message or work.note, task, work.actor, attempt.actor)
-        if worktree.exists():
+        if worktree.held_branch() == attempt.branch:
             status = read_status(worktree)
             if status.uncommitted or status.head != work.head:
                 ctx.warn(

@@ -19,11 +19,11 @@ T = TypeVar("T")
 
 
 def own_attempt(ctx: QueryContext, task_id: str | None, claim_id: str | None) -> AttemptRow:
-    """The caller's latest attempt, which must be live."""
+    """The caller's attempt, which must be live. An approval may have ended since it began."""
     column, value = ("claim_id", claim_id) if claim_id else ("actor", require_actor(ctx))
-    attempt = rows.newest(
-        ctx.db, f"{column} = ? AND base IS NOT NULL AND coalesce(task_id = ?, true)", value, task_id
-    )
+    own = f"{column} = ? AND base IS NOT NULL AND coalesce(task_id = ?, true)"
+    unended = rows.select(ctx.db, f"{own} AND ending IS NULL", value, task_id)
+    attempt = unended[0] if unended else rows.newest(ctx.db, own, value, task_id)
     if attempt is None:
         what = f"{task_id!r:.100}" if task_id else "a task"
         who = f"The claim {claim_id!r:.100}" if claim_id else ctx.actor

@@ -58,20 +58,27 @@ def prepare_landing(command: LandTask, ctx: PreparationContext) -> None:
         review.if_a_person_is_needed(ctx, command),
         holder.locked_attempt(ctx, command.task_id, command.claim_id) as attempt,
     ):
-        task = _landable_task(ctx, attempt)
-        worktree = LastingWorktree(ctx, path_of(ctx, attempt))
-        landing = change_to_land(worktree, command, attempt, task)
-        _queue_and_land(worktree, with_accepted_message(worktree, landing))
+        worktree = land_attempt(ctx, command, attempt)
         # The target may have been merged in, with new dependencies. The queue does not wait now.
         if ctx.receipt and ctx.receipt.error and ctx.receipt.error.code == "check_failed":
             setup.prepare_for_actor(worktree, attempt.target, is_new_attempt=False)
     prune.clear_idle(ctx)
 
 
+def land_attempt(
+    ctx: PreparationContext, command: LandTask, attempt: AttemptRow
+) -> LastingWorktree:
+    task = _landable_task(ctx, attempt)
+    worktree = LastingWorktree(ctx, path_of(ctx, attempt))
+    landing = change_to_land(worktree, command, attempt, task)
+    _queue_and_land(worktree, with_accepted_message(worktree, landing))
+    return worktree
+
+
 def _queue_and_land(worktree: LastingWorktree, landing: LandingChange) -> None:
     ctx, attempt, is_repeat = worktree.ctx, landing.attempt, False
     entry = QueueEntry(
-        LandTask.kind, attempt.task_id, attempt.actor, attempt.target, attempt.claim_id
+        ctx.envelope.kind, attempt.task_id, attempt.actor, attempt.target, attempt.claim_id
     )
     with closing(Turn(ctx, entry, landing, _require_landable)) as turn:
         # The writer gives no receipt if the target has moved, and the batch is built again.

@@ -7,7 +7,7 @@ import msgspec
 
 from soda_state.commands.attempts import LandTask, RequestChanges, RequestReview
 from soda_state.commands.tasks import Task
-from soda_state.core.context import CommandContext
+from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
 from soda_state.errors import Rejected
@@ -16,6 +16,7 @@ from soda_state.handlers.tasks.leases import Caller
 from soda_state.handlers.tasks.session import open_session
 from soda_state.landing import content, holder, rows
 from soda_state.landing.commits import commit_message
+from soda_state.landing.rows import AttemptRow
 from soda_state.landing.worktree import LastingWorktree, path_of
 from soda_state.trackers.base import Changes, TaskView
 from soda_state.trackers.graph import find_task
@@ -69,7 +70,13 @@ def commit_for_review(command: RequestReview, ctx: PreparationContext) -> None:
 def request_review(command: RequestReview, ctx: CommandContext) -> Task:
     committed = holder.require_prepared(ctx, _Committed)
     attempt = holder.require_live(ctx, rows.by_id(ctx.db, committed.attempt_id))
-    rows.update(ctx.db, attempt.id, head=committed.head, needs_person=committed.needs_person)
+    rows.update(
+        ctx.db,
+        attempt.id,
+        head=committed.head,
+        needs_person=committed.needs_person,
+        review_requested_at=ctx.now,
+    )
     caller = Caller(attempt.actor)
     leases.end(ctx, attempt.task_id, caller, "review_requested", command.message)
     with open_session(ctx) as session:
@@ -83,8 +90,7 @@ def request_changes(command: RequestChanges, ctx: CommandContext) -> Task:
 
     def is_last_attempt(view: TaskView) -> bool:
         task = find_task(view, task_id)
-        if work is None or task.status == "closed":
-            raise Rejected("wrong_status", f"{task.id} does not await review.")
+        work_in_review(ctx, task, command.head)
         leases.check_caller(ctx, task, caller)
         return limits.is_reached(ctx, task.id)
 
@@ -100,4 +106,22 @@ def request_changes(command: RequestChanges, ctx: CommandContext) -> Task:
         leases.end(ctx, task_id, caller, "sent_back", command.reason)
         if is_last:
             limits.ask_a_person(ctx, task_id)
+            ctx.warn(
+                f"{task_id} has used up its attempts, so it is now blocked, and no agent will make "
+                f"these changes until you run `soda-state task unblock {task_id}`."
+            )
         return session.task(task_id)
+
+
+def work_in_review(ctx: QueryContext, task: Task, head: str | None) -> AttemptRow:
+    """With `head`, a verdict on work that somebody has read cannot fall on later work."""
+    work = rows.awaiting_review(ctx.db, task.id)
+    if work is None or task.status == "closed":
+        raise Rejected("wrong_status", f"{task.id} does not await review.")
+    if head and not str(work.head).startswith(head):
+        raise Rejected(
+            "conflict",
+            f"The work on {task.id} that awaits review is {str(work.head)[:12]}, not "
+            f"{head[:12]}. Read that first.",
+        )
+    return work

@@ -41,6 +41,7 @@ class AttemptRow(msgspec.Struct):
     needs_task_update: bool  # The target may have moved for it, while the task is unchanged.
     is_counted: bool  # Whether it counts towards `max_attempts`.
     needs_person: str | None  # Why only a person may review it, in words that follow "it".
+    review_requested_at: str | None
 
     @property
     def saved_ref(self) -> str:

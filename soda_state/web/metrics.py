@@ -11,7 +11,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.exposition import choose_encoder
 from starlette.responses import Response
 
-from soda_state.commands.attempts import LandTask, ShowLandingQueue
+from soda_state.commands.attempts import ApproveTask, LandTask, ShowLandingQueue
 from soda_state.commands.base import KINDS
 from soda_state.commands.journal import Entry, ListJournal
 from soda_state.commands.status import ShowStatus
@@ -112,5 +112,5 @@ class Metrics:
             kind = entry.kind if entry.kind in known else "unknown"
             self._commands.labels(*labels, kind, entry.status).inc()
             self._latency.labels(*labels, kind).observe((entry.wait_ms + entry.duration_ms) / 1000)
-            if kind == LandTask.kind:
+            if kind in (LandTask.kind, ApproveTask.kind):
                 self._landings.labels(*labels, entry.error.code if entry.error else "landed").inc()

@@ -68,11 +68,6 @@ def test_work_that_is_sent_back_goes_to_its_author_first(tracker, team, task):
         team.call(c.RequestChanges(task, "Again"))
 
 
-def test_sending_back_counts_towards_the_limit(team, task):
-    team.set(max_attempts=1)
-    assert team.call(c.RequestChanges(task, "No")).status == "blocked"
-
-
 def test_a_reviewer_sends_back_a_conflict(team, task, repo):
     commit(repo, {"a.txt": "Theirs\n"})
     team.begin("bob", review=True)

@@ -5,7 +5,8 @@ nobody waits for, the writer does both.
 """
 
 import os
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import contextmanager, suppress
 
 import msgspec
 
@@ -13,11 +14,11 @@ from soda_state.commands.embedded import SyncTracker
 from soda_state.commands.git import CommitFiles, CommitTasks, Committed
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
-from soda_state.errors import Failed, Rejected
+from soda_state.errors import Failed, Rejected, SodaError
 from soda_state.git import checkout_locks, commit_paths, hooks, locks, plain_commit
 from soda_state.git.advance_branch import moved_meanwhile
 from soda_state.git.build_commit import BuiltCommit, CommitRequest, build_commit
-from soda_state.git.checkout import HEADS, shown
+from soda_state.git.checkout import HEADS, Checkout, shown
 from soda_state.git.index import LockedIndex, locked_index
 from soda_state.git.preparing import (
     lock_checkout,
@@ -34,7 +35,7 @@ from soda_state.git.runner import (
     new_mark,
     open_runner,
 )
-from soda_state.git.status import Status, changes_between
+from soda_state.git.status import Status, changes_between, with_ancestors
 from soda_state.system import files
 from soda_state.trackers import select
 from soda_state.trackers.trace.paths import FILE as TRACE_FILE
@@ -58,7 +59,8 @@ class _CommitPlan(msgspec.Struct):
 @prepares_git(CommitFiles)
 def prepare_files(command: CommitFiles, own: CallerRunner) -> None:
     runner = in_worktree(own, command.worktree)
-    _prepare(command, runner, _files_request(command, runner))
+    with _noting_head(runner):
+        _prepare(command, runner, _files_request(command, runner))
 
 
 @prepares_git(CommitTasks)
@@ -73,7 +75,8 @@ def prepare_tasks(command: CommitTasks, own: CallerRunner) -> None:
 @handles(CommitFiles, Effect.EXTERNAL)
 def commit_files(command: CommitFiles, ctx: CommandContext) -> Committed:
     runner = in_worktree(open_runner(ctx), command.worktree)
-    return _commit(runner, _files_request(command, runner), ctx.prepared(_PreparedCommit))
+    with _noting_head(runner):
+        return _commit(runner, _files_request(command, runner), ctx.prepared(_PreparedCommit))
 
 
 @handles(CommitTasks, Effect.EXTERNAL)
@@ -90,6 +93,36 @@ def commit_tasks(command: CommitTasks, ctx: CommandContext) -> Committed:
     committed = _commit(runner, _tasks_request(command, runner), prepared)
     select.backend(ctx).after_move(runner, [])
     return committed
+
+
+def require_not_made_since(command: CommitFiles, ctx: QueryContext, head: str | None) -> None:
+    """Reject the retry of a commit that failed on `head`, if its files have been committed since.
+
+    It would take whatever they hold now, which is the start of their author's next change.
+    """
+    checkout = in_worktree(Checkout(ctx), command.worktree)
+    if (now := checkout.find_commit("HEAD")) in (None, head):
+        return
+    assert now is not None
+    changes = changes_between(checkout, head, now)
+    changed = {part for change in changes for part in with_ancestors(change.path)}
+    if command.all or any(commit_paths.relative(checkout, x) in changed for x in command.paths):
+        raise Rejected(
+            "wrong_status",
+            f"Its files in {checkout.path} have been committed since it failed, so a retry would "
+            "commit later edits under its message. Dismiss it, or make a new commit.",
+        )
+
+
+@contextmanager
+def _noting_head(checkout: Checkout) -> Iterator[None]:
+    """A failure records where HEAD was, for `require_not_made_since`."""
+    try:
+        yield
+    except (Failed, Rejected) as error:
+        with suppress(SodaError):
+            error.details["head"] = checkout.find_commit("HEAD")
+        raise
 
 
 def _target_elsewhere(ctx: QueryContext) -> str | None:

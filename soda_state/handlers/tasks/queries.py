@@ -80,6 +80,7 @@ def show_task(query: ShowTask, ctx: QueryContext) -> TaskDetails:
             ctx, rows.select(ctx.db, "task_id = ? AND base IS NOT NULL", task.id)
         ),
         outputs=select_outputs(ctx.db, _LAST_OUTPUTS, task.id)[::-1],
+        claim_id=held[task.id].claim_id if task.id in held else None,
     )
 
 

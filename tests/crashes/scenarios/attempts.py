@@ -1,5 +1,5 @@
 from soda_state import commands as c
-from soda_state.commands.attempts import OpenAttempt, TryCheck
+from soda_state.commands.attempts import OpenApproval, OpenAttempt, TryCheck
 from tests.crashes.callers import Prepared
 from tests.git.helpers import commit, write
 
@@ -31,6 +31,12 @@ def land(soda, repo):
 def request_review(soda, repo):
     at_work(soda)
     return Prepared(c.RequestReview())
+
+
+def approval_of_another(soda):
+    begun = soda.call(c.BeginTask(soda.call(c.CreateTask("Write a.txt")).id), actor="author")
+    write(begun.path, {"a.txt": "Written\n"})
+    return c.ApproveTask(soda.call(c.RequestReview(), actor="author").id)
 
 
 def request_changes(soda, repo):
@@ -69,11 +75,13 @@ def check(soda, repo):
 SCENARIOS = {
     "project.check": check,
     "project.try_check": lambda soda, repo: Prepared(TryCheck("true")),
+    "task.approve": lambda soda, repo: Prepared(approval_of_another(soda)),
     "task.begin": begin,
     "task.hand_back": hand_back,
     "task.hand_back:trace": hand_back,
     "task.land": land,
     "task.land:trace": land,
+    "task.open_approval": lambda soda, repo: OpenApproval(approval_of_another(soda)),
     "task.open_attempt": open_attempt,
     "task.open_attempt:trace": open_attempt,
     "task.release:last-attempt:trace": last_release,

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from soda_state import commands as c
-from soda_state.commands.attempts import OpenAttempt, TryCheck
+from soda_state.commands.attempts import OpenApproval, OpenAttempt, TryCheck
 from soda_state.commands.upkeep import MigratePlugin
 from soda_state.contrib.langgraph.commands import CopyThread, DeleteThreadRuns
 from soda_state.landing import landing_queue
@@ -162,6 +162,16 @@ def a_landing(e):
     e.see_through(c.PruneWorktrees(), reviewer)
 
 
+def an_approval(e):
+    name, author, person = e.mark, f"author-{e.mark}", f"person-{e.mark}"
+    task = e.call(c.CreateTask("To be approved"))
+    _write(Path(_begin(e, c.BeginTask(task.id), author).path, name))
+    e.see_through(c.RequestReview(message="Add a file"), author)
+    e.call(OpenApproval(c.ApproveTask(task.id)), actor=person)
+    e.see_through(c.ApproveTask(task.id), person)
+    e.see_through(c.RevertTask(task.id), person)
+
+
 def a_handover(e):
     """The first holder comes back too late, and the second fails its check once."""
     name, stale, heir = e.mark, f"stale-{e.mark}", f"heir-{e.mark}"
@@ -250,6 +260,7 @@ EPISODES = [
     a_worktree,
     threads,
     a_landing,
+    an_approval,
     a_handover,
     a_batch,
 ]
