@@ -14,8 +14,8 @@ SYSTEM = "soda-state"  # The sender of the questions that we ask ourselves.
 _COLUMNS = "id, sender, recipient, text, task_id, reply_to, sent_at, is_open"
 # Each session is a new actor, which has no use for all that was ever broadcast.
 _A_DAY_BEFORE_JOINING = """
-    SELECT strftime('%Y-%m-%dT%H:%M:%fZ', coalesce(min(started_at), :now), '-1 day')
-    FROM attempts WHERE actor = :actor
+    SELECT strftime('%Y-%m-%dT%H:%M:%fZ', coalesce(min(joined_at), :now), '-1 day')
+    FROM actors WHERE name = :actor
 """
 _UNREAD = f"""
     FROM messages WHERE id IN (
@@ -23,12 +23,11 @@ _UNREAD = f"""
         UNION ALL
         SELECT id FROM messages WHERE recipient = '{ALL}' AND NOT is_delivered
             AND sender IS NOT :actor AND sent_at > ({_A_DAY_BEFORE_JOINING})
-            AND NOT EXISTS (SELECT 1 FROM message_acks WHERE message_id = id AND actor = :actor)
         UNION ALL
         SELECT id FROM messages WHERE is_for_holder AND NOT is_delivered AND task_id IN (
             SELECT task_id FROM claims WHERE actor = :actor AND NOT lost AND expires_at > :now
         )
-    )
+    ) AND NOT EXISTS (SELECT 1 FROM message_acks WHERE message_id = id AND actor = :actor)
 """
 
 

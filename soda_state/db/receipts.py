@@ -1,7 +1,7 @@
 """The journal: storing how each command ended, and finding its receipt."""
 
 import sqlite3
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import msgspec
 
@@ -42,8 +42,10 @@ def as_json(value: object) -> str:
     return _json(value).decode()
 
 
-def insert(db: sqlite3.Connection, outcomes: Iterable[Outcome], finished_at: str) -> None:
+def insert(db: sqlite3.Connection, outcomes: Collection[Outcome], finished_at: str) -> None:
     db.executemany(_INSERT, [_row(outcome, finished_at) for outcome in outcomes])
+    actors = {outcome.envelope.actor for outcome in outcomes} - {None}
+    db.executemany("INSERT OR IGNORE INTO actors VALUES (?, ?)", [(x, finished_at) for x in actors])
 
 
 def latest(db: sqlite3.Connection) -> tuple[int, str]:

@@ -1,7 +1,6 @@
 """Sending, reading and acknowledging messages."""
 
 from contextlib import suppress
-from difflib import get_close_matches
 from typing import Any
 
 from msgspec.structs import astuple
@@ -19,6 +18,7 @@ from soda_state.commands.messages import (
     ReadInbox,
     SendMessage,
 )
+from soda_state.commands.parsing import suggest
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
 from soda_state.db import messages
@@ -41,8 +41,8 @@ def send_message(command: SendMessage, ctx: CommandContext) -> Message:
             (original.id,),
         )
     assert to is not None
-    if command.reply_to is None and to != HUMAN and get_close_matches(to, [HUMAN], cutoff=0.8):
-        ctx.warn(f"This went to an actor named {to!r}. To ask a person, send it to {HUMAN!r}.")
+    if command.to and to not in (ALL, HUMAN, ctx.actor):
+        _warn_of_stranger(ctx, to)
     is_persons_reply = command.reply_to is not None and ctx.actor in (None, HUMAN)
     is_open = to == HUMAN and not is_persons_reply and not command.answer_only
     status = task_id and _status_of(ctx, task_id, must_exist=bool(command.task_id))
@@ -105,6 +105,17 @@ def _listed(ctx: QueryContext, message: Message) -> ListedMessage:
 
 def _addressee(to: str | None) -> str | None:
     return to.lower() if to and to.lower() in (ALL, HUMAN) else to
+
+
+def _warn_of_stranger(ctx: CommandContext, name: str) -> None:
+    """The message is not refused, since it may be for an agent that has yet to start."""
+    if not ctx.db.execute("SELECT 1 FROM actors WHERE name = ?", (name,)).fetchall():
+        newest = ctx.db.execute("SELECT name FROM actors ORDER BY joined_at DESC LIMIT 200")
+        hint = suggest(name, [HUMAN, ALL, *(known for (known,) in newest)])
+        ctx.warn(
+            f"Nobody named {name!r} has sent a command here, so this waits for an actor that may "
+            f"never come.{hint}"
+        )
 
 
 def _other_party(ctx: QueryContext, original: Message) -> str:

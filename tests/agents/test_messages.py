@@ -13,6 +13,8 @@ from tests.upkeep.support import sql
 
 __all__ = ["team", "tracker"]
 
+pytestmark = pytest.mark.filterwarnings("ignore:Nobody named")
+
 
 def send(soda, sender, text, to=None, **fields):
     return soda.call(c.SendMessage(text, to, **fields), actor=sender)
@@ -54,11 +56,11 @@ def test_all_reaches_each_other_actor_once(soda):
 
 
 def test_a_newcomer_gets_only_the_last_days_broadcasts(soda, team, repo):
-    team.begin("bob", team.new())
+    soda.call(c.ClaimTask(team.new()), actor="bob")
     for text in ("Before Bob", "Last week", "Today"):
         send(soda, "ann", text, "all")
     database, ago = project_of(repo).database, "strftime('%Y-%m-%dT%H:%M:%fZ', 'now', '-{} days')"
-    sql(database, f"UPDATE attempts SET started_at = {ago.format(9)}")
+    sql(database, f"UPDATE actors SET joined_at = {ago.format(9)}")
     sql(database, f"UPDATE messages SET sent_at = {ago.format(11)} WHERE id = 1")
     sql(database, f"UPDATE messages SET sent_at = {ago.format(7)} WHERE id = 2")
     assert (inbox(soda, "bob"), inbox(soda, "cy")) == (["Last week", "Today"], ["Today"])
@@ -113,6 +115,18 @@ def test_a_reply_follows_the_task_to_its_next_holder(tracker, soda, team, replie
     assert inbox(soda, "bob") == []
 
 
+def test_an_acknowledged_reply_never_comes_back(soda, team):
+    task = team.begin("ann", team.new()).task.id
+    question = send(soda, "ann", "Which port?", "human", task_id=task)
+    reply = send(soda, "pat", "8080", reply_to=question.id)
+    soda.call(c.ReleaseTask(task), actor="ann")
+    soda.call(c.AckMessages([reply.id]), actor="ann")
+    team.begin("ann", task)
+    assert inbox(soda, "ann") == []
+    soda.call(c.CloseTask(task), actor="ann")
+    assert inbox(soda, "ann") == []
+
+
 def test_a_reply_about_a_landed_task_goes_to_the_asker(soda, team):
     task = team.work("ann", {"a.txt": "A\n"}).task.id
     first, second = (send(soda, "ann", "Why?", "human", task_id=task) for _ in range(2))
@@ -145,6 +159,13 @@ def test_the_inbox_waits_for_a_message(client, repo):
         assert [message.text for message in waiting.result().messages] == ["Yours"]
 
 
-def test_a_question_for_a_misspelt_human_warns(soda):
-    assert "send it to 'human'" in soda.send(c.SendMessage("Euros?", "humna")).warnings[0]
-    assert soda.send(c.SendMessage("Euros?", "juan")).warnings == []
+def test_a_message_to_a_name_that_nobody_has_warns_and_waits(soda):
+    def warnings(to):
+        return soda.send(c.SendMessage("Euros?", to)).warnings
+
+    soda.call(c.AppendMemory("A note"), actor="juanita")
+    assert warnings("juanita") == warnings("all") == warnings("human") == []
+    assert "Did you mean 'human'?" in warnings("humna")[0]
+    assert "Did you mean 'juanita'?" in warnings("Juanita")[0]
+    assert "Nobody named 'zed'" in warnings("zed")[0]
+    assert inbox(soda, "zed") == ["Euros?", "Euros?"]
