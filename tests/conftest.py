@@ -11,7 +11,7 @@ import pytest
 
 from soda_state import Client
 from soda_state.db import migrations
-from soda_state.system.processes import GIT_LOCAL_VARIABLES
+from soda_state.system.processes import FORGE_TOKENS, GIT_LOCAL_VARIABLES
 from tests import layouts, templates
 from tests.support import Server
 
@@ -55,6 +55,9 @@ def isolated_environment(soda_home, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     for name in (
         *GIT_LOCAL_VARIABLES,
+        *FORGE_TOKENS,
+        "SODA_FORGE_URL",
+        "GITHUB_SERVER_URL",
         "GIT_CONFIG_GLOBAL",
         "XDG_CONFIG_HOME",
         "PYTHONDONTWRITEBYTECODE",

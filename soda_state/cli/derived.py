@@ -60,11 +60,23 @@ def command_for(request: type[Request[Any]], name: str) -> click.Command:
 
 
 def file_command_for(
-    request: type[Request[Any]], decode: Callable[[str], dict[str, Any]], about_file: str
+    request: type[Request[Any]],
+    decode: Callable[[str], dict[str, Any]],
+    about_file: str,
+    instead: tuple[str, ...] = (),
 ) -> click.Command:
-    """A subcommand whose arguments `decode` takes from the text of a file or of standard input."""
+    """A subcommand whose arguments `decode` takes from the text of a file or of standard input.
+
+    The fields in `instead` are flags that take the file's place.
+    """
+    fields = [field for field in fields_of(request) if field.name in instead]
 
     def read_args(given: dict[str, Any]) -> dict[str, Any]:
+        if flags := {name: given[name] for name in instead if given[name] is not None}:
+            source = click.get_current_context().get_parameter_source("file")
+            if source is not ParameterSource.DEFAULT:
+                raise click.UsageError(f"Give either a FILE or {flag_of(fields[0])}, and not both.")
+            return flags
         if given["file"].isatty():
             raise click.UsageError(f"Name a FILE, or pipe one in. {about_file}")
         if not (text := _read(given["file"])).strip():
@@ -74,7 +86,10 @@ def file_command_for(
 
     command = click.Command(
         request.kind.partition(".")[2],
-        params=[click.Argument(["file"], type=click.File("rb"), default="-")],
+        params=[
+            click.Argument(["file"], type=click.File("rb"), default="-"),
+            *(option for field in fields for option in _options(field)),
+        ],
         help=f"{request.__doc__}\n\n{about_file} By default it is standard input.",
     )
     return _sending(command, request, read_args)

@@ -117,4 +117,5 @@ tracker_import = file_command_for(
     ImportTasks,
     lambda text: {"export": text},
     "FILE is .beads/issues.jsonl, or what `bd export` prints.",
+    instead=("label", "remote"),
 )

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from soda_state.commands.base import Query as Query
     from soda_state.commands.base import Result as Result
     from soda_state.commands.embedded import *
+    from soda_state.commands.forges import *
     from soda_state.commands.git import *
     from soda_state.commands.inputs import *
     from soda_state.commands.journal import *

@@ -103,14 +103,23 @@ class SyncTracker(Command[SyncReport]):
 
 
 class ImportTasks(Command[ImportReport]):
-    """Bring a Beads export into the embedded tracker, keeping its ids. It can be repeated."""
+    """Bring in a Beads export, or the forge's open issues with a label. It can be repeated."""
 
     kind = "tracker.import"
     origin = ("tracker",)
+    prepared = True
 
-    export: Annotated[Text, about("The text of the export, in JSON Lines.")]
+    export: Annotated[
+        Text | None, about("The text of a Beads export, in JSON Lines. Embedded tracker only.")
+    ] = None
+    label: Annotated[Name | None, about("Import the open issues that have this label.")] = None
+    remote: Annotated[
+        Name | None, about("The git remote whose forge has them; by default as for a publish.")
+    ] = None
 
     def __post_init__(self) -> None:
+        if (self.export is None) == (self.label is None) or (self.remote and not self.label):
+            raise Rejected("invalid", "Give either an export, or a label and perhaps a remote.")
         if isinstance(self.export, str) and self.export.count("\n") > MAX_IMPORTED_LINES:
             raise Rejected(
                 "too_large", f"An import may have {MAX_IMPORTED_LINES:,} lines. Send it in parts."

@@ -4,6 +4,7 @@ SUBJECTS: dict[str, dict[str, str]] = {
     "commands.attempts": {},
     "commands.attention": {},
     "commands.embedded": {},
+    "commands.forges": {},
     "commands.git": {
         "git": "Branches, commits and merges.",
         "worktree": "A checkout for each agent.",

@@ -21,7 +21,8 @@ from soda_state.commands.embedded import (
     TaskHistory,
 )
 from soda_state.core.context import CommandContext, QueryContext
-from soda_state.core.registry import Effect, handles
+from soda_state.core.preparation import PreparationContext
+from soda_state.core.registry import Effect, handles, prepares
 from soda_state.core.staged_files import StagedFile
 from soda_state.db import task_export
 from soda_state.db.task_export import Due
@@ -100,8 +101,22 @@ def _report(intake: Intake) -> SyncReport:
     return SyncReport(mode, created, updated, deleted, intake.clashes, intake.problems)
 
 
+@prepares(ImportTasks)
+def read_forge(command: ImportTasks, ctx: PreparationContext) -> None:
+    if command.label is not None and not ctx.envelope.remote:
+        from soda_state.publishing.issues import read_issues
+
+        issues = read_issues(ctx, command.label, command.remote)
+        ctx.restart_wait()
+        ctx.apply(issues)
+
+
 @handles(ImportTasks, Effect.TRACKER, alone=True)
 def import_tasks(command: ImportTasks, ctx: CommandContext) -> ImportReport:
+    if command.export is None:
+        from soda_state.handlers.forges import import_issues
+
+        return import_issues(ctx)
     require_embedded(ctx)
     tracker = open_tracker(ctx)
     tracker.store.choose_dialect(ctx.project)

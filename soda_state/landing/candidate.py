@@ -9,9 +9,11 @@ import re
 from collections.abc import Callable, Container, Mapping
 from functools import partial
 from itertools import takewhile
+from sqlite3 import Connection
 from typing import NamedTuple
 
 from soda_state.errors import Rejected
+from soda_state.forges.text import defused
 from soda_state.git import build_commit, merging
 from soda_state.git.checkout import HEADS, Checkout, fields, refusal_over
 from soda_state.git.index import scratch_index
@@ -109,7 +111,8 @@ def plan_revert(repository: GitRunner, landings: list[AttemptRow], why: str | No
         trailers = {"Reverts-task": landing.task_id, "Actor": repository.ctx.actor}
         # A hook may refuse git's own form, as one for Conventional Commits does.
         subjects = (f'Revert "{subject}"', f"revert: {subject}", subject)
-        forms = [os.fsencode(with_trailers(one + body, trailers)) for one in subjects]
+        texts = (with_trailers(one + body, trailers) for one in subjects)
+        forms = [os.fsencode(fit_for(repository.ctx.db, landing.target, text)) for text in texts]
         messages.append(os.fsdecode(build_commit.accepted_message(repository, *forms)))
     return RevertChange(landings, messages)
 
@@ -218,6 +221,12 @@ def with_trailers(text: str, trailers: dict[str, str | None]) -> str:
     text = text.strip() + "\n"
     lines = "".join(f"{name}: {value}\n" for name, value in trailers.items() if value)
     return text + ("" if _ENDS_IN_TRAILERS.search(text) else "\n") + lines
+
+
+def fit_for(db: Connection, target: str, message: str) -> str:
+    """A run's branch is there to be published, and a forge acts on the messages that it merges."""
+    is_a_runs = db.execute("SELECT 1 FROM runs WHERE milestone_branch = ?", (target,)).fetchone()
+    return defused(message) if is_a_runs else message
 
 
 def has_same_code(checkout: Checkout, one: str, other: str) -> bool:

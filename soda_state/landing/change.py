@@ -18,7 +18,7 @@ def change_to_land(
     """An author lands all that its worktree holds, and a reviewer only the author's commit."""
     ctx = worktree.ctx
     if attempt.review_of is None:
-        message = commit_message(command.message, task, attempt.actor)
+        message = commit_message(ctx.db, command.message, task, attempt)
         found = content.commit_and_judge(worktree, attempt, message, command.allow_paths)
         if found.needs_person:
             raise NeedsPerson(found.needs_person)
@@ -29,7 +29,7 @@ def change_to_land(
         squash = found.squash or (is_earlier_try and is_reworded)
     else:
         work = rows.by_id(ctx.db, attempt.review_of)
-        message = commit_message(command.message or work.note, task, work.actor, attempt.actor)
+        message = commit_message(ctx.db, command.message or work.note, task, work, attempt.actor)
         if worktree.held_branch() == attempt.branch:
             status = read_status(worktree)
             if status.uncommitted or status.head != work.head:

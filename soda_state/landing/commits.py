@@ -3,13 +3,14 @@
 import tempfile
 from collections.abc import Iterable
 from pathlib import Path
+from sqlite3 import Connection
 
 from soda_state.commands.tasks import Task
 from soda_state.errors import Failed, Rejected
 from soda_state.git import hooks
 from soda_state.git.checkout import HEADS, as_input
 from soda_state.git.status import Status, read_status
-from soda_state.landing.candidate import tracker_paths, with_trailers
+from soda_state.landing.candidate import fit_for, tracker_paths, with_trailers
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.worktree import LastingWorktree
 from soda_state.system import faults
@@ -19,9 +20,11 @@ from soda_state.trackers.merge_jsonl import merge_jsonl
 MERGE = ("merge", "--quiet", "--no-overwrite-ignore", "--no-verify-signatures")
 
 
-def commit_message(text: str | None, task: Task, actor: str, reviewer: str | None = None) -> str:
-    trailers = {"Task": task.id, "Actor": actor, "Reviewed-by": reviewer}
-    return with_trailers(text or " ".join(task.title.split()), trailers)
+def commit_message(
+    db: Connection, text: str | None, task: Task, work: AttemptRow, reviewer: str | None = None
+) -> str:
+    trailers = {"Task": task.id, "Actor": work.actor, "Reviewed-by": reviewer}
+    return fit_for(db, work.target, with_trailers(text or " ".join(task.title.split()), trailers))
 
 
 def begin_commit(worktree: LastingWorktree, attempt: AttemptRow) -> Status:

@@ -12,7 +12,7 @@ from soda_state.git.runner import GitRunner
 from soda_state.git.status import NO_FILE, SUBMODULE, Change, Status, hidden_edits
 from soda_state.landing import commits, conflicts, risks, stray_work, team_file, unwanted
 from soda_state.landing.brought import Brought, read_brought
-from soda_state.landing.candidate import CommitObject, tracker_paths
+from soda_state.landing.candidate import CommitObject, fit_for, tracker_paths
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.saved_work import SAVER_EMAIL
 from soda_state.landing.worktree import LastingWorktree
@@ -139,11 +139,21 @@ def _has_unfit_history(repository: Checkout, work: AttemptRow, brought: Brought)
     assert work.base is not None
     if any(one.committer_email == SAVER_EMAIL for one in brought.commits):
         return True
+    if _acts_on_a_forge(repository, work, brought):
+        return True
     final = {change.new for change in brought.changes}
     earlier = [c for one in brought.commits for c in one.changes if c.new not in final]
     if _caches_in(repository, earlier, work.base) or unwanted.offences(repository, earlier):
         return True
     return any(change.new.mode == SUBMODULE for change in earlier)
+
+
+def _acts_on_a_forge(repository: Checkout, work: AttemptRow, brought: Brought) -> bool:
+    """Whether a commit would close an issue or mention somebody. Those of a remote already have."""
+    db, commits = repository.ctx.db, (one.commit for one in brought.commits)
+    acting = {one.id for one in commits if fit_for(db, work.target, one.message) != one.message}
+    unpublished = ("rev-list", *acting, "--not", "--remotes", "--")
+    return bool(acting and acting.intersection(repository.line(*unpublished).split()))
 
 
 def _caches_in(repository: Checkout, changes: list[Change], base: str) -> dict[str, str]:

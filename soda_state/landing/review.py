@@ -60,7 +60,7 @@ def commit_for_review(command: RequestReview, ctx: PreparationContext) -> None:
                 f"You are reviewing {attempt.task_id}. Use task.land or task.request_changes.",
             )
         task = find_task(read_view(ctx), attempt.task_id)
-        message = commit_message(command.message, task, attempt.actor)
+        message = commit_message(ctx.db, command.message, task, attempt)
         worktree = LastingWorktree(ctx, path_of(ctx, attempt))
         found = content.commit_and_judge(worktree, attempt, message, command.allow_paths)
         ctx.apply(_Committed(attempt.id, found.head.id, found.needs_person))

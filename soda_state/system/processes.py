@@ -44,8 +44,22 @@ GIT_LOCAL_VARIABLES = frozenset(
 )
 # A hook has no need of our secrets, and a soda-state that it runs must reach the local project.
 _REMOTE_VARIABLES = {"SODA_BROKER_URL", "SODA_PROJECT", "SODA_WEB_INPUT_TOKEN", "SODA_WEB_TOKEN"}
+# Each of these could merge a pull request, so no agent, check or hook gets them.
+FORGE_TOKENS = frozenset(
+    {
+        "FORGEJO_TOKEN",
+        "GH_ENTERPRISE_TOKEN",
+        "GH_TOKEN",
+        "GITEA_SERVER_TOKEN",
+        "GITEA_TOKEN",
+        "GITHUB_ENTERPRISE_TOKEN",
+        "GITHUB_TOKEN",
+        "SODA_FORGE_TOKEN",
+    }
+)
+_SECRETS = FORGE_TOKENS | {"SODA_NOTIFY_URL"}
 # Git sets no GIT_CONFIG_COUNT for its hooks, so that one is always the user's own.
-_WITHHELD = GIT_LOCAL_VARIABLES - {"GIT_CONFIG_COUNT"} | _REMOTE_VARIABLES | {"SODA_NOTIFY_URL"}
+_WITHHELD = GIT_LOCAL_VARIABLES - {"GIT_CONFIG_COUNT"} | _REMOTE_VARIABLES | _SECRETS
 # Each signal, and how long the group then has to end. pre-commit restores the edits that it stashed
 # only on SIGINT. After SIGKILL a process still finishes its system call, which may take a lock.
 STOP_SIGNALS = ((signal.SIGINT, 5.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 30.0))
@@ -77,6 +91,11 @@ class Finished(NamedTuple):
 
 def inheritable(variables: Mapping[str, str] = os.environ) -> dict[str, str]:
     return {name: value for name, value in variables.items() if name not in _WITHHELD}
+
+
+def forge_tokens() -> dict[str, str]:
+    """For a git that uses the network, whose credential helper may read them, as `gh` does."""
+    return {name: os.environ[name] for name in FORGE_TOKENS if name in os.environ}
 
 
 def allow_many_files() -> None:

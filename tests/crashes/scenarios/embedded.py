@@ -8,6 +8,7 @@ from soda_state.commands import (
     StartRun,
     SyncTracker,
 )
+from soda_state.commands.forges import AddForgeTasks, ForgeTask
 from tests.support import git
 
 
@@ -39,6 +40,11 @@ def import_tasks(soda, repo):
     return ImportTasks('{"id": "bd-1", "title": "Epic"}\n{"id": "bd-1.1", "title": "Part"}\n')
 
 
+def add_from_forge(soda, repo):
+    sources = [f"https://example.com/a/b/pulls/1 review {number}" for number in (1, 2)]
+    return AddForgeTasks([ForgeTask(source, "A review", "Its text") for source in sources])
+
+
 def commit_on_the_runs_branch(soda, repo):
     git(repo, "branch", "night")
     soda.call(StartRun("A night's work", branch="night"))
@@ -55,6 +61,7 @@ def start_on_a_branch(soda, repo):
 SCENARIOS = {
     "task.commit:on-the-runs-branch": commit_on_the_runs_branch,
     "run.start:withdrawing-an-export": start_on_a_branch,
+    "tracker.add_from_forge": add_from_forge,
     "tracker.import": import_tasks,
     "tracker.load": load,
     "tracker.sync": sync,

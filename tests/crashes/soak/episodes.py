@@ -9,6 +9,7 @@ from pathlib import Path
 
 from soda_state import commands as c
 from soda_state.commands.attempts import OpenApproval, OpenAttempt, TryCheck
+from soda_state.commands.forges import AddForgeTasks, ForgeTask
 from soda_state.commands.upkeep import MigratePlugin
 from soda_state.contrib.langgraph.commands import CopyThread, DeleteThreadRuns
 from soda_state.landing import landing_queue
@@ -125,6 +126,7 @@ def a_spec(e):
     e.submit(c.SetTrackerMode("jsonl"))
     e.submit(c.InstallMergeDriver())
     e.submit(c.ImportTasks(f'{{"title": "{e.mark}"}}'), "tracker")
+    e.submit(AddForgeTasks([ForgeTask(e.mark, "A review", "")]), "tracker")
 
 
 def commits(e):
