@@ -36,7 +36,8 @@ class Attempt(Result):
 
     `ending` is null while it lasts. `commit` is what it landed, and `saved` is the ref that holds
     what it left unlanded. `head` is the commit that it put up for review, and `needs_person` says
-    why only a person may approve that.
+    why only a person may approve that. `revert_checks` are those of tries to revert it.
+    `output_ids` are what its actor recorded meanwhile, such as a fleet's transcripts.
     """
 
     columns = ("task_id", "attempt", "actor", "ending", "commit", "note", "started_at")
@@ -58,6 +59,9 @@ class Attempt(Result):
     checks: list[Check]
     head: str | None = None
     needs_person: str | None = None
+    review_requested_at: str | None = None
+    revert_checks: list[Check] = []
+    output_ids: list[int] = []
 
     def summary(self) -> str:
         """How it ended, and what was said then."""
@@ -72,6 +76,7 @@ class Attempt(Result):
             self.saved and f"saved to {self.saved}",
             self.needs_person and f"only a person may approve it: it {self.needs_person}",
             *(check.as_text() for check in self.checks),
+            *(f"its revert's {check.as_text()}" for check in self.revert_checks),
             *(self.note or "").splitlines(),
         ]
         heading = f"{name} by {self.actor}: {self.ending or 'under way'}"

@@ -21,7 +21,10 @@ AttentionReason = Literal[
 
 
 class AttentionItem(Result):
-    """`action` says what to do. `key` stays the same for as long as the item lasts."""
+    """`action` says what to do. `key` stays the same for as long as the item lasts.
+
+    `title` is its task's, and `message_id` is the message to reply to.
+    """
 
     reason: AttentionReason
     task_id: str | None
@@ -29,6 +32,8 @@ class AttentionItem(Result):
     action: str
     since: str
     key: str
+    title: str | None = None
+    message_id: int | None = None
 
     def as_text(self) -> str:
         heading = f"{self.reason} {self.task_id}" if self.task_id else self.reason

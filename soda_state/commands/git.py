@@ -141,6 +141,13 @@ class ReadCodeState(Query[CodeState]):
         Name | None, about("Compare with this commit; by default the current run's base.")
     ] = None
     worktree: InWorktree = None
+    run_id: Annotated[
+        Name | None, about("List this run's commits: those on its branch while it was current.")
+    ] = None
+
+    def __post_init__(self) -> None:
+        if self.base and self.run_id:
+            raise Rejected("invalid", "git.state takes either base or run_id, and not both.")
 
 
 class CreateBranch(Command[Branch]):

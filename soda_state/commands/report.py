@@ -6,7 +6,10 @@ from soda_state.commands.base import Limit, Name, Query, Result, about
 
 
 class Totals(Result, kw_only=True):
-    """`commits` counts landings, reverted or not. `seconds` is time in attempts and reviews."""
+    """`commits` counts all landings, and `landed` those that have not been reverted.
+
+    `seconds` is time in attempts and reviews, without the wait for a review.
+    """
 
     attempts: int = 0
     reviews: int = 0
@@ -16,12 +19,13 @@ class Totals(Result, kw_only=True):
     seconds: float = 0
     tokens: int = 0
     cost: float = 0
+    landed: int = 0
 
     def as_text(self) -> str:
         counts = {
             "attempt": self.attempts,
             "review": self.reviews,
-            "commit": self.commits,
+            "landed task": self.landed,
             "revert": self.reverts,
             "failed check": self.failed_checks,
             "second": round(self.seconds),
@@ -34,7 +38,7 @@ class Totals(Result, kw_only=True):
 class TaskTotals(Totals):
     """`title` and `status` are null if the tracker does not have the task."""
 
-    columns = ("task_id", "title", "status", "attempts", "commits", "seconds", "tokens", "cost")
+    columns = ("task_id", "title", "status", "attempts", "landed", "seconds", "tokens", "cost")
 
     task_id: str
     title: str | None = None
@@ -42,7 +46,7 @@ class TaskTotals(Totals):
 
 
 class ActorTotals(Totals):
-    columns = ("actor", "attempts", "reviews", "commits", "reverts", "seconds", "tokens", "cost")
+    columns = ("actor", "attempts", "reviews", "landed", "reverts", "seconds", "tokens", "cost")
 
     actor: str
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from soda_state.commands.base import Limit, Name, PageStart, Query, Result, about
+from soda_state.commands.git import ChangedFile, FilePath
 from soda_state.commands.status import Slot
 from soda_state.commands.tasks import Root
 
@@ -21,6 +22,7 @@ class TaskCard(Result):
     claimed_by: str | None
     waits_for: list[str]
     note: str | None
+    parent: str | None = None
 
     def as_text(self) -> str:
         notes = ", ".join(filter(None, [self.stage, self.claimed_by, self.note]))
@@ -50,7 +52,7 @@ class TaskBoard(Result):
 
 
 class TaskGraph(Result):
-    """Linked tasks share a page, oldest first. `total` counts all that wait or are waited for."""
+    """Linked tasks share a page, oldest first. `total` counts those on every page."""
 
     tasks: list[TaskCard]
     total: int
@@ -61,6 +63,7 @@ class HeldTask(Result):
     since: str | None
     expires_at: str
     is_expired: bool
+    title: str | None = None
 
     def as_text(self) -> str:
         return f"{self.task_id} (expired)" if self.is_expired else self.task_id
@@ -85,18 +88,34 @@ class Agents(Result):
     agents: list[Agent]
 
 
+class FilePatch(ChangedFile):
+    """`is_cut` says that `patch` has only the start of this file's changes."""
+
+    patch: str = ""
+    is_cut: bool = False
+
+    def as_text(self) -> str:
+        notice = "\n[The rest of this file's changes is left out.]\n" if self.is_cut else ""
+        return self.patch + notice
+
+
 class CommitPatch(Result):
-    """`is_cut` says that `patch` has only the first `max_bytes`."""
+    """The files share `max_bytes`, and only the largest are cut, which `is_cut` tells.
+
+    With `by_file` the changes are in `files`, and otherwise in `patch`.
+    """
 
     commit: str
     author: str
     message: str
     patch: str
     is_cut: bool
+    files: list[FilePatch] = []
 
     def as_text(self) -> str:
-        notice = "\nThe diff goes on. Raise --max-bytes." if self.is_cut else ""
-        return f"{self.commit} by {self.author}\n\n{self.message}\n\n{self.patch}{notice}"
+        patch = self.patch or "".join(file.as_text() for file in self.files)
+        notice = "\nThe diff goes on. Raise --max-bytes, or give --path." if self.is_cut else ""
+        return f"{self.commit} by {self.author}\n\n{self.message}\n\n{patch}{notice}"
 
 
 class CheckOutput(Result):
@@ -130,7 +149,7 @@ class ShowTaskBoard(Query[TaskBoard]):
 
 
 class ShowTaskGraph(Query[TaskGraph]):
-    """List the tasks that wait for others or are waited for, unfinished work first."""
+    """List the tasks that wait or are waited for, and the subtasks that wait with a parent."""
 
     kind = "task.graph"
     positional = ("root",)
@@ -142,7 +161,10 @@ class ShowTaskGraph(Query[TaskGraph]):
 
 
 class ListAgents(Query[Agents]):
-    """List the actors: which tasks each holds, since when, and when it last sent a command."""
+    """List the agents: which tasks each holds, since when, and when it last sent a command.
+
+    An actor that only steers, as with input, messages and approvals, is no agent.
+    """
 
     kind = "project.agents"
 
@@ -154,8 +176,10 @@ class ShowCommit(Query[CommitPatch]):
     positional = ("commit",)
 
     commit: Annotated[Name, about("A branch, a tag or a commit's id.")]
-    base: Annotated[Name | None, about("Instead, show all that it adds to this branch.")] = None
+    base: Annotated[Name | None, about("Instead, all that it adds or added to this branch.")] = None
     max_bytes: _MaxBytes = 200_000
+    by_file: Annotated[bool, about("Give each file's changes by themselves.")] = False
+    path: Annotated[FilePath | None, about("Only this file, as `files` names it.")] = None
 
 
 class ReadCheckOutput(Query[CheckOutput]):

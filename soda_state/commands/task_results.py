@@ -73,7 +73,8 @@ class TaskLink(Result):
 class TaskDetails(Task):
     """`outputs` holds the last 50, and `output.list` has them all.
 
-    `claim_id` is that of its claim, even if the lease has run out.
+    `claim_id` is that of its claim, even if the lease has run out. `titles` has those of its
+    parent and of the tasks that it is linked to, by their ids.
     """
 
     children: list[Task] = []
@@ -82,6 +83,7 @@ class TaskDetails(Task):
     attempts: list[Attempt] = []
     outputs: list[Output] = []
     claim_id: str | None = None
+    titles: dict[str, str] = {}
 
     def as_text(self) -> str:
         facts = {name: getattr(self, name) for name in _FACTS} | {"tags": ", ".join(self.tags)}
@@ -90,12 +92,16 @@ class TaskDetails(Task):
             [f"{name:18} {value}" for name, value in facts.items() if value],
             [self.description.rstrip()],
             _headed("Children", [_one_line(child) for child in self.children]),
-            _headed("Links", [link.as_text() for link in self.links]),
+            _headed("Links", [self._titled(link) for link in self.links]),
             _headed("Attempts", [attempt.as_text() for attempt in self.attempts]),
             _headed("Outputs", [output.one_line() for output in self.outputs]),
             _headed("Comments", [comment.as_text() for comment in self.comments]),
         ]
         return "\n\n".join(filter(None, map("\n".join, sections)))
+
+    def _titled(self, link: TaskLink) -> str:
+        title = self.titles.get(link.target if link.source == self.id else link.source)
+        return " ".join(f"{link.as_text()} ({title})".split()) if title else link.as_text()
 
 
 class Tasks(Result):

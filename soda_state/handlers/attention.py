@@ -21,7 +21,7 @@ from soda_state.handlers.limits import budget_of
 from soda_state.handlers.tasks import leases
 from soda_state.landing import landed, rows
 from soda_state.trackers.graph import find_task, unclosed_under
-from soda_state.trackers.select import read_view
+from soda_state.trackers.select import read_view, titles_of
 
 _MAX_TEXT_CHARACTERS = 2000
 _DISMISS = "`soda-state project dismiss {reason}`"
@@ -47,7 +47,11 @@ def list_attention(query: ListAttention, ctx: QueryContext) -> Attention:
     items = [*_questions(ctx), *_reviews(ctx), *_lost_landings(ctx), *_notices(ctx)]
     items += [*_budget(ctx), *_quotas(ctx)]
     items.sort(key=lambda item: (get_args(AttentionReason).index(item.reason), item.since))
-    return Attention(items[: query.limit], len(items))
+    listed = items[: query.limit]
+    titles = titles_of(ctx, (item.task_id for item in listed))
+    for item in listed:
+        item.title = titles.get(item.task_id)
+    return Attention(listed, len(items))
 
 
 @handles(DismissAttention, Effect.DATABASE)
@@ -65,17 +69,20 @@ def dismiss_attention(command: DismissAttention, ctx: CommandContext) -> Dismiss
 def _questions(ctx: QueryContext) -> Iterator[AttentionItem]:
     for asked in messages.select(ctx.db, "WHERE is_open ORDER BY id"):
         key, task = f"message {asked.id}", shlex.quote(asked.task_id or "")
+        reason: AttentionReason = "question"
         if asked.sender == messages.SYSTEM:
+            reason = "out_of_attempts"
             text = "It is blocked, because it has used up its attempts."
             action = (
                 f"See `soda-state task attempts {task}`. Make the task clearer and run "
                 f"`soda-state task unblock {task}`, or close it."
             )
-            yield AttentionItem("out_of_attempts", asked.task_id, text, action, asked.sent_at, key)
         else:
             text = f"{asked.sender or 'Somebody'} asks: {asked.text[:_MAX_TEXT_CHARACTERS]}"
             action = f"Answer with `soda-state message send ANSWER --reply-to {asked.id}`."
-            yield AttentionItem("question", asked.task_id, text, action, asked.sent_at, key)
+        yield AttentionItem(
+            reason, asked.task_id, text, action, asked.sent_at, key, message_id=asked.id
+        )
 
 
 def _reviews(ctx: QueryContext) -> Iterator[AttentionItem]:

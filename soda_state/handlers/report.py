@@ -59,13 +59,13 @@ def _parts(
 ) -> Iterator[tuple[str | None, str | None, Totals]]:
     """Each with the task and the actor that it counts for."""
     for attempt in sorted(attempts, key=lambda attempt: attempt.started_at):
-        started, ended = map(
-            datetime.fromisoformat, (attempt.started_at, attempt.ended_at or ctx.now)
-        )
+        until = attempt.review_requested_at or attempt.ended_at or ctx.now
+        started, ended = map(datetime.fromisoformat, (attempt.started_at, until))
         part = Totals(
             attempts=not attempt.is_review,
             reviews=attempt.is_review,
             commits=attempt.commit is not None,
+            landed=attempt.ending == "landed",
             reverts=attempt.revert_commit is not None,
             failed_checks=sum(check.outcome != "passed" for check in attempt.checks),
             seconds=round(max((ended - started).total_seconds(), 0), 3),

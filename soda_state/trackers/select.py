@@ -1,12 +1,14 @@
 """Which tracker a project uses. Each is imported only when it is used."""
 
 import os
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from soda_state.commands.task_results import TrackerName
 from soda_state.commands.tasks import TrackerChoice
 from soda_state.core.context import CommandContext, QueryContext
-from soda_state.errors import Rejected
+from soda_state.errors import Rejected, SodaError
 from soda_state.trackers.base import Backend, TaskView, Tracker
 
 
@@ -103,3 +105,12 @@ def store_choice(ctx: CommandContext, choice: TrackerChoice) -> TrackerChoice:
     values = (choice.name, choice.trace_home, ctx.envelope.id)
     ctx.db.execute("REPLACE INTO tracker VALUES (1, ?, ?, ?)", values)
     return choice
+
+
+def titles_of(ctx: QueryContext, task_ids: Iterable[str | None]) -> dict[str | None, str]:
+    """For a list that is worth showing without them, if the tracker is broken."""
+    if wanted := {id for id in task_ids if id}:
+        with suppress(SodaError):
+            view = read_view(ctx)
+            return {id: task.title for id in wanted if (task := view.task(id))}
+    return {}

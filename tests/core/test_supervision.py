@@ -104,7 +104,7 @@ def test_a_commit_is_shown_alone_or_with_all_that_its_branch_adds(soda, repo):
     assert shown.patch.endswith("+++ b/é.txt\n@@ -0,0 +1 @@\n+caf\ufffd\n")
     assert "a.txt" not in shown.patch
     assert "a.txt" in soda.call(c.ShowCommit("HEAD", base="before")).patch
-    assert soda.call(c.ShowCommit("HEAD", max_bytes=4)).patch == "diff"
+    assert soda.call(c.ShowCommit("HEAD", max_bytes=4)).patch.startswith("diff\n[The rest")
     with refused("not_found"):
         soda.call(c.ShowCommit("--all"))
 

@@ -18,7 +18,7 @@ from soda_state.core.registry import handles
 from soda_state.handlers.tasks import leases
 from soda_state.handlers.tasks.queries import matching, root_or_default
 from soda_state.handlers.tasks.readiness import NO_CLAIM, Readiness
-from soda_state.trackers.graph import name_some, unclosed_children, under
+from soda_state.trackers.graph import name_some, unclosed_children, under, walk
 from soda_state.trackers.select import read_view
 
 
@@ -46,10 +46,15 @@ def show_task_graph(query: ShowTaskGraph, ctx: QueryContext) -> TaskGraph:
     root = root_or_default(ctx, stages.view, query.root)
     tasks = {task.id: task for task in stages.tasks_under(root)}
     neighbours = defaultdict(list)
-    for waiter in tasks:
-        for awaited in filter(tasks.__contains__, stages.view.waits_for(waiter)):
-            neighbours[waiter].append(awaited)
-            neighbours[awaited].append(waiter)
+    links = [(id, awaited) for id in tasks for awaited in stages.view.waits_for(id)]
+    held_up = (id for id in tasks if tasks[id].status == "blocked" or stages.view.waits_for(id))
+    links += [
+        (id, child) for _, id in walk(stages.view, held_up) for child in stages.view.children(id)
+    ]
+    for one, other in links:
+        if one in tasks and other in tasks:
+            neighbours[one].append(other)
+            neighbours[other].append(one)
     ordered: dict[str, Task] = {}
     for start in sorted(neighbours, key=lambda id: tasks[id].status == "closed"):
         reached = [start]
@@ -75,7 +80,9 @@ class _Stages:
     def card(self, task: Task) -> TaskCard:
         stage, note = self.of(task)
         waits_for = list(self.view.waits_for(task.id))
-        return TaskCard(task.id, task.title, task.priority, stage, task.claimed_by, waits_for, note)
+        return TaskCard(
+            task.id, task.title, task.priority, stage, task.claimed_by, waits_for, note, task.parent
+        )
 
     def of(self, task: Task) -> tuple[Stage, str | None]:
         """The task's stage, and why it is there if that is not plain."""

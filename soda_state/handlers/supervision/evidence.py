@@ -1,13 +1,24 @@
 """What a reviewer judges a task by: its diff, and what its check printed."""
 
 import os
+import re
+from itertools import groupby
 from pathlib import Path
 
-from soda_state.commands.supervision import CheckOutput, CommitPatch, ReadCheckOutput, ShowCommit
+from msgspec.structs import asdict
+
+from soda_state.commands.supervision import (
+    CheckOutput,
+    CommitPatch,
+    FilePatch,
+    ReadCheckOutput,
+    ShowCommit,
+)
 from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.errors import Rejected
 from soda_state.git.checkout import Checkout, fields, shown
+from soda_state.handlers.git.code import changed_files
 from soda_state.landing.shell import output_folder
 
 
@@ -20,16 +31,56 @@ def show_commit(query: ShowCommit, ctx: QueryContext) -> CommitPatch:
         *("--format=%aN%x00%B", commit, "--"),
     )
     author, message = map(shown, fields(log))
-    if query.base is None:
-        start = checkout.find_commit(f"{commit}^")
-    else:
-        start = checkout.find("merge-base", checkout.commit_of(query.base), commit)
-    patch = checkout.read(
-        *("-c", "core.quotePath=false", "diff-tree", "--patch", "--find-renames"),
-        *(start or checkout.empty_tree, commit),
+    start = _start_of(checkout, commit, query.base) or checkout.empty_tree
+    pairs = zip(
+        changed_files(checkout, start, commit), _patches(checkout, start, commit), strict=True
     )
-    text = patch[: query.max_bytes].decode(errors="replace")
-    return CommitPatch(commit, author, message.rstrip(), text, len(patch) > query.max_bytes)
+    chosen = [(file, patch) for file, patch in pairs if query.path in (None, file.path)]
+    if query.path and not chosen:
+        raise Rejected("not_found", f"{query.path!r:.200} is not among that diff's files.")
+    share = _largest_share([len(patch) for _, patch in chosen], query.max_bytes)
+    files = [
+        FilePatch(
+            **asdict(file), patch=patch[:share].decode(errors="replace"), is_cut=len(patch) > share
+        )
+        for file, patch in chosen
+    ]
+    result = CommitPatch(commit, author, message.rstrip(), "", any(x.is_cut for x in files), files)
+    if not query.by_file:
+        result.patch = "".join(file.as_text() for file in files)
+        for file in files:
+            file.patch = ""
+    return result
+
+
+def _start_of(checkout: Checkout, commit: str, base: str | None) -> str | None:
+    """Once `base` holds the commit, their merge base is that commit, and would show no change."""
+    if base is not None:
+        tip = checkout.commit_of(base)
+        if (fork := checkout.find("merge-base", tip, commit)) != commit:
+            return fork
+        since = checkout.line("rev-list", "--first-parent", tip, f"^{commit}", "--").split()
+        if since and (fork := checkout.find_commit(f"{since[-1]}^")) != commit:
+            return fork
+    return checkout.find_commit(f"{commit}^")
+
+
+def _patches(checkout: Checkout, start: str, commit: str) -> list[bytes]:
+    """One for each file. Git gives a file whose type has changed two, under the same heading."""
+    whole = checkout.read(
+        *("-c", "core.quotePath=false", "diff-tree", "--patch", "--find-renames", start, commit)
+    )
+    parts = re.split(rb"^(?=diff --git )", whole, flags=re.MULTILINE)[1:]
+    return [b"".join(same) for _, same in groupby(parts, lambda part: part.partition(b"\n")[0])]
+
+
+def _largest_share(sizes: list[int], total: int) -> int:
+    """The most that each may have, if those that need less leave the rest to the others."""
+    for done, size in enumerate(sorted(sizes)):
+        if size > (share := total // (len(sizes) - done)):
+            return share
+        total -= size
+    return max(sizes, default=0)
 
 
 @handles(ReadCheckOutput)

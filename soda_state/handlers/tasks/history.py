@@ -11,6 +11,10 @@ from soda_state.landing import rows
 from soda_state.landing.rows import AttemptRow
 
 _HAS_LANDED = ("landed", "reverted")
+_OUTPUTS = """
+    SELECT id FROM output_usage JOIN agent_outputs ON id = output_id
+    WHERE task_id = ? AND actor = ? AND created_at BETWEEN ? AND coalesce(?, created_at) ORDER BY id
+"""
 
 
 def describe(ctx: QueryContext, attempts: list[AttemptRow]) -> list[Attempt]:
@@ -32,7 +36,12 @@ def as_rebased(ctx: QueryContext, attempts: list[AttemptRow]) -> list[AttemptRow
 
 
 def describe_one(ctx: QueryContext, attempt: AttemptRow, is_saved: bool = False) -> Attempt:
-    ending = attempt.ending
+    ending, checks = attempt.ending, rows.checks_of(ctx.db, attempt.id)
+    # Once the work has landed, only a revert is checked under its attempt.
+    landed_at = attempt.ended_at if ending in _HAS_LANDED else None
+    revert_checks = [check for check in checks if landed_at and check.finished_at > landed_at]
+    during = (attempt.started_at, attempt.review_requested_at or attempt.ended_at)
+    outputs = ctx.db.execute(_OUTPUTS, (attempt.task_id, attempt.actor, *during))
     return Attempt(
         task_id=attempt.task_id,
         attempt=attempt.number,
@@ -48,9 +57,12 @@ def describe_one(ctx: QueryContext, attempt: AttemptRow, is_saved: bool = False)
         commit=attempt.landed_commit if ending in _HAS_LANDED else None,
         revert_commit=attempt.revert_commit if ending == "reverted" else None,
         saved=attempt.saved_ref if is_saved else None,
-        checks=rows.checks_of(ctx.db, attempt.id),
+        checks=[check for check in checks if check not in revert_checks],
         head=attempt.head,
         needs_person=attempt.needs_person,
+        review_requested_at=attempt.review_requested_at,
+        revert_checks=revert_checks,
+        output_ids=[id for (id,) in outputs],
     )
 
 

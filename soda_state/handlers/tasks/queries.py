@@ -71,16 +71,19 @@ def show_task(query: ShowTask, ctx: QueryContext) -> TaskDetails:
         leases.shown_on(find_task(view, task_id), held.get(task_id))
         for task_id in _with_children(view, query.task_id)
     )
+    links = [TaskLink(*link) for link in view.links(task.id)]
+    named = [task.parent, *(end for link in links for end in (link.source, link.target))]
     return TaskDetails(
         **asdict(task),
         children=children,
-        links=[TaskLink(*link) for link in view.links(task.id)],
+        links=links,
         comments=list(view.comments(task.id)),
         attempts=history.describe(
             ctx, rows.select(ctx.db, "task_id = ? AND base IS NOT NULL", task.id)
         ),
         outputs=select_outputs(ctx.db, _LAST_OUTPUTS, task.id)[::-1],
         claim_id=held[task.id].claim_id if task.id in held else None,
+        titles={id: other.title for id in named if id and (other := view.task(id))},
     )
 
 
