@@ -13,4 +13,4 @@ COPY workers /app/workers
 ENV PATH=/opt/venv/bin:$PATH
 WORKDIR /app
 USER 10001
-CMD ["python", "workers/worker.py"]
+CMD ["soda-state", "worker"]

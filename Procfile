@@ -1,1 +1,1 @@
-worker: python workers/worker.py
+worker: soda-state worker

@@ -37,7 +37,7 @@ x-health: &health
 services:
   worker:
     <<: *soda
-    command: [python, workers/worker.py]
+    command: [soda-state, worker]
     environment: *environment
     healthcheck:
       <<: *health
@@ -46,8 +46,8 @@ services:
   web:
     <<: *soda
     command:
-      - python
-      - workers/web.py
+      - soda-state
+      - web
       - --host=0.0.0.0
       - --port=${SODA_WEB_PORT:-8765}
       - --allow-host=${SODA_WEB_HOST:-localhost}
@@ -63,7 +63,7 @@ services:
   relay:
     <<: *soda
     profiles: [relay]
-    command: [python, workers/relay.py]
+    command: [soda-state, relay]
     environment:
       <<: *environment
       SODA_BROKER_URL: redis://:${SODA_REDIS_PASSWORD:-}@redis:${SODA_REDIS_PORT:-6379}/0
