@@ -23,8 +23,9 @@ _STATUSES = {
     "hooked": "in_progress",
     "pinned": "closed",  # Like a closed issue, it is no work and blocks nothing.
 }
+_USUAL_PRIORITY = 2
 _TYPES = ("bug", "feature", "task", "epic", "chore")
-_NEVER_READY = ("merge-request", "gate", "molecule", "message", "agent", "role", "rig")
+_NEVER_READY = ("merge-request", "gate", "molecule", "message", "agent", "role", "rig", "event")
 _SECTIONS = ("design", "acceptance_criteria", "notes", "close_reason")
 _DERIVED = ("_type", "content_hash", "dependency_count", "dependent_count", "comment_count")
 
@@ -133,6 +134,8 @@ def uuid_of(issue_id: str) -> str:
 
 def _read_line(line: str, number: int, notes: Notes) -> Issue | None:
     record = msgspec.json.decode(line, type=dict[str, Any])
+    # Beads leaves out a priority of 0, so only a null says that there is none.
+    has_no_priority = record.get("priority", 0) is None
     record = {name: value for name, value in record.items() if value is not None}
     if "_schema" in record:
         return None
@@ -141,7 +144,13 @@ def _read_line(line: str, number: int, notes: Notes) -> Issue | None:
         return None
     issue = msgspec.convert(record, Issue)
     issue.id = issue.id or f"bd-{uuid_of(issue.title + issue.description)[:8]}"
+    issue.status, issue.issue_type = issue.status.lower(), issue.issue_type.lower()
+    for dependency in issue.dependencies:
+        dependency.type = dependency.type.lower()
     if issue.status != "tombstone":
+        if has_no_priority:
+            issue.priority = _USUAL_PRIORITY
+            notes[f"no priority: {_USUAL_PRIORITY}"].append(issue.id)
         for name, value in record.items():
             if value and name not in Issue.__struct_fields__ and name not in _DERIVED:
                 notes[f"field {name:.80}: left out"].append(issue.id)

@@ -117,6 +117,20 @@ def test_what_has_no_counterpart_is_reported_and_never_handed_out(soda):
     assert soda.call(c.ClaimTask()).task is None
 
 
+def test_a_file_that_was_typed_by_hand_means_what_it_says(soda):
+    report = load(
+        soda,
+        issue("unrated", ("BLOCKS", "urgent"), priority=None, issue_type="Bug"),
+        issue("urgent", status="OPEN"),
+        issue("log", issue_type="event"),
+    )
+    assert {note.note: note.examples for note in report.notes}["no priority: 2"] == ["unrated"]
+    unrated = soda.call(c.ShowTask("unrated"))
+    assert (unrated.priority, unrated.blocked_by) == (2, ["urgent"])
+    assert soda.call(c.ClaimTask()).task.id == "urgent"
+    assert soda.call(c.ClaimTask(), actor="other").task is None
+
+
 @pytest.mark.parametrize(
     "line", ["<<<<<<< HEAD", "[]", '{"id": "b"}', '{"title": "B", "created_at": "yesterday"}']
 )
