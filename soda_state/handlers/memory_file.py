@@ -10,6 +10,7 @@ from soda_state.errors import Rejected
 from soda_state.render.pinned import pinned_sections
 
 VERSION_DIGITS = 16
+_LINE_BREAK = re.compile(r"(?:\r\n|\n|\r(?!\n))")
 
 
 def version_of(content: bytes) -> str:
@@ -38,9 +39,9 @@ class StagedMemory(StagedFile):
         self._unpinned_version = None if "pinned" in note.lower() else self.version()
 
     def edited(self, old: str, new: str) -> bytes:
-        """The content with `new` for the only `old`. Either kind of line break matches both."""
+        """The content with `new` for the only `old`. Any kind of line break matches the others."""
         text = self._exact_text()
-        pattern = re.compile(r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old))))
+        pattern = re.compile(_LINE_BREAK.pattern.join(map(re.escape, _LINE_BREAK.split(old))))
         if not (found := pattern.search(text)):
             raise Rejected(
                 "not_found", "The memory does not hold `old`. Read it, and copy the text exactly."
@@ -49,7 +50,7 @@ class StagedMemory(StagedFile):
             raise Rejected(
                 "invalid", "The memory holds `old` more than once. Add some of the text around it."
             )
-        new = re.sub(r"\r?\n", self._line_break(), new)
+        new = _LINE_BREAK.sub(self._line_break(), new)
         return _encode(text[: found.start()] + new + text[found.end() :])
 
     def _pin(self, note: str) -> None:
@@ -63,7 +64,8 @@ class StagedMemory(StagedFile):
         elif sections[-1].end == len(text):
             self._append_lines(note)
         else:
-            end = text.index("\n", len(text[: sections[-1].end].rstrip())) + 1
+            last_line = len(text[: sections[-1].end].rstrip())
+            end = next(_LINE_BREAK.finditer(text, last_line)).end()
             self.replace(_encode(text[:end] + self._ended(note) + text[end:]))
 
     def _end_pinned_section(self, note: str) -> str:
@@ -78,14 +80,14 @@ class StagedMemory(StagedFile):
 
     def _append_lines(self, lines: str) -> None:
         is_empty = not self.buffer or self.buffer == codecs.BOM_UTF8
-        is_mid_line = not is_empty and not self.buffer.endswith(b"\n")
+        is_mid_line = not is_empty and not self.buffer.endswith((b"\n", b"\r"))
         self.append(_encode("\n" * is_mid_line + self._ended(lines)))
 
     def _ended(self, lines: str) -> str:
         return lines if lines.endswith("\n") else lines + self._line_break()
 
     def _line_break(self) -> str:
-        return "\r\n" if self.buffer.endswith(b"\r\n") else "\n"
+        return next((end for end in ("\r\n", "\r") if self.buffer.endswith(end.encode())), "\n")
 
     def _exact_text(self) -> str:
         """Text that `_encode` turns into the same bytes again, with any byte order mark."""

@@ -24,7 +24,8 @@ def pinned_sections(text: str) -> list[Section]:
     sections: list[Section] = []
     if "pinned" not in text.lower():
         return sections
-    for heading in _HEADING_OR_CODE.finditer(text):
+    # A lone carriage return ends a line too. Replacing it moves no position.
+    for heading in _HEADING_OR_CODE.finditer(re.sub(r"\r(?!\n)", "\n", text)):
         if heading["fence"]:
             continue
         level = len(heading["marks"])

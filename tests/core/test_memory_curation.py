@@ -26,6 +26,7 @@ def file(soda, repo):
         ("a\n## Pinned\nb\n### More\nc\n## Other\nd\n# PINNED:\ne", "b\n### More\nc\ne"),
         ("## 📌 Pinned\r\n```sh\r\n# a comment\r\n```\r\n## B\r\n", "```sh\r\n# a comment\r\n```"),
         ("```\n# Pinned\n```\n## Pinned versions\na\n", ""),
+        ("a\r## Pinned\rb\r## Other\rc\r", "b"),
         ("```never closed\n## Pinned\na\n", "a"),
     ],
 )
@@ -66,6 +67,14 @@ def test_edits_and_pins_keep_the_rest_byte_for_byte(soda, file, encoding):
     soda.call(EditMemory("\none\ntwo", "\n1\n2"))
     soda.call(AppendMemory("3", pin=True))
     assert file.read_bytes() == "# Pinned\r\n1\r\n2\r\n3\r\n\r\n# Café\r\n".encode(encoding)
+
+
+def test_lone_carriage_returns_are_line_breaks(soda, file):
+    file.write_bytes(b"# Pinned\rone\rtwo\r\r# Notes\r")
+    soda.call(EditMemory("one\ntwo", "1\n2"))
+    soda.call(AppendMemory("3", pin=True))
+    soda.call(AppendMemory("note"))
+    assert file.read_bytes() == b"# Pinned\r1\r2\r3\r\r# Notes\rnote\r"
 
 
 def test_a_replacement_keeps_what_was_appended_since_its_version(soda, file):
