@@ -1,5 +1,6 @@
 """A project's settings: the team's `soda.toml`, under the state folder's own `settings.json`."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -101,11 +102,15 @@ def combine(team_values: Mapping[str, Any], own_values: Mapping[str, Any]) -> Se
 
 def stored_values(path: Path, content: bytes | None) -> dict[str, Any]:
     try:
-        return msgspec.json.decode(files.decode(content or b"").strip() or "{}", type=dict)
-    except (msgspec.DecodeError, UnicodeError) as error:
+        # Unlike msgspec, `json` says on which line a fault is.
+        return msgspec.convert(json.loads(files.decode(content or b"").rstrip() or "{}"), dict)
+    except json.JSONDecodeError as error:
+        reason = f"line {error.lineno} is not JSON, which has no comments and no trailing commas"
+        raise _unreadable(path, f"{reason}. {error.msg}") from None
+    except (ValueError, RecursionError) as error:
         raise _unreadable(path, error) from None
 
 
-def _unreadable(path: Path, error: Exception) -> Failed:
+def _unreadable(path: Path, error: Exception | str) -> Failed:
     reason = str(error).rstrip(".")
     return Failed("bad_file", f"{path}: {reason}. Correct the file, or delete it for the defaults.")

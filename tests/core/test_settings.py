@@ -45,6 +45,13 @@ def test_a_broken_file_is_named(soda, repo, text):
         values(soda)
 
 
+def test_a_comment_is_named_with_its_line(soda, repo):
+    values(soda)
+    project_of(repo).settings_file.write_text('\n{\n  // A week.\n  "retention_days": 7\n}\n')
+    with refused("bad_file", "line 3 is not JSON, which has no comments"):
+        values(soda)
+
+
 def test_a_bad_value_can_be_mended_by_a_command(client, repo):
     project_of(repo).settings_file.write_text('{"retention_days": "soon"}')
     client.call(ChangeSetting("retention_days", 3))
