@@ -6,16 +6,17 @@ Counters begin when the server does, as Prometheus expects, so pruning never mak
 import asyncio
 import time
 from datetime import datetime
+from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
 from prometheus_client.exposition import choose_encoder
 from starlette.responses import Response
 
 from soda_state.commands.attempts import ApproveTask, LandTask, ShowLandingQueue
-from soda_state.commands.base import KINDS
+from soda_state.commands.base import KINDS, Command
 from soda_state.commands.journal import Entry, ListJournal
 from soda_state.commands.status import ShowStatus
-from soda_state.errors import SodaError
+from soda_state.errors import Code, SodaError
 from soda_state.system import clock
 from soda_state.web.projects import Projects
 
@@ -103,8 +104,18 @@ class Metrics:
                 break
             limit = min(page[0].seq - (counted or 0), _PAGE)
             page = (await gateway.ask(ListJournal(limit, before=page[0].seq))).entries
+        if counted is None:
+            self._start_at_zero(labels)
         self._counted_through[project_id] = newest
         await asyncio.to_thread(self._count, labels, found)
+
+    def _start_at_zero(self, labels: Labels) -> None:
+        """Prometheus sees no increase in a series that first appears with a count of 1."""
+        for kind in (kind for kind, request in KINDS.items() if issubclass(request, Command)):
+            for status in ("applied", "rejected", "failed"):
+                self._commands.labels(*labels, kind, status)
+        for outcome in ("landed", *get_args(Code)):
+            self._landings.labels(*labels, outcome)
 
     def _count(self, labels: Labels, entries: list[Entry]) -> None:
         known = set(KINDS)  # Anybody can invent a kind, and each would be a series for ever.

@@ -41,6 +41,13 @@ def test_each_command_is_counted_once_and_the_backlog_is_measured(http, client):
     assert found["soda_queue_oldest_age_seconds"] > 0
 
 
+def test_counters_start_at_zero_so_that_the_first_event_is_an_increase(http, client):
+    client.call(c.AppendMemory("Noted"))
+    found = scrape(http, client)
+    assert found["soda_commands_total task.land failed"] == 0
+    assert found["soda_landings_total landed"] == found["soda_landings_total check_failed"] == 0
+
+
 def test_it_needs_the_full_token(http):
     assert refusal(http.get("/metrics", headers=bearer("wrong"))) == (401, "unauthorized")
     assert refusal(http.get("/metrics", headers=bearer(INPUT_TOKEN))) == (403, "forbidden")
