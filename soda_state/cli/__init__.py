@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from soda_state.cli.derived import command_for
+from soda_state.cli.help_sections import sections
 from soda_state.cli.session import EXIT_REFUSED, EXIT_STILL_QUEUED, complain
 from soda_state.commands.base import KINDS
 from soda_state.commands.parsing import suggest
@@ -101,9 +102,10 @@ class _Group(click.Group):
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         """Each with its whole first sentence, which click would cut short."""
-        found = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
-        with formatter.section("Commands"):
-            formatter.write_dl([(n, c.get_short_help_str(200)) for n, c in found.items() if c])
+        for title, names in sections(self.prefix.strip(), self.list_commands(ctx)):
+            found = {name: self.get_command(ctx, name) for name in names}
+            with formatter.section(title):
+                formatter.write_dl([(n, c.get_short_help_str(200)) for n, c in found.items() if c])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 import sys
@@ -270,3 +271,12 @@ print(*sys.modules)
     words = subprocess.check_output([sys.executable, "-c", script], cwd=repo, text=True).split()
     assert "Listed" in words
     assert not {"rich", "subprocess", "soda_state.trackers.sudocode.markdown"} & {*words}
+
+
+@pytest.mark.parametrize("group", [[], ["task"]])
+def test_help_groups_each_command_once_by_its_use(run, group):
+    text = run(*group, "--help").stdout.partition("Options:")[2]
+    titles = re.findall(r"^(\S.*):$", text, re.MULTILINE)
+    names = re.findall(r"^  ([a-z][\w-]*)  ", text, re.MULTILINE)
+    assert titles[-1] == "Low-level"
+    assert names[0] in ("init", "create") and len(names) == len(set(names))
