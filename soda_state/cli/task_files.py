@@ -20,6 +20,8 @@ MAX_YAML_BYTES = 4 * 1024 * 1024
 MAX_YAML_VALUES = 50_000
 
 _HASH_THEN_WORD = re.compile(r"[ \t]+#\w+")
+# A fence inside a task's description is indented, so only one at the margin is around the plan.
+_FENCE = re.compile(r"(?<![^\r\n])(?:```|~~~)[^\r\n]*")
 
 
 class _PlanLoader(yaml.SafeLoader):
@@ -77,12 +79,22 @@ class _PlanLoader(yaml.SafeLoader):
 
 
 def _read_plan(text: str) -> dict[str, Any]:
-    document = _decode(text)
+    document = _decode(_without_fence(text))
     check_nesting(document)
     if not isinstance(document, list | dict):
         raise Rejected("bad_file", "A plan is a list of tasks, each with a key and a title.")
     args = {"tasks": document} if isinstance(document, list) else document
     return dict(as_meant({str(name): value for name, value in args.items()}, PlanTasks))
+
+
+def _without_fence(text: str) -> str:
+    """Models write a plan in a Markdown code block, often with a sentence before and after it."""
+    before, *parts = _FENCE.split(text)
+    if not parts:
+        return text
+    if len(parts) != 2:
+        raise Rejected("bad_file", "A plan in Markdown needs exactly one whole code block.")
+    return "\n" * before.count("\n") + parts[0]  # An error then names the file's own line.
 
 
 def _decode(text: str) -> object:
@@ -110,7 +122,7 @@ def _too_large_for_yaml(limit: str) -> Rejected:
 task_plan = file_command_for(
     PlanTasks,
     _read_plan,
-    "FILE is YAML or JSON: a list of tasks, each with a `key` and the fields of `task create`. "
+    "FILE is YAML or JSON, bare or in a Markdown code block: a list of tasks, each with a `key` and the fields of `task create`. "
     "`parent` and `blocked_by` take keys or ids.",
 )
 tracker_import = file_command_for(

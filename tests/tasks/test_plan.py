@@ -59,7 +59,9 @@ def test_a_bad_plan_creates_nothing(tracker, soda, new):
     assert len(soda.call(ListTasks()).tasks) == 2
 
 
-@pytest.mark.parametrize("text", [YAML, JSON])
+@pytest.mark.parametrize(
+    "text", [YAML, JSON, f"```json\n{JSON}\n```", f"The plan:\n\n~~~yaml\n{YAML}\n~~~\nEnjoy!\n"]
+)
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_the_command_line_reads_yaml_and_json(embedded, soda, repo, text, encoding):
     saved = text.replace("\n", "\r\n").encode(encoding)
@@ -80,6 +82,9 @@ def test_the_command_line_reads_yaml_and_json(embedded, soda, repo, text, encodi
         ),
         ("- key: a\n  titel: A\n", "Did you mean 'title'?"),
         ("- {key: a, title: A, needs: [b]}\n", "There are: title, description, parent"),
+        ("Plan:\n```yaml\n- key: a\n  title: Fix: this\n```\n", "Line 4 of the plan"),
+        ("```yaml\n- {key: a, title: Cut sh", "one whole code block"),
+        ("```\n- {key: a, title: A}\n```\n```\n- {key: b, title: B}\n```", "one whole code block"),
         ("Just words", "list of tasks"),
         ("&a [*a]", "nested"),
         ("", "empty"),
