@@ -119,14 +119,14 @@ class CommitPatch(Result):
 
 
 class CheckOutput(Result):
-    """`is_cut` says that `text` has only the last `max_bytes`."""
+    """`is_cut` says that `text` has only the start and the end, with a notice between them."""
 
     text: str
     size_bytes: int
     is_cut: bool
 
     def as_text(self) -> str:
-        return ("The start is left out. Raise --max-bytes.\n" if self.is_cut else "") + self.text
+        return self.text + ("\nThe middle is left out. Raise --max-bytes." if self.is_cut else "")
 
 
 _MaxBytes = Annotated[Annotated[int, Meta(ge=1, le=1 << 28)], about("At most this many bytes.")]
@@ -183,10 +183,10 @@ class ShowCommit(Query[CommitPatch]):
 
 
 class ReadCheckOutput(Query[CheckOutput]):
-    """Read what a landing's check printed, or has printed so far."""
+    """Read what a check or a hook printed, or has printed so far."""
 
     kind = "task.check_output"
     positional = ("output_path",)
 
-    output_path: Annotated[Name, about("The check's output_path, or only its last part.")]
+    output_path: Annotated[Name, about("Its output_path, or only its last part.")]
     max_bytes: _MaxBytes = 200_000

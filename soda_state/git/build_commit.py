@@ -126,8 +126,8 @@ def accepted_message(runner: GitRunner, *forms: bytes) -> bytes:
             )
             if git.status == 0:
                 return runner.read("stripspace", stdin=file.read_bytes()) or form
-            refusals.append(hooks.refusal(git))
-    raise refusals[0]
+            refusals.append(git)
+    raise hooks.refusal(runner, refusals[0])
 
 
 def check_message(message: str) -> bytes:
@@ -226,7 +226,7 @@ def _run_hooks(runner: GitRunner, message: str, env: Mapping[str, str]) -> bytes
     def run(hook: str, *args: str) -> None:
         git = hooks.run(runner, hook, *args, env={**env, "GIT_EDITOR": ":"}, options=options)
         if git.status != 0:
-            raise hooks.refusal(git)
+            raise hooks.refusal(runner, git)
 
     cleaned = runner.read("stripspace", stdin=message.encode())
     hooks.warn_of_unseen_settings(runner)

@@ -3,6 +3,8 @@
 import os
 import shutil
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing, suppress
+from io import BytesIO
 
 from soda_state.errors import Failed, StillQueued, ToolMissing
 from soda_state.git import checkout_locks
@@ -10,6 +12,7 @@ from soda_state.git.checkout import Checkout, as_input, fields
 from soda_state.git.runner import OPTIONS, GitRunner, WriterRunner
 from soda_state.git.status import with_ancestors
 from soda_state.queue import preparations
+from soda_state.system.excerpts import EXCERPT_BYTES, start_and_end
 from soda_state.system.processes import Finished
 
 # Without this, git would clear the skip-worktree bits of hidden files in a sparse checkout.
@@ -30,9 +33,29 @@ def run(
         return runner.start_hook(argv, env or {})
 
 
-def refusal(git: Finished) -> Failed:
-    reason = git.error_text or "(no reason)"
-    return Failed("hook_refused", f"A git hook refused the commit: {reason}")
+def refusal(checkout: Checkout, git: Finished) -> Failed:
+    words, details = _output_of(checkout, git)
+    return Failed(
+        "hook_refused", f"A git hook refused the commit: {words or '(no reason)'}", details
+    )
+
+
+def _output_of(checkout: Checkout, git: Finished) -> tuple[str, dict[str, str]]:
+    """Its start and its end, without secrets. If there is more, a log like a check's keeps all."""
+    from soda_state.system.output_log import OutputLog
+    from soda_state.system.redaction import Redactor
+
+    ctx, printed = checkout.ctx, git.stdout + git.stderr
+    redactor = Redactor.for_programs_in(checkout.path, ctx.root)
+    if len(printed) > EXCERPT_BYTES:
+        with suppress(OSError):  # A refusal is worth telling even if no log can be made.
+            path = ctx.project.new_log_path()
+            with closing(OutputLog(path, redactor)) as log:
+                log.write(printed)
+            with path.open("rb") as file:
+                if words := start_and_end(file).strip():
+                    return f"{words}\nAll of its output is in {path}", {"output_path": str(path)}
+    return start_and_end(BytesIO(redactor.redact(printed))).strip(), {}
 
 
 def may_have_any(checkout: Checkout) -> bool:
@@ -52,14 +75,17 @@ def notify(runner: GitRunner, hook: str, *args: str) -> None:
     if not is_installed(runner, hook):
         return  # A checkout without the hook need not wait for the files lock.
     try:
-        status = run(runner, hook, *args).status
+        git = run(runner, hook, *args)
     except StillQueued:
         runner.ctx.warn(f"The {hook} hook was not run: another hook ran until the timeout.")
     except Failed as error:
         runner.ctx.warn(f"The {hook} hook did not finish: {error}")
     else:
-        if status != 0:
-            runner.ctx.warn(f"The {hook} hook failed with exit status {status}.")
+        if git.status != 0:
+            words, _ = _output_of(runner, git)
+            runner.ctx.warn(
+                f"The {hook} hook failed with exit status {git.status}. {words}".strip()
+            )
 
 
 def notify_unless_caller_will(runner: WriterRunner, hook: str, *args: str) -> None:

@@ -33,10 +33,10 @@ def prepare_approval(command: ApproveTask, ctx: PreparationContext) -> None:
     try:
         land.land_attempt(ctx, LandTask(review.task_id), review)
     except (Failed, Rejected) as error:
-        _release(ctx, review, error.code)
+        _release(ctx, review, error.message)
         raise
     if ctx.receipt and ctx.receipt.error:
-        _release(ctx, review, ctx.receipt.error.code)
+        _release(ctx, review, ctx.receipt.error.message)
 
 
 @handles(OpenApproval, Effect.TRACKER)
@@ -66,9 +66,10 @@ def approve_task(command: ApproveTask, ctx: CommandContext) -> Landed:
     return land.land_task(LandTask(command.task_id), ctx)
 
 
-def _release(ctx: PreparationContext, review: AttemptRow, code: str) -> None:
+def _release(ctx: PreparationContext, review: AttemptRow, problem: str) -> None:
     """The review may have ended already, in which case there is nothing to free."""
     if holder.is_live(ctx, rows.by_id(ctx.db, review.id)):
-        reason = f"It was approved, but could not land ({code})."
+        first_line = problem.partition("\n")[0]
+        reason = f"It was approved, but could not land. {first_line:.1000}"
         with suppress(SodaError):
             ctx.call(ReleaseTask(review.task_id, reason, review.claim_id))

@@ -39,9 +39,9 @@ class CheckRun:
         assert self._result is not None
         if self._result.outcome == "passed":
             return None
-        output = shell.tail(self.output_path)
+        output = shell.excerpt(self.output_path)
         details = {"output": output, "output_path": str(self.output_path), "commit": self.commit}
-        ending = f" Its output is in {self.output_path}, and ends:\n{output}"
+        ending = f" All of its output is in {self.output_path}:\n{output}"
         message = f"The check {self._problem} Nothing was landed.{ending if output else ''}"
         return Failed("check_failed", message, details | refusal_over(self._changed)[1])
 

@@ -76,7 +76,7 @@ def commit_index(worktree: LastingWorktree, message: str) -> bool:
         if is_empty and not worktree.unfinished():
             return False
         if hooks.may_have_any(worktree):
-            raise hooks.refusal(git)
+            raise hooks.refusal(worktree, git)
     worktree.output_of(git, "commit")
     faults.point("attempt.committed")
     return True

@@ -14,7 +14,7 @@ from soda_state.git.checkout import HEADS, shown
 from soda_state.git.resolve_paths import list_worktrees
 from soda_state.git.runner import CallerRunner, GitRunner
 from soda_state.git.status import read_status
-from soda_state.landing import handover, holder, rows, saved_work, shell, stray_work, unwanted
+from soda_state.landing import handover, holder, rows, saved_work, stray_work, unwanted
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.slots import is_slot
 from soda_state.landing.worktree import (
@@ -249,7 +249,7 @@ def _expire(repository: GitRunner, cutoff: float, pruned: PrunedWorktrees) -> No
         if ref not in kept and _last_saved(repository, ref) < cutoff:
             repository.run("update-ref", "-d", ref)
             pruned.expired.append(ref)
-    for output in shell.output_folder(ctx.project).glob("*.log"):
+    for output in ctx.project.logs.glob("*.log"):
         if output.stat().st_mtime < cutoff:
             output.unlink(missing_ok=True)
 

@@ -78,8 +78,8 @@ def run(worktree: LastingWorktree, settings: Settings) -> None:
         how = f"ran for over {limit:g} s" if status is None else "failed"
         raise Failed(
             "setup_failed",
-            f"worktree_setup_command {how} in {worktree.path}. Its output is in "
-            f"{running.output_path}, and ends:\n{shell.tail(running.output_path)}",
+            f"worktree_setup_command {how} in {worktree.path}. All of its output is in "
+            f"{running.output_path}:\n{shell.excerpt(running.output_path)}",
             {"output_path": str(running.output_path)},
         )
     running.output_path.unlink()

@@ -7,11 +7,11 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 from soda_state.git.resolve_paths import list_worktrees
-from soda_state.landing.output_log import OutputLog
 from soda_state.landing.worktree import LastingWorktree
-from soda_state.project.folder import Project
 from soda_state.system import processes
-from soda_state.system.redaction import Redactor, variables_in_env_files
+from soda_state.system.excerpts import start_and_end
+from soda_state.system.output_log import OutputLog
+from soda_state.system.redaction import Redactor
 
 _TAIL_BYTES = 4000
 
@@ -24,16 +24,12 @@ _TELL_WATCHDOG_AND_RUN = 'echo $$ >&0 && exec </dev/null && exec /bin/sh -c "$0"
 
 class Shell:
     def __init__(self, worktree: LastingWorktree, line: str, timeout_seconds: float) -> None:
-        folder = output_folder(worktree.ctx.project)
-        folder.mkdir(mode=0o700, exist_ok=True)
-        self.output_path = folder / f"{os.urandom(6).hex()}.log"
+        self.output_path = worktree.ctx.project.new_log_path()
         self.timeout_seconds = timeout_seconds
-        variables = [*os.environ.items()]
-        for checkout in (worktree.path, worktree.ctx.root):
-            variables += variables_in_env_files(checkout)
+        redactor = Redactor.for_programs_in(worktree.path, worktree.ctx.root)
         environment = _environment(worktree)
         with ExitStack() as undo:
-            self._log = OutputLog(self.output_path, Redactor(variables))
+            self._log = OutputLog(self.output_path, redactor)
             undo.callback(self._log.close)
             self._watchdog = processes.start(
                 ["/bin/sh", "-c", _WATCHDOG],
@@ -74,8 +70,12 @@ class Shell:
             self._log.close()
 
 
-def output_folder(project: Project) -> Path:
-    return project.folder / "checks"
+def excerpt(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return start_and_end(file).rstrip()
+    except FileNotFoundError:
+        return ""
 
 
 def tail(path: Path) -> str:

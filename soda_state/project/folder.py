@@ -49,6 +49,15 @@ class Project:
             folder.mkdir(mode=0o700, exist_ok=True)
             files.sync_folder(folder.parent)
 
+    @property
+    def logs(self) -> Path:
+        """The folder for what checks, setups and hooks have printed."""
+        return self.folder / "checks"
+
+    def new_log_path(self) -> Path:
+        self.logs.mkdir(mode=0o700, exist_ok=True)
+        return self.logs / f"{os.urandom(6).hex()}.log"
+
     def refuse_while_restoring(self) -> None:
         if os.access(self.restore_marker, os.F_OK):
             raise StoreError(

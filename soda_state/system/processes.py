@@ -13,11 +13,13 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
+from io import BytesIO
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from soda_state.errors import Busy, Failed, ToolMissing
 from soda_state.system import faults, files
+from soda_state.system.excerpts import start_and_end
 from soda_state.system.polling import poll
 
 # What `git rev-parse --local-env-vars` lists. Inherited from a hook, these would point a child
@@ -86,7 +88,7 @@ class Finished(NamedTuple):
     @property
     def error_text(self) -> str:
         """What the program said, for an error message."""
-        return (self.stdout + self.stderr).decode(errors="replace").strip()[-4000:]
+        return start_and_end(BytesIO(self.stdout + self.stderr)).strip()
 
 
 def inheritable(variables: Mapping[str, str] = os.environ) -> dict[str, str]:

@@ -48,6 +48,12 @@ class Redactor:
         patterns = [*(re.escape(os.fsencode(value)) for value in values), *_SHAPES]
         self._pattern = re.compile(b"|".join(patterns))
 
+    @classmethod
+    def for_programs_in(cls, *folders: Path) -> "Redactor":
+        """It knows this process's variables, and those of the folders' `.env` files."""
+        in_files = (one for folder in folders for one in variables_in_env_files(folder))
+        return cls([*os.environ.items(), *in_files])
+
     def redact(self, text: bytes) -> bytes:
         return self._pattern.sub(_masked, text)
 

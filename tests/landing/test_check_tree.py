@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from soda_state.commands import ReleaseTask
-from soda_state.landing.output_log import END_BYTES, START_BYTES
+from soda_state.system.output_log import END_BYTES, START_BYTES
 from tests.git.helpers import commit, write
 from tests.support import git, make_repo, project_of, refused
 

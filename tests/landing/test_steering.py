@@ -76,7 +76,7 @@ def test_four_approvals_outlive_their_requests_and_the_server(tracker, team, gat
     gate.open()
     wait_until(lambda: team.landed() == ["a", "b", "c"], "the good ones to land")
     (item,) = wait_until(lambda: team.call(c.ListAttention()).items, "the failure to show")
-    assert (item.reason, item.task_id) == ("review", tasks[2]) and "check_failed" in item.text
+    assert (item.reason, item.task_id) == ("review", tasks[2]) and "The check " in item.text
     assert failures(team) == [("task.approve", "check_failed")]
     assert team.begin("bob", review=True).task.id == tasks[2]
 
@@ -181,3 +181,37 @@ def test_with_no_worker_the_server_applies_a_retry_and_what_is_sent_meanwhile(
         (tmp_path / "go").touch()
         wait_until(lambda: post(http, "input.list").json()["result"]["inputs"], "the comment")
     assert git(repo, "log", "-1", "--format=%s") == "Add a"
+
+
+NOISY = 'echo "E501 in a, key $MY_API_KEY"; seq -f "hook %g.....Passed" {lines}; echo Bye; exit 1'
+
+
+@pytest.mark.parametrize("lines", [1, 1000, 200_000])
+@pytest.mark.parametrize("command", [c.CommitFiles("Add a", all=True), c.LandTask()])
+def test_a_hook_s_output_is_kept_and_shown_by_both_ends(team, repo, monkeypatch, command, lines):
+    monkeypatch.setenv("MY_API_KEY", "hunter2hunter2")
+    team.work("ann", {"a": ""})
+    write(repo, {"b": ""})
+    hook(repo, "pre-commit", NOISY.format(lines=lines))
+    team.send(command, actor="ann", id="refused")
+    error = team.call(c.ShowReceipt("refused")).error
+    assert "E501 in a, key [redacted]\n" in error.message and "\nBye" in error.message
+    assert len(error.message) < 6000
+    if lines > 1:
+        path = error.details["output_path"]
+        whole = team.call(c.ReadCheckOutput(path, 3 << 20)).text
+        assert "hunter2" not in whole and "hook 500....." in whole
+        assert ("left out here" in whole) == (lines == 200_000)
+        short = team.call(c.ReadCheckOutput(path, 100)).text.splitlines()
+        assert (short[0], short[-1]) == ("E501 in a, key [redacted]", "Bye")
+
+
+def test_a_failed_check_and_a_failed_post_hook_show_their_start_too(team, repo):
+    team.set(check_command=NOISY.format(lines=1000))
+    team.work("ann", {"a": ""})
+    with refused("check_failed", "(?s)E501.*left out here.*Bye"):
+        team.land("ann")
+    hook(repo, "post-commit", NOISY.format(lines=1000))
+    write(repo, {"b": ""})
+    with pytest.warns(SodaWarning, match="(?s)E501.*left out here.*Bye"):
+        team.call(c.CommitFiles("Add b", ["b"]))

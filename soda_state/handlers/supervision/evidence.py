@@ -19,7 +19,7 @@ from soda_state.core.registry import handles
 from soda_state.errors import Rejected
 from soda_state.git.checkout import Checkout, fields, shown
 from soda_state.handlers.git.code import changed_files
-from soda_state.landing.shell import output_folder
+from soda_state.system.excerpts import start_and_end
 
 
 @handles(ShowCommit)
@@ -86,7 +86,7 @@ def _largest_share(sizes: list[int], total: int) -> int:
 @handles(ReadCheckOutput)
 def read_check_output(query: ReadCheckOutput, ctx: QueryContext) -> CheckOutput:
     # Only the name counts, so that no other folder can be read.
-    path = output_folder(ctx.project) / Path(query.output_path).name
+    path = ctx.project.logs / Path(query.output_path).name
     if not os.path.isfile(path):
         raise Rejected(
             "not_found",
@@ -95,6 +95,5 @@ def read_check_output(query: ReadCheckOutput, ctx: QueryContext) -> CheckOutput:
         )
     with path.open("rb") as file:
         size = file.seek(0, os.SEEK_END)
-        file.seek(max(size - query.max_bytes, 0))
-        text = file.read(query.max_bytes).decode(errors="replace")
+        text = start_and_end(file, query.max_bytes)
     return CheckOutput(text, size, size > query.max_bytes)

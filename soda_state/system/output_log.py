@@ -1,4 +1,4 @@
-"""The log of a check or a setup: without secrets, and if it is long, only its start and its end."""
+"""The log of a check, a setup or a hook: without secrets, and if long, only its start and end."""
 
 import os
 import re
@@ -31,6 +31,11 @@ class OutputLog:
         self._is_closing, self._closer = os.pipe()
         self._thread = threading.Thread(target=self._copy, daemon=True)
         self._thread.start()
+
+    def write(self, printed: bytes) -> None:
+        """For a program that has ended already."""
+        with open(self.fd, "wb", closefd=False) as pipe:
+            pipe.write(printed)
 
     def close(self) -> None:
         """Call it once the program has ended. A daemon that keeps the pipe open is not awaited."""
