@@ -90,7 +90,10 @@ class Attempts(Result):
 
 
 class QueuedLanding(Result):
-    """`commit` is what it would give `into`, and `output` is the end of its check's output."""
+    """`commit` is what it would give `into`, and `output` is the end of its check's output.
+
+    Those that are checked together have the same number in `batch`. `cause` says what holds it up.
+    """
 
     task_id: str
     actor: str | None
@@ -101,6 +104,9 @@ class QueuedLanding(Result):
     commit: str | None
     output: str
     output_path: str | None
+    title: str | None = None
+    batch: int | None = None
+    cause: str | None = None
 
 
 class LandingQueue(Result):
@@ -112,8 +118,10 @@ class LandingQueue(Result):
         lines = []
         for landing in self.landings:
             who = f" by {landing.actor}" if landing.actor else ""
+            batch = f" in batch {landing.batch}" if landing.batch else ""
             lines.append(
-                f"{landing.kind} {landing.task_id}{who} on {landing.into}: {landing.state}"
+                f"{landing.kind} {landing.task_id}{who} on {landing.into}: {landing.state}{batch}"
             )
+            lines += [f"  {' '.join(x.split())}" for x in (landing.title, landing.cause) if x]
             lines += [f"  {line}" for line in landing.output.splitlines()[-5:]]
         return "\n".join(lines) or "Nothing is landing."

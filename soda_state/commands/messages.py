@@ -24,7 +24,7 @@ _Most = Annotated[Limit, about("At most this many.")]
 
 
 class Message(Result):
-    """`is_open` marks a question for a person that has no reply."""
+    """`is_open` marks a question or a reply that is for a person, who has not answered it."""
 
     id: int
     sender: str | None
@@ -61,11 +61,12 @@ class Inbox(Result):
 
 
 class ListedMessage(Message):
-    """`command_id` is the command that sent it."""
+    """`command_id` is the command that sent it. `answer_goes_to` says who would get a reply."""
 
     command_id: str
     read_by: list[str]
     replies: list[Message]
+    answer_goes_to: str = ""
 
     def heading(self) -> str:
         notes = (
@@ -109,6 +110,9 @@ class SendMessage(Command[Message]):
     answer_only: Annotated[
         bool, about("Refuse unless this answers an open question, and goes to its asker.")
     ] = False
+    as_person: Annotated[
+        bool, about("For a person with a name: a reply is listed among the open questions.")
+    ] = False
 
     def __post_init__(self) -> None:
         if self.to is not None:
@@ -135,7 +139,10 @@ class ReadInbox(WaitingQuery[Inbox]):
 
 
 class AckMessages(Command[Acknowledged]):
-    """Take messages out of the actor's inbox. Acknowledging one again changes nothing."""
+    """Take messages out of the actor's inbox. Acknowledging one again changes nothing.
+
+    A reply to a person is no longer open once it is acknowledged.
+    """
 
     kind = "message.ack"
     positional = ("message_ids",)
@@ -152,3 +159,4 @@ class ListMessages(Query[Messages]):
     task_id: Annotated[Name | None, about("Only those about this task.")] = None
     limit: _Most = 50
     offset: PageStart = 0
+    message_id: Annotated[RowId | None, about("Only this one.")] = None

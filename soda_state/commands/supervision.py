@@ -1,4 +1,4 @@
-"""What a supervisor reads: tasks by stage, their dependencies, agents, diffs and checks' output."""
+"""What a supervisor reads: tasks by stage, their dependencies, agents, diffs, logs, transcripts."""
 
 from typing import Annotated, Literal
 
@@ -6,6 +6,7 @@ from msgspec import Meta
 
 from soda_state.commands.base import Limit, Name, PageStart, Query, Result, about
 from soda_state.commands.git import ChangedFile, FilePath
+from soda_state.commands.outputs import OutputId
 from soda_state.commands.status import Slot
 from soda_state.commands.tasks import Root
 
@@ -129,6 +130,37 @@ class CheckOutput(Result):
         return self.text + ("\nThe middle is left out. Raise --max-bytes." if self.is_cut else "")
 
 
+class TranscriptEntry(Result):
+    """What the agent `said`, a tool's `call` and its `result`, an `error`, or other `text`."""
+
+    kind: Literal["said", "call", "result", "error", "text"]
+    text: str
+
+    def as_text(self) -> str:
+        """Later lines are indented, so that none can pass for another entry."""
+        return f"{self.kind:7}" + "\n       ".join(self.text.splitlines())
+
+
+class Transcript(Result):
+    """`total` counts the entries on every page.
+
+    Unless `is_whole`, the output names a file that is gone or is no fleet's, and only the content
+    that was stored with it is given.
+    """
+
+    entries: list[TranscriptEntry]
+    total: int
+    is_whole: bool
+
+    def as_text(self) -> str:
+        lines = [entry.as_text() for entry in self.entries]
+        if len(lines) < self.total:
+            lines.append(f"{len(lines)} of {self.total}. --offset and --limit give the others.")
+        if not self.is_whole:
+            lines.append("Its file is gone or is no fleet's, so this is only what soda.db has.")
+        return "\n".join(lines) or "none"
+
+
 _MaxBytes = Annotated[Annotated[int, Meta(ge=1, le=1 << 28)], about("At most this many bytes.")]
 
 
@@ -190,3 +222,20 @@ class ReadCheckOutput(Query[CheckOutput]):
 
     output_path: Annotated[Name, about("Its output_path, or only its last part.")]
     max_bytes: _MaxBytes = 200_000
+
+
+class ReadTranscript(Query[Transcript]):
+    """Read a session of a fleet's agent: what it said, what it ran, and what came of that.
+
+    An attempt's `output_ids` name its sessions. Any other output gives its content.
+    """
+
+    kind = "output.transcript"
+    positional = ("output_id",)
+
+    output_id: OutputId
+    limit: Annotated[Limit, about("At most this many entries.")] = 100
+    offset: PageStart = 0
+    max_bytes: Annotated[
+        Annotated[int, Meta(ge=1, le=1 << 28)], about("A longer entry gives its start and its end.")
+    ] = 5000

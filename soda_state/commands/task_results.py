@@ -4,6 +4,7 @@ from typing import Literal
 
 from soda_state.commands.attempt_results import Attempt
 from soda_state.commands.base import Result
+from soda_state.commands.messages import ListedMessage
 from soda_state.commands.outputs import Output
 
 TrackerName = Literal["trace", "sudocode"]
@@ -71,7 +72,7 @@ class TaskLink(Result):
 
 
 class TaskDetails(Task):
-    """`outputs` holds the last 50, and `output.list` has them all.
+    """`outputs` and `questions` hold the last 50. `output.list` and `message.list` have all.
 
     `claim_id` is that of its claim, even if the lease has run out. `titles` has those of its
     parent and of the tasks that it is linked to, by their ids.
@@ -84,9 +85,11 @@ class TaskDetails(Task):
     outputs: list[Output] = []
     claim_id: str | None = None
     titles: dict[str, str] = {}
+    questions: list[ListedMessage] = []
 
     def as_text(self) -> str:
         facts = {name: getattr(self, name) for name in _FACTS} | {"tags": ", ".join(self.tags)}
+        talk = {one.id: one for asked in self.questions for one in (asked, *asked.replies)}
         sections = [
             [_one_line(self)],
             [f"{name:18} {value}" for name, value in facts.items() if value],
@@ -95,6 +98,7 @@ class TaskDetails(Task):
             _headed("Links", [self._titled(link) for link in self.links]),
             _headed("Attempts", [attempt.as_text() for attempt in self.attempts]),
             _headed("Outputs", [output.one_line() for output in self.outputs]),
+            _headed("Questions", [message.as_text() for message in talk.values()]),
             _headed("Comments", [comment.as_text() for comment in self.comments]),
         ]
         return "\n\n".join(filter(None, map("\n".join, sections)))

@@ -279,7 +279,7 @@ class HandBackTask(Command[Task]):
 
 
 class ShowTask(Query[TaskDetails]):
-    """Show a task with its children, links, comments and attempts."""
+    """Show a task with its children, links, comments, questions and attempts."""
 
     kind = "task.show"
     positional = ("task_id",)

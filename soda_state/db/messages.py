@@ -56,13 +56,14 @@ def insert(
     *,
     is_from_holder: bool,
     is_for_holder: bool = False,
+    is_from_person: bool = False,
 ) -> Message:
     """Store the message, and give it its id."""
     values = [getattr(message, name) for name in Message.__struct_fields__[1:]]
     inserted = db.execute(
-        f"INSERT INTO messages ({_COLUMNS}, command_id, is_from_holder, is_for_holder) "
-        "VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (*values, command_id, is_from_holder, is_for_holder),
+        f"INSERT INTO messages ({_COLUMNS}, command_id, is_from_holder, is_for_holder, "
+        "is_from_person) VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (*values, command_id, is_from_holder, is_for_holder, is_from_person),
     )
     return select(db, "WHERE id = ?", inserted.lastrowid)[0]
 

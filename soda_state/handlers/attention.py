@@ -78,8 +78,13 @@ def _questions(ctx: QueryContext) -> Iterator[AttentionItem]:
                 f"`soda-state task unblock {task}`, or close it."
             )
         else:
-            text = f"{asked.sender or 'Somebody'} asks: {asked.text[:_MAX_TEXT_CHARACTERS]}"
+            verb = "replies" if asked.reply_to else "asks"
+            text = f"{asked.sender or 'Somebody'} {verb}: {asked.text[:_MAX_TEXT_CHARACTERS]}"
             action = f"Answer with `soda-state message send ANSWER --reply-to {asked.id}`."
+            if asked.reply_to:
+                action += (
+                    f" If it needs none, run `soda-state message ack {asked.id} --actor human`."
+                )
         yield AttentionItem(
             reason, asked.task_id, text, action, asked.sent_at, key, message_id=asked.id
         )

@@ -29,6 +29,7 @@ from soda_state.errors import Failed, Rejected
 @handles(SendMessage, Effect.DATABASE)
 def send_message(command: SendMessage, ctx: CommandContext) -> Message:
     to, task_id, is_for_holder = _addressee(command.to), command.task_id, False
+    is_for_person, is_persons_reply = to == HUMAN, False
     if command.answer_only:
         _require_answer(ctx, command)
     if command.reply_to is not None:
@@ -36,6 +37,11 @@ def send_message(command: SendMessage, ctx: CommandContext) -> Message:
         to, task_id = to or _other_party(ctx, original), task_id or original.task_id
         if (to, task_id) == (original.sender, original.task_id):
             is_for_holder = bool(_column(ctx, "is_from_holder", original.id))
+        was_from_person = to == original.sender and _column(ctx, "is_from_person", original.id)
+        is_for_person = to == HUMAN or bool(was_from_person)
+        # Whoever answers a question speaks for a person, whatever their name.
+        is_answer = original.to == HUMAN and command.to is None
+        is_persons_reply = is_answer or command.as_person or ctx.actor in (None, HUMAN)
         ctx.db.execute(
             "UPDATE messages SET is_open = 0, is_delivered = 1 WHERE id = ? AND is_open",
             (original.id,),
@@ -43,8 +49,7 @@ def send_message(command: SendMessage, ctx: CommandContext) -> Message:
     assert to is not None
     if command.to and to not in (ALL, HUMAN, ctx.actor):
         _warn_of_stranger(ctx, to)
-    is_persons_reply = command.reply_to is not None and ctx.actor in (None, HUMAN)
-    is_open = to == HUMAN and not is_persons_reply and not command.answer_only
+    is_open = is_for_person and not is_persons_reply and not command.answer_only
     status = task_id and _status_of(ctx, task_id, must_exist=bool(command.task_id))
     is_closed = status == "closed"
     if is_for_holder and status == "blocked":
@@ -56,8 +61,9 @@ def send_message(command: SendMessage, ctx: CommandContext) -> Message:
         ctx.db,
         Message(0, ctx.actor, to, command.text, task_id, command.reply_to, ctx.now, is_open),
         ctx.envelope.id,
-        is_from_holder=not is_closed and _has_held(ctx, task_id),
+        is_from_holder=not (is_closed or command.as_person) and _has_held(ctx, task_id),
         is_for_holder=not is_closed and is_for_holder,
+        is_from_person=command.as_person,
     )
 
 
@@ -72,7 +78,9 @@ def ack_messages(command: AckMessages, ctx: CommandContext) -> Acknowledged:
     for message in (_find(ctx, message_id) for message_id in message_ids):
         is_for_holder = _column(ctx, "is_for_holder", message.id)
         is_addressee = message.to in (actor, ALL) or actor in _readers(ctx, message.id)
-        if not is_addressee and not (is_for_holder and _has_held(ctx, message.task_id)):
+        if message.is_open and message.reply_to:  # It is for any person, and may need no answer.
+            ctx.db.execute("UPDATE messages SET is_open = 0 WHERE id = ?", (message.id,))
+        elif not is_addressee and not (is_for_holder and _has_held(ctx, message.task_id)):
             raise Rejected(
                 "invalid",
                 f"Message {message.id} is for {message.to}, not {actor}. Acknowledge only those "
@@ -89,18 +97,47 @@ def ack_messages(command: AckMessages, ctx: CommandContext) -> Acknowledged:
 
 @handles(ListMessages)
 def list_messages(query: ListMessages, ctx: QueryContext) -> Messages:
-    values = [] if query.task_id is None else [query.task_id]
-    where = f"WHERE {'is_open' if query.open else 'true'}{' AND task_id = ?' * len(values)}"
+    given = {"task_id = ?": query.task_id, "id = ?": query.message_id}
+    filters = {test: value for test, value in given.items() if value is not None}
+    where = " AND ".join(["WHERE is_open" if query.open else "WHERE true", *filters])
+    values = list(filters.values())
     newest = f"{where} ORDER BY id DESC {page(query.limit, query.offset)}"
     (total,) = ctx.db.execute(f"SELECT count(*) FROM messages {where}", values).fetchone()
     return Messages([_listed(ctx, one) for one in messages.select(ctx.db, newest, *values)], total)
+
+
+def questions_about(ctx: QueryContext, task_id: str) -> list[ListedMessage]:
+    """The last 50, oldest first. An agent may name no task, and then its time and sender tell."""
+    clauses = f"""
+        WHERE (recipient = '{HUMAN}' OR is_open) AND (task_id = ?1 OR task_id IS NULL AND EXISTS (
+            SELECT 1 FROM attempts WHERE attempts.task_id = ?1 AND actor = sender
+            AND sent_at BETWEEN started_at AND coalesce(review_requested_at, ended_at, sent_at)
+        ))
+        ORDER BY id DESC LIMIT 50
+    """
+    found = messages.select(ctx.db, clauses, task_id)
+    ids = {one.id for one in found}  # The answer to a question with no sender is also to `human`.
+    return [_listed(ctx, one) for one in found[::-1] if one.is_open or one.reply_to not in ids]
 
 
 def _listed(ctx: QueryContext, message: Message) -> ListedMessage:
     command_id = _column(ctx, "command_id", message.id)
     replies = messages.select(ctx.db, "WHERE reply_to = ? ORDER BY id", message.id)
     fields: tuple[Any, ...] = (*astuple(message), command_id, _readers(ctx, message.id), replies)
-    return ListedMessage(*fields)
+    listed = ListedMessage(*fields)
+    listed.answer_goes_to = _who_gets_an_answer(ctx, message)
+    return listed
+
+
+def _who_gets_an_answer(ctx: QueryContext, message: Message) -> str:
+    if not (message.task_id and _column(ctx, "is_from_holder", message.id)):
+        if message.sender in (None, HUMAN):
+            return "It has no sender, so an answer reaches no inbox, and is only listed with it."
+        return f"An answer goes to {message.sender}."
+    select = "SELECT actor FROM claims WHERE task_id = ? AND NOT lost AND expires_at > ?"
+    if holder := ctx.db.execute(select, (message.task_id, ctx.now)).fetchone():
+        return f"An answer goes to {holder[0]}, who holds {message.task_id}."
+    return f"An answer goes to whoever begins {message.task_id} next."
 
 
 def _addressee(to: str | None) -> str | None:

@@ -168,7 +168,11 @@ class Place:
 
 def entries(project: Project) -> list[QueueEntry]:
     """The entries of the callers that are alive, in the queue's order."""
-    return [entry for folder in _folders(project) if (entry := _read(folder))]
+    return [waiter.entry for waiter in waiters(project)]
+
+
+def waiters(project: Project) -> list[Waiter]:
+    return [Waiter(folder, entry) for folder in _folders(project) if (entry := _read(folder))]
 
 
 def waiting_ids(project: Project) -> set[str]:

@@ -14,7 +14,7 @@ from soda_state.system.polling import poll
 
 T = TypeVar("T")
 
-FORMAT = 1  # Raise it with any change to the tables, or to how text is prepared for them.
+FORMAT = 2  # Raise it with any change to the tables, or to how text is prepared for them.
 LOCK_TIMEOUT_SECONDS = 120.0
 _SEARCHED = "context, summary, body"
 
@@ -27,6 +27,7 @@ class Document(NamedTuple):
     context: str  # Searched, but counts for little: an agent's type, a note's heading.
     summary: str
     body: str
+    task_id: str = ""
 
 
 class Outdated(Exception):
@@ -39,7 +40,7 @@ class Index:
 
     def add(self, documents: Iterable[Document]) -> int:
         (last,) = self.db.execute("SELECT coalesce(max(rowid), 0) FROM documents").fetchone()
-        self.db.executemany("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?)", documents)
+        self.db.executemany("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", documents)
         # In one statement: under a trigger, FTS5 would write a segment for every row.
         return self.db.execute(
             f"INSERT INTO documents_fts (rowid, {_SEARCHED}) "
@@ -114,6 +115,6 @@ def _create(connection: sqlite3.Connection) -> None:
     with db.atomic():
         db.table("bookmarks").create({"name": str, "value": str}, pk="name")
         columns = dict.fromkeys(Document._fields, str) | {"id": int}
-        documents = db.table("documents").create(columns, pk=("source", "id"))
+        documents = db.table("documents").create(columns, pk=("source", "id", "task_id"))
         documents.enable_fts(_SEARCHED.split(", "), tokenize=TOKENIZER)
         db.execute(f"PRAGMA user_version = {FORMAT}")

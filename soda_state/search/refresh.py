@@ -1,4 +1,4 @@
-"""Updating the index incrementally from `soda.db` and `memory.md`."""
+"""Updating the index incrementally from `soda.db`, `memory.md` and the tracker."""
 
 import json
 import sqlite3
@@ -8,16 +8,26 @@ from typing import Any
 
 from soda_state.core.context import QueryContext
 from soda_state.core.error_mapping import explain
+from soda_state.errors import SodaError
 from soda_state.search.index import Document, Index, Outdated
 from soda_state.search.text import indexable, notes
 from soda_state.system import faults, files
+from soda_state.trackers.select import read_view
 
 ROWS_PER_COMMIT = 20_000  # So that a long first search that is interrupted keeps its progress.
 
-# Each source's table, and what makes the context, summary and body of its documents.
+# Each source's table, and what makes the actor, time, context, summary, body and task of its rows.
 _TABLES = {
-    "output": ("agent_outputs", "agent_type || ' ' || raw_output_path", "summary", "content"),
-    "input": ("human_inputs", "nullif(input_type, 'comment')", "content", "NULL"),
+    "output": (
+        "agent_outputs",
+        *("actor", "created_at", "agent_type || ' ' || raw_output_path", "summary", "content"),
+        "(SELECT task_id FROM output_usage WHERE output_id = id)",
+    ),
+    "input": (
+        "human_inputs",
+        *("actor", "created_at", "nullif(input_type, 'comment')", "content", "NULL", "NULL"),
+    ),
+    "message": ("messages", "sender", "sent_at", "NULL", "text", "NULL", "task_id"),
 }
 _AMONG = "id IN (SELECT value FROM json_each(?))"
 
@@ -31,6 +41,37 @@ def refresh(index: Index, ctx: QueryContext) -> None:
     for source in _TABLES:
         while _add_new(index, ctx, source) == ROWS_PER_COMMIT:
             pass
+
+
+def refresh_tasks(index: Index, ctx: QueryContext) -> None:
+    """Other programs change tasks too, and leave no log, so each is compared by its digest."""
+    try:
+        documents = dict(_task_documents(ctx))
+    except SodaError as error:
+        ctx.warn(f"Tasks are searched as they were before, as the tracker cannot be read. {error}")
+        return
+    old = json.loads(index.position("tasks") or "{}")
+    new = {id: sha256(repr(own).encode()).hexdigest()[:16] for id, own in documents.items()}
+    if changed := [id for id in old | new if old.get(id) != new.get(id)]:
+        with index.db:
+            index.db.execute("BEGIN")
+            index.remove(f"source IN ('task', 'comment') AND task_{_AMONG}", json.dumps(changed))
+            index.add(document for id in changed for document in documents.get(id, ()))
+            index.set_position("tasks", json.dumps(new))
+
+
+def _task_documents(ctx: QueryContext) -> Iterator[tuple[str, list[Document]]]:
+    view = read_view(ctx)
+    for id, task in view.tasks().items():
+        context, title, body = map(
+            indexable, (" ".join([id, *task.tags]), task.title, task.description)
+        )
+        own = Document("task", 0, task.created_by, task.created_at, context, title, body, id)
+        comments = (
+            Document("comment", number, one.author, one.created_at, "", indexable(one.text), "", id)
+            for number, one in enumerate(view.comments(id), 1)
+        )
+        yield id, [own, *comments]
 
 
 def _follow_edits(index: Index, ctx: QueryContext) -> None:
@@ -87,13 +128,14 @@ def _add_new(index: Index, ctx: QueryContext, source: str) -> int:
 
 
 def _documents(ctx: QueryContext, source: str, clauses: str, *values: object) -> Iterator[Document]:
-    table, *texts = _TABLES[source]
+    table, who, when, *texts = _TABLES[source]
     # As bytes, so that one row that another program wrote badly does not end every search.
     columns = ", ".join(f"CAST(coalesce({text}, '') AS BLOB)" for text in texts)
-    select = f"SELECT id, actor, created_at, {columns} FROM {table} WHERE {clauses}"
+    select = f"SELECT id, {who}, {when}, {columns} FROM {table} WHERE {clauses}"
     for id, actor, created_at, *contents in _read(ctx, select, *values):
-        prepared = (indexable(content.decode(errors="replace")) for content in contents)
-        yield Document(source, id, actor, created_at, *prepared)
+        *searched, task_id = (content.decode(errors="replace") for content in contents)
+        context, summary, body = map(indexable, searched)
+        yield Document(source, id, actor, created_at, context, summary, body, task_id)
 
 
 def _read(ctx: QueryContext, select: str, *values: object) -> Iterator[Any]:

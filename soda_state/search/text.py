@@ -24,6 +24,7 @@ _TERM = re.compile(r'"[^"]*"|[^\s"]+')
 _MATCH = re.compile(f"{OPEN}([^{CLOSE}]*)")
 _STARTS_A_BLOCK = re.compile(r"\s*([-*+]|\d+[.)]|#+)\s")
 _WRAPPED_AT_LEAST = 60
+_MOST_MATCHED = 20
 
 
 def indexable(text: str) -> str:
@@ -57,6 +58,12 @@ def excerpt(highlighted: str) -> str:
     words = " ".join(_RESERVED.sub("", highlighted[start:end]).split())
     goes_on = len(words) > EXCERPT_CHARACTERS or end < len(highlighted)
     return "…" * (start > line_at) + words[:EXCERPT_CHARACTERS] + "…" * goes_on
+
+
+def matched(highlighted: str) -> list[str]:
+    """The first few different matches, as the text spells them."""
+    found = dict.fromkeys(_RESERVED.sub("", match) for match in _MATCH.findall(highlighted))
+    return [match[:EXCERPT_CHARACTERS] for match in found if match][:_MOST_MATCHED]
 
 
 def notes(markdown: str) -> Iterator[tuple[int, str, str]]:

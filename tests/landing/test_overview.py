@@ -1,12 +1,13 @@
 """What a supervisor is told of the work."""
 
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 
 from soda_state import commands as c
 from tests.git.helpers import commit, write
-from tests.support import git, refused
+from tests.support import cli, git, project_of, refused
 
 
 def test_subtasks_wait_with_their_parent_on_the_board_and_in_the_graph(tracker, team):
@@ -118,3 +119,120 @@ def test_who_only_steers_is_no_agent(tracker, team):
     team.work("bob", {"b": ""})
     bob, ann = team.call(c.ListAgents()).agents
     assert (bob.holds[0].title, ann.actor) == ("Work of bob", "ann")
+
+
+def test_an_agent_s_reply_to_a_person_is_open_until_it_is_answered_or_acknowledged(team):
+    team.work("ann", {"a": ""})
+    asked = team.call(c.SendMessage("How far?", "ann", as_person=True), actor="pat")
+    peers = team.call(c.SendMessage("And you?", "ann"), actor="bob")
+    team.call(c.SendMessage("Fine", reply_to=peers.id), actor="ann")
+    reply = team.call(c.SendMessage("Half. Go on?", reply_to=asked.id), actor="ann")
+    (item,) = team.call(c.ListAttention()).items
+    assert (item.text, item.message_id) == ("ann replies: Half. Go on?", reply.id)
+    answer = team.call(c.SendMessage("Yes", reply_to=reply.id, as_person=True), actor="pat")
+    assert team.call(c.ShowStatus()).open_questions == 0
+    done = team.call(c.SendMessage("Done", reply_to=answer.id), actor="ann")
+    assert team.call(c.ShowStatus()).open_questions == 1
+    team.call(c.AckMessages([done.id]), actor="human")
+    assert team.call(c.ShowStatus()).open_questions == 0
+
+
+def test_answering_a_question_with_no_actor_opens_no_new_one(team, repo):
+    cli(repo, "message", "send", "Anybody?", "--to", "human")
+    (asked,) = team.call(c.ListMessages(open=True)).messages
+    assert asked.sender is None and "reaches no inbox" in asked.answer_goes_to
+    team.call(c.SendMessage("Here", reply_to=asked.id), actor="pat")
+    assert team.call(c.ListMessages(open=True)).total == 0
+
+
+def test_a_task_has_its_questions_and_says_who_gets_an_answer(tracker, team):
+    def goes_to(message):
+        return team.call(c.ListMessages(message_id=message.id)).messages[0].answer_goes_to
+
+    team.call(c.SendMessage("Before any task?", "human"), actor="ann")
+    task = team.work("ann", {"a": ""}).task.id
+    named = team.call(c.SendMessage("Tabs?", "human", task), actor="ann")
+    unnamed = team.call(c.SendMessage("Spaces?", "human"), actor="ann")
+    assert goes_to(named) == f"An answer goes to ann, who holds {task}."
+    team.call(c.ReleaseTask(task), actor="ann")
+    assert goes_to(named) == f"An answer goes to whoever begins {task} next."
+    assert goes_to(unnamed) == "An answer goes to ann."
+    team.call(c.SendMessage("Never", reply_to=named.id))
+    shown = team.call(c.ShowTask(task))
+    talk = [(one.text, [reply.text for reply in one.replies]) for one in shown.questions]
+    assert talk == [("Tabs?", ["Never"]), ("Spaces?", [])] and "> Never" in shown.as_text()
+
+
+def test_search_finds_tasks_comments_and_messages_as_they_are_now(tracker, team):
+    def hits(text, **options):
+        found = team.call(c.SearchProject(text, **options)).hits
+        return sorted((hit.source, hit.id, hit.task_id, hit.matched) for hit in found)
+
+    task, other = team.new("Parse dates", description="A parsing library"), team.new("Other")
+    team.call(c.CommentOnTask(other, "First"))
+    team.call(c.CommentOnTask(other, "It parses nothing => 登录"))
+    team.call(c.SendMessage("Who parsed it?", "human", task))
+    assert hits("parse") == [
+        ("comment", 2, other, ["parses"]),
+        ("message", 1, task, ["parsed"]),
+        ("task", 0, task, ["Parse", "parsing"]),
+    ]
+    assert hits("=>") + hits("登录") == [("comment", 2, other, [x]) for x in ("=>", "登录")]
+    assert hits(other) == [("task", 0, other, [])]
+    team.call(c.UpdateTask(task, "Read dates", "With a library"))
+    assert hits("parse", source="task") == []
+    assert hits("reading") == [("task", 0, task, ["Read"])]
+
+
+def test_the_landing_queue_has_titles_batches_and_causes(team, tmp_path):
+    team.set(check_command=f"! ls bad || exit 1; until [ -e {tmp_path}/go ]; do sleep 0.02; done")
+    names = ["a", "b", "bad", "c"]
+    for name in names:
+        team.work(name, {name: ""})
+    with team.holding_the_slots():
+        for name in names:
+            team.start_landing(name)
+        assert {(x.batch, x.cause) for x in team.call(c.ShowLandingQueue()).landings} == {
+            (None, None)
+        }
+    team.wait_for(a="checking", b="checking", bad="waiting", c="waiting")
+    queue = team.call(c.ShowLandingQueue())
+    assert [(x.title, x.batch) for x in queue.landings] == [
+        (f"Work of {name}", batch) for name, batch in zip(names, (1, 1, None, None), strict=True)
+    ]
+    assert queue.as_text().count("is checked in parts") == 4
+
+
+def transcript_of(team, agent, text, **options):
+    path = project_of(team.repo).folder / "outputs/fleet/session.log"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    output = team.call(c.RecordOutput(agent, "done", str(path), "The end"), actor="ann")
+    return team.call(c.ReadTranscript(output.id, **options))
+
+
+@pytest.mark.parametrize("agent", ["claude", "codex", "gemini", "opencode"])
+def test_a_real_agent_s_transcript_is_readable(team, agent):
+    recordings = Path(__file__).parents[1] / "fleet/recordings" / agent
+    entries = transcript_of(team, agent, (recordings / "finish.txt").read_text()).entries
+    at = entries.index(c.TranscriptEntry("result", "check passed"))
+    assert entries[at - 1].kind == "call" and "sh check.sh" in entries[at - 1].text
+    assert entries[-1] == c.TranscriptEntry("said", "I wrote hello.txt.")
+    failed = transcript_of(team, agent, (recordings / "bad_login.txt").read_text())
+    assert "error" in [entry.kind for entry in failed.entries]
+    for recording in recordings.glob("*.txt"):
+        assert '{"type"' not in transcript_of(team, agent, recording.read_text()).as_text()
+
+
+def test_an_attempt_s_transcript_comes_in_pages_and_from_no_other_folder(team, repo):
+    task = team.work("ann", {"a": ""}).task.id
+    said = '{"type": "text", "part": {"text": "%s"}}\n'
+    text = "".join(said % word for word in ("One", "Two", "x" * 9000)) + '{"type": "tool_us'
+    page = transcript_of(team, "opencode", text, offset=1, limit=3, max_bytes=40)
+    assert (page.total, page.entries[0].text, page.entries[2].kind) == (4, "Two", "text")
+    assert "8,960 bytes are left out" in page.entries[1].text
+    other = team.call(c.RecordOutput("claude", "", str(repo / "README.md"), "Kept"), actor="bob")
+    assert team.call(c.ReadTranscript(other.id)) == c.Transcript(
+        [c.TranscriptEntry("text", "Kept")], 1, is_whole=False
+    )
+    assert team.call(c.ShowTask(task)).attempts[0].output_ids == [other.id - 1]

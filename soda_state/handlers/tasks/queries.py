@@ -23,6 +23,7 @@ from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.db.runs import current_run
 from soda_state.errors import Rejected
+from soda_state.handlers.messages import questions_about
 from soda_state.handlers.outputs import select_outputs
 from soda_state.handlers.tasks import history, leases
 from soda_state.handlers.tasks.readiness import Readiness
@@ -83,6 +84,7 @@ def show_task(query: ShowTask, ctx: QueryContext) -> TaskDetails:
         ),
         outputs=select_outputs(ctx.db, _LAST_OUTPUTS, task.id)[::-1],
         claim_id=held[task.id].claim_id if task.id in held else None,
+        questions=questions_about(ctx, task.id),
         titles={id: other.title for id in named if id and (other := view.task(id))},
     )
 
