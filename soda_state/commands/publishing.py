@@ -41,8 +41,9 @@ class LastPublication(Result):
 class Published(Result):
     """`commit` is the tip of `branch`, and `is_pushed` says that the remote has it.
 
-    `earlier_commits` are those from before the run that went out with it, each as an id and a
-    subject. `new_tasks` were made from the pull request, and `closed_tasks` were closed upstream.
+    `earlier_commits` are those from before the run that go out with it, each as an id and a
+    subject. `new_tasks` were made from the pull request, and `closed_tasks` were done upstream.
+    `is_merged` says that `base` has all the work, which ends the run unless more is under way.
     """
 
     branch: str
@@ -55,20 +56,27 @@ class Published(Result):
     earlier_commits: list[str] = []
     new_tasks: list[str] = []
     closed_tasks: list[str] = []
+    is_run_done: bool = False
 
     def as_text(self) -> str:
         if self.is_merged:
-            first = (
-                f"{self.branch} has been merged into {self.base}, so the run is done. "
-                "Get its work with `git pull`."
-            )
+            end = ", so the run is done" if self.is_run_done else ""
+            first = f"{self.branch} has been merged into {self.base}{end}. Get it with `git pull`."
         elif self.is_pushed:
             first = f"{self.remote} has {self.branch} at {self.commit[:12]}."
         else:
             first = f"{self.branch} has all of {self.remote}/{self.base}. Nothing was pushed."
-        lists = {"New tasks": self.new_tasks, "Closed upstream": self.closed_tasks}
+        lists = {"New tasks": self.new_tasks, "Done upstream": self.closed_tasks}
         lines = [f"{name}: {', '.join(ids)}" for name, ids in lists.items() if ids]
+        if self.earlier_commits:
+            verb = "went" if self.is_pushed else "would go"
+            lines.append(f"These unpushed commits from before the run {verb} out with it:")
+            lines += [f"  {commit}" for commit in self.earlier_commits]
         return "\n".join(filter(None, [first, self.url, *lines]))
+
+
+class MergedUpstream(Result):
+    closed_tasks: list[str]
 
 
 class PublishRun(Command[Published]):
@@ -83,6 +91,25 @@ class PublishRun(Command[Published]):
     base: BaseName = None
     pull_request: Annotated[bool, about("Open or update a pull request, on a known forge.")] = True
     push: Annotated[bool, about("Without this, only bring in what is new on the remote.")] = True
+    run_id: Annotated[Name | None, about("Refuse unless this is the current run.")] = None
+
+    def extra_seconds(self, check_timeout_seconds: float) -> float:
+        return check_timeout_seconds
+
+
+class MergeUpstream(Command[MergedUpstream]):
+    """Land a commit that was fetched. This is a step of `run.publish`."""
+
+    kind = "run.merge_upstream"
+    origin = PublishRun.origin
+    prepared = needs_caller = local_only = internal = True
+
+    target: Name
+    name: Name
+    commit: Name
+
+    def extra_seconds(self, check_timeout_seconds: float) -> float:
+        return check_timeout_seconds
 
 
 class ShowPublication(Query[LastPublication]):

@@ -13,8 +13,8 @@ from soda_state.errors import Failed, Rejected, StoreError
 from soda_state.git.checkout import Checkout, fields, refusal_over
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import Change, changes_between
-from soda_state.landing import risks, unwanted
-from soda_state.landing.candidate import LandingChange, RevertChange, build
+from soda_state.landing import risks, unwanted, upstream
+from soda_state.landing.candidate import AnyChange, LandingChange, MergeChange, RevertChange, build
 from soda_state.landing.landing_queue import Waiter
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.target import Member
@@ -31,15 +31,16 @@ class Offer(msgspec.Struct):
     landing: LandingChange | None = None
     revert: RevertChange | None = None
     worktree_state: str | None = None  # As it was when the change was committed.
+    merge: MergeChange | None = None
 
     @classmethod
-    def of(
-        cls, ctx: PreparationContext, change: LandingChange | RevertChange, has_check: bool
-    ) -> "Offer":
+    def of(cls, ctx: PreparationContext, change: AnyChange, has_check: bool) -> "Offer":
         """Without a check a landing takes a moment, so its worktree is not watched."""
         offer = cls(ctx.envelope.id, ctx.actor, bool(ctx.envelope.remote))
         if isinstance(change, RevertChange):
             offer.revert = change
+        elif isinstance(change, MergeChange):
+            offer.merge = change
         else:
             offer.landing = change
             if has_check and not change.attempt.review_of:
@@ -79,19 +80,21 @@ class Built(NamedTuple):
             member.files, member.risk = offer.landing.files, offer.landing.risk
         elif offer.revert:
             member.attempt_ids = [landing.id for landing in offer.revert.landings]
+        member.is_merge = bool(offer.merge or (offer.landing and offer.landing.upstream))
         return member
 
 
 def build_one(
     repository: GitRunner, waiter: Waiter, offer: Offer, base: str, author: Mapping[str, str]
 ) -> Built:
-    change = offer.landing or offer.revert
+    change = offer.landing or offer.revert or offer.merge
     assert change is not None
     commits = build(repository, change, base, author)
     if isinstance(commits, Rejected):
         raise commits
     changes = changes_between(repository, base, commits[-1])
-    _refuse_protected(repository, change, changes)
+    if not isinstance(change, MergeChange):
+        _refuse_protected(repository, change, changes)
     return Built(waiter, offer, commits, any(one.path == TEAM_FILE for one in changes))
 
 
@@ -136,6 +139,8 @@ def _refuse_protected(
     if isinstance(change, LandingChange):
         attempt, is_approved = change.attempt, bool(change.attempt.review_of)
         way_out = f"{attempt.target} is now merged in. Land again, to ask for a person's review."
+        if change.upstream and attempt.base:
+            changes = upstream.without_theirs(repository, changes, attempt.base, change.upstream)
     else:
         attempt, is_approved = change.landings[0], change.force
         way_out = "A person who means that gives force."

@@ -25,8 +25,9 @@ from soda_state.git.checkout import HEADS, Checkout, shown
 from soda_state.handlers.tasks import history, leases, limits
 from soda_state.handlers.tasks.queries import missing_tasks_notice
 from soda_state.handlers.tasks.session import open_session
-from soda_state.landing import handover, holder, prune, rows, setup, task_updates
+from soda_state.landing import handover, holder, prune, rows, setup, task_updates, upstream
 from soda_state.landing.choice import Choice, choose
+from soda_state.landing.commits import merge_into_worktree
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.target import tip_of_target
 from soda_state.landing.worktree import LastingWorktree, actor_lock, path_of
@@ -215,7 +216,20 @@ def _fill_anew(worktree: LastingWorktree, attempt: AttemptRow) -> tuple[str, str
     else:
         worktree.create(start)
     handover.fill(worktree, attempt.branch, start, inherited, has_leftovers=has_leftovers)
+    if not attempt.review_of and (theirs := upstream.commit_for(worktree, attempt)):
+        _merge_upstream(worktree, theirs)
     return base, saved
+
+
+def _merge_upstream(worktree: LastingWorktree, commit: str) -> None:
+    """The work of an earlier attempt usually holds the merge already."""
+    if any(worktree.is_ancestor(commit, head) for head in ("HEAD", "MERGE_HEAD")):
+        return
+    try:
+        merge_into_worktree(worktree, commit)
+        worktree.update_submodules()
+    except Failed as error:
+        worktree.ctx.warn(f"Commit what is there, and run `git merge {commit}` yourself. {error}")
 
 
 def _make_again(worktree: LastingWorktree, attempt: AttemptRow) -> str | None:

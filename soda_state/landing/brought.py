@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from soda_state.git.checkout import HEADS, Checkout, fields
 from soda_state.git.status import Change, TreeEntry, parse_changes
+from soda_state.landing import upstream
 from soda_state.landing.candidate import CommitObject, read_commit
 from soda_state.landing.rows import AttemptRow
 
@@ -26,15 +27,20 @@ class Brought(NamedTuple):
 def read_brought(repository: Checkout, work: AttemptRow, head: str) -> Brought:
     """A single commit, which is what most landings bring, takes one run of git."""
     assert work.base is not None
+    theirs = upstream.commit_for(repository, work)
     log = repository.read(
         *("log", *_RAW, "-c", "--root", "--topo-order", "--no-relative", "--no-show-signature"),
         *("--no-notes", "--encoding=UTF-8", "--format=%H %P%n%ce%n%B", "--ignore-missing"),
-        *(head, "--not", work.base, HEADS + work.target, "--"),
+        *(head, "--not", work.base, HEADS + work.target, *filter(None, [theirs]), "--"),
     )
     commits = _parse_log(fields(log))
     if not commits:
         return Brought(read_commit(repository, head), [], [])
     tip = commits[0].commit
+    if theirs:
+        start = repository.line("merge-base", HEADS + work.target, tip.id)
+        changes = parse_changes(repository.read("diff-tree", "-r", *_RAW, start, tip.id))
+        return Brought(tip, commits, upstream.without_theirs(repository, changes, start, theirs))
     if len(commits) == 1 and len(tip.parents) < 2:
         return Brought(tip, commits, commits[0].changes)
     ids = {one.commit.id for one in commits}

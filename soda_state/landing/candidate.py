@@ -19,7 +19,7 @@ from soda_state.git.checkout import HEADS, Checkout, fields, refusal_over
 from soda_state.git.index import scratch_index
 from soda_state.git.runner import CallerRunner, GitRunner
 from soda_state.git.status import changes_between
-from soda_state.landing import landed, team_file
+from soda_state.landing import landed, team_file, upstream
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.worktree import LastingWorktree, path_of
 from soda_state.trackers.select import backend
@@ -54,6 +54,7 @@ class LandingChange(NamedTuple):
     squash: bool = False  # It lands as one commit with `message`, and without its own commits.
     files: int = 0  # How many it changes.
     risk: str | None = None  # For `content.report_risk`, once it has landed.
+    upstream: str | None = None  # The commit that its task was to merge, which stays a parent.
 
 
 class RevertChange(NamedTuple):
@@ -64,7 +65,18 @@ class RevertChange(NamedTuple):
     force: bool = False  # It may change what is protected.
 
 
-class _MergedTree(NamedTuple):
+class MergeChange(NamedTuple):
+    """A change that merges a commit from upstream into a target."""
+
+    target: str
+    upstream: str
+    message: str
+
+
+AnyChange = LandingChange | RevertChange | MergeChange
+
+
+class MergedTree(NamedTuple):
     id: str
     conflicts: list[str]
     changes_code: bool = False
@@ -73,7 +85,7 @@ class _MergedTree(NamedTuple):
 
 def build(
     repository: GitRunner,
-    change: LandingChange | RevertChange,
+    change: AnyChange,
     base: str,
     author: Mapping[str, str],
 ) -> list[str] | Rejected:
@@ -84,6 +96,8 @@ def build(
     commit = partial(_commit, repository, author)
     if isinstance(change, LandingChange):
         target, built = change.attempt.target, _build_landing(repository, change, base, commit)
+    elif isinstance(change, MergeChange):
+        target, built = change.target, _build_merge(repository, change, base, commit)
     else:
         target, built = change.landings[0].target, _build_revert(repository, change, base, commit)
     if isinstance(built, Rejected):
@@ -153,9 +167,13 @@ def _build_landing(
     if is_on_base:
         tree = _with_tasks_of(repository, base, head.id)
     else:
-        tree = _merge(repository, attempt.target, ours, head.id)
+        tree = merge_code(repository, attempt.target, ours, head.id)
     if tree.conflicts:
         return _conflict(attempt, tree.conflicts)
+    if theirs := landing.upstream:
+        merged = upstream.with_tasks_merged(repository, tree.id, base, theirs)
+        keeps_history = ours == base and not landing.squash
+        return [commit(merged, [base, head.id if keeps_history else theirs], landing.message)]
     if not (tree.changes_code or tree.changes_tasks or landing.allow_empty):
         return Rejected(
             "no_changes",
@@ -184,7 +202,7 @@ def _build_revert(
             repository.line("commit-tree", "-p", undone, "-m", "Revert", f"{side}^{{tree}}")
             for side in (commits[-1], f"{undone}^")
         )
-        tree = _merge(repository, landing.target, ours, theirs)
+        tree = merge_code(repository, landing.target, ours, theirs)
         if tree.conflicts:
             names, details = refusal_over(tree.conflicts)
             return Rejected(
@@ -195,6 +213,19 @@ def _build_revert(
             )
         commits.append(commit(tree.id, commits[-1:], message))
     return commits[1:]
+
+
+def _build_merge(
+    repository: GitRunner, merge: MergeChange, base: str, commit: _Commit
+) -> list[str] | Rejected:
+    if repository.is_ancestor(base, merge.upstream):
+        return [merge.upstream]
+    tree = merge_code(repository, merge.target, base, merge.upstream)
+    if tree.conflicts:
+        names, details = refusal_over(tree.conflicts)
+        return Rejected("conflict", f"The merge conflicts in {names}.", details)
+    merged = upstream.with_tasks_merged(repository, tree.id, base, merge.upstream)
+    return [commit(merged, [base, merge.upstream], merge.message)]
 
 
 def _no_longer_there(landing: AttemptRow) -> Rejected:
@@ -239,7 +270,7 @@ def tracker_paths(checkout: Checkout) -> Container[str]:
     return backend(checkout.ctx)
 
 
-def _merge(repository: GitRunner, target: str, base: str, theirs: str) -> _MergedTree:
+def merge_code(repository: GitRunner, target: str, base: str, theirs: str) -> MergedTree:
     """The tracker's files come from `base`, so a conflict in them does not count."""
     git = merging.merge_tree(repository, target, base, theirs)
     has_conflicts = git.status == 1 and bool(git.stdout)
@@ -247,11 +278,11 @@ def _merge(repository: GitRunner, target: str, base: str, theirs: str) -> _Merge
     if has_conflicts:
         paths, trackers = list(takewhile(bool, rest)), tracker_paths(repository)
         if conflicts := [path for path in paths or ["renamed folders"] if path not in trackers]:
-            return _MergedTree(tree, conflicts)
+            return MergedTree(tree, conflicts)
     return _with_tasks_of(repository, base, tree)
 
 
-def _with_tasks_of(repository: GitRunner, base: str, tree: str) -> _MergedTree:
+def _with_tasks_of(repository: GitRunner, base: str, tree: str) -> MergedTree:
     """The tree, with the tracker's files put back as `base` has them."""
     changes, trackers = changes_between(repository, base, tree), tracker_paths(repository)
     put_back = [change.old for change in changes if change.path in trackers]
@@ -260,7 +291,7 @@ def _with_tasks_of(repository: GitRunner, base: str, tree: str) -> _MergedTree:
             index.run("read-tree", tree)
             index.put(put_back)
             tree = index.run("write-tree").decode().strip()
-    return _MergedTree(tree, [], len(changes) > len(put_back), changes_tasks=bool(put_back))
+    return MergedTree(tree, [], len(changes) > len(put_back), changes_tasks=bool(put_back))
 
 
 def _commit(

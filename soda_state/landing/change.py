@@ -2,9 +2,10 @@
 
 from soda_state.commands.attempts import LandTask
 from soda_state.commands.tasks import Task
+from soda_state.errors import Rejected
 from soda_state.git.runner import CallerRunner
 from soda_state.git.status import read_status
-from soda_state.landing import content, rows
+from soda_state.landing import content, rows, upstream
 from soda_state.landing.candidate import LandingChange
 from soda_state.landing.commits import commit_message
 from soda_state.landing.review import NeedsPerson
@@ -38,6 +39,14 @@ def change_to_land(
                 )
         found = content.judge_reviewed(CallerRunner(ctx, ctx.root), work)
         squash = found.squash
+    repository = CallerRunner(ctx, ctx.root)
+    theirs = upstream.commit_for(repository, attempt)
+    if theirs and not repository.is_ancestor(theirs, found.head.id):
+        raise Rejected(
+            "conflict",
+            f"{task.id} is to merge {theirs[:12]}, which the work lacks. Run `git merge {theirs}` "
+            "in the worktree, and resolve that.",
+        )
     return LandingChange(
-        attempt, found.head, message, command.allow_empty, squash, found.files, found.risk
+        attempt, found.head, message, command.allow_empty, squash, found.files, found.risk, theirs
     )

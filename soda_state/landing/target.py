@@ -1,5 +1,6 @@
-"""Moving the target: the steps that a landing and a revert share, in the order of their use."""
+"""Moving the target: the steps that landings, reverts and merges share, in the order of use."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -39,6 +40,7 @@ class Member(msgspec.Struct):
     head: str | None = None  # The tip of the branch that it lands.
     files: int = 0
     risk: str | None = None
+    is_merge: bool = False  # It is from upstream, and so may change the tracker's files.
 
 
 class Proposal(msgspec.Struct):
@@ -72,12 +74,16 @@ def tip_of_target(repository: Checkout, target: str) -> str:
 
 def propose(ctx: PreparationContext, proposal: Proposal, *, is_repeat: bool) -> None:
     """Send it to the writer. If that leaves no `ctx.receipt`, it was stale."""
+    wait_for_checkout(ctx, proposal, is_repeat=is_repeat)
+    ctx.apply(proposal)
+
+
+def wait_for_checkout(ctx: PreparationContext, proposal: Proposal, *, is_repeat: bool) -> None:
     if proposal.members and proposal.failure is None:
         repository = CallerRunner(ctx, ctx.root)
         _wait_for_others(repository, proposal.target)
         if is_repeat:
             proposal.has_waited_in_vain = not _is_finished_soon(repository, proposal.target)
-    ctx.apply(proposal)
 
 
 def run_post_merge_hook(ctx: PreparationContext, target: str) -> None:
@@ -121,12 +127,12 @@ def has_moved_before_a_crash(ctx: CommandContext) -> bool:
 @contextmanager
 def recording_the_verdict(ctx: CommandContext, proposal: Proposal) -> Iterator[None]:
     """Record the check's result. All that is written within this block outlasts a refusal."""
-    own = rows.by_id(ctx.db, proposal.members[0].attempt_ids[0]) if proposal.members else None
+    own = _own_attempt(ctx, proposal)
     if own and proposal.check:
         rows.add_check(ctx.db, own.id, proposal.check)
     failures.note_flaky(ctx, proposal.flaky, own.task_id if own else None)
     try:
-        if own is None:
+        if not proposal.members:
             assert proposal.failure is not None
             proposal.failure.raise_for_error()
         yield
@@ -155,8 +161,11 @@ def require_passed_and_current(
 def move(ctx: CommandContext, proposal: Proposal) -> None:
     """Move the target to the proposal's last commit. This is a landing's commit point."""
     plan = Advance(proposal.target, proposal.base, proposal.members[-1].commits[-1])
+    main = WriterRunner(ctx, ctx.root)
     try:
-        advance(WriterRunner(ctx, ctx.root), plan, Plans(ctx, Advance), ctx.envelope.kind)
+        combines = _has_merge(proposal) and main.branch() == proposal.target
+        live = backend(ctx).before_move(main, plan.new, "combine") if combines else ()
+        advance(main, plan, Plans(ctx, Advance), ctx.envelope.kind, live)
     except (Busy, StoreError):
         raise
     except (Failed, Rejected) as error:
@@ -170,7 +179,7 @@ def move(ctx: CommandContext, proposal: Proposal) -> None:
             ctx.commit()
             raise StalePreparation("conflict", error.message) from error
         if error.code in ("uncommitted_work", "wrong_status"):
-            task_id = rows.by_id(ctx.db, proposal.members[0].attempt_ids[0]).task_id
+            task_id = own.task_id if (own := _own_attempt(ctx, proposal)) else None
             text = f"Work cannot land on {proposal.target}: {error.message}"
             notices.add(ctx.db, _IN_THE_WAY, proposal.target, text, ctx.now, task_id)
         raise
@@ -179,6 +188,9 @@ def move(ctx: CommandContext, proposal: Proposal) -> None:
 def record_move(ctx: CommandContext, proposal: Proposal) -> None:
     """End the proposal's attempts and their claims, and the notices that the move disproves."""
     faults.point("landing.target_moved")
+    plan = Plans(ctx, Advance).last if _has_merge(proposal) else None
+    if plan and plan.move and plan.checkout == os.fsencode(ctx.root):
+        backend(ctx).after_move(WriterRunner(ctx, ctx.root), plan.move.left)
     for attempt in _attempts(ctx, proposal):
         task_updates.record(ctx, attempt)
     notices.remove(ctx.db, _IN_THE_WAY, proposal.target)
@@ -188,6 +200,16 @@ def record_move(ctx: CommandContext, proposal: Proposal) -> None:
 def warn_if_unchecked(ctx: CommandContext, check: Check | None) -> None:
     if check is None:
         ctx.warn("Nothing was checked, as the project has no check. `soda-state init` sets one up.")
+
+
+def _has_merge(proposal: Proposal) -> bool:
+    return any(member.is_merge for member in proposal.members)
+
+
+def _own_attempt(ctx: CommandContext, proposal: Proposal) -> AttemptRow | None:
+    """A merge from upstream has none."""
+    ids = proposal.members[0].attempt_ids if proposal.members else []
+    return rows.by_id(ctx.db, ids[0]) if ids else None
 
 
 def _attempts(ctx: CommandContext, proposal: Proposal) -> list[AttemptRow]:

@@ -21,7 +21,7 @@ from soda_state.errors import Failed, Rejected, StoreError
 from soda_state.git.runner import CallerRunner
 from soda_state.landing import causes, holder, landing_queue, owed_receipts
 from soda_state.landing.batch import Built, Offer, build_on, build_one
-from soda_state.landing.candidate import LandingChange, RevertChange, has_same_code
+from soda_state.landing.candidate import AnyChange, has_same_code
 from soda_state.landing.landing_queue import Group, Place, QueueEntry, Waiter
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.slots import Slot, take_free_slot
@@ -49,7 +49,7 @@ class Turn:
         self,
         ctx: PreparationContext,
         entry: QueueEntry,
-        change: LandingChange | RevertChange,
+        change: AnyChange,
         verify: Callable[[QueryContext, AttemptRow], object] = holder.require_live,
     ) -> None:
         self._ctx, self._target, self._verify = ctx, entry.target, verify

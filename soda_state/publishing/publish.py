@@ -8,25 +8,36 @@ from contextlib import closing
 
 import msgspec
 
+from soda_state.commands.git import CommitTasks
 from soda_state.commands.publishing import (
     LastPublication,
+    MergeUpstream,
     Publication,
     Published,
     PublishRun,
     ShowPublication,
 )
+from soda_state.commands.runs import FinishRun
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
 from soda_state.db import publications
 from soda_state.db.runs import run_id_or_current
-from soda_state.errors import Failed
+from soda_state.errors import Failed, Rejected, SodaError
+from soda_state.git.checkout import HEADS, Checkout
 from soda_state.git.runner import CallerRunner
-from soda_state.landing import holder
+from soda_state.handlers.runs.lifecycle import finish_run
+from soda_state.landing import holder, rows
+from soda_state.landing.candidate import has_same_code
 from soda_state.landing.target import tip_of_target
+from soda_state.publishing import history, merge
 from soda_state.publishing.destination import Destination, choose_base, choose_remote, choose_target
 from soda_state.publishing.remote import Remote
+from soda_state.system import faults
 from soda_state.system.files import FileLock
+from soda_state.trackers.select import tracker_name
+
+_MAX_PUSHES = 3  # Each is followed by a fetch, if a teammate's push came first.
 
 
 class Outcome(msgspec.Struct):
@@ -36,6 +47,10 @@ class Outcome(msgspec.Struct):
     commit: str
     is_pushed: bool = False
     url: str | None = None
+    was_merged: bool = False  # The base has what was last pushed, so that pull request is over.
+    is_merged: bool = False  # The base has all of the target's code.
+    earlier_commits: list[str] = []
+    closed_tasks: list[str] = []
 
 
 @prepares(PublishRun)
@@ -50,16 +65,87 @@ def prepare_publication(command: PublishRun, ctx: PreparationContext) -> None:
 
 
 def _merge_and_push(repository: CallerRunner, command: PublishRun) -> Outcome:
-    target = choose_target(repository)
+    ctx, target = repository.ctx, choose_target(repository)
+    run_id = run_id_or_current(ctx.db, None)
+    if command.run_id not in (None, run_id):
+        raise Rejected("wrong_status", f"Run {command.run_id!r} is not the current one.")
     remote = Remote(repository, choose_remote(repository, command.remote, target))
     remote.wait_for_orphan()
     theirs = remote.branches()
     base = choose_base(repository, command.base, remote.name, target, theirs)
-    destination = Destination(remote.name, base, target, run_id_or_current(repository.ctx.db, None))
-    tip = tip_of_target(repository, target)
-    if command.push and not remote.push(tip, target, theirs.tips.get(target)):
-        raise Failed("push_refused", f"Others keep pushing to {target}. Publish again.")
-    return Outcome(destination, tip, is_pushed=command.push)
+    outcome = Outcome(Destination(remote.name, base, target, run_id), "")
+    for _ in range(_MAX_PUSHES):
+        tips = remote.fetch({base, target} & theirs.tips.keys())
+        outcome.commit = tip_of_target(repository, target)
+        _merge_upstream(repository, outcome, tips)
+        merge.withdraw_task(ctx, target)
+        if outcome.is_merged:
+            return outcome
+        if command.push:
+            _commit_tasks(repository, target)
+        tip = outcome.commit = tip_of_target(repository, target)
+        outcome.earlier_commits = history.earlier_commits(repository, outcome.destination, tip)
+        is_empty = target not in tips and base in tips and tip == tips[base]
+        if is_empty or not command.push:
+            return outcome
+        if tip == tips.get(target) or remote.push(tip, target, tips.get(target)):
+            outcome.is_pushed = True
+            return outcome
+        theirs = remote.branches()
+    raise Failed("push_refused", f"Others keep pushing to {remote.name}/{target}. Publish again.")
+
+
+def _merge_upstream(repository: CallerRunner, outcome: Outcome, tips: dict[str, str]) -> None:
+    """Give the target all that the remote's copy of it and the base have, unless it is merged."""
+    ctx, destination = repository.ctx, outcome.destination
+    remote, base, target, run_id = destination
+    ours, copy = outcome.commit, tips.get(target)
+    last = publications.last(ctx.db, "remote = ? AND branch = ?", remote, target)
+    to_merge = {name: tips[name] for name in (target, base) if name in tips}
+    if last and last.run_id == run_id and base != target:
+        for pushed in dict.fromkeys(filter(None, [copy, repository.find_commit(last.commit)])):
+            if taken_by := history.find_merge(repository, target, pushed, tips[base]):
+                outcome.was_merged = True
+                if taken_by != pushed and not repository.is_ancestor(taken_by, ours):
+                    to_merge[base] = history.joined(repository, destination, pushed, tips[base])
+                outcome.is_merged = not any(
+                    history.adds_code(repository, target, commit, to_merge[base])
+                    for commit in {ours, copy or ours} - {pushed}
+                )
+                break
+    if outcome.is_merged and not _is_under_way(ctx, target):
+        return
+    if last and copy:
+        history.refuse_rewritten_copy(repository, destination, last.commit, ours, copy)
+    if base in tips:
+        history.refuse_rewritten_base(repository, destination, ours)
+    for name, commit in to_merge.items():
+        if not repository.is_ancestor(commit, HEADS + target):
+            ctx.report(f"Merging {remote}/{name}")
+            merged = ctx.call(MergeUpstream(target, f"{remote}/{name}", commit))
+            outcome.closed_tasks += merged.closed_tasks
+            ctx.restart_wait()
+            faults.point("publish.merged")
+
+
+def _commit_tasks(repository: CallerRunner, target: str) -> None:
+    ctx = repository.ctx
+    if tracker_name(ctx) == "trace" and repository.branch() != target:
+        ctx.warn(f"Trace's tasks were not committed, as the main checkout is not on {target}.")
+        return
+    try:
+        ctx.call(CommitTasks(branch=target))
+    except SodaError as error:
+        if error.code != "hook_refused":
+            raise
+        ctx.call(CommitTasks("chore: update tasks", target))  # For Conventional Commits.
+    ctx.restart_wait()
+    faults.point("publish.tasks_committed")
+
+
+def _is_under_way(ctx: QueryContext, target: str) -> bool:
+    unfinished = "target = ? AND (ending IS NULL OR ending = 'review_requested')"
+    return rows.newest(ctx.db, unfinished, target) is not None
 
 
 @handles(PublishRun, Effect.TRACKER, alone=True)
@@ -67,11 +153,31 @@ def record_publication(command: PublishRun, ctx: CommandContext) -> Published:
     outcome = holder.require_prepared(ctx, Outcome)
     remote, base, branch, run_id = outcome.destination
     last = publications.last(ctx.db, "remote = ? AND branch = ?", remote, branch)
-    url = outcome.url or (last.url if last and not last.is_merged else None)
+    needs_new_request = outcome.was_merged and outcome.is_pushed
+    is_same_request = last and last.run_id == run_id and not needs_new_request
+    url = outcome.url or (last.url if last and is_same_request else None)
     if outcome.is_pushed:
         at = last.published_at if last and last.commit == outcome.commit else ctx.now
         publications.put(ctx.db, Publication(remote, base, branch, outcome.commit, url, at, run_id))
-    return Published(branch, outcome.commit, url, remote, base, outcome.is_pushed)
+    elif last and outcome.is_merged:
+        publications.put(ctx.db, msgspec.structs.replace(last, is_merged=True))
+    merge.forget_task(ctx, branch)
+    # The writer looks again, since work may have begun or landed while the caller looked.
+    is_run_done = (
+        outcome.is_merged
+        and run_id is not None
+        and run_id == run_id_or_current(ctx.db, None)
+        and not _is_under_way(ctx, branch)
+        and has_same_code(Checkout(ctx, ctx.root), outcome.commit, HEADS + branch)
+    )
+    if is_run_done:
+        finish_run(FinishRun("done", run_id), ctx)
+    return Published(
+        *(branch, outcome.commit, url, remote, base, outcome.is_pushed, outcome.is_merged),
+        earlier_commits=outcome.earlier_commits,
+        closed_tasks=outcome.closed_tasks,
+        is_run_done=is_run_done,
+    )
 
 
 @handles(ShowPublication)

@@ -27,6 +27,7 @@ _TASK_COLUMNS = (
         (table, "task_id")
         for table in ("attempts", "claims", "messages", "notices", "output_usage")
     ),
+    ("merge_tasks", "task_id"),
     ("runs", "root_work_item_id"),
     ("tracker_events", "entity_id"),
     ("tracker_pages", "entity_id"),
