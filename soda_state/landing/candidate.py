@@ -19,9 +19,10 @@ from soda_state.git.checkout import HEADS, Checkout, fields, refusal_over
 from soda_state.git.index import scratch_index
 from soda_state.git.runner import CallerRunner, GitRunner
 from soda_state.git.status import changes_between
-from soda_state.landing import landed, team_file, upstream
+from soda_state.landing import landed, team_file
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.worktree import LastingWorktree, path_of
+from soda_state.trackers.merge_commits import with_tasks_merged
 from soda_state.trackers.select import backend
 
 _ENDS_IN_TRAILERS = re.compile(r"\n\n([\w-]+: .*\n)+\Z")
@@ -171,7 +172,7 @@ def _build_landing(
     if tree.conflicts:
         return _conflict(attempt, tree.conflicts)
     if theirs := landing.upstream:
-        merged = upstream.with_tasks_merged(repository, tree.id, base, theirs)
+        merged = with_tasks_merged(repository, tree.id, base, theirs)
         keeps_history = ours == base and not landing.squash
         return [commit(merged, [base, head.id if keeps_history else theirs], landing.message)]
     if not (tree.changes_code or tree.changes_tasks or landing.allow_empty):
@@ -224,7 +225,7 @@ def _build_merge(
     if tree.conflicts:
         names, details = refusal_over(tree.conflicts)
         return Rejected("conflict", f"The merge conflicts in {names}.", details)
-    merged = upstream.with_tasks_merged(repository, tree.id, base, merge.upstream)
+    merged = with_tasks_merged(repository, tree.id, base, merge.upstream)
     return [commit(merged, [base, merge.upstream], merge.message)]
 
 
