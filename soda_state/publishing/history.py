@@ -2,12 +2,14 @@
 
 import os
 
+from soda_state.commands.publishing import Publication
 from soda_state.errors import Rejected
 from soda_state.git import merging
 from soda_state.git.build_commit import accepted_message, commit_tree
 from soda_state.git.checkout import Checkout, fields, shown
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import changes_between
+from soda_state.landing import rows
 from soda_state.landing.candidate import has_same_code, merge_code
 from soda_state.publishing.destination import Destination
 from soda_state.publishing.remote import tracking_ref
@@ -71,6 +73,24 @@ def refuse_rewritten_base(repository: Checkout, destination: Destination, ours: 
             f"--expire=now {ref}`.",
             {"rewritten": f"{remote}/{base}"},
         )
+
+
+def pushed_commits(
+    repository: Checkout, destination: Destination, last: Publication | None
+) -> list[str]:
+    """What the remote is known to have had of this run, newest first.
+
+    A push by hand, or by a caller that then died, is known only from the remote-tracking branch.
+    """
+    remote, _, branch, run_id = destination
+    tracked = repository.find_commit(tracking_ref(remote, branch))
+    if last and last.run_id == run_id:
+        return [*dict.fromkeys(filter(None, [tracked, repository.find_commit(last.commit)]))]
+    own = "run_id = ? AND target = ? AND landed_commit IS NOT NULL"
+    landings = rows.select(repository.ctx.db, own, run_id, branch)
+    if tracked and landings and repository.is_ancestor(str(landings[0].landed_commit), tracked):
+        return [tracked]
+    return []
 
 
 def find_merge(repository: GitRunner, target: str, published: str, base: str) -> str | None:

@@ -60,6 +60,7 @@ def prepare_publication(command: PublishRun, ctx: PreparationContext) -> None:
         if not lock.acquire(wait=False):
             ctx.report("Waiting for another publish", is_delay=True)
             ctx.wait_until(lambda: lock.acquire(wait=False) or None)
+        faults.point("publish.locked")
         outcome = _merge_and_push(repository, command)
         ctx.apply(outcome)
 
@@ -76,15 +77,21 @@ def _merge_and_push(repository: CallerRunner, command: PublishRun) -> Outcome:
     outcome = Outcome(Destination(remote.name, base, target, run_id), "")
     for _ in range(_MAX_PUSHES):
         tips = remote.fetch({base, target} & theirs.tips.keys())
-        outcome.commit = tip_of_target(repository, target)
-        _merge_upstream(repository, outcome, tips)
+        tip = outcome.commit = tip_of_target(repository, target)
+        earlier = history.earlier_commits(repository, outcome.destination, tip)
+        try:
+            _merge_upstream(repository, outcome, tips)
+        except SodaError as error:
+            if "task_id" in error.details:  # They will go out once that task has landed.
+                error.details["earlier_commits"] = earlier
+            raise
         merge.withdraw_task(ctx, target)
         if outcome.is_merged:
             return outcome
+        outcome.earlier_commits = earlier
         if command.push:
             _commit_tasks(repository, target)
         tip = outcome.commit = tip_of_target(repository, target)
-        outcome.earlier_commits = history.earlier_commits(repository, outcome.destination, tip)
         is_empty = target not in tips and base in tips and tip == tips[base]
         if is_empty or not command.push:
             return outcome
@@ -98,21 +105,20 @@ def _merge_and_push(repository: CallerRunner, command: PublishRun) -> Outcome:
 def _merge_upstream(repository: CallerRunner, outcome: Outcome, tips: dict[str, str]) -> None:
     """Give the target all that the remote's copy of it and the base have, unless it is merged."""
     ctx, destination = repository.ctx, outcome.destination
-    remote, base, target, run_id = destination
+    remote, base, target, _ = destination
     ours, copy = outcome.commit, tips.get(target)
     last = publications.last(ctx.db, "remote = ? AND branch = ?", remote, target)
     to_merge = {name: tips[name] for name in (target, base) if name in tips}
-    if last and last.run_id == run_id and base != target:
-        for pushed in dict.fromkeys(filter(None, [copy, repository.find_commit(last.commit)])):
-            if taken_by := history.find_merge(repository, target, pushed, tips[base]):
-                outcome.was_merged = True
-                if taken_by != pushed and not repository.is_ancestor(taken_by, ours):
-                    to_merge[base] = history.joined(repository, destination, pushed, tips[base])
-                outcome.is_merged = not any(
-                    history.adds_code(repository, target, commit, to_merge[base])
-                    for commit in {ours, copy or ours} - {pushed}
-                )
-                break
+    for pushed in history.pushed_commits(repository, destination, last) if base != target else ():
+        if taken_by := history.find_merge(repository, target, pushed, tips[base]):
+            outcome.was_merged = True
+            if taken_by != pushed and not repository.is_ancestor(taken_by, ours):
+                to_merge[base] = history.joined(repository, destination, pushed, tips[base])
+            outcome.is_merged = not any(
+                history.adds_code(repository, target, commit, to_merge[base])
+                for commit in {ours, copy or ours} - {pushed}
+            )
+            break
     if outcome.is_merged and not _is_under_way(ctx, target):
         return
     if last and copy:

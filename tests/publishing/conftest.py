@@ -4,10 +4,11 @@ import pytest
 
 from soda_state.commands import StartRun
 from tests.landing.conftest import team
+from tests.publishing.forges import gitea, hosted
 from tests.publishing.upstream import Upstream
 from tests.tasks.fixtures import double, embedded, tracker
 
-__all__ = ["double", "embedded", "team", "tracker"]
+__all__ = ["double", "embedded", "gitea", "hosted", "team", "tracker"]
 
 
 @pytest.fixture
