@@ -78,6 +78,9 @@ Root = Annotated[
 ]
 ClaimId = Annotated[Name | None, about("The claim that you hold; by default the actor's.")]
 _Force = Annotated[bool, about("Proceed despite another's claim, or work that has not landed.")]
+_IfClaim = Annotated[
+    str | None, about("Refuse, even with force, unless this is its claim; empty for none.")
+]
 _Reason = Annotated[Words | None, about("Why; it is posted as a comment.")]
 _IssueType = Annotated[TaskType | None, about("The sort of work. Embedded tracker only.")]
 _Estimate = Annotated[
@@ -156,6 +159,7 @@ class CloseTask(Command[Task]):
     message: Annotated[Text | None, about("What was done; it is posted as a comment.")] = None
     claim_id: ClaimId = None
     force: _Force = False
+    if_claim: _IfClaim = None
 
 
 class ReopenTask(Command[Task]):
@@ -260,9 +264,7 @@ class ReleaseTask(Command[Task]):
     reason: _Reason = None
     claim_id: ClaimId = None
     force: _Force = False
-    if_claim: Annotated[
-        str | None, about("Refuse, even with force, unless this is its claim; empty for none.")
-    ] = None
+    if_claim: _IfClaim = None
 
 
 class HandBackTask(Command[Task]):

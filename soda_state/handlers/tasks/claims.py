@@ -62,9 +62,7 @@ def release_task(command: ReleaseTask, ctx: CommandContext) -> Task:
 
     def must_open(view: TaskView) -> bool:
         task, lease = find_task(view, task_id), leases.on_task(ctx, task_id)
-        if command.if_claim not in (None, lease.claim_id if lease else ""):
-            now = f"{lease.actor} has claimed it" if lease else "that claim has ended"
-            raise Rejected("conflict", f"{task.id} was not released, because {now} meanwhile.")
+        leases.require_claim(ctx, task, command.if_claim, "released")
         # A late release is harmless, as long as nobody else has claimed the task.
         if not (lease and caller.owns(lease)):
             leases.check_caller(ctx, task, caller)

@@ -102,6 +102,7 @@ def close_task(command: CloseTask, ctx: CommandContext) -> Task:
     caller = Caller(ctx.actor, command.claim_id, command.force)
 
     def is_due(view: TaskView, task: Task) -> bool:
+        leases.require_claim(ctx, task, command.if_claim, "closed")
         leases.check_caller(ctx, task, caller)
         if task.status != "closed":
             require_closed_children(view, task)

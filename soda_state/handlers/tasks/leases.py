@@ -92,6 +92,16 @@ def check_caller(ctx: QueryContext, task: Task, caller: Caller) -> None:
         raise held_by_another(other, "Leave it to them, or use force.")
 
 
+def require_claim(ctx: QueryContext, task: Task, claim_id: str | None, refused: str) -> None:
+    """Reject a command that was meant for another claim. An empty `claim_id` stands for none."""
+    if claim_id is None:
+        return
+    lease = on_task(ctx, task.id)
+    if claim_id != (lease.claim_id if lease else ""):
+        now = f"{lease.actor} has claimed it" if lease else "that claim has ended"
+        raise Rejected("conflict", f"{task.id} was not {refused}, because {now} meanwhile.")
+
+
 def held_by_another(lease: Lease, way_out: str) -> Rejected:
     return Rejected(
         "conflict",
