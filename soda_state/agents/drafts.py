@@ -17,15 +17,20 @@ from soda_state.errors import Rejected
 from soda_state.system import files
 
 
+def as_text(content: bytes) -> str:
+    return files.decode(content).replace("\r\n", "\n")
+
+
 class Draft:
     """One file. It keeps its byte order mark and line ends, and is deleted once it is empty."""
 
     def __init__(self, root: Path, name: str) -> None:
         self.name, self._link = name, root / name
         self.path = self._link.resolve()
+        self.is_kept = False  # If so, it stays even when it is empty.
         self._bytes = files.read(self.path) or b""
         with self.explained():
-            self._old = self.text = files.decode(self._bytes).replace("\r\n", "\n")
+            self._old = self.text = as_text(self._bytes)
 
     @property
     def is_changed(self) -> bool:
@@ -33,7 +38,7 @@ class Draft:
 
     @property
     def outcome(self) -> str:
-        return "created" if not self._old else "updated" if self.text else "removed"
+        return "created" if not self._old else "updated" if self.text or self.is_kept else "removed"
 
     @contextmanager
     def explained(self) -> Iterator[None]:
@@ -73,7 +78,7 @@ class Draft:
         return "\n".join(difflib.unified_diff(old, new, self.name, self.name, lineterm=""))
 
     def save(self) -> None:
-        if not self.text and not self._link.is_symlink():
+        if not (self.text or self.is_kept or self._link.is_symlink()):
             self.path.unlink()
             if "/" in self.name:
                 with suppress(OSError):  # Its folder goes only if that is empty.

@@ -54,13 +54,15 @@ def set_server(agent: CodingAgent, settings: Settings, program: str | None) -> N
                 entry[name] = value
 
 
-def set_hooks(agent: CodingAgent, settings: Settings, program: str | None) -> None:
+def set_hooks(
+    agent: CodingAgent, settings: Settings, program: str | None, skipped: Collection[str] = ()
+) -> None:
     """With no program, remove them. One that is right stays in its place, and so stays approved."""
     hooks, had_hooks = _part(settings, "hooks", {}), bool(settings.get("hooks"))
     wanted = {
         event: _entry(agent, f"{shlex.quote(program)} hook {agent.name} {moment} || true")
         for event, moment in agent.events.items()
-        if program
+        if program and event not in skipped
     }
     for event in [*wanted, *(event for event in hooks if event not in wanted)]:
         if event not in wanted and not _commands_in(hooks[event]):
@@ -102,6 +104,15 @@ def set_folder(
         del table[place.key]
         if not table:
             del settings[place.table]
+
+
+def own_events(settings: Settings) -> list[str]:
+    """The events at which a person runs our hook in a way of their own."""
+    return [
+        event
+        for event, entries in _part(settings, "hooks", {}).items()
+        if _commands_in(entries, _RUNS_OUR_HOOK.search) != _commands_in(entries)
+    ]
 
 
 def has_hooks(settings: Settings) -> bool:

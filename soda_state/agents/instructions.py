@@ -17,6 +17,8 @@ tools, or in a shell the same words: `task_begin` is `soda-state task begin`.
 
 - Do not weaken the check. A change to soda.toml or to the check's script waits for a person, and
   one that deletes tests is reported. Secrets, installs and huge files do not land: ignore them.
+- Do not use `git stash`: all worktrees share one stash, so you could pop another agent's work.
+  Commit in your folder instead.
 - Hooks give you a name and a snapshot, renew your lease, and bring you news between tool calls.
   If you were given no snapshot, they are off: use `project_snapshot` and `task_renew` yourself.
 - Ask another agent, `all` or `human` with `message_send`. Use `message_ack` on what you have dealt

@@ -39,14 +39,33 @@ def of_caller(codex_session: object = None) -> str | None:
     return nearest
 
 
-def record(name: str) -> None:
-    """Called by a hook, whose agent is the first process above it that is no shell."""
+def hooks_agent() -> str:
+    """The key of a hook's agent, which is the first process above it that is no shell."""
     import psutil
 
-    _records().mkdir(mode=0o700, exist_ok=True)
     with suppress(psutil.Error, StopIteration):
-        agent = next(one for one in psutil.Process().parents() if one.name() not in _SHELLS)
-        files.replace(_record_of(agent), name.encode())
+        return _key(next(one for one in psutil.Process().parents() if one.name() not in _SHELLS))
+    return ""
+
+
+def record(process: str, name: str) -> None:
+    if process:
+        _records().mkdir(mode=0o700, exist_ok=True)
+        files.replace(_records() / process, name.encode())
+
+
+def recorded(process: str) -> str | None:
+    name = files.read(_records() / process) if process else None
+    return name.decode() if name else None
+
+
+def is_running(process: str) -> bool:
+    import psutil
+
+    with suppress(psutil.Error, ValueError):
+        found = psutil.Process(int(process.partition("-")[0]))
+        return _key(found) == process and found.status() != psutil.STATUS_ZOMBIE
+    return False
 
 
 def forget_ended() -> None:
@@ -64,8 +83,8 @@ def _nearest() -> str | None:
 
     with suppress(psutil.Error, OSError):
         for process in psutil.Process().parents():
-            if name := files.read(_record_of(process)):
-                return name.decode()
+            if name := recorded(_key(process)):
+                return name
     return None
 
 
@@ -73,8 +92,8 @@ def _records() -> Path:
     return default_home() / "agents" / "processes"
 
 
-def _record_of(process: "psutil.Process") -> Path:
+def _key(process: "psutil.Process") -> str:
     """Process ids are used again. Counting from boot keeps a change of the clock out of it."""
     import psutil
 
-    return _records() / f"{process.pid}-{process.create_time() - psutil.boot_time():.2f}"
+    return f"{process.pid}-{process.create_time() - psutil.boot_time():.2f}"

@@ -12,11 +12,12 @@ from pathlib import Path
 
 from soda_state.agents import entries, instructions
 from soda_state.agents.clients import AGENTS, GEMINI, CodingAgent
-from soda_state.agents.drafts import Draft, Drafts
+from soda_state.agents.drafts import Draft, Drafts, as_text
 from soda_state.agents.instructions import with_section
 from soda_state.errors import Failed, Rejected
+from soda_state.project.checkouts import locate
 from soda_state.project.folder import Project
-from soda_state.system import files
+from soda_state.system import files, processes
 
 PROGRAM = "soda-state"
 _GRANTED = "granted-folders"  # This file of the state folder has a line for each folder granted.
@@ -40,10 +41,54 @@ def plan(
     There is no `project` where the state, and so the worktrees, are on another machine.
     """
     drafts = Drafts(checkout)
+    _edit(agent, drafts, program, project)
+    if program is None:
+        for draft in drafts.changed():
+            _restore(agent, checkout, draft, project)
+    return drafts.changed()
+
+
+def _restore(agent: CodingAgent, checkout: Path, draft: Draft, project: Project | None) -> None:
+    """Give a tracked file its text from before setup, unless a person has changed it since.
+
+    Removal alone cannot tell an empty table or file of the person's from one that we have emptied.
+    """
+    with suppress(Rejected, UnicodeError):
+        if (original := _committed_without_us(checkout, draft.name)) is not None:
+            replay = Drafts(checkout)
+            replay[draft.name].text = original
+            _edit(agent, replay, PROGRAM, project)
+            _edit(agent, replay, None, project)
+            if replay[draft.name].text == draft.text:
+                draft.text, draft.is_kept = original, True
+
+
+def _committed_without_us(checkout: Path, name: str) -> str | None:
+    def git(*args: str) -> processes.Finished:
+        return processes.run(["git", *args], cwd=checkout, timeout_seconds=60)
+
+    if locate(checkout).git_folder is None:
+        return None
+    commits = git("rev-list", "--max-count=50", "HEAD", "--", name).stdout.decode().split()
+    for commit in ("", *commits):  # The first stands for the index.
+        if (shown := git("cat-file", "blob", f"{commit}:{name}")).status != 0:
+            break
+        if PROGRAM.encode() not in shown.stdout:
+            return as_text(shown.stdout)
+    return None
+
+
+def _edit(agent: CodingAgent, drafts: Drafts, program: str | None, project: Project | None) -> None:
     with drafts[agent.mcp_file].settings() as settings:
         entries.set_server(agent, settings, program)
     with drafts[agent.hooks_file].settings() as settings:
         entries.set_hooks(agent, settings, program)
+        own_events = entries.own_events(settings)
+    if agent.private_file:
+        # Started in a subfolder, or in a worktree of its own, Claude Code reads only this file of
+        # the main checkout's. It runs a hook that both files have once.
+        with drafts[agent.private_file].settings() as settings:
+            entries.set_hooks(agent, settings, program, skipped=own_events)
     if agent.folders and project:
         root = str(project.worktree_root())
         with drafts[agent.folders.file].settings() as settings:
@@ -61,7 +106,6 @@ def plan(
     if agent is GEMINI:  # Release 0.2 put a section here, for worktrees inside the repository.
         with (ignored := drafts[".geminiignore"]).explained():
             ignored.text = with_section(ignored.text, None, instructions.COMMENT_MARKERS)
-    return drafts.changed()
 
 
 def prepare_folder(project: Project) -> None:

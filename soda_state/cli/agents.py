@@ -21,6 +21,8 @@ Pick a name that no other agent has, and give it as `--actor NAME` to every comm
 
 - Do not weaken the check. A change to soda.toml or to the check's script waits for a person, and
   one that deletes tests is reported. Secrets, installs and huge files do not land: ignore them.
+- Do not use `git stash`: all worktrees share one stash, so you could pop another agent's work.
+  Commit in your folder instead.
 - `soda-state task renew TASK` keeps your claim. Run it before the claim expires.
 - If you cannot finish, say why: `soda-state task release TASK TEXT` hands your work on, and
   `soda-state task block TASK TEXT` sets the task aside.

@@ -34,10 +34,11 @@ def setup(agent: str, dry_run: bool, remove: bool) -> None:
     location = locate(Path.cwd())
     project = _local_project(location, may_create=not (dry_run or remove))
     drafts = plan(chosen, location.checkout, program, project)
-    if project and not (dry_run or remove):
-        prepare_folder(project)
-        if chosen.folders and chosen.folders.is_private and location.git_folder:
-            exclude(location.git_folder, f"/{chosen.folders.file}")
+    if not (dry_run or remove):
+        if project:
+            prepare_folder(project)
+        if chosen.private_file and location.git_folder:
+            exclude(location.git_folder, f"/{chosen.private_file}")
     for draft in drafts:
         if dry_run:
             click.echo(harmless(draft.diff()))
@@ -57,6 +58,9 @@ def setup(agent: str, dry_run: bool, remove: bool) -> None:
             "soda-state on PATH, outside a virtual environment, and run this again.",
         )
     click.echo(f"\nLeft to you: {chosen.trust_steps}\nThen `soda-state doctor` checks the result.")
+    if chosen.headless:
+        click.echo("\nWith no terminal, it needs these flags to edit and to use the tools:")
+        click.echo(f"  {chosen.headless}")
 
 
 def _local_project(location: Location, *, may_create: bool) -> Project | None:
@@ -75,7 +79,7 @@ def _tell_of_folder(agent: CodingAgent, root: Path, dry_run: bool) -> None:
         return
     verb = "would be given" if dry_run else "has"
     click.echo(f"\n{agent.title} {verb} access to {where}, through {agent.folders.file}.")
-    if not agent.folders.is_private:
+    if agent.folders.file != agent.private_file:
         click.echo("That path suits only this machine, so each clone needs its own run of setup.")
 
 

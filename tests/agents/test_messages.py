@@ -13,8 +13,6 @@ from tests.upkeep.support import sql
 
 __all__ = ["team", "tracker"]
 
-pytestmark = pytest.mark.filterwarnings("ignore:Nobody named")
-
 
 def send(soda, sender, text, to=None, **fields):
     return soda.call(c.SendMessage(text, to, **fields), actor=sender)

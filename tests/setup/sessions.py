@@ -1,6 +1,7 @@
 """Agents' sessions, as their hooks see them."""
 
 import json
+from pathlib import Path
 
 import psutil
 
@@ -30,17 +31,19 @@ class Sessions:
         session.say("start")
         return session
 
-    def wait_for_background(self):
+    def background_processes(self):
         def is_ours(process):
             if background.__name__ not in (process.info["cmdline"] or ()):
                 return False
             return sessions_folder().startswith(process.info["environ"].get("SODA_HOME", "?"))
 
-        def running():
-            found = psutil.process_iter(["cmdline", "environ"], ad_value={})
-            return [one for one in found if one.info["environ"] and is_ours(one)]
+        found = psutil.process_iter(["cmdline", "environ"], ad_value={})
+        return [one for one in found if one.info["environ"] and is_ours(one)]
 
-        wait_until(lambda: not running(), "the background processes to end")
+    def wait_for_background(self):
+        for folder in Path(sessions_folder()).glob("*"):
+            Session(folder.name).end_turn()
+        wait_until(lambda: not self.background_processes(), "the background processes to end")
 
 
 class AgentSession:
@@ -50,6 +53,7 @@ class AgentSession:
 
     def payload(self, moment, **fields):
         events = {moment: event for event, moment in AGENTS[self.agent].events.items()}
+        events["news"] = events["news"].removesuffix("Failure")
         if self.agent == "cursor":
             own = {"conversation_id": self.id, "workspace_roots": [str(self.repo)]}
         else:

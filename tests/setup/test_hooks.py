@@ -1,5 +1,6 @@
 """What an agent is told by its hooks, and when."""
 
+import json
 import os
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import time
 import pytest
 
 from soda_state.agents.clients import AGENTS
+from soda_state.agents.hooks.background import LONGEST_CALL_SECONDS
+from soda_state.agents.hooks.session import Session
 from soda_state.commands import (
     AddInput,
     AppendMemory,
@@ -19,6 +22,7 @@ from soda_state.commands import (
 )
 from soda_state.system import clock
 from tests.git.helpers import write
+from tests.setup.sessions import text_of
 from tests.support import SODA, cli, git, project_of, wait_until
 from tests.upkeep.support import sql
 
@@ -166,6 +170,103 @@ def test_a_tool_call_renews_the_lease(team, sessions, repo):
     before = team.call(ShowTask(task)).claim_expires_at
     assert session.say() == ""
     wait_until(lambda: team.call(ShowTask(task)).claim_expires_at > before, "the renewal")
+
+
+def wait_for_renewal(team, repo, task):
+    expire_in(repo, 500)
+    soon = clock.timestamp(time.time() + 500)
+    wait_until(lambda: team.call(ShowTask(task)).claim_expires_at > soon, "the renewal")
+
+
+@pytest.mark.parametrize(
+    ("agent", "event"), [("claude", "PostToolUseFailure"), ("cursor", "postToolUseFailure")]
+)
+def test_a_tool_call_that_fails_counts_too(agent, event, team, sessions, repo):
+    cli(repo, "setup", agent)
+    (entry,) = json.loads((repo / AGENTS[agent].hooks_file).read_text())["hooks"][event]
+    command = entry.get("hooks", [entry])[0]["command"]
+    session = sessions.started(agent)
+    task = team.work(session.name, {}, lease_seconds=1000).task.id
+    team.call(SendMessage(text="Hello", to=session.name), actor="bob")
+    payload = session.payload("news", hook_event_name=event)
+    done = subprocess.run(command, shell=True, input=payload, capture_output=True, text=True)
+    wait_for_renewal(team, repo, task)
+    # Cursor takes no reply to this event, so its news must wait.
+    told = ["> Hello" in text for text in (text_of(json.loads(done.stdout)), session.say())]
+    assert told == [agent == "claude", agent == "cursor"]
+
+
+@pytest.mark.parametrize("ending", ["stop", "exit", "silence"])
+def test_the_lease_lives_through_a_long_call_but_not_past_the_turn(ending, team, sessions, repo):
+    session = sessions.new("claude")
+    task = team.work(session.name, {}, lease_seconds=1000).task.id
+    script = (
+        "import subprocess, sys\n"
+        "for line in sys.stdin:\n"
+        "    moment, payload = line.encode().split(b' ', 1)\n"
+        "    subprocess.run([*sys.argv[1:], moment], input=payload); print(flush=True)"
+    )
+    argv = [sys.executable, "-c", script, *SODA, "hook", "claude"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as agent:
+
+        def hook(moment):
+            print(moment, session.payload(moment), file=agent.stdin, flush=True)
+            return agent.stdout.readline()
+
+        hook("start")
+        assert not sessions.background_processes()
+        hook("news")
+        for _ in range(2):
+            wait_for_renewal(team, repo, task)
+        if ending == "stop":
+            assert "You still hold" in hook("stop")
+            wait_for_renewal(team, repo, task)  # The reminder makes the turn go on.
+            hook("stop")
+        elif ending == "exit":
+            agent.kill()
+        else:
+            Session(session.name).write("refreshed", str(time.time() - LONGEST_CALL_SECONDS))
+        wait_until(lambda: not sessions.background_processes(), "the renewals to end")
+
+
+@pytest.mark.parametrize(
+    ("agent", "tool", "arguments"),
+    [
+        ("claude", "Edit", lambda path: {"file_path": path}),
+        ("claude", "NotebookEdit", lambda path: {"notebook_path": path}),
+        ("gemini", "replace", lambda path: {"file_path": path}),
+        ("codex", "apply_patch", lambda path: {"command": f"*** Update File: {path}\n+a\n"}),
+    ],
+)
+def test_an_edit_in_the_main_checkout_is_told(agent, tool, arguments, team, sessions, repo):
+    session = sessions.started(agent)
+
+    def edit(path, **fields):
+        return session.say(**{"tool_name": tool, "tool_input": arguments(str(path)), **fields})
+
+    assert edit(repo / "README.md") == ""  # With no task, that is what it was asked to do.
+    folder = team.work(session.name, {}).path
+    assert edit(f"{folder}/README.md") == edit(f"{repo}-notes/a.md") == ""
+    assert edit(repo / "README.md", tool_name="Read") == ""
+    assert edit(repo / "README.md", error="No such text") == ""
+    told = edit("../é b.py", cwd=str(repo / "src"))
+    assert "/é b.py' in a person's checkout" in told and f"files are in {folder}." in told
+    assert session.say() == ""
+    assert edit(repo / "by-subagent.py", agent_id="a subagent") == ""
+    assert "by-subagent.py" in session.say()
+
+
+def test_an_agent_does_not_go_idle_on_a_message_that_it_has_not_seen(team, sessions):
+    session = sessions.started("claude")
+    team.call(SendMessage(text="Seen", to=session.name), actor="bob")
+    assert "> Seen" in session.say()
+    team.call(SendMessage(text="Late", to=session.name), actor="bob")
+    team.call(AddInput("For the next turn"), actor="person")
+    reply = session.reply("stop")
+    assert reply["decision"] == "block" and reply["reason"].endswith("> Late")
+    assert "Seen" not in reply["reason"]
+    assert session.say("stop") == ""
+    assert "For the next turn" in session.say()
 
 
 def test_a_lost_claim_is_told_once(team, sessions, repo):

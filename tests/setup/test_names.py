@@ -14,10 +14,10 @@ from tests.support import SODA, cli
 CREATE = ("task", "create", "A task", "--json")
 
 
-def run_hook(session, **variables):
+def run_hook(session, source="startup", **variables):
     """Through a shell, with this process as the agent."""
     argv = ["sh", "-c", '"$@" || true', "sh", *SODA, "hook", session.agent, "start"]
-    env, payload = {**os.environ, **variables}, session.payload("start")
+    env, payload = {**os.environ, **variables}, session.payload("start", source=source)
     done = subprocess.run(argv, input=payload, env=env, capture_output=True, text=True)
     return done.stdout
 
@@ -43,7 +43,7 @@ def test_the_agents_process_names_its_server_and_its_shell(sessions, repo):
 
     async def work(agent):
         names = []
-        for session in (first, second):  # As after /clear.
+        for session in (first, second):  # As after /resume.
             run_hook(session)
             names.append((await use(agent, "task_create", title="A task"))["created_by"])
         return names
@@ -53,6 +53,27 @@ def test_the_agents_process_names_its_server_and_its_shell(sessions, repo):
     assert shell_name(repo, GEMINI_CLI="1", CODEX_SESSION_ID="an outer agent") == second.name
     assert shell_name(repo, GEMINI_CLI="1", SODA_ACTOR="ann") == "ann"
     assert shell_name(repo) != second.name  # A person's terminal in the same editor.
+
+
+@pytest.mark.parametrize(
+    ("agent", "variable"), [("claude", "CLAUDECODE"), ("gemini", "GEMINI_CLI")]
+)
+def test_after_clear_the_agent_lands_its_own_task(agent, variable, sessions, team, repo):
+    first, second = sessions.new(agent), sessions.new(agent)
+    run_hook(first)
+    task = team.work(first.name, {"a.txt": "A\n"}).task.id
+    told = run_hook(second, "clear")
+    if agent == "gemini":  # It shows the model nothing of that reply.
+        told = second.say()
+    assert f"your name is {first.name}." in told and f"You hold {task}" in told
+    cli(repo, "task", "land", env={variable: "1"}, fresh=True)
+    assert (repo / "a.txt").exists()
+
+
+def test_codex_never_takes_the_name_of_another_session_in_its_process(sessions):
+    first, second = sessions.new("codex"), sessions.new("codex")
+    run_hook(first)
+    assert f"your name is {second.name}." in run_hook(second, "clear")
 
 
 def test_two_agents_side_by_side_have_their_own_names(sessions, repo):

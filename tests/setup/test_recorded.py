@@ -39,10 +39,11 @@ def test_a_recorded_session(agent, team, sessions, repo):
 
     start, prompt, tool, stop = AGENTS[agent].events
     introduction = "In soda-state, the state"
+    reminder = "News from soda-state:\n\nYou still hold"
     expected = {
-        "codex": [(stop, "You still hold"), (stop, ""), (tool, introduction)],
+        "codex": [(stop, reminder), (stop, ""), (tool, introduction)],
         "gemini": [
-            *((tool, ""), (stop, "You still hold"), (stop, "")),
+            *((tool, "News from soda-state:\n\nYou have edited"), (stop, reminder), (stop, "")),
             *((start, introduction), (tool, introduction)),
         ],
     }[agent]
@@ -52,4 +53,5 @@ def test_a_recorded_session(agent, team, sessions, repo):
         assert text.startswith(opening) if opening else text == ""
     assert name in told[0][1] and "Add login" in told[0][1]
     assert told[2][1].endswith("> Use v2")
+    assert f"You have edited '{repo}/" in told[2][1]  # Both were recorded in the main checkout.
     assert name not in told[-1][1].partition("\n")[0]  # That is another session.

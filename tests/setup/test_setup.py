@@ -130,6 +130,56 @@ def test_claudes_private_settings_stay_out_of_git(repo):
     assert "worktrees" not in (repo / ".claude/settings.json").read_text()
 
 
+def test_claudes_hooks_are_also_in_the_file_that_it_reads_from_a_subfolder(repo):
+    own = {"hooks": [{"type": "command", "command": "uvx soda-state hook claude stop"}]}
+    write(repo, {".claude/settings.json": json.dumps({"hooks": {"Stop": [own]}})})
+    assert "--allowedTools mcp__soda-state" in cli(repo, "setup", "claude").stdout
+    shared, private = (
+        json.loads((repo / ".claude" / name).read_text())["hooks"]
+        for name in ("settings.json", "settings.local.json")
+    )
+    assert shared.pop("Stop") == [own]
+    assert private == shared and "SessionStart" in private
+
+
+@pytest.mark.parametrize("is_setup_committed", [False, True])
+def test_removal_gives_back_tracked_files_that_held_next_to_nothing(is_setup_committed, repo):
+    theirs = {
+        ".claude/settings.json": '{"hooks": {}}\n',
+        ".mcp.json": "{}",
+        ".cursor/hooks.json": '{"version": 1, "hooks": {"stop": []}}\n',
+        "AGENTS.md": "",
+    }
+    write(repo, theirs)
+    git(repo, "add", ".")
+    git(repo, "commit", "-qm", "Theirs")
+    before = contents(repo)
+    for agent in ("claude", "cursor"):
+        cli(repo, "setup", agent)
+    if is_setup_committed:
+        git(repo, "add", ".")
+        git(repo, "commit", "-qm", "Set up")
+    for agent in ("claude", "cursor"):
+        cli(repo, "setup", agent, "--remove")
+    assert contents(repo) == before
+
+
+def test_removal_keeps_what_a_person_added_to_a_tracked_file_since(repo):
+    path = repo / ".claude/settings.json"
+    write(repo, {".claude/settings.json": '{"hooks": {}}'})
+    git(repo, "add", ".")
+    cli(repo, "setup", "claude")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"model": "x"}))
+    cli(repo, "setup", "claude", "--remove")
+    assert json.loads(path.read_text()) == {"model": "x"}
+
+
+def test_both_guides_warn_of_the_shared_stash(repo):
+    cli(repo, "setup", "codex")
+    assert "`git stash`" in (repo / "AGENTS.md").read_text()
+    assert "`git stash`" in cli(repo, "guide").stdout
+
+
 def test_a_dry_run_shows_the_folder_and_makes_no_project(repo, soda_home):
     assert f'"{soda_home}/worktrees/PROJECT-ID"' in cli(repo, "setup", "codex", "--dry-run").stdout
     assert not (repo / ".soda-id").exists() and not (soda_home / "worktrees").exists()

@@ -12,11 +12,11 @@ from pathlib import Path
 import msgspec
 
 from soda_state.agents import names
-from soda_state.agents.clients import AGENTS, CLAUDE, CURSOR, GEMINI, CodingAgent
+from soda_state.agents.clients import AGENTS, CLAUDE, CODEX, CURSOR, GEMINI, CodingAgent
 from soda_state.agents.hooks.briefing import Briefing, introduction
 from soda_state.agents.hooks.session import Session, session_name, sessions_folder
 from soda_state.errors import Rejected
-from soda_state.project.checkouts import actor_at
+from soda_state.project.checkouts import actor_at, locate
 from soda_state.project.folder import default_home
 from soda_state.project.identity import open_project
 from soda_state.system import files
@@ -31,6 +31,7 @@ class Event(msgspec.Struct):
     session_id: str | None = None
     cwd: str | None = None
     transcript_path: str | None = None
+    source: str | None = None  # Why a session starts.
     agent_id: str | None = None  # Within a subagent.
     conversation_id: str | None = None  # This and the rest are Cursor's.
     workspace_roots: list[str] = []
@@ -52,6 +53,8 @@ def answer(agent_name: str, moment: str, payload: bytes) -> bool:
     with closing(files.FileLock(Path(session.folder))) as lock, lock:  # Tools run side by side.
         if moment == "start" or not session.read("actor"):
             _join(agent, event, session)
+        if agent is GEMINI and event.source == "clear":
+            return False  # Gemini drops this reply, so the snapshot waits for the next prompt.
         with _untold_on_error(session):
             if text := _text(agent, moment, session):
                 print(json.dumps(_reply(agent, moment, event, text)), end="", flush=True)
@@ -73,17 +76,24 @@ def _untold_on_error(session: Session) -> Iterator[None]:
 def _join(agent: CodingAgent, event: Event, session: Session) -> None:
     """Also for a session that was under way when its hooks were approved."""
     folder = next(iter(event.workspace_roots), event.cwd or ".")
+    process = names.hooks_agent()
+    # `/clear` starts a new session, which goes on with the old one's work. One Codex process may
+    # hold many sessions, and nothing says which of them was cleared.
+    cleared = names.recorded(process) if event.source == "clear" and agent is not CODEX else None
     # A session that starts in an actor's worktree is that actor. It may have moved on by the time
     # that it joins again, after a compaction.
-    name = session.read("name") or actor_at(folder) or session.name
+    name = session.read("name") or cleared or actor_at(folder) or session.name
     session.write("name", name)
-    names.record(name)
+    session.write("process", process)
+    names.record(process, name)
     if agent is CLAUDE and (exports := os.environ.get("CLAUDE_ENV_FILE")):
         with open(exports, "a") as file:
             file.write(f"export {names.SESSION_VARIABLE}={shlex.quote(name)}\n")
     if not os.environ.get("SODA_BROKER_URL"):
         opened = open_project(folder, default_home())
         session.write("checkout", str(opened.checkout))
+        theirs = {opened.checkout, locate(opened.checkout).root}
+        session.write("theirs", json.dumps([str(x.resolve()) for x in theirs if not actor_at(x)]))
         session.write("database", opened.project.database.as_uri())
     if agent is GEMINI and os.path.isfile(transcript := event.transcript_path or ""):
         session.write("transcript", str(os.path.getsize(transcript)))

@@ -2,12 +2,13 @@
 
 import re
 import warnings
+from collections.abc import Container
 
 import msgspec
 
 from soda_state.agents.clients import CODEX, CURSOR, CodingAgent
 from soda_state.agents.hooks import news
-from soda_state.agents.hooks.news import Overlap
+from soda_state.agents.hooks.news import News, Overlap
 from soda_state.agents.hooks.session import Session
 from soda_state.agents.hooks.view import View, live_attempts, own_leases
 from soda_state.commands.snapshot import ReadSnapshot
@@ -17,6 +18,7 @@ from soda_state.landing.worktree import path_of
 _WAIT_SECONDS = 5.0
 _KEPT_FOR_NEWS_BYTES = 500
 _LISTED = re.compile(r"^- ((?:message|input) \d+) \(", re.MULTILINE)  # A snapshot's item.
+_NEWS = "News from soda-state:"
 _MORE = "More follows after your next tool call."
 
 
@@ -45,36 +47,32 @@ class Briefing:
         """The news, after a snapshot if the agent has none."""
         session = self._session
         with self._view.reading() as ctx:
-            fingerprint, lease_seconds = session.poll()  # First, so that nothing falls between.
+            fingerprint, _ = session.poll()  # First, so that nothing falls between.
             if self._told.inputs_after is None:
                 self._told.inputs_after = news.newest_input(ctx)
             holdings = _holdings(ctx)
         snapshot = self._snapshot(holdings) if session.read("needs_snapshot") else ""
-        opening = snapshot or "News from soda-state:"
+        opening = snapshot or _NEWS
         room = self._agent.context_bytes - len(f"{opening}\n\n{_MORE}".encode())
         with self._view.reading() as ctx:
-            items, is_all = self._take_news(ctx, room, listed=_LISTED.findall(snapshot))
+            items, is_all = self._take(self._news(ctx), room, listed=_LISTED.findall(snapshot))
         self._save()
         session.write("fingerprint", fingerprint if is_all else "behind")
-        if lease_seconds:
-            session.refresh(lease_seconds)
         parts = [opening, *items] if is_all else [opening, *items, _MORE]
         return "\n\n".join(parts) if snapshot or items else ""
 
     def reminder(self) -> str:
+        """What the agent must hear before it goes idle: new messages, and what it still holds."""
+        room = self._agent.context_bytes - len(f"{_NEWS}\n\n{_MORE}".encode())
         with self._view.reading() as ctx:
-            held = {f"stop {lease.claim_id}": lease.task_id for lease in own_leases(ctx)}
-        task_ids = [task_id for key, task_id in held.items() if key not in self._told.keys]
-        if not task_ids:
+            held = own_leases(ctx)
+            items, is_all = self._take([*news.still_held(held), *news.unread(ctx)], room)
+        if not items:
             return ""
-        self._told.keys.update(held)
         self._save()
-        return (
-            f"You still hold {', '.join(task_ids)} in soda-state, and nobody else can work on "
-            "that until your lease runs out. If it is done, land it with task_land. If you are "
-            "leaving it, use task_release and say where it stands. If you are only waiting for "
-            "a person's answer, stop as you meant to."
-        )
+        if held:  # The turn goes on.
+            self._session.refresh(min(lease.seconds for lease in held))
+        return "\n\n".join([_NEWS, *items] if is_all else [_NEWS, *items, _MORE])
 
     def close(self) -> None:
         self._view.close()
@@ -87,15 +85,20 @@ class Briefing:
         self._session.write("needs_snapshot", "")
         return opening + snapshot.rstrip()
 
-    def _take_news(self, ctx: QueryContext, room: int, listed: list[str]) -> tuple[list[str], bool]:
-        """As much as fits, and whether that is all. What the snapshot has `listed` is told."""
+    def _news(self, ctx: QueryContext) -> list[News]:
         overlaps = msgspec.json.decode(self._session.read("overlaps") or "[]", type=list[Overlap])
-        found = [
+        return [
             *news.lost_claims(ctx),
+            *news.strays(ctx, self._session.read("strays")),
             *news.unread(ctx),
             *news.inputs(ctx, self._told.inputs_after or 0),
             *news.overlaps(ctx, overlaps, self._told.keys),
         ]
+
+    def _take(
+        self, found: list[News], room: int, listed: Container[str] = ()
+    ) -> tuple[list[str], bool]:
+        """As much as fits, and whether that is all. What the snapshot has `listed` is told."""
         self._told.keys.update(
             key for one in found for key in one.keys if key.partition(" at ")[0] in listed
         )

@@ -11,6 +11,7 @@ from soda_state.agents.hooks.session import Session, session_name
 
 MAX_PAYLOAD_BYTES = 8 * 1024 * 1024
 _GEMINI_SUMMARY = b"</state_snapshot>"
+_EDIT_TOOLS = {"Edit", "Write", "NotebookEdit", "Delete", "apply_patch", "write_file", "replace"}
 
 
 def run(agent: str, moment: str) -> None:
@@ -35,22 +36,32 @@ def run(agent: str, moment: str) -> None:
 def _is_quiet(agent: str, moment: str, payload: bytes) -> bool:
     if agent == "claude" and "CURSOR_PROJECT_DIR" in os.environ:
         return True  # Cursor runs Claude Code's hooks as well as its own.
-    if moment not in ("news", "stop"):
+    if moment not in ("news", "renew", "stop"):
         return False
     session_id = _first(payload, b"conversation_id" if agent == "cursor" else b"session_id")
     session = Session(session_name(agent, session_id))
     if not (last_seen := session.read("fingerprint")):
-        return False
+        return moment == "renew"
     if agent == "gemini":
         _notice_compaction(session, _first(payload, b"transcript_path"))
+    if moment == "stop":
+        session.end_turn()
     try:
         fingerprint, lease_seconds = session.poll()
-    except Exception:
-        return False  # Such as a database that is gone, or in an older format.
+    except Exception:  # Such as a database that is gone, or in an older format.
+        return moment == "renew"
     if moment == "stop":
-        return lease_seconds is None
+        return lease_seconds is None and fingerprint == last_seen
     if lease_seconds:
         session.refresh(lease_seconds)
+    if moment == "renew":
+        return True
+    is_edit = _first(payload, b"tool_name") in _EDIT_TOOLS and len(payload) <= MAX_PAYLOAD_BYTES
+    if lease_seconds and is_edit:
+        from soda_state.agents.hooks.edits import note_strays
+
+        if note_strays(session, payload):
+            return False
     return fingerprint == last_seen and not session.read("needs_snapshot")
 
 

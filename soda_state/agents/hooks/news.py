@@ -3,13 +3,17 @@
 import json
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
+from soda_state.agents.hooks.view import live_attempts
 from soda_state.core.context import QueryContext
 from soda_state.db import messages
 from soda_state.handlers.inputs import pending as pending_inputs
 from soda_state.handlers.tasks import leases
 from soda_state.landing import rows
+from soda_state.landing.worktree import path_of
+from soda_state.system import clock
 
 _QUOTED_BYTES = 2_000
 _NAMED_PATHS, _PATH_BYTES = 8, 150
@@ -50,6 +54,36 @@ def lost_claims(ctx: QueryContext) -> Iterator[News]:
             )
 
 
+def still_held(held: list[leases.Lease]) -> Iterator[News]:
+    for lease in held:
+        yield News(
+            [f"stop {lease.claim_id}"],
+            f"You still hold {lease.task_id}, and nobody else can work on it until your lease "
+            "runs out. If it is done, land it with task_land. If you are leaving it, use "
+            "task_release and say where it stands. If you are only waiting for a person's answer, "
+            "stop as you meant to.",
+        )
+
+
+def strays(ctx: QueryContext, noted: str) -> Iterator[News]:
+    """Edits in a person's checkout, from the lines that `edits.note_strays` wrote."""
+    own = next((one for one in live_attempts(ctx) if one.actor == ctx.actor), None)
+    if own is None:
+        return
+    folder = path_of(ctx, own).resolve()
+    for at, edited in map(json.loads, noted.splitlines()):
+        # The worktree of an attempt from release 0.2 lies inside the main checkout.
+        paths = [path for path in edited if not Path(path).is_relative_to(folder)]
+        if paths and clock.timestamp(at) > own.started_at:
+            yield News(
+                [f"stray {at}"],
+                f"You have edited {_some(paths)} in a person's checkout, so that edit will not "
+                f"land with {own.task_id}. The task's files are in {folder}. If it was a mistake, "
+                "make the edit there, and undo only your own: the person may have work in the "
+                "same files.",
+            )
+
+
 def unread(ctx: QueryContext) -> Iterator[News]:
     """They stay in the inbox until the agent acknowledges them."""
     assert ctx.actor is not None
@@ -83,16 +117,20 @@ def inputs(ctx: QueryContext, after: int) -> Iterator[News]:
 def overlaps(ctx: QueryContext, found: list[Overlap], told: set[str]) -> Iterator[News]:
     for own_id, other_id, has_landed, paths in found:
         by_key = {f"overlap {own_id} {other_id} {has_landed} {path}": path for path in paths}
-        new = [_short(path) for key, path in by_key.items() if key not in told]
+        new = [path for key, path in by_key.items() if key not in told]
         if not new or not rows.select(ctx.db, "id = ? AND ending IS NULL", own_id):
             continue
-        other, more = rows.by_id(ctx.db, other_id), len(new) - _NAMED_PATHS
-        names = ", ".join(new[:_NAMED_PATHS]) + (f" and {more} more" if more > 0 else "")
+        other = rows.by_id(ctx.db, other_id)
         if has_landed:
             text = f"{other.actor} has landed {other.task_id} on {other.target}, which changes"
         else:
             text = f"{other.actor}, at work on {other.task_id}, has also changed"
-        yield News([*by_key], f"{text} {names}. Your own changes there may conflict.")
+        yield News([*by_key], f"{text} {_some(new)}. Your own changes there may conflict.")
+
+
+def _some(paths: list[str]) -> str:
+    more = len(paths) - _NAMED_PATHS
+    return ", ".join(map(_short, paths[:_NAMED_PATHS])) + (f" and {more} more" if more > 0 else "")
 
 
 def _short(path: str) -> str:

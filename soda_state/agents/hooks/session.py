@@ -38,11 +38,14 @@ class Session:
 
     actor, checkout  Who it is, and where it started.
     name             What it is called where SODA_ACTOR is not set.
+    process          The agent's process, as `names.hooks_agent` gives it.
+    theirs           The checkouts in which its edits would not land.
+    strays           A line for each of its edits there.
     database         The project's `soda.db`, as a URI.
     told             What it has been told.
     fingerprint      What `poll()` gave, when it was last told all that there was.
     overlaps         What the background process found.
-    refreshed        Written when the background process was last started.
+    refreshed        When the background process was last started. Empty between turns.
     needs_snapshot   Not empty after a compaction.
     transcript       How much of Gemini's transcript has been searched for a compaction.
     """
@@ -64,6 +67,10 @@ class Session:
             opened.write(text.encode())
         os.replace(temporary, os.path.join(self.folder, file))
 
+    def append(self, file: str, text: str) -> None:
+        with open(os.path.join(self.folder, file), "ab") as opened:
+            opened.write(text.encode())
+
     def poll(self) -> tuple[str, float | None]:
         """A fingerprint that changes when there may be news, and its actor's shortest lease."""
         from _sqlite3 import connect  # `sqlite3` adds only `datetime`, and a tenth to our time.
@@ -74,7 +81,11 @@ class Session:
             *newest, lease_seconds = db.execute(_FINGERPRINT, given).fetchone()
         finally:
             db.close()
-        return repr((newest, self.read("overlaps"))), lease_seconds
+        return repr((newest, self.read("overlaps"), len(self.read("strays")))), lease_seconds
+
+    def end_turn(self) -> None:
+        """The background process then stops renewing, so an idle agent's lease runs out."""
+        self.write("refreshed", "")
 
     def refresh(self, lease_seconds: float) -> None:
         """Start the background process, unless it ran a moment ago. Nobody waits for it."""
