@@ -4,12 +4,15 @@ import asyncio
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Generic, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
 from soda_state.client.client import DEFAULT_TIMEOUT_SECONDS, Client, Ticket
 from soda_state.commands.base import Command, R, Request
 from soda_state.commands.receipt import Receipt
 from soda_state.project.slots import SlotBoard
+
+if TYPE_CHECKING:
+    from soda_state.client.remote_clone import Clone
 
 T = TypeVar("T")
 
@@ -82,6 +85,9 @@ class AsyncClient:
 
     def slot_board(self) -> SlotBoard:
         return self._client.slot_board()
+
+    async def clone(self) -> "Clone | None":
+        return await self._run(self._client.clone)
 
     async def close(self) -> None:
         await asyncio.to_thread(self._client.close)

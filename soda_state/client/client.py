@@ -19,6 +19,7 @@ from soda_state.queue.message import Envelope, Key, seal
 from soda_state.settings import Settings
 
 if TYPE_CHECKING:
+    from soda_state.client.remote_clone import Clone
     from soda_state.project.slots import SlotBoard
 
 DEFAULT_TIMEOUT_SECONDS = 300.0
@@ -130,6 +131,18 @@ class Client:
         if project is None:
             raise Failed("unsupported", "Slots can be shown only on the writer's machine.")
         return SlotBoard(project)
+
+    def clone(self) -> "Clone | None":
+        """The clone in which a remote caller gets its folders. None for a local caller.
+
+        Raises `Rejected` if the caller stands in no clone of the project, or may not begin tasks.
+        """
+        transport: Any = self._transport
+        if getattr(transport, "path", None) is None:
+            return None
+        from soda_state.client.remote_clone import Clone
+
+        return Clone.require(transport, transport.path)
 
     def close(self) -> None:
         """Commands that were submitted stay queued."""

@@ -33,13 +33,27 @@ NO_RELAY = (
     "No relay serves this project, so commands stay in Redis. Start `soda-state relay` on the "
     "writer's machine, and check SODA_PROJECT against `soda-state project list` there."
 )
+# These fill, read or save an attempt's folder, which a caller that stands in a clone has there.
+_USE_THE_FOLDER = (
+    "project.check",
+    "task.begin",
+    "task.block",
+    "task.close",
+    "task.hand_back",
+    "task.land",
+    "task.release",
+    "task.renew",
+    "task.request_review",
+    "task.update",
+)
 
 
 class RemoteTransport:
     checkout: Path | None = None
 
-    def __init__(self, broker: Broker, project_id: str) -> None:
-        self.project_id = project_id
+    def __init__(self, broker: Broker, project_id: str, path: Path | None = None) -> None:
+        """`path` is where the caller stands, which may be in a clone of the project."""
+        self.project_id, self.path = project_id, path
         self._producers = Pool(lambda: QueueProducer(broker, project_id), delays_fork=False)
         self._name = new_id()
         self._submitted: deque[Key] = deque(maxlen=_REMEMBERED)
@@ -49,10 +63,10 @@ class RemoteTransport:
         self._has_reached_redis = self._is_closed = False
 
     @classmethod
-    def from_environment(cls) -> Self:
+    def from_environment(cls, path: Path | None = None) -> Self:
         broker = Broker.from_environment()
         if project_id := as_id(os.environ.get("SODA_PROJECT", "")):
-            return cls(broker, project_id)
+            return cls(broker, project_id, path)
         raise Rejected(
             "invalid",
             f"With {URL_VARIABLE} set, SODA_PROJECT must be a project's id, as `soda-state project "
@@ -73,6 +87,13 @@ class RemoteTransport:
         return queued
 
     def call(self, envelope: Envelope, timeout_seconds: float, *, is_new: bool) -> Receipt:
+        if self.path and envelope.kind in _USE_THE_FOLDER:
+            from soda_state.client import remote_folders  # Every other command is spared git.
+
+            return remote_folders.call(self, self.path, envelope, timeout_seconds)
+        return self.call_writer(envelope, timeout_seconds)
+
+    def call_writer(self, envelope: Envelope, timeout_seconds: float) -> Receipt:
         def request(seconds: float, interim: Receipt | None) -> AnyRequest:
             if interim is None:
                 return Call(**_contents(envelope), wait_seconds=seconds)

@@ -32,9 +32,11 @@ _KINDS = (
     "project.check",
     "task.approve",
     "task.begin",
+    "task.capture_work",
     "task.land",
     "task.request_review",
     "task.revert",
+    "task.send_work",
 )
 _ALSO_INHERITED = ("PYTHONPATH", "SODA_TRACKER")
 _RECEIPT_SECONDS = 10.0  # For the command of a child that died to be failed as abandoned.
@@ -83,7 +85,7 @@ class RemoteCallers:
                 feed.seek(0)
                 return subprocess.Popen(
                     [sys.executable, "-P", "-m", __name__, project.home, project.id, str(after)],
-                    env=environment.from_origin({}) | inherited,
+                    env=environment.from_origin({}) | inherited | _author_of(envelope),
                     stdin=feed,
                     stdout=subprocess.DEVNULL,
                     start_new_session=True,
@@ -100,6 +102,15 @@ class RemoteCallers:
             receipt = Receipt.of_error(explain(error, self._project), key.id, key.kind)
         with self._lock:
             self._running.pop(key).set_result(receipt)
+
+
+def _author_of(envelope: Envelope) -> dict[str, str]:
+    """A caller in a clone is the author of the commits that are made for it."""
+    return {
+        f"GIT_{name.upper()}": envelope.origin[name].replace("\0", "")
+        for name in ("author_name", "author_email")
+        if name in envelope.origin
+    }
 
 
 def _call(project: Project, envelope: Envelope, after: int) -> None:

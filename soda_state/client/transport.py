@@ -61,7 +61,7 @@ def open_transport(
         with needs_extra("redis"):
             from soda_state.client.remote import RemoteTransport
 
-        return RemoteTransport.from_environment(), []
+        return RemoteTransport.from_environment(Path(path).resolve()), []
 
     from soda_state.client.local import LocalTransport
 

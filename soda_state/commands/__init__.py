@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from soda_state.commands.limits import *
     from soda_state.commands.memory import *
     from soda_state.commands.messages import *
+    from soda_state.commands.mirrors import *
     from soda_state.commands.outputs import *
     from soda_state.commands.plans import *
     from soda_state.commands.publishing import *

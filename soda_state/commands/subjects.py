@@ -17,6 +17,7 @@ SUBJECTS: dict[str, dict[str, str]] = {
     "commands.limits": {},
     "commands.memory": {"memory": "The project's long-term memory."},
     "commands.messages": {"message": "Messages between actors, and questions for a person."},
+    "commands.mirrors": {},
     "commands.outputs": {"output": "What agents produced."},
     "commands.report": {},
     "commands.plans": {},

@@ -44,10 +44,18 @@ News = str | None
 
 # The next attempt knows by this note that it may land the work without running an agent.
 _FINISHED = "The work is finished, but could not land yet."
-_AGENT_CAN_FIX = ("check_failed", "conflict", "hook_refused", "setup_failed", "unwanted_files")
+_AGENT_CAN_FIX = (
+    "check_failed",
+    "conflict",
+    "hook_refused",
+    "setup_failed",
+    "too_large",
+    "unwanted_files",
+)
 _NO_VERDICT = "You gave no verdict. Approve the work, or send it back."
 _SPARE_SESSIONS = 5  # For refusals that `max_landing_failures` does not count, such as conflicts.
 _RETRY_SECONDS = 60
+_SAVE_SECONDS = 30  # In a clone, each renewal also saves the work to the writer.
 _QUOTA_NOTE_SECONDS = 60  # The note outlasts the pause, so that it stays through the next try.
 _LONGEST_NOTE_SECONDS = 7 * 86400
 
@@ -241,6 +249,8 @@ class Attempt:
         """A renewal that fails is no reason to stop: the session sees if the attempt has ended."""
         renewal = RenewClaim(self._task_id, claim_id=self._begun.claim_id)
         seconds = self._fleet.settings["lease_seconds"] / 3
+        if self._fleet.is_remote:
+            seconds = min(seconds, _SAVE_SECONDS)
         while True:
             await asyncio.sleep(seconds)
             with suppress(SodaError):

@@ -43,10 +43,11 @@ async def supervise_in_view(fleet: Fleet, notifier: Notifier | None) -> Summary:
     with Client.open(fleet.root) as soda:
 
         async def send_end(text: str) -> None:
-            if failure := await _failure_of(_send(lambda: notifier.send_end(soda, text))):
+            send = partial(notifier.send_end, soda, text, fleet.state_folder)
+            if failure := await _failure_of(_send(send)):
                 fleet.log.warning("notify.failed", text=failure)
 
-        send_attention = partial(_send, lambda: notifier.send_attention(soda))
+        send_attention = partial(_send, lambda: notifier.send_attention(soda, fleet.state_folder))
         try:
             async with _repeating(fleet, "notify.failed", send_attention, _NOTIFY_SECONDS):
                 summary = await _supervise_and_show(fleet)
@@ -68,12 +69,13 @@ def _in_short(summary: Summary) -> str:
 
 async def _supervise_and_show(fleet: Fleet) -> Summary:
     async with AsyncExitStack() as stack:
-        board = stack.enter_context(closing(fleet.soda.slot_board()))
+        if not fleet.is_remote:
+            board = stack.enter_context(closing(fleet.soda.slot_board()))
 
-        async def publish() -> None:
-            board.show(_slots(fleet))
+            async def show() -> None:
+                board.show(_slots(fleet))
 
-        await stack.enter_async_context(_repeating(fleet, "slots.failed", publish, _SHOW_SECONDS))
+            await stack.enter_async_context(_repeating(fleet, "slots.failed", show, _SHOW_SECONDS))
         if isinstance(fleet.log, Display):
             draw = partial(_draw, fleet, fleet.log)
             await stack.enter_async_context(_repeating(fleet, "draw.failed", draw, _SHOW_SECONDS))

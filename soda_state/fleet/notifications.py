@@ -74,10 +74,10 @@ class Notifier:
         urls = os.environ.pop(VARIABLE, "").strip()
         return cls(urls) if urls else None
 
-    def send_attention(self, soda: Client) -> list[str]:
+    def send_attention(self, soda: Client, state_folder: Path | None = None) -> list[str]:
         """Send each item that is new."""
         failed = []
-        with _records(soda) as (folder, project):
+        with _records(soda, state_folder) as (folder, project):
             items = {item.key: item for item in soda.call(_ALL_ITEMS).items}
             for service in self._services:
                 sent = _load(folder / service.digest)
@@ -94,10 +94,10 @@ class Notifier:
                     _store(folder / service.digest, sent)
         return failed
 
-    def send_end(self, soda: Client, text: str) -> list[str]:
+    def send_end(self, soda: Client, text: str, state_folder: Path | None = None) -> list[str]:
         """Send it, unless nothing has been attempted or landed since the last end that was sent."""
         failed = []
-        with _records(soda) as (folder, project):
+        with _records(soda, state_folder) as (folder, project):
             report = soda.call(ReportRun(limit=1))
             total = report.total
             end = f"{report.run_id} {total.attempts} {total.reviews} {total.commits}"
@@ -118,10 +118,10 @@ class Notifier:
 
 
 @contextmanager
-def _records(soda: Client) -> Iterator[tuple[Path, str]]:
+def _records(soda: Client, state_folder: Path | None) -> Iterator[tuple[Path, str]]:
     """Their folder, and the project's name. The lock keeps two fleets from both sending an item."""
     status = soda.call(ShowStatus())
-    folder = Path(status.state_folder, "notified")
+    folder = (state_folder or Path(status.state_folder)) / "notified"
     folder.mkdir(mode=0o700, exist_ok=True)
     with closing(files.FileLock(folder)) as lock, lock:
         yield folder, Path(status.root or status.project_id).name

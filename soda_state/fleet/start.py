@@ -2,7 +2,6 @@
 
 import fcntl
 import hashlib
-import os
 import shlex
 import shutil
 import subprocess
@@ -19,6 +18,7 @@ from soda_state.commands import (
     CreateTask,
     LimitRun,
     ListSettings,
+    ReadCodeState,
     ReadWorkState,
     Run,
     ShowBudget,
@@ -52,6 +52,7 @@ class Plan:
     branch: str
     open_tasks: int
     warnings: list[str]
+    is_remote: bool = False
 
     def describe(self, *, with_commands: bool) -> list[str]:
         check = self.settings["check_command"]
@@ -79,16 +80,14 @@ class Plan:
 
 async def make_plan(soda: AsyncClient, options: Options) -> Plan:
     """Raises `Rejected` for whatever would keep the fleet from working."""
-    if os.environ.get("SODA_BROKER_URL"):
-        raise Rejected(
-            "local_only", "A fleet runs on the project's machine. Unset SODA_BROKER_URL."
-        )
     for agent in options.agents:
         if shutil.which(agent.driver.program) is None:
             text = f"{agent.driver.program} is not installed, not on PATH, or not executable."
             raise Rejected("tool_missing", text)
     status = await soda.call(ShowStatus())
-    root = Path(status.root or ".")
+    clone = await soda.clone()
+    root = clone.location.root if clone else Path(status.root or ".")
+    state_folder = clone.state_folder if clone else Path(status.state_folder)
     run = await soda.call(ShowRun(status.run_id)) if status.run_id else None
     branch = options.branch or (run and run.branch) or time.strftime("fleet/%Y%m%d-%H%M%S")
     _check_git(root, branch)
@@ -116,7 +115,7 @@ async def make_plan(soda: AsyncClient, options: Options) -> Plan:
     if settings["require_review"] and options.slots == 1:
         warnings.append("A slot cannot review its own work, so that will wait for you. Give -n 2.")
     return Plan(
-        options, root, Path(status.state_folder), settings, branch, len(work.open), warnings
+        options, root, state_folder, settings, branch, len(work.open), warnings, bool(clone)
     )
 
 
@@ -126,8 +125,9 @@ async def open_fleet(soda: AsyncClient, plan: Plan, log: Log) -> AsyncIterator[F
     with actors.open_lock(plan.state_folder, "start") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         run = await _prepare_run(soda, plan)
+        suffix = actors.suffix_for_clone(plan.state_folder) if plan.is_remote else ""
     with ExitStack() as stack:
-        names = actors.take_first_free(plan.state_folder, plan.options.slots)
+        names = actors.take_first_free(plan.state_folder, plan.options.slots, suffix)
         yield Fleet(
             soda=soda,
             options=plan.options,
@@ -135,6 +135,7 @@ async def open_fleet(soda: AsyncClient, plan: Plan, log: Log) -> AsyncIterator[F
             run=run,
             root=plan.root,
             state_folder=plan.state_folder,
+            is_remote=plan.is_remote,
             settings=plan.settings,
             slots=[Slot(stack.enter_context(closing(actor))) for actor in names],
             providers=[Provider(agent) for agent in plan.options.agents],
@@ -148,14 +149,15 @@ async def read_settings(soda: AsyncClient) -> dict[str, Any]:
 async def _prepare_run(soda: AsyncClient, plan: Plan) -> Run:
     options, branch = plan.options, plan.branch
     spec_path = str(options.spec_path) if options.spec_path else None
-    if (await soda.call(ShowStatus())).run_id is None:
-        run = await soda.call(StartRun(options.spec or "", spec_path, branch=branch))
-    else:
-        run = await soda.call(ShowRun())
-    if run.branch is None:
-        if not _git_agrees(plan.root, "show-ref", "--verify", f"refs/heads/{branch}"):
+    if (status := await soda.call(ShowStatus())).run_id is None:
+        start = StartRun(options.spec or "", spec_path, branch=branch)
+        await _unless_another_was_quicker(soda, start, f"fleet-run-{status.last_seq}")
+    if (run := await soda.call(ShowRun())).branch is None:
+        if (await soda.send(ReadCodeState(base=f"refs/heads/{branch}"))).error:
             branch = (await soda.call(CreateBranch(branch))).branch
-        run = await soda.call(UpdateRun(run.id, branch=branch))
+        update = UpdateRun(run.id, branch=branch)
+        await _unless_another_was_quicker(soda, update, f"fleet-branch-{run.id}")
+        run = await soda.call(ShowRun())
     if options.spec and options.spec != run.spec_content:
         run = await soda.call(UpdateRun(run.id, options.spec, spec_path))
     if options.max_cost or options.max_tokens or options.max_seconds:
@@ -166,6 +168,17 @@ async def _prepare_run(soda: AsyncClient, plan: Plan) -> Run:
         planning = CreateTask(PLAN_TITLE, _PLAN, parent=run.root_task, priority=0)
         await soda.call(planning, id=f"fleet-plan-{digest}")
     return run
+
+
+async def _unless_another_was_quicker(
+    soda: AsyncClient, command: StartRun | UpdateRun, id: str
+) -> None:
+    """Fleets on different machines share no lock, so they share the command's id."""
+    try:
+        await soda.call(command, id=id)
+    except Rejected as error:
+        if error.code != "id_conflict":
+            raise
 
 
 async def _warnings(soda: AsyncClient, options: Options, run: Run | None) -> list[str]:

@@ -84,7 +84,8 @@ class Fleet:
     log: Log
     run: Run
     root: Path  # The main checkout.
-    state_folder: Path
+    state_folder: Path  # For a fleet in a clone, both of these are its own.
+    is_remote: bool = False
     settings: dict[str, Any]
     slots: list[Slot]
     providers: list[Provider]

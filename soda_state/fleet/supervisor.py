@@ -179,6 +179,8 @@ class _Supervisor:
             holder = task.claimed_by or next((a.actor for a in last if a.ending is None), None)
             if holder is None or not actors.is_of_a_fleet(holder):
                 continue
+            if actors.suffix_of(holder) != actors.suffix_of(idle[0].name):
+                continue
             is_ours = any(slot.name == holder for slot in idle)
             gone = None if is_ours else actors.take(fleet.state_folder, holder)
             if is_ours or gone:

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from sqlite3 import Connection
+from typing import Protocol
 
 from soda_state.commands.tasks import Task
 from soda_state.errors import Failed, Rejected
@@ -20,6 +21,14 @@ from soda_state.trackers.merge_jsonl import merge_jsonl
 MERGE = ("merge", "--quiet", "--no-overwrite-ignore", "--no-verify-signatures")
 
 
+class OnBranch(Protocol):
+    """An attempt, as far as a clone on another machine knows it too."""
+
+    branch: str
+    target: str
+    base: str | None
+
+
 def commit_message(
     db: Connection, text: str | None, task: Task, work: AttemptRow, reviewer: str | None = None
 ) -> str:
@@ -27,7 +36,7 @@ def commit_message(
     return fit_for(db, work.target, with_trailers(text or " ".join(task.title.split()), trailers))
 
 
-def begin_commit(worktree: LastingWorktree, attempt: AttemptRow) -> Status:
+def begin_commit(worktree: LastingWorktree, attempt: OnBranch) -> Status:
     """Put the worktree on its attempt's branch, and give its status as it was found."""
     ctx = worktree.ctx
     if (held := worktree.held_branch()) != attempt.branch:
@@ -128,7 +137,7 @@ def _settle_tracker_file(worktree: LastingWorktree, path: str, *, work_is_theirs
     _stage(worktree, [path])
 
 
-def _return_to_branch(worktree: LastingWorktree, attempt: AttemptRow, head: str | None) -> None:
+def _return_to_branch(worktree: LastingWorktree, attempt: OnBranch, head: str | None) -> None:
     """Agents often make a branch of their own. The attempt's takes its place, and no file changes.
 
     Committing on that other branch instead could move one that is shared, such as the target.
@@ -147,7 +156,7 @@ def _return_to_branch(worktree: LastingWorktree, attempt: AttemptRow, head: str 
     worktree.run("symbolic-ref", "HEAD", ref)
 
 
-def _has_other_work(worktree: LastingWorktree, attempt: AttemptRow, head: str, tip: str) -> bool:
+def _has_other_work(worktree: LastingWorktree, attempt: OnBranch, head: str, tip: str) -> bool:
     """Commits that were only rebased or cherry-picked do not count."""
     unmatched = ("--cherry-pick", "--right-only", "--no-merges", f"{head}...{tip}")
     landed = ("--ignore-missing", "--not", attempt.base or head, HEADS + attempt.target)

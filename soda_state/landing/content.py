@@ -9,8 +9,8 @@ from soda_state.errors import Rejected
 from soda_state.git import submodules
 from soda_state.git.checkout import HEADS, Checkout, refusal_over, shown
 from soda_state.git.runner import GitRunner
-from soda_state.git.status import NO_FILE, SUBMODULE, Change, Status, hidden_edits
-from soda_state.landing import commits, conflicts, risks, stray_work, team_file, unwanted
+from soda_state.git.status import NO_FILE, SUBMODULE, Change, Status
+from soda_state.landing import commits, conflicts, mirror, risks, stray_work, team_file, unwanted
 from soda_state.landing.brought import Brought, read_brought
 from soda_state.landing.candidate import CommitObject, fit_for, tracker_paths
 from soda_state.landing.rows import AttemptRow
@@ -54,10 +54,7 @@ def commit_and_judge(
         commits.commit_index(worktree, message)
         brought = read_brought(worktree, attempt, HEADS + attempt.branch)
     if tops := {*left_out.values(), *committed.values()}:
-        worktree.ctx.warn(
-            f"Caches and installs were left out: {refusal_over(tops)[0]}. Add them to .gitignore, "
-            "or if they are meant to land, give allow_paths."
-        )
+        unwanted.warn_of_caches(worktree, tops)
     allowance.used |= {top: _CACHE for path, top in caches.items() if path not in committed}
     changed = {change.path for change in brought.changes}
     _refuse_markers(worktree, attempt, changed - paths, allowance)
@@ -164,7 +161,10 @@ def _caches_in(repository: Checkout, changes: list[Change], base: str) -> dict[s
 def _refuse_stray_work(
     worktree: LastingWorktree, attempt: AttemptRow, status: Status, allowance: _Allowance
 ) -> None:
-    if refused := allowance.refused(stray_work.in_other_repositories(worktree, status)):
+    in_a_clone = mirror.require_current(worktree, attempt)
+    if refused := allowance.refused(
+        stray_work.in_other_repositories(worktree, status) | in_a_clone
+    ):
         raise Rejected(
             "unwanted_files",
             f"Some of your work cannot land: {_in_words(refused)}. Commit and push a submodule's "
@@ -173,11 +173,7 @@ def _refuse_stray_work(
             refusal_over(refused)[1],
         )
     stray_work.warn_of_stashes(worktree, attempt.branch, status.branch)
-    if hidden := hidden_edits(worktree):
-        worktree.ctx.warn(
-            f"Your edits to {refusal_over(hidden)[0]} do not land, because git was told to "
-            "overlook them, with assume-unchanged or skip-worktree."
-        )
+    stray_work.warn_of_hidden_edits(worktree)
 
 
 def _refuse_markers(

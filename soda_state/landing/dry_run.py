@@ -11,7 +11,7 @@ from soda_state.db.runs import current_branch
 from soda_state.errors import Failed, Rejected
 from soda_state.git.checkout import HEADS, Checkout, refusal_over
 from soda_state.git.runner import CallerRunner
-from soda_state.landing import failures, holder, risks, rows, slots, unwanted
+from soda_state.landing import failures, holder, mirror, risks, rows, slots, unwanted
 from soda_state.landing.brought import read_brought
 from soda_state.landing.candidate import LandingChange, build
 from soda_state.landing.checks import CheckRun
@@ -108,6 +108,7 @@ def _snapshot(ctx: PreparationContext, attempt: AttemptRow) -> str:
                 "bad_checkout",
                 f"{worktree.path} does not hold your attempt. Run `soda-state task begin`.",
             )
+        mirror.require_current(worktree, attempt)
         return snapshot(worktree)
 
 

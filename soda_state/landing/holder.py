@@ -78,8 +78,9 @@ def require_permitted(ctx: QueryContext) -> None:
     if ctx.envelope.remote and not ctx.project.settings().remote_landing:
         raise Rejected(
             "local_only",
-            f"{ctx.envelope.kind} runs programs on the writer's machine, so a remote caller needs "
-            "the setting remote_landing.",
+            "Remote callers may not begin, check or land tasks here, since that runs their code on "
+            "the writer's machine. If you trust them all, run `soda-state settings set "
+            "remote_landing true` there.",
         )
 
 

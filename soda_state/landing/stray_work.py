@@ -8,7 +8,7 @@ from pathlib import Path
 from soda_state.git import submodules
 from soda_state.git.checkout import Checkout, fields, refusal_over
 from soda_state.git.runner import GitRunner
-from soda_state.git.status import Status, read_status
+from soda_state.git.status import Status, hidden_edits, read_status
 from soda_state.landing import unwanted
 
 SET_ASIDE = "set-aside"  # A folder in `worktree_root`.
@@ -33,6 +33,14 @@ def warn_of_stashes(repository: Checkout, *branches: str | None) -> None:
                 "Stashed work neither lands nor is handed over. To get it back, run "
                 f"`git stash apply {entry.split()[0]}`."
             )
+
+
+def warn_of_hidden_edits(worktree: Checkout) -> None:
+    if hidden := hidden_edits(worktree):
+        worktree.ctx.warn(
+            f"Your edits to {refusal_over(hidden)[0]} do not land, because git was told to "
+            "overlook them, with assume-unchanged or skip-worktree."
+        )
 
 
 def set_aside(worktree: GitRunner) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from soda_state.git.checkout import Checkout, fields
+from soda_state.git.checkout import Checkout, fields, refusal_over
 from soda_state.git.status import LINK, NO_FILE, Change, TreeEntry, with_ancestors
 from soda_state.landing.brought import read_blobs
 
@@ -61,6 +61,13 @@ def caches(checkout: Checkout, new_paths: Collection[str], base: str) -> dict[st
     listing = ("ls-tree", "-z", "--name-only", base, "--", *set(tops.values()))
     tracked = set(fields(checkout.read(*listing, env={"GIT_LITERAL_PATHSPECS": "1"})))
     return {path: top for path, top in tops.items() if top not in tracked}
+
+
+def warn_of_caches(checkout: Checkout, tops: Iterable[str]) -> None:
+    checkout.ctx.warn(
+        f"Caches and installs were left out: {refusal_over(tops)[0]}. Add them to .gitignore, "
+        "or if they are meant to land, give allow_paths."
+    )
 
 
 def is_cache(checkout: Checkout, path: str) -> bool:

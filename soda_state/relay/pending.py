@@ -22,7 +22,7 @@ POLL_SECONDS = 0.25
 MAX_PENDING_SECONDS = 20.0  # After this, a caller must show that it is still there by asking again.
 
 # The rest of an origin names files, programs and branches, which are not a remote caller's to say.
-_TRUSTED_ORIGIN = ("author_name", "author_email")
+_TRUSTED_ORIGIN = ("author_name", "author_email", "image")
 
 
 def envelope_of(request: RequestWithArgs) -> Envelope:

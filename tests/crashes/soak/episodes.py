@@ -3,6 +3,7 @@
 `e.mark` is the id of the next command. Writing it into a store lets the checker find the effect.
 """
 
+from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -10,6 +11,7 @@ from pathlib import Path
 from soda_state import commands as c
 from soda_state.commands.attempts import OpenApproval, OpenAttempt, TryCheck
 from soda_state.commands.forges import AddForgeTasks, ForgeTask
+from soda_state.commands.mirrors import CaptureWork, FetchWork, SendWork
 from soda_state.commands.upkeep import MigratePlugin
 from soda_state.contrib.langgraph.commands import CopyThread, DeleteThreadRuns
 from soda_state.landing import landing_queue
@@ -174,6 +176,19 @@ def an_approval(e):
     e.see_through(c.RevertTask(task.id), person)
 
 
+def a_mirror(e):
+    """The writer's folder is sent its own image, as by a clone that has changed nothing."""
+    author = f"far-{e.mark}"
+    task = e.call(c.CreateTask("To be mirrored"))
+    begun = _begin(e, c.BeginTask(task.id), author)
+    e.see_through(CaptureWork(begun.claim_id), author)
+    fetched = e.client.send(FetchWork(begun.claim_id, [])).result  # A replay finds no folder.
+    e.see_through(
+        SendWork(begun.claim_id, b64decode(fetched["bundle"]) if fetched else b""), author
+    )
+    e.call(c.CloseTask(task.id, force=True), actor=author)
+
+
 def a_handover(e):
     """The first holder comes back too late, and the second fails its check once."""
     name, stale, heir = e.mark, f"stale-{e.mark}", f"heir-{e.mark}"
@@ -263,6 +278,7 @@ EPISODES = [
     threads,
     a_landing,
     an_approval,
+    a_mirror,
     a_handover,
     a_batch,
 ]
