@@ -186,7 +186,11 @@ class Api:
 
 
 def new_client() -> httpx.Client:
-    return httpx.Client(timeout=TIMEOUT_SECONDS)
+    try:
+        return httpx.Client(timeout=TIMEOUT_SECONDS)
+    except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+        problem = "The proxy or the SSL_CERT_FILE in your environment cannot be used"
+        raise Failed("remote_unavailable", f"{problem}: {error}") from None
 
 
 def _explanation(answer: Answer) -> str:

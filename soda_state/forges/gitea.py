@@ -1,5 +1,6 @@
 """Gitea, and its fork Forgejo."""
 
+import os
 from base64 import b64encode
 from collections.abc import Iterator
 from functools import cached_property
@@ -49,7 +50,7 @@ class _Team(Struct):
 class Gitea(Forge):
     def __init__(self, api: Api, name: str, token: Token | None) -> None:
         if token:  # This form also takes the password that a credential helper may hold.
-            pair = f"{token.user}:{token.secret}".encode()
+            pair = os.fsencode(f"{token.user}:{token.secret}")
             api.headers["Authorization"] = f"Basic {b64encode(pair).decode()}"
         super().__init__(api, name)
 

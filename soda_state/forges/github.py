@@ -1,8 +1,11 @@
 """GitHub, and GitHub Enterprise Server."""
 
+import os
+import string
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any, TypeVar
+from urllib.parse import quote
 
 from msgspec import Struct
 
@@ -52,8 +55,9 @@ class GitHub(Forge):
     def __init__(self, api: Api, name: str, token: Token | None) -> None:
         api.headers |= {"Accept": "application/vnd.github+json"}
         api.headers |= {"X-GitHub-Api-Version": "2022-11-28"}
-        if token:
-            api.headers["Authorization"] = f"Bearer {token.secret}"
+        if token:  # The client would put a value that it cannot send into its error.
+            secret = quote(os.fsencode(token.secret), safe=string.punctuation)
+            api.headers["Authorization"] = f"Bearer {secret}"
         super().__init__(api, name)
 
     def failures(self, commit: str) -> Iterator[Failure]:

@@ -92,16 +92,14 @@ def token_for(repository: Checkout, address: Address, remote_url: str) -> "Token
     }
     for variable, server in servers.items():
         if server == address.server and (secret := os.environ.get(variable, "").strip()):
-            if not re.fullmatch(r"[!-~]+", secret):
-                raise Rejected("invalid", f"{variable} holds a character that no token has.")
             return Token(secret, variable)
     url = remote_url if remote_url.startswith("http") else f"{address.server}/{address.name}"
     env = processes.forge_tokens() | _NO_PROMPTS
     filled = repository.ask("credential", "fill", stdin=os.fsencode(f"url={url}\n"), env=env)
     lines = filled.stdout.decode(errors="replace").splitlines()
     fields = {name: value for name, _, value in (line.partition("=") for line in lines)}
-    if secret := fields.get("password"):
-        return Token(secret, "git's credentials", fields.get("username", ""))
+    if password := fields.get("password"):
+        return Token(password, "git's credentials", fields.get("username", ""))
     return None
 
 
@@ -122,7 +120,10 @@ def _find_api(repository: Checkout, client: "httpx.Client", address: Address) ->
     except Failed as error:
         if not address.is_guess:
             raise
-        repository.ctx.warn(f"{error} If the remote has a forge elsewhere, set SODA_FORGE_URL.")
+        repository.ctx.warn(
+            f"{error} Set SODA_FORGE_URL if it is elsewhere. If there is none, publish with "
+            "--no-pull-request."
+        )
     return None
 
 

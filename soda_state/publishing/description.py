@@ -18,7 +18,7 @@ from soda_state.landing import rows
 from soda_state.landing.rows import AttemptRow
 from soda_state.publishing.destination import Destination
 from soda_state.publishing.remote import tracking_ref
-from soda_state.system.redaction import Redactor
+from soda_state.system.redaction import Redactor, variables_in_env_files
 from soda_state.trackers.base import TaskView
 from soda_state.trackers.select import read_view
 
@@ -35,8 +35,10 @@ def describe(repository: Checkout, destination: Destination, commit: str, issues
     landings = _landings(repository, destination, commit)
     report = report_run(ReportRun(destination.run_id, limit=100_000), ctx)
     totals = {one.task_id: one for one in report.by_task}
-    tasks = [_task_line(ctx, view, one, totals.get(one.task_id)) for one in landings]
-    needs = [*map(_attention_line, list_attention(ListAttention(limit=100_000), ctx).items)]
+    redactor = Redactor([*os.environ.items(), *variables_in_env_files(ctx.root)])
+    tasks = [_task_line(ctx, view, one, totals.get(one.task_id), redactor) for one in landings]
+    attention = list_attention(ListAttention(limit=100_000), ctx)
+    needs = [_attention_line(item, redactor) for item in attention.items]
     closes = [f"Closes #{number}" for number in _closed_issues(ctx, view, landings, issues_url)]
     parts = [
         f"<!-- soda-state {commit} -->",
@@ -75,7 +77,11 @@ def _landings(repository: Checkout, destination: Destination, commit: str) -> li
 
 
 def _task_line(
-    ctx: QueryContext, view: TaskView, landing: AttemptRow, totals: Totals | None
+    ctx: QueryContext,
+    view: TaskView,
+    landing: AttemptRow,
+    totals: Totals | None,
+    redactor: Redactor,
 ) -> str:
     task = view.task(landing.task_id)
     # Where there was a review, it was the reviewer who landed, and so who ran the check.
@@ -88,13 +94,13 @@ def _task_line(
     ]
     if landing.ending == "reverted":
         facts.append(f"**reverted** by {landing.revert_commit:.12}")
-    title = f" {_shown(task.title)}" if task else ""
+    title = f" {_shown(task.title, redactor)}" if task else ""
     return f"- {code_span(landing.task_id)}{title}: {', '.join(facts)}"
 
 
-def _attention_line(item: AttentionItem) -> str:
+def _attention_line(item: AttentionItem, redactor: Redactor) -> str:
     task = f" {code_span(item.task_id)}" if item.task_id else ""
-    return f"- {item.reason.replace('_', ' ')}{task}: {_shown(item.text, 500)}"
+    return f"- {item.reason.replace('_', ' ')}{task}: {_shown(item.text, redactor, 500)}"
 
 
 def _usage(totals: Totals) -> str:
@@ -126,8 +132,8 @@ def _upward(view: TaskView, task_id: str | None) -> Iterator[str]:
         task_id = task.parent
 
 
-def _shown(text: str, limit: int = 200) -> str:
-    redacted = Redactor(os.environ.items()).redact(text.encode(errors="replace"))
+def _shown(text: str, redactor: Redactor, limit: int = 200) -> str:
+    redacted = redactor.redact(text.encode(errors="replace"))
     return code_span(redacted.decode(errors="replace"), limit)
 
 

@@ -117,12 +117,13 @@ class Repository:
         path = f"pulls/{number}/reviews"
         return self.call(who, "POST", path, body=body, event=event, comments=comments)
 
-    def merge(self, number, style="merge", **more):
-        """Gitea answers 405 until it has worked out, in the background, that this can merge."""
+    def try_to_merge(self, number, style="merge", **more):
         path = f"repos/{self.name}/pulls/{number}/merge"
-        wait_until(
-            lambda: self.server.ask("owner", "POST", path, Do=style, **more).is_success, "the merge"
-        )
+        return self.server.ask("writer", "POST", path, Do=style, **more).is_success
+
+    def merge(self, *args, **more):
+        """Gitea answers 405 until it has worked out, in the background, that this can merge."""
+        wait_until(lambda: self.try_to_merge(*args, **more), "the merge")
 
 
 @contextmanager
@@ -150,7 +151,7 @@ def running():
     account = ("--username", "admin", "--password", PASSWORD, "--email", "admin@example.com")
     run("admin", "user", "create", "--admin", *account)
     argv = ["/bin/sh", "-c", _UNTIL_THE_TESTS_END, gitea]
-    options |= {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "start_new_session": True}
+    options |= {"stdin": subprocess.PIPE, "start_new_session": True}
     with subprocess.Popen(argv, **options):
         server = Gitea(f"http://127.0.0.1:{port}", {})
         with server.http:
