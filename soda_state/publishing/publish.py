@@ -5,6 +5,7 @@ starts from what the remote says, so a publish that was cut short is simply run 
 """
 
 from contextlib import closing
+from typing import cast
 
 import msgspec
 
@@ -17,13 +18,15 @@ from soda_state.commands.publishing import (
     PublishRun,
     ShowPublication,
 )
+from soda_state.commands.receipt import Problem
 from soda_state.commands.runs import FinishRun
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
 from soda_state.db import publications
 from soda_state.db.runs import run_id_or_current
-from soda_state.errors import Failed, Rejected, SodaError
+from soda_state.errors import Code, Failed, Rejected, SodaError
+from soda_state.forges.remotes import forge_of
 from soda_state.git.checkout import HEADS, Checkout
 from soda_state.git.runner import CallerRunner
 from soda_state.handlers.runs.lifecycle import finish_run
@@ -32,6 +35,7 @@ from soda_state.landing.candidate import has_same_code
 from soda_state.landing.target import tip_of_target
 from soda_state.publishing import history, merge
 from soda_state.publishing.destination import Destination, choose_base, choose_remote, choose_target
+from soda_state.publishing.pull_request import PullRequestOf
 from soda_state.publishing.remote import Remote
 from soda_state.system import faults
 from soda_state.system.files import FileLock
@@ -51,6 +55,8 @@ class Outcome(msgspec.Struct):
     is_merged: bool = False  # The base has all of the target's code.
     earlier_commits: list[str] = []
     closed_tasks: list[str] = []
+    new_tasks: list[str] = []
+    failure: Problem | None = None  # The forge's, which is raised once the push is recorded.
 
 
 @prepares(PublishRun)
@@ -62,7 +68,27 @@ def prepare_publication(command: PublishRun, ctx: PreparationContext) -> None:
             ctx.wait_until(lambda: lock.acquire(wait=False) or None)
         faults.point("publish.locked")
         outcome = _merge_and_push(repository, command)
+        if command.pull_request and outcome.is_pushed:
+            try:
+                _update_pull_request(repository, command, outcome)
+            except (Failed, Rejected) as error:
+                outcome.failure = Problem.of(error)
+            ctx.restart_wait()
         ctx.apply(outcome)
+
+
+def _update_pull_request(repository: CallerRunner, command: PublishRun, outcome: Outcome) -> None:
+    with forge_of(repository, outcome.destination.remote, needs_token=True) as forge:
+        if forge is None:
+            return
+        pull_request = PullRequestOf(repository, forge, outcome.destination)
+        outcome.url = pull_request.update(outcome.commit)
+        outcome.new_tasks = pull_request.take_feedback(outcome.commit)
+        # The new tasks go out at once, so that the next publish has nothing to change.
+        if outcome.new_tasks and (again := _merge_and_push(repository, command)).is_pushed:
+            outcome.commit = again.commit
+            outcome.closed_tasks += again.closed_tasks
+            pull_request.update(outcome.commit)
 
 
 def _merge_and_push(repository: CallerRunner, command: PublishRun) -> Outcome:
@@ -178,9 +204,14 @@ def record_publication(command: PublishRun, ctx: CommandContext) -> Published:
     )
     if is_run_done:
         finish_run(FinishRun("done", run_id), ctx)
+    if failure := outcome.failure:
+        ctx.commit()
+        pushed = f"{branch} was pushed, but its pull request is not up to date."
+        raise Failed(cast("Code", failure.code), f"{pushed} {failure.message}", failure.details)
     return Published(
         *(branch, outcome.commit, url, remote, base, outcome.is_pushed, outcome.is_merged),
         earlier_commits=outcome.earlier_commits,
+        new_tasks=outcome.new_tasks,
         closed_tasks=outcome.closed_tasks,
         is_run_done=is_run_done,
     )

@@ -92,7 +92,7 @@ class Remote:
             return processes.run(
                 ["git", *OPTIONS, *args],
                 cwd=self._repository.path,
-                env={**_NO_PROMPT, "SODA_HOME": str(ctx.project.home)},
+                env={**processes.forge_tokens(), **_NO_PROMPT, "SODA_HOME": str(ctx.project.home)},
                 timeout_seconds=limit,
                 record=self._record,
             )

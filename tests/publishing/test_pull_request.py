@@ -58,7 +58,8 @@ def test_from_an_issue_to_its_closing(hosted, crew, repo, soda_home):
     hosted.call("owner", "POST", "branch_protections", rule_name="main", **protection)
     issue = hosted.issue("Add a greeting", "Say hello.", [hosted.label("fleet")])
     cli(repo, "tracker", "import", "--label", "fleet")
-    crew.run("--publish")
+    crew.run()
+    cli(repo, "publish")
     (pull,), (first,) = pulls(hosted), tasks(crew)
     assert "> Say hello." in crew.prompt(first.id)
 
@@ -67,7 +68,8 @@ def test_from_an_issue_to_its_closing(hosted, crew, repo, soda_home):
     hosted.review("writer", number, **{f"{first.id}.txt": "Say it politely."})
     assert not hosted.try_to_merge(number)
     assert "New tasks" in cli(repo, "publish").stdout
-    crew.run("--publish")
+    crew.run()
+    cli(repo, "publish")
     (status,), (review,) = tasks(crew, "2 tests failed"), tasks(crew, "politely")
     (pull,) = pulls(hosted)
     assert len(tasks(crew)) == 3
