@@ -14,7 +14,7 @@ import click
 
 from soda_state import AsyncClient, SodaWarning
 from soda_state.cli.session import EXIT_REFUSED, complain
-from soda_state.fleet import drivers
+from soda_state.fleet import drivers, publishing
 from soda_state.fleet.drivers.command import Command
 from soda_state.fleet.monitor import fleet_log, supervise_in_view
 from soda_state.fleet.notifications import Notifier
@@ -90,6 +90,17 @@ def _dollars(text: str) -> float:
 @click.option("--no-check", is_flag=True, help="Go ahead though the project has no check.")
 @click.option("--skip-approvals", is_flag=True, help="Let agents do anything without asking.")
 @click.option("--watch", is_flag=True, help="When nothing can be done, wait for more work.")
+@click.option("--publish", is_flag=True, help="Publish as work lands, and at the end.")
+@click.option(
+    "--publish-every",
+    "publish_seconds",
+    type=_duration,
+    default="60s",
+    metavar="TIME",
+    help="The pause between publishes; by default 60s.",
+)
+@click.option("--remote", metavar="NAME", help="With --publish, as for `soda-state publish`.")
+@click.option("--base", metavar="BRANCH", help="With --publish, as for `soda-state publish`.")
 @click.option("--dry-run", is_flag=True, help="Print the commands and permissions, and run none.")
 @click.argument("command", nargs=-1)
 def fleet(
@@ -107,7 +118,7 @@ def fleet(
     Give --agent, or your own COMMAND after `--`. That runs in a worktree, with the prompt on
     standard input. Its exit status 0 means land, 75 a quota, and any other a crash.
 
-    Exit status: 0 if no task is left open, and otherwise 1.
+    Exit status: 0 if no task is left open and any --publish has succeeded, and otherwise 1.
     """
     agents = _agents(agent_lines, command)
     options = Options(
@@ -119,6 +130,8 @@ def fleet(
         needs_check=not no_check,
         **others,
     )
+    if (options.remote or options.base) and not options.publish:
+        raise click.UsageError("--remote and --base need --publish.")
     os.environ.pop("SODA_ACTOR", None)  # The supervisor looks at everybody's work, as nobody.
     allow_many_files()
     sys.exit(asyncio.run(_run(options, dry_run)))
@@ -127,6 +140,9 @@ def fleet(
 async def _run(options: Options, dry_run: bool) -> int:
     notifier = Notifier.from_environment()
     async with AsyncClient.open(".") as soda:
+        is_publishing = options.publish and not dry_run
+        if is_publishing and (ended := await publishing.finish_merged_run(soda, options)):
+            click.echo(harmless(ended))
         plan = await make_plan(soda, options)
         for line in plan.describe(with_commands=dry_run):
             click.echo(harmless(line))
@@ -139,10 +155,12 @@ async def _run(options: Options, dry_run: bool) -> int:
             for warning in plan.warnings:
                 log.warning("fleet.warning", text=warning)
             async with open_fleet(soda, plan, log) as fleet:
+                if is_publishing:
+                    click.echo(harmless(await publishing.look_upstream(fleet)))
                 _stop_on_signals(fleet)
                 summary = await supervise_in_view(fleet, notifier)
     click.echo(harmless(summary.as_text()))
-    return EXIT_REFUSED if summary.open else 0
+    return EXIT_REFUSED if summary.open or summary.is_unpublished else 0
 
 
 def _agents(lines: tuple[str, ...], command: tuple[str, ...]) -> tuple[Agent, ...]:

@@ -63,8 +63,8 @@ def _in_short(summary: Summary) -> str:
     return (
         f"{summary.reason} Landed on {summary.branch}: {len(summary.landed)}. "
         f"Still open: {len(summary.open)}. Needing a person: {summary.attention.total}. "
-        f"{spending(summary.budget)}"
-    )
+        f"{spending(summary.budget)} {summary.publishing or ''}"
+    ).strip()
 
 
 async def _supervise_and_show(fleet: Fleet) -> Summary:

@@ -28,3 +28,7 @@ class Options:
     needs_check: bool = True
     skip_approvals: bool = False
     watch: bool = False
+    publish: bool = False
+    publish_seconds: float = 60
+    remote: str | None = None
+    base: str | None = None

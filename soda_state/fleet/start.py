@@ -86,6 +86,8 @@ async def make_plan(soda: AsyncClient, options: Options) -> Plan:
             raise Rejected("tool_missing", text)
     status = await soda.call(ShowStatus())
     clone = await soda.clone()
+    if clone and options.publish:
+        raise Rejected("local_only", "Only a fleet on the writer's machine can take --publish.")
     root = clone.location.root if clone else Path(status.root or ".")
     state_folder = clone.state_folder if clone else Path(status.state_folder)
     run = await soda.call(ShowRun(status.run_id)) if status.run_id else None

@@ -26,6 +26,7 @@ from soda_state.fleet import actors, questions, start
 from soda_state.fleet.assignments import Assignment, Chooser
 from soda_state.fleet.attempt import Attempt
 from soda_state.fleet.processes import wait_for
+from soda_state.fleet.publishing import Publisher
 from soda_state.fleet.session import UNFINISHED
 from soda_state.fleet.state import Fleet, Slot
 
@@ -42,6 +43,8 @@ class Summary:
     open: list[Task]
     budget: Budget
     attention: Attention
+    publishing: str | None = None  # How the last publish went.
+    is_unpublished: bool = False
 
     def as_text(self) -> str:
         lines = [
@@ -49,6 +52,7 @@ class Summary:
             f"Landed on {self.branch}: {len(self.landed)}. Still open: {len(self.open)}.",
             *(f"  {task.id}  {' '.join(task.title.split())}" for task in self.landed),
             spending(self.budget),
+            *filter(None, [self.publishing]),
             self.attention.as_text(),
         ]
         return "\n".join(lines)
@@ -67,10 +71,12 @@ async def supervise(fleet: Fleet) -> Summary:
     fleet.log.info(
         "fleet.started", run=run.id, branch=run.branch, actors=[slot.name for slot in fleet.slots]
     )
+    publisher = Publisher(fleet) if fleet.options.publish else None
     try:
         async with asyncio.TaskGroup() as group:
             following = group.create_task(_follow_journal(fleet))
-            reason = await _Supervisor(fleet, group).run()
+            supervisor = _Supervisor(fleet, group)
+            reason = await (publisher.alongside(supervisor.run) if publisher else supervisor.run())
             following.cancel()
     except ExceptionGroup as errors:
         raise errors.exceptions[0] from None
@@ -87,7 +93,8 @@ async def supervise(fleet: Fleet) -> Summary:
         open=len(work.open),
         cost=budget.cost,
     )
-    return Summary(reason, run.branch, fleet.landed, work.open, budget, attention)
+    published = (publisher.outcome(), publisher.has_failed) if publisher else (None, False)
+    return Summary(reason, run.branch, fleet.landed, work.open, budget, attention, *published)
 
 
 class _Supervisor:
