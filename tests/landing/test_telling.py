@@ -100,7 +100,7 @@ def test_the_command_line_says_what_happened(embedded, team, repo):
     review = said("task", "begin", "--review", "--actor=cy")
     assert review[0] == f"Began a review of {named}" and f"request-changes {task}" in review[-1]
     team.land("cy")
-    assert said("run", "report")[0].startswith("total  2 attempts, 1 review, 1 commit, 0 reverts")
+    assert said("run", "report")[0].startswith("total  2 attempts, 1 review, 1 landed task, 0 rev")
     team.new("Another")
     assert said("task", "list", "Another")[0].split() == ["id", "status", "priority", "title"]
     team.new("Another")
