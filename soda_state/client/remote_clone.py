@@ -17,7 +17,7 @@ from soda_state.commands.base import Query, R, Request, result_type
 from soda_state.commands.mirrors import CompareWork, Comparison
 from soda_state.commands.receipt import Receipt
 from soda_state.core.preparation import PreparationContext
-from soda_state.errors import Failed, Rejected
+from soda_state.errors import Failed, Rejected, StillQueued
 from soda_state.git.checkout import Checkout
 from soda_state.project.checkouts import Location, locate
 from soda_state.project.folder import Project, default_home
@@ -95,12 +95,18 @@ class CloneContext(PreparationContext):
 
     def call(self, command: Request[R]) -> R:
         envelope = seal(command, None, self.actor)
-        if isinstance(command, Query):
-            receipt = self._writer.ask(envelope, self.seconds_left)
-        else:
-            receipt = self._writer.call_writer(envelope, self.seconds_left)
-            self.warnings += receipt.warnings
+        send = self._writer.ask if isinstance(command, Query) else self._writer.call_writer
+        try:
+            receipt = send(envelope, self.seconds_left)
+        except StillQueued:  # That error would promise that the caller's own command is queued.
+            raise Failed(
+                "time_limit",
+                "The writer's machine did not answer this clone in time. See that `soda-state "
+                "relay` runs there for this SODA_PROJECT, and run this again.",
+            ) from None
         receipt.raise_for_error()
+        if not isinstance(command, Query):
+            self.warnings += receipt.warnings
         expected: Any = result_type(type(command))
         result: R = msgspec.convert(receipt.result, expected)
         return result

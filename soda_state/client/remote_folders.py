@@ -197,8 +197,9 @@ def _send_first(ctx: CloneContext, folder: _Folder, command: Request[Any]) -> No
 def _send(ctx: CloneContext, folder: _Folder, allow_paths: list[str]) -> str | None:
     """Gives the image that the writer now has. None means that the attempt has ended."""
     worktree, held = folder
+    tips = map(worktree.find_commit, ("HEAD", "MERGE_HEAD"))
     try:
-        comparison = ctx.compare(held.claim_id, worktree.commit_of("HEAD"), held.base)
+        comparison = ctx.compare(held.claim_id, held.base, *tips)
     except Rejected as error:
         if error.code in _HAS_ENDED:
             return None  # The command itself is told so, or has its receipt already.

@@ -3,6 +3,8 @@
 Whatever may run a hook or a filter is a preparation, so the relay gives it to a child process.
 """
 
+import shutil
+
 from soda_state.commands.mirrors import (
     MAX_FETCHED_MEGABYTES,
     Captured,
@@ -36,7 +38,8 @@ def compare_work(query: CompareWork, ctx: QueryContext) -> Comparison:
         attempt = holder.own_attempt(ctx, None, query.claim_id)
         mark = mirror.mark_of(Checkout(ctx, path_of(ctx, attempt)), attempt)
     shared = bundles.commits_among(Checkout(ctx, ctx.root), query.commits)
-    return Comparison(shared, mark.received if mark else None)
+    # Stray work is looked at again each time, since a submodule's commit may have been pushed.
+    return Comparison(shared, mark.received if mark and not mark.stray else None)
 
 
 @prepares(SendWork)
@@ -52,7 +55,7 @@ def receive_work(command: SendWork, ctx: PreparationContext) -> None:
         old = mirror.capture(worktree)
         stray = mirror.apply(worktree, attempt.branch, old, heads[IMAGE], force=True)
         faults.point("mirror.applied")
-        stray |= _submodules_left_behind(worktree)
+        stray |= _empty_stale_submodules(worktree)
         stray = {shown(path): shown(why) for path, why in stray.items()}
         mirror.set_mark(worktree, Mirrored(attempt.branch, heads[IMAGE], stray))
     ctx.apply(Received(heads[IMAGE]))
@@ -121,9 +124,13 @@ def _worktree_of(ctx: PreparationContext, attempt: AttemptRow) -> LastingWorktre
     return worktree
 
 
-def _submodules_left_behind(worktree: LastingWorktree) -> dict[str, str]:
-    """A landing would commit the old versions of those that could not be updated."""
+def _empty_stale_submodules(worktree: LastingWorktree) -> dict[str, str]:
+    """Git would take the old commit of one that could not be updated for the author's choice."""
     if not (declared := submodules.paths_in(worktree)):
         return {}
-    behind = set(declared) & set(read_status(worktree, "--ignore-submodules=dirty").unstaged)
-    return dict.fromkeys(behind, "is a submodule at a commit that has not been pushed")
+    changed = read_status(worktree, "--ignore-submodules=dirty").unstaged
+    stale = [path for path in changed if path in declared and (worktree.path / path).is_dir()]
+    for path in stale:
+        shutil.rmtree(worktree.path / path)
+        (worktree.path / path).mkdir()
+    return dict.fromkeys(stale, "is a submodule at a commit that has not been pushed")

@@ -132,7 +132,8 @@ def require_current(worktree: Checkout, attempt: AttemptRow) -> dict[str, str]:
         raise Rejected(
             "bad_checkout",
             f"The folder of {attempt.task_id} is in a clone, and the writer may lack its latest "
-            "edits. Run this in that folder, or run `soda-state task begin` in another clone.",
+            "edits. Run this in that folder. If that is lost, run `soda-state task begin` in a "
+            "clone to get what was last saved.",
         )
     if meant and meant != (mark and mark.received):
         raise Rejected(

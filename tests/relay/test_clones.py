@@ -9,7 +9,7 @@ import pytest
 from soda_state import Client, SodaWarning
 from soda_state import commands as c
 from soda_state.broker.redis import Broker
-from soda_state.client import remote_folders
+from soda_state.client import remote_clone, remote_folders
 from soda_state.client.remote import RemoteTransport
 from soda_state.commands.mirrors import MAX_SENT_MEGABYTES, CaptureWork, FetchWork, SendWork
 from soda_state.landing.mirror import IMAGE
@@ -142,6 +142,22 @@ def test_files_in_lfs_are_refused_since_only_their_pointers_would_land(near, far
     assert error.value.details["paths"] == ["committed.psd", "new.psd"]
 
 
+def test_a_submodule_keeps_its_commit_and_lands_once_that_is_pushed(near, far, repo, tmp_path):
+    git(repo, "config", "--global", "protocol.file.allow", "always")
+    git(tmp_path, "init", "--quiet", library := tmp_path / "library")
+    commit(library, {"old": ""})
+    git(repo, "submodule", "--quiet", "add", library, "sub")
+    git(repo, "commit", "--quiet", "--message", "Add a submodule")
+    sub = Path(far.work("ann", {}).path, "sub")
+    made = commit(sub, {"new": ""})
+    with refused("unwanted_files", "has not been pushed"):
+        far.land("ann")
+    assert tip(sub) == made
+    git(sub, "push", "--quiet", "origin", "HEAD:refs/heads/next")
+    far.land("ann")
+    assert tip(repo, "main:sub") == made
+
+
 def test_a_review_on_a_third_machine(near, far, clone_of, repo):
     other = clone_of("other")
     near.set(require_review="true")
@@ -271,6 +287,26 @@ def test_a_bad_bundle_changes_no_ref_and_no_file(near, far, remote, project, rep
         with refused("invalid", words):
             remote.call(SendWork(begun.claim_id, bundle))
     assert (git(repo, "for-each-ref"), changes(writers_folder(project, "ann"))) == (refs, [])
+
+
+def test_a_landing_whose_files_could_not_be_sent_is_not_called_queued(
+    embedded,  # noqa: F811
+    team,  # noqa: F811
+    serve,
+    broker,
+    project,
+    repo,
+    tmp_path,
+    monkeypatch,
+):
+    team.set(remote_landing="true")
+    git(tmp_path, "clone", "--quiet", repo, clone := tmp_path / "far")
+    with Client(RemoteTransport(Broker(broker.url), project.id, clone), "ann") as client:
+        with serve():
+            client.call(c.BeginTask(team.new()))
+        monkeypatch.setattr(remote_clone, "DEFAULT_TIMEOUT_SECONDS", 0)
+        receipt = client.send(c.LandTask(), timeout=0)
+    assert (receipt.status, receipt.error.code) == ("failed", "time_limit")
 
 
 def test_nothing_travels_without_remote_landing(near, far, remote):
