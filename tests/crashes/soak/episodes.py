@@ -178,15 +178,17 @@ def an_approval(e):
 
 def a_mirror(e):
     """The writer's folder is sent its own image, as by a clone that has changed nothing."""
-    author = f"far-{e.mark}"
+    name, author = e.mark, f"far-{e.mark}"
     task = e.call(c.CreateTask("To be mirrored"))
     begun = _begin(e, c.BeginTask(task.id), author)
+    _write(Path(begun.path, name))
     e.see_through(CaptureWork(begun.claim_id), author)
     fetched = e.client.send(FetchWork(begun.claim_id, [])).result  # A replay finds no folder.
     e.see_through(
         SendWork(begun.claim_id, b64decode(fetched["bundle"]) if fetched else b""), author
     )
-    e.call(c.CloseTask(task.id, force=True), actor=author)
+    e.see_through(c.LandTask(), author)
+    e.see_through(c.PruneWorktrees(), author)
 
 
 def a_handover(e):
