@@ -12,11 +12,12 @@ from soda_state import commands as c
 from soda_state.commands.attempts import OpenApproval, OpenAttempt, TryCheck
 from soda_state.commands.forges import AddForgeTasks, ForgeTask
 from soda_state.commands.mirrors import CaptureWork, FetchWork, SendWork
+from soda_state.commands.publishing import MergeUpstream
 from soda_state.commands.upkeep import MigratePlugin
 from soda_state.contrib.langgraph.commands import CopyThread, DeleteThreadRuns
 from soda_state.landing import landing_queue
 from soda_state.system.files import FileLock
-from tests.support import project_of, wait_until
+from tests.support import git, project_of, wait_until
 from tests.upkeep.support import save_checkpoint
 
 
@@ -174,6 +175,7 @@ def an_approval(e):
     e.call(OpenApproval(c.ApproveTask(task.id)), actor=person)
     e.see_through(c.ApproveTask(task.id), person)
     e.see_through(c.RevertTask(task.id), person)
+    e.see_through(c.PruneWorktrees(), person)
 
 
 def a_mirror(e):
@@ -238,6 +240,14 @@ def a_batch(e):
     e.see_through(c.PruneWorktrees(), actors[0])
 
 
+def a_publication(e):
+    """Upstream's commit changes no file, so that it conflicts with no other episode."""
+    first = git(e.site.repo, "rev-list", "--max-parents=0", "main")
+    theirs = git(e.site.repo, "commit-tree", "-p", first, "-m", "Upstream", f"{first}^{{tree}}")
+    e.see_through(MergeUpstream("main", "team/main", theirs), "publisher")
+    e.see_through(c.PublishRun(base="main"), "publisher")
+
+
 def _begin(e, command, actor):
     """Other episodes pause and abort runs."""
     while (begun := e.see_through(command, actor)).reason == "paused":
@@ -283,4 +293,5 @@ EPISODES = [
     a_mirror,
     a_handover,
     a_batch,
+    a_publication,
 ]

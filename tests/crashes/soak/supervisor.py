@@ -25,7 +25,7 @@ from tests.crashes.soak.ledger import Ledger
 from tests.crashes.soak.producer import PER_PROJECT, produce
 from tests.crashes.writers import drain, exit_status_of, fork
 from tests.landing import invariants
-from tests.support import make_repo, project_of, wait_until
+from tests.support import git, make_repo, project_of, wait_until
 
 WORKERS = ("worker", "standby")
 
@@ -164,6 +164,8 @@ def _named(site, faults):
 
 def _prepare(folder, tracker):
     repo = make_repo(folder / tracker)
+    git(folder, "clone", "--bare", repo, f"{repo}-team.git")
+    git(repo, "remote", "add", "team", f"{repo}-team.git")
     with immediate_client(repo, home=default_home()) as client:
         choice = client.call(c.UseTracker(tracker))
         check = invariants.recording("test ! -e bad", checker.passed_checks(repo))
