@@ -130,7 +130,7 @@ class Repository:
 def running():
     """Gitea refuses to be root. It gets a folder and a copy of itself that `nobody` can reach."""
     installed, port = program("gitea"), free_port()
-    folder = Path(tempfile.mkdtemp(prefix="soda-gitea-"))
+    folder = Path(tempfile.mkdtemp(prefix="soda-gitea-", dir="/tmp"))
     gitea = shutil.copy(installed, folder)
     (folder / "custom" / "conf").mkdir(parents=True)
     (folder / "custom" / "conf" / "app.ini").write_text(_SETTINGS.format(port=port))
