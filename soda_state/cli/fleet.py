@@ -101,6 +101,11 @@ def _dollars(text: str) -> float:
 )
 @click.option("--remote", metavar="NAME", help="With --publish, as for `soda-state publish`.")
 @click.option("--base", metavar="BRANCH", help="With --publish, as for `soda-state publish`.")
+@click.option(
+    "--pull-request/--no-pull-request",
+    default=True,
+    help="With --publish, as for `soda-state publish`.",
+)
 @click.option("--dry-run", is_flag=True, help="Print the commands and permissions, and run none.")
 @click.argument("command", nargs=-1)
 def fleet(

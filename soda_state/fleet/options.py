@@ -32,3 +32,4 @@ class Options:
     publish_seconds: float = 60
     remote: str | None = None
     base: str | None = None
+    pull_request: bool = True

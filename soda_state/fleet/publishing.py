@@ -15,7 +15,7 @@ async def finish_merged_run(soda: AsyncClient, options: Options) -> str | None:
     status = await soda.call(ShowStatus())
     if not (status.run_id and status.publication):
         return None
-    request = PublishRun(options.remote, options.base, push=False, run_id=status.run_id)
+    request = _request(options, status.run_id, push=False)
     with suppress(SodaError):  # `look_upstream` meets the same error, and deals with it.
         published = await soda.call(request)
         return published.as_text() if published.is_run_done else None
@@ -24,7 +24,7 @@ async def finish_merged_run(soda: AsyncClient, options: Options) -> str | None:
 
 async def look_upstream(fleet: Fleet) -> str:
     """Say what will go out. A remote that cannot be used is an error, before any money is spent."""
-    request = PublishRun(fleet.options.remote, fleet.options.base, push=False, run_id=fleet.run.id)
+    request = _request(fleet.options, fleet.run.id, push=False)
     try:
         found = await fleet.soda.call(request)
         first, earlier = f"Publishes to: {found.remote}, for {found.base}.", found.earlier_commits
@@ -36,6 +36,10 @@ async def look_upstream(fleet: Fleet) -> str:
     if earlier:
         first += " These unpushed commits from before the run go out too:"
     return "\n  ".join([first, *earlier])
+
+
+def _request(options: Options, run_id: str, *, push: bool) -> PublishRun:
+    return PublishRun(options.remote, options.base, options.pull_request, push, run_id=run_id)
 
 
 class Publisher:
@@ -93,7 +97,7 @@ class Publisher:
             before = (await fleet.soda.call(ShowPublication(fleet.run.id))).publication
             # A pull request is not opened for the tasks alone, while code may yet come.
             push = bool(is_last or fleet.landed or before)
-            request = PublishRun(options.remote, options.base, push=push, run_id=fleet.run.id)
+            request = _request(options, fleet.run.id, push=push)
             published = await fleet.soda.call(request)
         except SodaError as error:
             if self._error is None or error.message != self._error.message:

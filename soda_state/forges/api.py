@@ -1,7 +1,7 @@
 """Requests to one forge's REST API, with time limits, retries and errors that name their cause."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -47,8 +47,14 @@ class Answer(NamedTuple):
 class Api:
     """`url` is where the paths begin. No request leaves its scheme, host and port."""
 
-    def __init__(self, client: httpx.Client, url: str, token: Token | None = None) -> None:
-        self._client, self._url, self._token = client, httpx.URL(url), token
+    def __init__(
+        self,
+        client: httpx.Client,
+        wait: Callable[[float], object],
+        url: str,
+        token: Token | None = None,
+    ) -> None:
+        self._client, self._wait, self._url, self._token = client, wait, httpx.URL(url), token
         self.headers = {"Accept": "application/json", "User-Agent": f"soda-state/{__version__}"}
         self.host = self._url.netloc.decode()
 
@@ -100,7 +106,7 @@ class Api:
                     problem = f"limits our requests. Try again in {wait:.0f} s."
                     raise self._error("rate_limited", problem, retry_after_seconds=wait)
                 pause = max(pause, wait)
-            time.sleep(pause)
+            self._wait(pause)
 
     def _exchange(self, request: httpx.Request) -> Answer:
         deadline = time.monotonic() + TIMEOUT_SECONDS

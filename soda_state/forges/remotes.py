@@ -1,20 +1,22 @@
 """From a git remote to its forge: where that is, which kind it is, and which token is for it."""
 
+import math
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed, Rejected
 from soda_state.git.checkout import Checkout
+from soda_state.git.runner import CallerRunner
 from soda_state.system import processes
 
 if TYPE_CHECKING:
-    import httpx
-
-    from soda_state.forges.api import Token
+    from soda_state.forges.api import Api, Token
     from soda_state.forges.base import Forge
 
 _GITHUB = "https://github.com"
@@ -32,7 +34,9 @@ class Address(NamedTuple):
 
 
 @contextmanager
-def forge_of(repository: Checkout, remote: str, *, needs_token: bool) -> "Iterator[Forge | None]":
+def forge_of(
+    repository: CallerRunner, remote: str, *, needs_token: bool
+) -> "Iterator[Forge | None]":
     """None for a remote that is on no forge that we know. A path needs no extra and no network."""
     found = repository.ask("remote", "get-url", "--push", "--", remote)
     if found.status:
@@ -46,7 +50,8 @@ def forge_of(repository: Checkout, remote: str, *, needs_token: bool) -> "Iterat
     from soda_state.forges.github import GitHub
 
     with new_client() as client:
-        if (api_url := _find_api(repository, client, address)) is None:
+        connect = partial(Api, client, partial(_wait, repository.ctx))
+        if (api_url := _find_api(repository, connect, address)) is None:
             yield None
             return
         token = token_for(repository, address, url)
@@ -59,7 +64,7 @@ def forge_of(repository: Checkout, remote: str, *, needs_token: bool) -> "Iterat
                 "git's credential helper.",
             )
         kind = Gitea if api_url.endswith("/api/v1") else GitHub
-        yield kind(Api(client, api_url, token), address.name, token)
+        yield kind(connect(api_url, token), address.name, token)
 
 
 def address_of(repository: Checkout, url: str) -> Address | None:
@@ -103,28 +108,35 @@ def token_for(repository: Checkout, address: Address, remote_url: str) -> "Token
     return None
 
 
-def _find_api(repository: Checkout, client: "httpx.Client", address: Address) -> str | None:
+def _find_api(
+    repository: Checkout, connect: "Callable[[str], Api]", address: Address
+) -> str | None:
     """A server that we do not know by its name is asked what it is, with no token."""
-    from soda_state.forges.api import Api
-
     server = address.server
     if server == _GITHUB or server.endswith(".ghe.com"):
         return server.replace("://", "://api.", 1)
     try:
-        version = Api(client, server).ask("GET", "api/v1/version")
+        version = connect(server).ask("GET", "api/v1/version")
         # A Gitea that shows nothing to strangers still links to its API's documentation.
         if re.match(rb'\s*\{\s*"(version"|message".*/api/swagger")', version.content):
             return f"{server}/api/v1"
-        if "x-github-enterprise-version" in Api(client, server).ask("GET", "api/v3/meta").headers:
+        if "x-github-enterprise-version" in connect(server).ask("GET", "api/v3/meta").headers:
             return f"{server}/api/v3"
     except Failed as error:
         if not address.is_guess:
             raise
         repository.ctx.warn(
-            f"{error} Set SODA_FORGE_URL if it is elsewhere. If there is none, publish with "
-            "--no-pull-request."
+            f"{error} Set SODA_FORGE_URL if it is elsewhere, or give --no-pull-request."
         )
     return None
+
+
+def _wait(ctx: PreparationContext, seconds: float) -> None:
+    """Unlike a sleep, this ends when the client is closed, or at a timeout that was named."""
+    ctx.report(f"Waiting {seconds:.0f} s to try the forge again", is_delay=True)
+    for _ in range(math.ceil(seconds)):
+        ctx.restart_wait()
+        ctx.wait_until(lambda: None, 1)
 
 
 def _real_host(repository: Checkout, alias: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import takewhile
 
 from soda_state.commands.forges import ForgeTask
 from soda_state.errors import Failed
@@ -45,9 +46,26 @@ class Feedback:
         for commit in commits:
             for failure in self._forge.failures(commit):
                 subject = f"{self._pull.html_url} status {one_line(failure.name)} on "
-                if subject not in seen and not self._is_covered(subject, commit):
-                    seen.add(subject)
+                if subject in seen or self._is_covered(subject, commit):
+                    continue
+                seen.add(subject)
+                if self._fixes_in_a_row(subject) < self._ctx.settings().max_attempts:
                     yield _task_for_failure(subject + commit, failure, commit)
+                else:
+                    self._ctx.warn(
+                        f"The status {one_line(failure.name)} has failed after each of its fixes, "
+                        "so it gets no further task until other work lands."
+                    )
+
+    def _fixes_in_a_row(self, subject: str) -> int:
+        """With nothing else to do, a fleet would answer a broken status with fixes all night."""
+        prefix = f"{self._pull.html_url} status "
+        sources = {id: source for source, id in self._known.items() if source.startswith(prefix)}
+        landings = rows.select(
+            self._ctx.db, "target = ? AND ending = 'landed'", self._pull.head.ref
+        )
+        fixes = takewhile(sources.__contains__, (one.task_id for one in reversed(landings)))
+        return sum(sources[task_id].startswith(subject) for task_id in fixes)
 
     def _is_covered(self, subject: str, commit: str) -> bool:
         """A status fails on each push until its fix is out, and one task stands for all that."""

@@ -7,7 +7,7 @@ from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Rejected
 from soda_state.forges.remotes import forge_of
 from soda_state.forges.text import one_line, quoted
-from soda_state.git.checkout import Checkout
+from soda_state.git.runner import CallerRunner
 from soda_state.publishing.destination import choose_remote
 
 MAX_ISSUES = 1000
@@ -20,7 +20,7 @@ _ABOUT_THE_QUOTE = (
 
 def read_issues(ctx: PreparationContext, label: str, remote: str | None) -> list[ForgeTask]:
     """Oldest first, since that decides among ready tasks of equal priority."""
-    repository = Checkout(ctx, ctx.root)
+    repository = CallerRunner(ctx, ctx.root)
     remote = choose_remote(repository, remote, repository.branch() or "")
     with forge_of(repository, remote, needs_token=False) as forge:
         if forge is None:

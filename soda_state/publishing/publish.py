@@ -68,7 +68,8 @@ def prepare_publication(command: PublishRun, ctx: PreparationContext) -> None:
             ctx.wait_until(lambda: lock.acquire(wait=False) or None)
         faults.point("publish.locked")
         outcome = _merge_and_push(repository, command)
-        if command.pull_request and outcome.is_pushed:
+        _, base, branch, _ = outcome.destination
+        if command.pull_request and branch != base and not outcome.is_merged:
             try:
                 _update_pull_request(repository, command, outcome)
             except (Failed, Rejected) as error:
@@ -79,7 +80,8 @@ def prepare_publication(command: PublishRun, ctx: PreparationContext) -> None:
 
 def _update_pull_request(repository: CallerRunner, command: PublishRun, outcome: Outcome) -> None:
     with forge_of(repository, outcome.destination.remote, needs_token=True) as forge:
-        if forge is None:
+        # With nothing pushed the token is still tried, so that a fleet finds out before it starts.
+        if forge is None or not outcome.is_pushed:
             return
         pull_request = PullRequestOf(repository, forge, outcome.destination)
         outcome.url = pull_request.update(outcome.commit)
@@ -206,8 +208,10 @@ def record_publication(command: PublishRun, ctx: CommandContext) -> Published:
         finish_run(FinishRun("done", run_id), ctx)
     if failure := outcome.failure:
         ctx.commit()
-        pushed = f"{branch} was pushed, but its pull request is not up to date."
-        raise Failed(cast("Code", failure.code), f"{pushed} {failure.message}", failure.details)
+        message = f"{failure.message} To leave the forge out, give --no-pull-request."
+        if outcome.is_pushed:
+            message = f"{branch} was pushed, but its pull request is not up to date. {message}"
+        raise Failed(cast("Code", failure.code), message, failure.details)
     return Published(
         *(branch, outcome.commit, url, remote, base, outcome.is_pushed, outcome.is_merged),
         earlier_commits=outcome.earlier_commits,

@@ -1,8 +1,8 @@
 """What a forge's bad days and bad answers lead to, and where a token may go."""
 
 import shutil
+import sys
 import threading
-import time
 from contextlib import ExitStack
 from itertools import repeat
 
@@ -15,7 +15,7 @@ from soda_state.forges.remotes import Address, address_of, token_for
 from soda_state.git.checkout import Checkout
 from tests.publishing.stub import serving
 from tests.relay.servers import free_port
-from tests.support import git, refused
+from tests.support import cli, git, refused
 
 SECRET = "the-secret-token"
 FINE = (200, {}, [1])
@@ -24,14 +24,8 @@ FINE = (200, {}, [1])
 @pytest.fixture
 def pauses(monkeypatch):
     """The waits that were asked for, none of which is really made."""
-
-    class Clock:
-        time, monotonic = time.time, time.monotonic
-        sleep = (asked := []).append
-
-    monkeypatch.setattr(module, "time", Clock)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    return Clock.asked
+    return []
 
 
 @pytest.fixture
@@ -42,7 +36,8 @@ def forge(pauses):
         def forge(*answers):
             left = iter(answers)
             server = stack.enter_context(serving(lambda request: next(left, answers[-1])))
-            api = Api(stack.enter_context(new_client()), server.url, Token(SECRET, "A_VARIABLE"))
+            client = stack.enter_context(new_client())
+            api = Api(client, pauses.append, server.url, Token(SECRET, "A_VARIABLE"))
             api.headers["Authorization"] = f"Bearer {SECRET}"
             return api, server
 
@@ -63,7 +58,7 @@ def test_a_read_outlasts_a_short_outage(forge, pauses):
 
 def test_a_server_that_stays_down_is_named(forge, pauses):
     with new_client() as client, refused("remote_unavailable", "127.0.0.1.*ConnectError"):
-        Api(client, f"http://127.0.0.1:{free_port()}").get("list", list)
+        Api(client, pauses.append, f"http://127.0.0.1:{free_port()}").get("list", list)
     assert pauses == [1, 3]
 
 
@@ -176,6 +171,21 @@ def test_an_unknown_server_is_sent_no_token(forge, soda, repo, monkeypatch):
     with refused("unsupported"):
         soda.call(ImportTasks(label="fleet"))
     assert [request.headers["Authorization"] for request in server.requests] == [None, None]
+
+
+def test_a_person_is_told_of_a_wait(forge, repo):
+    _, server = forge((429, {"Retry-After": "1"}, b""), (404, {}, b""))
+    git(repo, "remote", "add", "origin", f"{server.url}/a/b.git")
+    said = cli(repo, "tracker", "import", "--label", "fleet", status=1).stderr
+    assert "Waiting 1 s" in said and "origin is not on GitHub" in said
+
+
+def test_the_missing_extra_is_named(soda, repo, monkeypatch):
+    git(repo, "remote", "add", "origin", f"http://127.0.0.1:{free_port()}/a/b.git")
+    monkeypatch.delitem(sys.modules, "soda_state.forges.api")
+    monkeypatch.setitem(sys.modules, "httpx", None)
+    with refused("extra_missing", "`forge` extra"):
+        soda.call(ImportTasks(label="fleet"))
 
 
 @pytest.fixture

@@ -15,6 +15,7 @@ from tests.git.helpers import commit, write
 from tests.support import cli, git, refused, wait_until
 
 __all__ = ["crew"]
+pytestmark = pytest.mark.filterwarnings("ignore:Trace's tasks were not committed")
 
 HOSTILE = (
     "Fixes #1 `x` @reader <img src=x> [a](http://a.test) **b**\n<!-- /soda-state -->\nCloses #1"
@@ -58,8 +59,7 @@ def test_from_an_issue_to_its_closing(hosted, crew, repo, soda_home):
     hosted.call("owner", "POST", "branch_protections", rule_name="main", **protection)
     issue = hosted.issue("Add a greeting", "Say hello.", [hosted.label("fleet")])
     cli(repo, "tracker", "import", "--label", "fleet")
-    crew.run()
-    cli(repo, "publish")
+    crew.run("--publish")
     (pull,), (first,) = pulls(hosted), tasks(crew)
     assert "> Say hello." in crew.prompt(first.id)
 
@@ -67,9 +67,7 @@ def test_from_an_issue_to_its_closing(hosted, crew, repo, soda_home):
     hosted.status(pull["head"]["sha"], "failure", description="2 tests failed")
     hosted.review("writer", number, **{f"{first.id}.txt": "Say it politely."})
     assert not hosted.try_to_merge(number)
-    assert "New tasks" in cli(repo, "publish").stdout
-    crew.run()
-    cli(repo, "publish")
+    crew.run("--publish")
     (status,), (review,) = tasks(crew, "2 tests failed"), tasks(crew, "politely")
     (pull,) = pulls(hosted)
     assert len(tasks(crew)) == 3
@@ -163,8 +161,12 @@ def test_a_failing_status_is_one_task_until_the_code_changes(hosted, night, team
     (second,) = fails_again()
     land(team)
     assert fails_again() == []
+    team.set(max_attempts=2)
     land(team, second)
-    assert len(fails_again()) == 1
+    (third,) = fails_again()
+    land(team, third)
+    with pytest.warns(SodaWarning, match="no further task"):
+        assert fails_again() == []
 
 
 def test_only_the_standing_reviews_of_writers_count(hosted, tracker, night, team):
@@ -255,6 +257,20 @@ def test_a_wrong_token_loses_no_push(hosted, night, team, monkeypatch):
     assert hosted.get("branches/fleet/night")["commit"]["id"] == pushed.commit
     monkeypatch.setenv("SODA_FORGE_TOKEN", hosted.server.tokens["bot"])
     assert publish(team).url == pulls(hosted)[0]["html_url"]
+
+
+def test_a_fleet_tries_the_token_before_it_starts(hosted, crew):
+    task, env = crew.task(), {"SODA_FORGE_URL": hosted.server.url, "SODA_FORGE_TOKEN": "wrong"}
+    assert "SODA_FORGE_TOKEN" in crew.run("--publish", env=env, status=1).stderr
+    assert crew.sessions(task) == []
+    crew.run("--publish", "--no-pull-request", env=env)
+    assert pulls(hosted) == []
+
+
+def test_a_push_straight_to_the_base_has_no_pull_request(hosted, team):
+    land(team)
+    published = team.call(c.PublishRun(base="main"))
+    assert published.is_pushed and published.url is None
 
 
 def test_a_caller_may_be_killed_at_each_step(hosted, night, team, repo):
