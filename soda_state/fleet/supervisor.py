@@ -118,7 +118,7 @@ class _Supervisor:
     async def _step(self, idle: list[Slot]) -> str | None:
         """Start what can be started. Gives a reason to end, which holds once no slot is busy."""
         fleet = self._fleet
-        is_final = await self._read_halt()
+        should_end = await self._read_halt()
         if not idle:
             return None
         work = await self._soda.call(ReadWorkState(fleet.run.root_task, comment_limit=0))
@@ -129,7 +129,7 @@ class _Supervisor:
             fleet.changed.set()
             return None
         if fleet.halt:
-            return fleet.halt if is_final or not fleet.options.watch else None
+            return fleet.halt if should_end else None
         if all(provider.fault for provider in fleet.providers):
             return " ".join(f"{one.name} cannot work: {one.fault}" for one in fleet.providers)
 
@@ -156,24 +156,32 @@ class _Supervisor:
             self._fleet.changed.set()
 
     async def _read_halt(self) -> bool:
-        """Note why no agent may run, if so. Gives whether that is more than a pause."""
+        """Note why no agent may run, if so. Gives whether that also ends the fleet."""
         fleet = self._fleet
-        newest = (await self._soda.call(ListRuns(limit=1))).runs
-        if not newest or newest[0].id != fleet.run.id:
-            halt, is_final = f"Run {fleet.run.id} is no longer the current one.", True
-        elif (status := newest[0].status) in ("paused", "done", "aborted"):
-            halt, is_final = f"The run is {status}.", status != "paused"
-        elif request := newest[0].stop_request:
-            halt, is_final = f"A person has asked to {request} the run.", False
-        else:
-            fleet.run = newest[0]
-            halt, is_final = (await self._soda.call(ShowBudget(fleet.run.id))).reached or "", True
+        halt, should_end = await self._find_halt()
         if fleet.is_interrupted:
             return True
         if halt and not fleet.halt:
             fleet.log.warning("fleet.halted", reason=halt)
-        fleet.halt = halt or None
-        return is_final
+        fleet.halt = halt
+        return should_end
+
+    async def _find_halt(self) -> tuple[str | None, bool]:
+        """A paused fleet waits, since whoever resumes the run may have no way to start another."""
+        fleet = self._fleet
+        run = next(iter((await self._soda.call(ListRuns(limit=1))).runs), None)
+        if run is None or run.id != fleet.run.id:
+            return f"Run {fleet.run.id} is no longer the current one.", True
+        if run.status in ("done", "aborted"):
+            return f"The run is {run.status}.", True
+        fleet.run = run
+        if reached := (await self._soda.call(ShowBudget(run.id))).reached:
+            return reached, True
+        if run.stop_request == "abort":
+            return "A person has asked to abort the run.", not fleet.options.watch
+        if run.status == "paused" or run.stop_request:
+            return "The run is paused, until `soda-state run resume`.", False
+        return None, False
 
     async def _hand_back_orphans(self, work: WorkState, idle: list[Slot]) -> None:
         """Free the tasks of slots that are not working on them, as after a fleet was killed."""

@@ -289,25 +289,33 @@ def test_a_budget_that_cannot_hold_is_warned_of(crew):
     assert "command reports no dollars" in crew.run("--", crew.agent).stderr
 
 
-@pytest.mark.parametrize("how", ["pause", signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_stopped_fleet_takes_its_agents_along_and_carries_on_later(crew, how):
     crew.set(max_attempts=1)
     task = crew.task("echo spend 1 10; [ $n = 1 ] && { touch half; hang; }; test -e half && work")
     fleet = crew.start()
     crew.wait_for_hang(task)
     wait_until(lambda: crew.call(c.ShowBudget()).cost == 1, "the cost to be recorded")
-    if how == "pause":
-        crew.call(c.PauseRun())
-    else:
-        fleet.process.send_signal(how)
+    fleet.process.send_signal(how)
     assert fleet.join() == (-9 if how == signal.SIGKILL else 1)
     wait_until(lambda: not crew.agents_alive())
     if how != signal.SIGKILL:
         assert git(crew.repo, "ls-tree", crew.show(task).attempts[0].saved, "half")
-    if how == "pause":
-        crew.call(c.ResumeRun())
     crew.run()
     assert "half" in crew.landed_files() and crew.call(c.ShowBudget()).cost == 2
+
+
+@pytest.mark.parametrize("pause", [c.PauseRun(), c.AddInput(type="pause")], ids=["run", "input"])
+def test_a_paused_fleet_saves_the_work_and_goes_on_after_a_resume(crew, pause):
+    crew.set(max_attempts=1)
+    task = crew.task("[ $n = 1 ] && { touch half; hang; }; test -e half && work")
+    fleet = crew.start()
+    crew.wait_for_hang(task)
+    crew.call(pause)
+    assert "paused" in fleet.wait_for("task.handed_back")["reason"]
+    assert not crew.agents_alive() and len(crew.sessions(task)) == 1
+    crew.call(c.ResumeRun())
+    assert fleet.join() == 0 and "half" in crew.landed_files()
 
 
 def test_a_watching_fleet_waits_out_a_pause_and_takes_new_tasks(crew):
