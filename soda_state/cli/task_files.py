@@ -122,8 +122,8 @@ def _too_large_for_yaml(limit: str) -> Rejected:
 task_plan = file_command_for(
     PlanTasks,
     _read_plan,
-    "FILE is YAML or JSON, bare or in a Markdown code block: a list of tasks, each with a `key` and the fields of `task create`. "
-    "`parent` and `blocked_by` take keys or ids.",
+    "FILE is YAML or JSON, bare or in a Markdown code block: a list of tasks, each with a `key` "
+    "and the fields of `task create`. `parent` and `blocked_by` take keys or ids.",
 )
 tracker_import = file_command_for(
     ImportTasks,
