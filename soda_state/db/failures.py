@@ -25,10 +25,19 @@ _REDONE_SINCE = f"""
         AND later.status = 'applied'
     )
 """
+# A fleet tries again and again, so only the last publish counts.
+_PUBLISHED_SINCE = """
+    kind = 'run.publish' AND EXISTS (
+        SELECT 1 FROM receipts AS later
+        WHERE later.seq BETWEEN receipts.seq + 1 AND receipts.seq + 1000
+        AND later.kind = receipts.kind
+    )
+"""
 
 _ONLY_ASKED = "kind IN ('project.check', 'project.try_check')"
-_TOLD_TWICE = "kind = 'task.open_approval'"  # Its `task.approve` fails in the same words.
+# The command of which each is a step fails in the same words.
+_TOLD_TWICE = "kind IN ('task.open_approval', 'run.merge_upstream')"
 
-_ROUTINE = (_ONLY_ASKED, _TOLD_TWICE, _LOST_RACE, _LANDED_SINCE, _REDONE_SINCE)
+_ROUTINE = (_ONLY_ASKED, _TOLD_TWICE, _LOST_RACE, _LANDED_SINCE, _REDONE_SINCE, _PUBLISHED_SINCE)
 ROUTINE = f"(({') OR ('.join(_ROUTINE)}))"
 """A refusal that needs nobody: its caller only asked or lost a race, or has since succeeded."""

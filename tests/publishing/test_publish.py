@@ -11,7 +11,10 @@ from soda_state.mcp.tools import offered
 from soda_state.web.routes import is_offered
 from tests.git.helpers import changes, commit, hook, tip
 from tests.publishing.upstream import refusal
-from tests.support import SODA, git
+from tests.relay.conftest import broker, connect, project, remote, serve
+from tests.support import SODA, git, refused
+
+__all__ = ["broker", "connect", "project", "remote", "serve"]
 
 
 def test_the_work_and_the_tasks_are_pushed_and_shown(team, run, upstream, repo):
@@ -166,11 +169,19 @@ def test_a_hook_for_conventional_commits_is_met(team, run, upstream, repo):
     assert subjects == "chore: update tasks\nchore: merge origin/main into work"
 
 
-def test_agents_and_remote_callers_cannot_publish(team, run, upstream):
+def test_agents_and_remote_callers_cannot_publish(team, run, upstream, remote, serve):
+    team.set(remote_landing="true")
     assert "run_publish" not in offered(everything=False)
     assert not is_offered(c.PublishRun)
-    assert team.send(c.PublishRun(), wait=False).error.code == "invalid"
+    with serve(), refused("local_only"):
+        remote.call(c.PublishRun())
     assert "work" not in upstream.tips()
+
+
+def test_a_deleted_run_takes_its_publication_along(team, run):
+    team.call(c.PublishRun())
+    team.call(c.DeleteRun(run.id))
+    assert team.call(c.ShowPublication()).publication is None
 
 
 def _follow_advice(error, repo):

@@ -1,5 +1,7 @@
 """Merging what a teammate has pushed: code through the check, and tasks by field."""
 
+import json
+import uuid
 from pathlib import Path
 
 import msgspec
@@ -8,7 +10,7 @@ import pytest
 from soda_state import commands as c
 from tests.git.helpers import changes, commit, tip, write
 from tests.publishing.upstream import refusal
-from tests.support import git
+from tests.support import git, json_lines
 
 GUARDED = {"soda.toml": "max_attempts = 7\n", ".env": "KEY=1\n"}
 
@@ -42,6 +44,8 @@ def test_a_conflict_becomes_one_task_whose_worktree_holds_the_merge(tracker, tea
     theirs = upstream.push({"a.txt": "Theirs\n", **GUARDED})
     team.new("Less urgent")
     errors = [refusal(team, c.PublishRun()) for _ in range(2)]
+    status = team.call(c.ShowStatus())
+    assert status.failed - status.routine_refusals == 1
     assert {(e.code, e.details["task_id"]) for e in errors} == {("conflict", merge_task(team))}
     assert "work" not in upstream.tips()
     begun = team.begin("bob")
@@ -191,3 +195,16 @@ def test_a_damaged_task_file_upstream_is_named(team, run, upstream):
     assert error.code == "bad_file" and "issues.jsonl" in error.message
     upstream.push({".sudocode/issues.jsonl": ""})
     assert team.call(c.PublishRun()).is_pushed
+
+
+def test_another_task_with_the_same_id_does_not_close_ours(team, run, upstream):
+    ours = team.new("Ours")
+    team.call(c.PublishRun())
+    lines = json_lines(git(upstream.bare, "show", "work:.sudocode/issues.jsonl"))
+    (theirs,) = (line for line in lines if line["id"] == ours)
+    theirs |= {"uuid": str(uuid.uuid4()), "title": "Theirs", "status": "closed"}
+    theirs |= dict.fromkeys(["created_at", "updated_at"], "2099-01-01 00:00:00")
+    upstream.push({".sudocode/issues.jsonl": json.dumps(theirs) + "\n"})
+    assert team.quietly(team.call, c.PublishRun()).closed_tasks == []
+    statuses = {task.title: task.status for task in team.call(c.ListTasks()).tasks}
+    assert statuses == {"Work of ann": "closed", "Ours": "open", "Theirs": "closed"}

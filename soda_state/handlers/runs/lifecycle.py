@@ -129,6 +129,7 @@ def delete_run(command: DeleteRun, ctx: CommandContext) -> DeletedRun:
     )
     iterations = delete("iterations WHERE run_id = ?")
     inputs = delete("human_inputs WHERE run_id = ?")
+    delete("publications WHERE run_id = ?")
     delete("run_limits WHERE run_id = ?")
     delete("runs WHERE id = ?")
     return DeletedRun(run.id, iterations, outputs, inputs)
