@@ -6,6 +6,7 @@ import { supervisor } from "./fields.js";
 import { longText } from "./text.js";
 
 const SUCCESS_SHOWN_MS = 20_000;
+const POLL_MS = 1000;
 const QUEUED = "Queued. It is applied once the writer reaches it.";
 
 export class Actions {
@@ -15,25 +16,20 @@ export class Actions {
   #timer;
   #actor;
   #warnings = [];
-  #unanswered = new Map();
 
   constructor(panel) {
     this.#panel = panel;
   }
 
-  /** A button that runs `work`. Its attributes may have `disabled`, `class` and so on. */
-  button(label, work, attributes = {}) {
+  /** A button that runs `work`, unless `isOff`. The other options are its attributes. */
+  button(label, work, { isOff = false, ...attributes } = {}) {
     const onclick = (event) => {
       // The second click of a double click may land on the row that has moved under the pointer.
-      if (event.detail < 2) this.run(work);
+      if (event.detail < 2 && !isOff) this.run(work);
     };
-    // Not `disabled` while busy, which would take the focus away.
-    const state = { "aria-disabled": this.#isBusy && "true", "data-key": label };
+    // It is never `disabled`, which would take the focus away.
+    const state = { "aria-disabled": (this.#isBusy || isOff) && "true", "data-key": label };
     return h("button", { type: "button", onclick, ...state, ...attributes }, label);
-  }
-
-  get isWarning() {
-    return this.#outcome.tone === "warn";
   }
 
   outcome() {
@@ -53,9 +49,12 @@ export class Actions {
         this.#warnings.length > 0 ? [[text, ...this.#warnings].join(" "), "warn"] : [text, "good"],
       (error) => [error.message, "bad"],
     );
+    // Until the panel shows what has changed, a second press would act on the old state.
+    const drawn = this.#panel.refresh();
+    this.#panel.refreshAll();
+    await drawn;
     this.#isBusy = false;
     this.say(text, tone);
-    this.#panel.refreshAll();
   }
 
   say(text, tone = "plain") {
@@ -74,27 +73,40 @@ export class Actions {
     return describe(receipt.result);
   }
 
-  /** A command's result, however long it takes. Short requests outlast any proxy's timeout. */
+  /** A command's result, however long it takes. */
   async complete(kind, args) {
+    const { id, status, result } = await this.#sendOnce(kind, args);
+    return status === "queued" ? this.resultOf(id) : result;
+  }
+
+  /** This polls, since a few waiting requests would hold all of the browser's connections. */
+  async resultOf(id) {
     for (;;) {
-      const { status, result } = await this.#sendOnce(kind, args, { keepId: true });
-      if (status === "applied") return result;
+      const receipt = await this.#panel.project
+        .ask("journal.show", { command_id: id })
+        .catch((error) => {
+          if (!["not_found", "unreachable"].includes(error.code)) throw error;
+        });
+      if (receipt?.result.error) throw new ApiError(receipt.result.error);
+      if (receipt) return receipt.result.result;
+      await new Promise((resolve) => setTimeout(resolve, POLL_MS));
     }
   }
 
-  /** What got no answer keeps its id, so that sending it again cannot apply it twice. */
-  async #sendOnce(kind, args, { keepId = false } = {}) {
+  /** A panel's last command keeps its id until it is answered, so that a repeat applies it once. */
+  async #sendOnce(kind, args) {
     const actor = this.#actor;
     const what = JSON.stringify([kind, args, actor]);
-    const id = this.#unanswered.get(what) ?? newId();
-    this.#unanswered.set(what, id);
+    const key = `soda-state unanswered ${this.#panel.name}`;
+    const last = JSON.parse(sessionStorage.getItem(key));
+    const id = last?.what === what ? last.id : newId();
+    sessionStorage.setItem(key, JSON.stringify({ what, id }));
     const receipt = await this.#panel.project.send(kind, args, { id, actor }).catch((error) => {
       error.message += " It is safe to send this again.";
       throw error;
     });
-    const isQueued = receipt.status === "queued";
-    if (!(isQueued && keepId)) this.#unanswered.delete(what);
-    if (receipt.error && !isQueued) throw new ApiError(receipt.error);
+    sessionStorage.removeItem(key);
+    if (receipt.error && receipt.status !== "queued") throw new ApiError(receipt.error);
     return receipt;
   }
 }

@@ -2,8 +2,8 @@
 // a bookmark and Back all keep it.
 
 /** What can be open in a wide view of its own, one at a time. */
-export const ITEMS = ["task", "output", "commit", "check", "command"];
-const NO_ITEM = Object.fromEntries([...ITEMS, "base"].map((name) => [name, null]));
+export const ITEMS = ["task", "output", "commit", "check", "command", "message", "input"];
+const NO_ITEM = Object.fromEntries([...ITEMS, "base", "match", "at"].map((name) => [name, null]));
 
 export const here = () => Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
 

@@ -36,6 +36,15 @@ export class Project {
     return receipt;
   }
 
+  /** Its status, with `needs`: how many things need a person, if its tracker can be read. */
+  async status() {
+    const [{ result }, attention] = await Promise.all([
+      this.ask("project.status"),
+      this.ask("project.attention", { limit: 1 }).catch(() => null),
+    ]);
+    return { ...result, needs: attention?.result.total ?? result.open_questions };
+  }
+
   /** A receipt, whatever it says. It throws only if none came. */
   send(kind, args, { id, actor, signal } = {}) {
     const body = JSON.stringify({ kind, args, id, actor });

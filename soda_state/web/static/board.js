@@ -65,7 +65,12 @@ export class Board {
   #screenAt(address) {
     const kind = ITEMS.find((name) => address[name]);
     const view = VIEWS.has(address.view) ? address.view : "overview";
-    const item = kind && { id: address[kind], base: address.base };
+    const item = kind && {
+      id: address[kind],
+      base: address.base,
+      match: address.match,
+      at: address.at,
+    };
     const key = kind ? JSON.stringify([kind, item]) : view;
     const screen = this.#screens.get(key) ?? this.#build(ITEM_VIEWS[kind] ?? VIEWS.get(view), item);
     this.#screens.delete(key);

@@ -4,22 +4,55 @@ import { changed, here, replace } from "./address.js";
 import { h } from "./dom.js";
 
 const NAME = "soda-state name";
+const PRIORITIES = ["P0, most urgent", "P1", "P2", "P3", "P4, least urgent"];
+
+const prefixOf = (panel) => `soda-state draft ${panel.project.id} `;
 
 /** Text that has yet to be sent. It lasts as long as the browser's tab. */
 export class Draft {
   #key;
+  #original;
 
-  constructor(panel, name) {
-    this.#key = `soda-state draft ${panel.project.id} ${name}`;
+  /** Until the reader types, the text is `original`. */
+  constructor(panel, name, original = "") {
+    this.#key = prefixOf(panel) + name;
+    this.#original = String(original);
+  }
+
+  /** The rest of each stored draft's name that begins with `start`. */
+  static namesAfter(panel, start) {
+    const prefix = prefixOf(panel) + start;
+    return Object.keys(sessionStorage)
+      .filter((key) => key.startsWith(prefix))
+      .map((key) => key.slice(prefix.length));
   }
 
   get text() {
-    return sessionStorage.getItem(this.#key) ?? "";
+    return sessionStorage.getItem(this.#key) ?? this.#original;
+  }
+
+  get isChanged() {
+    return this.text !== this.#original;
+  }
+
+  forget() {
+    sessionStorage.removeItem(this.#key);
+  }
+
+  #store = ({ target: { value } }) =>
+    value === this.#original ? this.forget() : sessionStorage.setItem(this.#key, value);
+
+  priorityField() {
+    const options = PRIORITIES.map((label, value) => h("option", { value }, label));
+    return filled(
+      h("select", { "aria-label": "Priority", onchange: this.#store }, options),
+      this.text,
+    );
   }
 
   /** Ctrl+Enter calls `onSend`, and so does Enter in a field of one line. */
   field(tag, label, attributes, onSend) {
-    const oninput = ({ target }) => sessionStorage.setItem(this.#key, target.value);
+    const oninput = this.#store;
     const onkeydown = ({ key, ctrlKey, metaKey, isComposing, repeat }) => {
       const isSend = key === "Enter" && (tag === "input" || ctrlKey || metaKey);
       if (isSend && !isComposing && !repeat) onSend();
@@ -32,7 +65,7 @@ export class Draft {
     const { text } = this;
     if (ifEmpty && !text.trim()) throw new Error(ifEmpty);
     const outcome = await send(text);
-    if (this.text === text) sessionStorage.removeItem(this.#key);
+    if (this.text === text) this.forget();
     return outcome;
   }
 }

@@ -40,6 +40,8 @@ export const money = (amount) =>
     maximumFractionDigits: amount < 1 ? 4 : 2,
   });
 
+export const dollars = (amount) => `$${money(amount)}`;
+
 /** `in_progress` as "in progress". */
 export const words = (name) => name.replaceAll("_", " ");
 

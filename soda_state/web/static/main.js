@@ -41,8 +41,7 @@ async function loadProjects() {
   showProject();
   for (const { id } of projects ?? []) {
     // One at a time, to leave the browser's few connections to the panels.
-    const receipt = await new Project(id).ask("project.status").catch(() => null);
-    noteStatus(id, receipt?.result);
+    noteStatus(id, await new Project(id).status().catch(() => null));
   }
 }
 
@@ -85,7 +84,7 @@ function followAddress() {
   board?.showAddress();
 }
 
-/** A hidden tab polls too, so that its title can tell of a new question. */
+/** A hidden tab polls too, so that its title can tell of what needs the reader. */
 async function poll() {
   await loadProjects();
   setTimeout(poll, POLL_MS);

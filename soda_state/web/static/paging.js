@@ -20,10 +20,11 @@ export class Pages {
     return new Pages(size, index, (to) => go(changed({ page: to > 0 && to + 1 })));
   }
 
-  /** If the list has shrunk to `total`, the page is its last. */
-  static inPanel(panel, name, size, total = Infinity) {
+  /** If the list has shrunk to `total`, the page is its last. It starts on that of item `first`. */
+  static inPanel(panel, name, size, total = Infinity, first = 0) {
     const key = `page of ${name}`;
-    const index = Math.min(panel.state[key] ?? 0, Math.max(Math.ceil(total / size) - 1, 0));
+    const wanted = panel.state[key] ?? Math.floor(first / size);
+    const index = Math.min(wanted, Math.max(Math.ceil(total / size) - 1, 0));
     return new Pages(size, index, (to) => panel.choose({ [key]: to }));
   }
 
@@ -64,8 +65,8 @@ export class Pages {
 }
 
 /** A list that is all loaded, as rows and the controls that turn its pages. */
-export function pagedRows(panel, name, size, items, row) {
-  const pages = Pages.inPanel(panel, name, size, items.length);
+export function pagedRows(panel, name, size, items, row, first = 0) {
+  const pages = Pages.inPanel(panel, name, size, items.length, first);
   return [
     h("ul.rows", { "data-key": name }, pages.of(items).map(row)),
     pages.controls(items.length),

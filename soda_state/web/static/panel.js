@@ -2,6 +2,7 @@
 
 import { Actions } from "./actions.js";
 import { h, keepingFocus, show } from "./dom.js";
+import { revealMatch } from "./match.js";
 import { heading } from "./parts.js";
 
 const MIN_REST_MS = 200;
@@ -25,10 +26,12 @@ export class Panel {
   #isLoading = false;
   #isStale = false;
   #endRest = () => {};
+  #waiters = [];
 
   /** `context` has `project`, `refreshAll` and `onStatus`, and for an item its `item`. */
   constructor(selector, view, context) {
     Object.assign(this, context);
+    this.name = [this.project.id, view.title, this.item?.id].join(" ");
     this.element = h(selector, { "aria-label": view.title, tabindex: -1 });
     this.#view = view;
   }
@@ -43,10 +46,12 @@ export class Panel {
     if (kinds.some((kind) => this.#view.changesWith.test(kind))) this.#loadWhileStale();
   }
 
-  /** Load again at once, as the reader is waiting. */
+  /** Load again at once, as the reader is waiting. The promise resolves once that is drawn. */
   refresh() {
+    const drawn = new Promise((resolve) => this.#waiters.push(resolve));
     this.#loadWhileStale();
     this.#endRest();
+    return drawn;
   }
 
   choose(choices) {
@@ -61,6 +66,7 @@ export class Panel {
       ? [title && heading(title), h("p.problem", this.#problem)]
       : [draw(this.#data, this), [...this.#warnings].map((text) => h("p.warning", text))];
     keepingFocus(this.element, () => show(this.element, content));
+    revealMatch(this.element);
   }
 
   async #loadWhileStale() {
@@ -70,12 +76,15 @@ export class Panel {
     while (this.#isStale && this.element.isConnected) {
       this.#isStale = false;
       const began = performance.now();
+      const waiters = this.#waiters.splice(0);
       await this.#load();
+      for (const wake of waiters) wake();
       // Resting for as long as it took keeps a slow source from being asked without a break.
       const rest = Math.min(Math.max(MIN_REST_MS, performance.now() - began), MAX_REST_MS);
       await new Promise((resolve) => setTimeout((this.#endRest = resolve), rest));
     }
     this.#isLoading = false;
+    for (const wake of this.#waiters.splice(0)) wake(); // The panel is no longer on the screen.
   }
 
   async #load() {

@@ -2,13 +2,13 @@
 
 import { toItem } from "./address.js";
 import { h } from "./dom.js";
-import { ago, moment, words } from "./format.js";
+import { ago, clip, moment, words } from "./format.js";
 
 const TONES = {
-  active: ["running", "in_progress", "checking", "merging"],
+  active: ["running", "in_progress", "checking", "merging", "beginning", "working", "landing"],
   good: ["done", "resume", "closed", "landed", "approved", "passed", "applied"],
   warn: ["paused", "pause", "rejected", "blocked", "expired", "sent_back", "reverted"],
-  review: ["review", "review_requested", "needs_review"],
+  review: ["review", "reviewing", "review_requested", "needs_review"],
   bad: ["stuck", "abort", "aborted", "failed", "timed_out", "changed_files"],
 };
 
@@ -26,7 +26,10 @@ export const empty = (...text) => h("p.empty", text);
 
 export const link = (href, ...text) => h("a", { href }, text);
 
-export const taskLink = (id) => link(toItem({ task: id }), h("code", id));
+export const taskLink = (id, title) =>
+  link(toItem({ task: id }), h("code", id), title && ` ${clip(title, 120)}`);
+
+export const messageLink = (id) => link(toItem({ message: id }), `message ${id}`);
 
 export const commitLink = (id, base) =>
   link(toItem({ commit: id, base }), h("code", id.slice(0, 7)));

@@ -4,14 +4,18 @@ import { h } from "./dom.js";
 import * as check from "./items/check.js";
 import * as command from "./items/command.js";
 import * as commit from "./items/commit.js";
+import * as input from "./items/input.js";
+import * as message from "./items/message.js";
 import * as output from "./items/output.js";
 import * as task from "./items/task.js";
 import * as taskActions from "./items/task-actions.js";
 import * as taskChanges from "./items/task-changes.js";
 import * as taskOutputs from "./items/task-outputs.js";
 import * as agents from "./panels/agents.js";
+import * as attention from "./panels/attention.js";
 import * as code from "./panels/code.js";
 import * as failed from "./panels/failed.js";
+import * as fleet from "./panels/fleet.js";
 import * as graph from "./panels/graph.js";
 import * as inputs from "./panels/inputs.js";
 import * as landings from "./panels/landings.js";
@@ -19,22 +23,23 @@ import * as memory from "./panels/memory.js";
 import * as messages from "./panels/messages.js";
 import * as newTask from "./panels/new-task.js";
 import * as outputs from "./panels/outputs.js";
-import * as questions from "./panels/questions.js";
 import * as queue from "./panels/queue.js";
 import * as report from "./panels/report.js";
 import * as run from "./panels/run.js";
+import * as search from "./panels/search.js";
 import * as steering from "./panels/steering.js";
 import * as tasks from "./panels/tasks.js";
 
 const columns = (main, side) => h("div.columns", h("div.column", main), h("div.column", side));
 
 const overview = (panel) => [
-  panel("section.questions", questions),
+  panel("section.attention", attention),
   columns(
     [
+      panel("section.fleet", fleet),
+      panel("section.landings", landings),
       panel("section.run", run),
       panel("section.tasks", tasks),
-      h("div.pair", panel("section.agents", agents), panel("section.landings", landings)),
     ],
     [
       h(
@@ -44,10 +49,12 @@ const overview = (panel) => [
         panel("div.stack", inputs),
       ),
       panel("section.failed", failed),
+      panel("section.agents", agents),
+      panel("section.code", code),
+      panel("section.memory", memory),
       panel("section.queue", queue),
     ],
   ),
-  h("div.pair", panel("section.memory", memory), panel("section.code", code)),
 ];
 
 export const VIEWS = new Map([
@@ -58,6 +65,7 @@ export const VIEWS = new Map([
   ["messages", (panel) => panel("section", messages)],
   ["memory", (panel) => panel("section.whole", memory)],
   ["report", (panel) => panel("section.report", report)],
+  ["search", (panel) => panel("section", search)],
 ]);
 
 export const ITEM_VIEWS = {
@@ -70,4 +78,6 @@ export const ITEM_VIEWS = {
   commit: (panel) => panel("section", commit),
   check: (panel) => panel("section.whole", check),
   command: (panel) => panel("section.whole", command),
+  message: (panel) => panel("section", message),
+  input: (panel) => panel("section", input),
 };

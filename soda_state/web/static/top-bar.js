@@ -2,7 +2,6 @@
 
 import { toProject } from "./address.js";
 import { h, harmless, show } from "./dom.js";
-import { count } from "./format.js";
 import { badge, revealCurrent, toneOf } from "./parts.js";
 
 export function showProjects(projects, statuses, shownId) {
@@ -12,9 +11,9 @@ export function showProjects(projects, statuses, shownId) {
     projects.map((project) => link(project, statuses.get(project.id), project.id === shownId)),
   );
   revealCurrent(navigation);
-  const asked = projects.reduce((sum, { id }) => sum + (statuses.get(id)?.open_questions ?? 0), 0);
+  const needs = projects.reduce((sum, { id }) => sum + (statuses.get(id)?.needs ?? 0), 0);
   const name = projects.find(({ id }) => id === shownId)?.name;
-  document.title = `${asked ? `(${asked}) ` : ""}${name ? `${harmless(name)} · ` : ""}soda-state`;
+  document.title = `${needs ? `(${needs}) ` : ""}${name ? `${harmless(name)} · ` : ""}soda-state`;
 }
 
 /** With null, there is no connection to speak of. */
@@ -37,7 +36,7 @@ function link({ id, name, root }, status, isShown) {
     attributes,
     h("span.dot", { "data-tone": toneOf(status?.run_status) }),
     h("span.label", name),
-    status?.open_questions > 0 && badge(count(status.open_questions, "question"), "warn"),
+    status?.needs > 0 && badge(`${status.needs} for you`, "warn"),
     failures > 0 && badge(`${failures} failed`, "bad"),
   );
 }

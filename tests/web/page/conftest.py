@@ -3,9 +3,13 @@
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support import TIMEOUT_SECONDS
+from tests.landing.helpers import Team
+from tests.support import TIMEOUT_SECONDS, git
+from tests.tasks.fixtures import tracker
 from tests.web.page.support import open_live, program
-from tests.web.support import url_of
+from tests.web.support import TOKENS, url_of
+
+__all__ = ["tracker"]
 
 QUIET = [
     "--disable-background-networking",
@@ -41,3 +45,18 @@ def tab(browser):
 @pytest.fixture
 def page(client, server, tab):
     return open_live(tab, url_of(server), client)
+
+
+@pytest.fixture
+def served_page(tracker, client, start, tab):
+    """On each tracker, with a worker running. Its server is its own, so as to find `trc`."""
+    worker, server = start("worker"), start("web", "--port=0", env=TOKENS)
+    worker.wait_for("lane.started", project=client.project_id)
+    return open_live(tab, url_of(server), client)
+
+
+@pytest.fixture
+def team(client, repo):
+    for setting in (("user.name", "Test"), ("user.email", "test@example.com")):
+        git(repo, "config", *setting)  # The shared server has a home of its own.
+    return Team(client, repo)

@@ -48,5 +48,14 @@ def view(page, name):
     expect(tab).to_have_attribute("aria-current", "page")
 
 
+def need(page, text):
+    return panel(page, "Needs you").get_by_role("listitem").filter(has_text=text)
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
 def size_of(page):
     return page.evaluate("[document.documentElement.scrollWidth, document.body.scrollHeight]")

@@ -1,20 +1,14 @@
 """A task's way from being added to being landed and reverted, as its supervisor follows it."""
 
-import pytest
+import re
+
 from playwright.sync_api import expect
 
 from soda_state import commands as c
-from tests.git.helpers import write
-from tests.landing.helpers import Gate, Team
-from tests.support import git, wait_until
-from tests.web.page.support import button, column, link, panel, view
-
-
-@pytest.fixture
-def team(client, repo):
-    for setting in (("user.name", "Test"), ("user.email", "test@example.com")):
-        git(repo, "config", *setting)  # The server has a home of its own.
-    return Team(client, repo)
+from tests.git.helpers import commit, write
+from tests.landing.helpers import Gate
+from tests.support import wait_until
+from tests.web.page.support import button, column, link, need, panel, view
 
 
 def test_a_task_is_added_reviewed_landed_and_reverted(page, team, tmp_path):
@@ -49,7 +43,6 @@ def test_a_task_is_added_reviewed_landed_and_reverted(page, team, tmp_path):
     button(decide, "Approve and land").click()
     expect(decide).to_contain_text("Checking and landing")
     gate.wait_for("bad hello")
-    assert team.call(c.ListAgents()).agents[0].last_kind == "task.land"
     view(page, "Overview")
     expect(panel(page, "Landing queue")).to_contain_text("checking")
     page.go_back()
@@ -57,7 +50,7 @@ def test_a_task_is_added_reviewed_landed_and_reverted(page, team, tmp_path):
     expect(decide.get_by_role("status")).to_contain_text("waiting\nbad")
     assert team.call(c.ShowTask(task)).claimed_by is None
     link(attempts, "output").click()
-    expect(panel(page, "Check output").locator("pre")).to_have_text("waiting\nbad\n")
+    expect(panel(page, "Check output").locator(".log")).to_have_text("waiting\nbad\n")
     page.go_back()
     page.get_by_label("Comment or reason").fill("Remove the bad file")
     button(decide, "Request changes").click()
@@ -79,36 +72,64 @@ def test_a_task_is_added_reviewed_landed_and_reverted(page, team, tmp_path):
     assert (team.landed(), team.status(task)) == ([], "open")
     attempts.get_by_text("reverted by").get_by_role("link").click()
     expect(panel(page, "Commit").locator(".removed")).to_have_text("-Hello")
+    page.go_back()
+    expect(attempts).to_contain_text("its revert's check passed")
+    attempts.get_by_text("for review").get_by_role("link").click()
+    expect(panel(page, "Commit").locator(".file code")).to_have_text(["bad", "hello"])
+    view(page, "Report")
+    expect(panel(page, "Report")).to_contain_text("All that landed was reverted")
+    expect(panel(page, "Report").locator("dd").first).to_have_text("0")
 
 
-def test_a_reply_unblocks_a_task_or_says_that_it_is_still_blocked(page, team):
+def test_approvals_in_a_row_outlive_the_tab(served_page, team, tmp_path):
+    page, gate = served_page, Gate(tmp_path / "gate")
+    team.set(check_command=gate.command, remote_landing=True)
+    tasks = {}
+    for name in ("a", "b", "bad", "c"):
+        tasks[name] = team.work(name, {name: "\n"}).task.id
+        team.call(c.RequestReview(), actor=name)
+    for task in tasks.values():
+        link(need(page, task), "Review it").click()
+        button(page, "Approve and land").click()
+        expect(panel(page, "Decide")).to_contain_text("In the landing queue")
+        page.reload()
+        expect(button(page, "Approve and land")).to_be_disabled()
+        link(page, "Close").click()
+    batches = panel(page, "Landing queue").get_by_role("listitem")
+    expect(batches).to_contain_text(["Batch 1", "In no batch yet"])
+    expect(batches.last.get_by_role("link")).to_contain_text(["of b", "of bad", "of c"])
+    address = page.url
+    page.goto("about:blank")
+    gate.open()
+    wait_until(lambda: team.landed() == ["a", "b", "c"], "the good ones to land")
+
+    page.goto(address)
+    expect(need(page, "review")).to_contain_text([tasks["bad"]])
+    expect(need(page, "Work of bad")).to_contain_text("could not land")
+    expect(panel(page, "Failed commands").locator("li")).to_contain_text(["task.approve"])
+    expect(page.get_by_role("button", name="Retry")).to_have_count(0)
+
+
+def test_sending_back_says_when_it_blocks_the_task(page, team):
     team.set(max_attempts=1)
-
-    def reply_with(label):
-        task = team.begin("ann", team.new()).task.id
-        team.call(c.ReleaseTask(task), actor="ann")
-        page.get_by_label("Reply to soda-state").fill("Use the new API")
-        button(page, label).click()
-        expect(page.get_by_label("Reply to soda-state")).to_have_count(0)
-        return task
-
-    left = reply_with("Reply")
-    expect(panel(page, "Questions")).to_contain_text(f"{left} is still blocked")
-    unblocked = reply_with("Reply and unblock")
-    wait_until(lambda: team.status(unblocked) == "open", "the task to be unblocked")
-    assert team.begin("bob").task.id == unblocked
-    assert team.call(c.ReadInbox(), actor="bob").messages[0].text == "Use the new API"
+    task = team.work("ann", {"hello": "Hello\n"}).task
+    team.call(c.RequestReview(), actor="ann")
+    link(page, "Review it").click()
+    page.get_by_label("Comment or reason").fill("Say more")
+    button(page, "Request changes").click()
+    expect(panel(page, "Decide")).to_contain_text("Sent back, and blocked")
+    assert team.status(task.id) == "blocked"
 
 
 def test_approving_lands_only_the_commit_that_was_shown(page, team):
     team.set(remote_landing=True)
     task = team.work("ann", {"hello": "Hello\n"}).task
     team.call(c.RequestReview(), actor="ann")
-    link(page, task.title).click()
+    link(page, "Review it").click()
     expect(panel(page, "Attempts").locator(".added")).to_have_text("+Hello")
 
     def change_it_first(route):
-        if route.request.post_data_json["kind"] == "task.begin" and not changed:
+        if route.request.post_data_json["kind"] == "task.approve" and not changed:
             changed.append(team.call(c.RequestChanges(task.id, "Say more"), actor="bob"))
             write(team.begin("ann").path, {"unseen": "Surprise\n"})
             team.call(c.RequestReview(), actor="ann")
@@ -117,24 +138,39 @@ def test_approving_lands_only_the_commit_that_was_shown(page, team):
     changed = []
     page.route("**/call?*", change_it_first)
     button(page, "Approve and land").click()
-    expect(panel(page, "Decide")).to_contain_text("changed it meanwhile")
+    expect(panel(page, "Decide").get_by_role("status")).to_have_attribute("data-tone", "bad")
     assert (team.landed(), team.call(c.ShowTask(task.id)).claimed_by) == ([], None)
     expect(panel(page, "Attempts").locator(".file code")).to_have_text(["hello", "unseen"])
 
 
 def test_a_long_diff_and_a_long_output_open_to_the_whole(page, team):
     team.set(check_command="cat a z")
-    task = team.work("ann", {"a": "START\n" + ("x" * 999 + "\n") * 250, "z": "END\n"}).task
+    half = ("x" * 999 + "\n") * 125
+    task = team.work("ann", {"a": f"START\n{half}MIDDLE\n{half}", "z": "END\n"}).task
     team.land("ann")
-    link(page, task.title).click()
+    link(column(page, "Closed"), task.title).click()
     attempts, output = panel(page, "Attempts"), panel(page, "Check output")
-    expect(attempts.locator(".file code")).to_have_text(["a"])
-    button(attempts, "The diff goes on. Show more").click()
-    expect(attempts.locator(".file code")).to_have_text(["a", "z"])
+    expect(attempts.get_by_role("list", name="2 files").locator("code")).to_have_text(["a", "z"])
+    expect(attempts.locator(".added").last).to_have_text("+END")
+    button(attempts, "z").press("Enter")
+    expect(attempts.locator(".added").last).to_be_in_viewport()
+    button(attempts, "This file goes on. Show more").click()
+    expect(attempts.locator(".added")).to_have_count(253)
     expect(attempts.get_by_text("Show more")).to_have_count(0)
 
     link(attempts, "output").click()
-    expect(output).to_contain_text("END")
-    expect(output).not_to_contain_text("START")
-    button(output, "The start is left out. Show more").click()
-    expect(output).to_contain_text("START")
+    expect(output.locator("summary")).to_contain_text(re.compile("START.*END", re.S))
+    expect(output).not_to_contain_text("MIDDLE")
+    button(output, "The middle is left out. Show more").click()
+    expect(output).to_contain_text("MIDDLE")
+
+
+def test_a_diff_numbers_its_lines(page, client, repo):
+    lines = [f"line {number}\n" for number in range(1, 21)]
+    commit(repo, {"a": "".join(lines)})
+    lines[17], lines[0] = "++ eighteen\n", "line 1\n@@ -7 +7 @@\n"
+    page.goto(f"{page.url}&commit={commit(repo, {'a': ''.join(lines)})}")
+    changed = panel(page, "Commit").locator(".added, .removed, .same:last-child")
+    expect(changed).to_have_text(["+@@ -7 +7 @@", "-line 18", "+++ eighteen", " line 20"])
+    numbers = changed.evaluate_all("all => all.map(({dataset}) => [dataset.old, dataset.new])")
+    assert numbers == [[None, "2"], ["18", None], [None, "19"], ["20", "21"]]

@@ -7,6 +7,25 @@ from tests.support import git, make_repo, project_of
 from tests.web.page.support import PHONE, button, column, link, panel, size_of, view
 from tests.web.support import TOKEN
 
+# Where each arrow crosses the middle of a column of boxes, and whether a box is there.
+PASSES = """() => {
+    const all = (selector) => [...document.querySelectorAll(selector)];
+    const boxes = all(".node").map((node) => {
+        const { e: left, f: top } = node.transform.baseVal[0].matrix;
+        const { width, height } = node.querySelector("rect").getBBox();
+        return { middle: left + width / 2, top, bottom: top + height };
+    });
+    return all(".arrow").flatMap((arrow) =>
+        Array.from({ length: arrow.getTotalLength() }, (_, at) => arrow.getPointAtLength(at))
+            .map(({ x, y }) => [y, boxes.filter(({ middle }) => middle === Math.floor(x))])
+            .filter(([, column]) => column.length > 0)
+            .map(([y, column]) => ({
+                place: `${column[0].middle} ${Math.round(y)}`,
+                source: arrow.textContent.split(" ").at(-1),
+                is_hidden: column.some(({ top, bottom }) => top <= y && y <= bottom),
+            })));
+}"""
+
 
 def test_it_follows_a_project_from_nothing(page, client, repo):
     assert TOKEN not in page.url
@@ -39,7 +58,7 @@ def test_it_follows_a_project_from_nothing(page, client, repo):
     expect(column(page, "Ready")).to_contain_text("the lease of bob expired")
     expect(column(page, "In progress")).to_contain_text("ann")
     expect(panel(page, "Agents").locator("li")).to_contain_text(
-        [f"holds {held} for", f"its lease on {lapsed} expired"]
+        [f"holds {held} Held for", f"its lease on {lapsed} Lapsed expired"]
     )
     expect(panel(page, "Memory")).to_contain_text("Amounts are integers.")
     expect(panel(page, "Code")).to_contain_text("Add the table")
@@ -53,6 +72,71 @@ def test_it_follows_a_project_from_nothing(page, client, repo):
     first, later = (node.bounding_box() for node in page.locator(".node").all())
     assert first["x"] + first["width"] < later["x"]
     expect(page.locator(".arrow")).to_have_count(1)
+
+
+def test_only_arrows_from_one_task_share_a_lane(page, client):
+    waits = {"a": "", "b": "a", "c": "b", "d": "ca", "e": "", "f": "ec", "g": "de", "h": "gba"}
+    ids = {}
+    for name, awaited in waits.items():
+        ids[name] = client.call(c.CreateTask(name, blocked_by=[ids[one] for one in awaited])).id
+    view(page, "Dependencies")
+    expect(page.locator(".arrow")).to_have_count(sum(map(len, waits.values())))
+    passes = page.evaluate(PASSES)
+    assert not any(one["is_hidden"] for one in passes)
+    lanes = {(one["place"], one["source"]) for one in passes}
+    assert {source for _, source in lanes} == {ids[name] for name in "abe"}
+    assert len(lanes) == len({place for place, _ in lanes})
+
+
+def test_subtasks_wait_with_their_parent_and_links_have_titles(page, team):
+    parent = team.new("The feature", blocked_by=[team.new("The schema")])
+    team.new("The form", parent=parent)
+    expect(column(page, "Blocked").locator(".name")).to_have_text(["The feature", "The form"])
+    view(page, "Dependencies")
+    expect(page.locator(".node .name")).to_have_text(["The schema", "The feature", "The form"])
+    expect(page.locator(".part-of")).to_contain_text(f"is part of {parent}")
+    link(page, "The form").click()
+    link(panel(page, "Task"), "The feature").click()
+    expect(link(panel(page, "Task"), "The schema")).to_be_visible()
+
+
+def test_code_is_that_of_the_run_on_show(page, client, repo):
+    runs = []
+    for name in ("old", "new"):
+        git(repo, "branch", name)
+        runs.append(client.call(c.StartRun(name, branch=name)).id)
+        made = git(repo, "commit-tree", "-p", name, "-m", f"Work of {name}", "HEAD^{tree}").strip()
+        git(repo, "branch", "--force", name, made)
+        client.call(c.FinishRun("done"))
+    expect(panel(page, "Code").get_by_role("listitem")).to_contain_text(["Work of new"])
+    page.get_by_label("Run to show").select_option(runs[0])
+    expect(panel(page, "Code").get_by_role("listitem")).to_contain_text(["Work of old"])
+    expect(panel(page, "Code")).not_to_contain_text("Work of new")
+
+
+def test_a_search_opens_each_kind_of_hit_at_its_match(served_page, team):
+    page, filler = served_page, "filler\n" * 150
+    task = team.new("Wordy", description=f"{filler}Task refunded.\n{filler}")
+    team.call(c.CommentOnTask(task, "Comment refunding."))
+    for n in range(20):
+        team.call(c.CommentOnTask(task, f"Remark {n}."))
+    team.call(c.SendMessage("Message refunds.", "human"), actor="ann")
+    team.call(c.RecordOutput("executor", "Done", content=f"{filler}Output refund.\n{filler}"))
+    team.call(c.AddInput("Input Refunds."))
+    team.call(c.AppendMemory(f"{filler}Memory REFUNDS.\n{filler}"))
+    page.set_viewport_size(PHONE)
+    view(page, "Search")
+    page.get_by_label("Search everything").fill("refund")
+    hits = ["Task refunded", "Comment refunding", "Message refunds", "Output refund"]
+    for hit in [*hits, "Input Refunds", "Memory REFUNDS"]:
+        link(panel(page, "Search"), hit).press("Enter")
+        expect(page.locator("mark")).to_have_text([hit.split()[1]])
+        expect(page.locator("mark")).to_be_focused()
+        expect(page.locator("mark")).to_be_in_viewport()
+        assert size_of(page)[0] == PHONE["width"]
+        page.go_back()
+    link(page.get_by_role("navigation", name="Sources"), "Comments").click()
+    expect(page.locator("mark")).to_have_text(["refunding"])
 
 
 def test_nothing_is_cut_without_a_way_to_the_rest(page, client):
@@ -73,8 +157,9 @@ def test_nothing_is_cut_without_a_way_to_the_rest(page, client):
     view(page, "Outputs")
     button(page, "Next").click()
     expect(link(page, "Step 179")).to_be_visible()
-    page.get_by_label("Search outputs").fill("transcript")
-    link(panel(page, "Outputs"), "transcript").click()
+    view(page, "Search")
+    page.get_by_label("Search everything").fill("transcript")
+    link(panel(page, "Search"), "transcript").click()
     expect(panel(page, "Output").locator("pre")).to_have_text("The whole transcript")
 
     view(page, "Memory")
@@ -148,7 +233,7 @@ def test_agents_text_stays_text_and_every_view_fits_a_phone(page, client, tmp_pa
         client.send(command, actor=markup)
     page.set_viewport_size(PHONE)
     page.reload()
-    for name in ("Questions", "Run", "Tasks", "Input", "Memory"):
+    for name in ("Needs you", "Run", "Tasks", "Input", "Memory"):
         expect(panel(page, name)).to_contain_text(escaped)
     for name in ("Failed commands", "Agents"):
         expect(panel(page, name)).to_contain_text(markup)

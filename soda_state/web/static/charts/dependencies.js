@@ -7,61 +7,105 @@ import { toneOf } from "../parts.js";
 
 const [WIDTH, HEIGHT] = [216, 48];
 const [COLUMN, ROW] = [WIDTH + 46, HEIGHT + 14];
+const GAP = COLUMN - WIDTH;
+const LANE = 10;
 const MARGIN = 4;
 
 export function dependencies(tasks) {
-  const places = layOut(tasks);
-  const extent = (axis) => Math.max(...[...places.values()].map((place) => place[axis])) + MARGIN;
-  const arrows = tasks.flatMap((task) =>
-    task.waits_for
-      .filter((id) => places.has(id))
-      .map((id) => arrow(places.get(id), places.get(task.id))),
-  );
+  const { boxes, lines, width, height } = layOut(columnsOf(tasks));
   const head = { id: "head", markerWidth: 6, markerHeight: 6, refX: 5, refY: 3, orient: "auto" };
   return h(
     "svg.dependencies",
-    { width: extent("x") + WIDTH, height: extent("y") + HEIGHT },
+    { width, height },
     h("marker", head, h("path", { d: "M0 0L6 3L0 6Z" })),
-    arrows,
-    tasks.map((task) => box(task, places)),
+    lines.map(line),
+    boxes.map(box),
   );
 }
 
-/** Each goes in the first free row that is no higher than the highest task that it waits for. */
-function layOut(tasks) {
+/** Each task with the `sources` of its lines, in the first column after all of theirs. */
+function columnsOf(tasks) {
   const byId = new Map(tasks.map((task) => [task.id, task]));
-  const [cells, entered, freeRows] = [new Map(), new Set(), []];
+  const [nodes, entered, columns] = [new Map(), new Set(), []];
   const place = (task) => {
-    if (entered.has(task.id)) return cells.get(task.id); // Undefined, within a cycle.
+    if (entered.has(task.id)) return nodes.get(task.id); // Undefined, within a cycle.
     entered.add(task.id);
-    const awaited = task.waits_for.flatMap((id) => (byId.has(id) && place(byId.get(id))) || []);
-    const column = Math.max(-1, ...awaited.map((cell) => cell.column)) + 1;
-    const highest = awaited.length ? Math.min(...awaited.map((cell) => cell.row)) : 0;
-    const row = Math.max(highest, freeRows[column] ?? 0);
-    freeRows[column] = row + 1;
-    cells.set(task.id, { column, row, x: MARGIN + column * COLUMN, y: MARGIN + row * ROW });
-    return cells.get(task.id);
+    const isAwaitedByParent = byId.get(task.parent)?.waits_for.includes(task.id);
+    const ids = new Set([...task.waits_for, !isAwaitedByParent && task.parent]);
+    const sources = [...ids].flatMap((id) => (byId.has(id) && place(byId.get(id))) || []);
+    const column = Math.max(-1, ...sources.map((source) => source.column)) + 1;
+    for (const source of sources) source.reach = Math.max(source.reach, column);
+    const node = { task, sources, column, reach: column };
+    nodes.set(task.id, node);
+    (columns[column] ??= []).push(node);
+    return node;
   };
   tasks.forEach(place);
-  return cells;
+  return columns;
 }
 
-/** A long one runs in the gap between two rows, so as not to seem to end at a box in its way. */
-function arrow(from, to) {
-  const [startY, endY] = [from.y + HEIGHT / 2, to.y + HEIGHT / 2];
-  const gap = COLUMN - WIDTH;
-  const curve = (x, y, toY) => `C${x + gap / 2} ${y} ${x + gap / 2} ${toY} ${x + gap} ${toY}`;
-  const [start, lane] = [from.x + WIDTH, endY + (startY < endY ? -ROW : ROW) / 2];
-  const path =
-    to.column === from.column + 1
-      ? curve(start, startY, endY)
-      : `${curve(start, startY, lane)}H${to.x - gap}${curve(to.x - gap, lane, endY)}`;
-  return h("path.arrow", { d: `M${start} ${startY}${path}`, "marker-end": "url(#head)" });
+/**
+ * Lines that pass a column get a lane in it, as in Sugiyama's layout. Only lines from one task share
+ * a lane, since any others would seem to join tasks that have nothing to do with each other.
+ */
+function layOut(columns) {
+  const [boxes, lines] = [[], []];
+  let trails = new Map(); // For each task whose lines go on: their path so far, and its last y.
+  let height = 0;
+  columns.forEach((nodes, column) => {
+    const x = MARGIN + column * COLUMN;
+    const onward = (source, toY) => {
+      const { path, y } = trails.get(source);
+      return `${path}C${x - GAP / 2} ${y} ${x - GAP / 2} ${toY} ${x} ${toY}`;
+    };
+    const highest = (sources) => Math.min(...sources.map((source) => trails.get(source).y));
+    const passing = [...trails.keys()].filter(({ reach }) => reach > column);
+    const places = stacked([
+      ...nodes.map((node) => ({ node, size: ROW, wish: column ? highest(node.sources) : 0 })),
+      ...passing.map((node) => ({ node, size: LANE, wish: highest([node]) })),
+    ]);
+    const next = new Map();
+    for (const { node, y, size } of places) {
+      height = Math.max(height, y + size / 2);
+      if (node.column < column) {
+        next.set(node, { path: `${onward(node, y)}h${WIDTH}`, y });
+        continue;
+      }
+      boxes.push({ ...node, x, y: y - HEIGHT / 2 });
+      for (const from of node.sources) lines.push([from.task, node.task, onward(from, y)]);
+      next.set(node, { path: `M${x + WIDTH} ${y}`, y });
+    }
+    trails = next;
+  });
+  return { boxes, lines, width: 2 * MARGIN + columns.length * COLUMN - GAP, height };
 }
 
-function box(task, places) {
-  const { x, y } = places.get(task.id);
-  const elsewhere = task.waits_for.filter((id) => !places.has(id)).length;
+/** Each gets the `y` of its middle: the one that it wishes for, or else the first free one below. */
+function stacked(places) {
+  let free = 0;
+  return places
+    .toSorted((a, b) => a.wish - b.wish)
+    .map((place) => {
+      const y = Math.max(place.wish, free + place.size / 2);
+      free = y + place.size / 2;
+      return { ...place, y };
+    });
+}
+
+function line([from, to, d]) {
+  return to.waits_for.includes(from.id)
+    ? h(
+        "path.arrow",
+        { d, "marker-end": "url(#head)" },
+        h("title", `${to.id} waits for ${from.id}`),
+      )
+    : h("path.part-of", { d }, h("title", `${to.id} is part of ${from.id}`));
+}
+
+function box({ task, sources, x, y }) {
+  const elsewhere = task.waits_for.filter(
+    (id) => !sources.some((one) => one.task.id === id),
+  ).length;
   const notes = [task.id, task.claimed_by ?? words(task.stage), elsewhere && `+${elsewhere} more`];
   return h(
     "svg:a.node",

@@ -1,4 +1,4 @@
-// All that a landing's check has printed.
+// All that a check or a hook has printed.
 
 import { h } from "../dom.js";
 import { count } from "../format.js";
@@ -19,7 +19,7 @@ export function draw({ text, size_bytes: size, is_cut: isCut }, panel) {
   const bytes = Math.min((panel.state.bytes ?? FIRST_BYTES) * 5, MOST_BYTES);
   return [
     heading(title, h("span.aside", count(size, "byte"))),
-    isCut && moreButton("The start is left out. Show more", () => panel.choose({ bytes })),
+    isCut && moreButton("The middle is left out. Show more", () => panel.choose({ bytes })),
     text ? log(text) : empty("It has printed nothing."),
   ];
 }

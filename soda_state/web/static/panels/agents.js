@@ -1,10 +1,10 @@
-// Who holds what, since when, and when each was last heard from.
+// The agents outside a fleet: who holds what, since when, and when each was last heard from.
 
-import { changed, replace } from "../address.js";
 import { h } from "../dom.js";
 import { since } from "../format.js";
 import { pagedRows } from "../paging.js";
 import { empty, facts, heading, taskLink, when } from "../parts.js";
+import { writeButton } from "./steering.js";
 
 const ROWS = 4;
 
@@ -16,14 +16,16 @@ export async function load({ ask }) {
   const { agents } = await ask("project.agents");
   const isIdle = (agent) => agent.holds.length === 0;
   const byName = (a, b) => a.actor.localeCompare(b.actor, [], { numeric: true });
-  return agents.toSorted((a, b) => isIdle(a) - isIdle(b) || byName(a, b));
+  return agents
+    .filter(({ slot }) => !slot)
+    .toSorted((a, b) => isIdle(a) - isIdle(b) || byName(a, b));
 }
 
 export function draw(agents, panel) {
   const working = agents.filter(isWorking).length;
   return [
     heading(title, agents.length > 0 && h("span.aside", `${working} of ${agents.length} at work`)),
-    agents.length === 0 && empty("Nobody has been heard from."),
+    agents.length === 0 && empty("None has been heard from, outside a fleet."),
     pagedRows(panel, "agents", ROWS, agents, row),
   ];
 }
@@ -32,20 +34,11 @@ const isWorking = ({ holds }) => holds.some((held) => !held.is_expired);
 
 function row(agent) {
   const { actor, holds, last_heard_at: heardAt, last_kind: kind } = agent;
-  const onclick = () => {
-    replace(changed({ to: actor }));
-    document.querySelector("#steering")?.focus();
-  };
   const tone = isWorking(agent) ? "active" : holds.length ? "warn" : "plain";
   return h(
     "li",
     { "data-key": actor },
-    h(
-      "div.row",
-      h("span.dot", { "data-tone": tone }),
-      h("b", actor),
-      h("button.more", { type: "button", "aria-label": `Write to ${actor}`, onclick }, "Write"),
-    ),
+    h("div.row", h("span.dot", { "data-tone": tone }), h("b", actor), writeButton(actor)),
     facts(
       ...holds.map(holding),
       heardAt ? h("span", { title: kind }, "heard from ", when(heardAt)) : "not heard from lately",
@@ -53,7 +46,8 @@ function row(agent) {
   );
 }
 
-function holding({ task_id: id, since: start, expires_at: end, is_expired: isExpired }) {
-  if (isExpired) return [h("em", "its lease on "), taskLink(id), h("em", " expired ", when(end))];
-  return ["holds ", taskLink(id), start && ` for ${since(start)}`];
+function holding({ task_id: id, title, since: start, expires_at: end, is_expired: isExpired }) {
+  if (isExpired)
+    return [h("em", "its lease on "), taskLink(id, title), h("em", " expired ", when(end))];
+  return ["holds ", taskLink(id, title), start && ` for ${since(start)}`];
 }

@@ -10,7 +10,7 @@ import { longText } from "../text.js";
 const ROWS = 3;
 const MOST = 99;
 // Their caller does the slow part in its own worktree, so only it can send them again.
-const NEED_THEIR_CALLER = /^task\.(begin|open_attempt|land|request_review|revert)$/;
+const NEED_THEIR_CALLER = /^task\.(begin|open_attempt|land|approve|request_review|revert)$/;
 
 export const title = "Failed commands";
 export const changesWith = /./;
@@ -74,12 +74,11 @@ function dismiss(entries, { actions }) {
   return actions.send("queue.dismiss", { command_ids: entries.map(({ id }) => id) }, () => null);
 }
 
-async function retry({ id, kind }, { actions, project }) {
+async function retry({ id, kind }, { actions }) {
   actions.say(`Retrying ${kind}…`);
   const retried = await actions.complete("queue.retry", { command_id: id });
-  // With no worker, this wait is also what applies it.
-  while ((await project.ask("queue.wait", { ...retried, wait_seconds: 10 })).result.depth > 0);
-  const { status } = (await project.ask("journal.show", retried)).result;
-  if (status === "applied") return `The retry of ${kind} was applied.`;
-  throw new Error(`The retry of ${kind} ${status === "failed" ? "failed" : "was rejected"} too.`);
+  await actions.resultOf(retried.command_id).catch((error) => {
+    throw new Error(`The retry of ${kind} was not applied either. ${error.message}`);
+  });
+  return `The retry of ${kind} was applied.`;
 }

@@ -18,7 +18,11 @@ export async function load(panel) {
 
 export function draw({ tasks, total }) {
   return [
-    heading(title, total > 0 && h("span.aside", "An arrow points to the task that waits.")),
+    heading(
+      title,
+      total > 0 &&
+        h("span.aside", "An arrow points to the task that waits, and a dashed line to a subtask."),
+    ),
     total === 0 && empty("No task waits for another."),
     tasks.length > 0 && h("div.scrolls", dependencies(tasks)),
     Pages.inAddress(BOXES).controls(total),

@@ -9,20 +9,20 @@ import { VIEWS } from "../screens.js";
 
 export const changesWith = /./;
 
-export async function load({ ask, onStatus }) {
-  const status = await ask("project.status");
+export async function load({ project, onStatus }) {
+  const status = await project.status();
   onStatus(status);
   return status;
 }
 
-export function draw({ project_id: id, root, worker, open_questions: questions }, { element }) {
+export function draw({ project_id: id, root, worker, needs }, { element }) {
   const current = VIEWS.has(here().view) ? here().view : "overview";
   const tab = (view) =>
     h(
       "a",
       { href: toView(view), "aria-current": view === current && "page" },
       capitalised(view),
-      view === "overview" && questions > 0 && badge(questions, "warn"),
+      view === "overview" && needs > 0 && badge(needs, "warn"),
     );
   requestAnimationFrame(() => revealCurrent(element.querySelector("nav")));
   return [

@@ -1,12 +1,13 @@
-// The landing queue, with each check's state and the end of its output.
+// The landing queue by batch, with what holds each task up and the end of each check's output.
 
 import { h } from "../dom.js";
-import { since } from "../format.js";
+import { count, since } from "../format.js";
 import { pagedRows } from "../paging.js";
 import { checkLink, empty, facts, heading, stateBadge, taskLink } from "../parts.js";
 
-const ROWS = 3;
+const BATCHES = 3;
 const LINES = 3;
+const DOING = { "task.revert": "a revert by", "task.approve": "approved by" };
 
 export const title = "Landing queue";
 export const changesWith = /^task\./;
@@ -14,19 +15,40 @@ export const changesWith = /^task\./;
 export const load = async ({ ask }) => (await ask("task.landing_queue")).landings;
 
 export function draw(landings, panel) {
+  const { length } = landings;
+  const batches = [...Map.groupBy(landings, ({ batch }) => batch)];
   return [
-    heading(title, landings.length > 0 && h("span.aside", `${landings.length} under way`)),
-    landings.length === 0 && empty("Nothing is landing."),
-    pagedRows(panel, "landings", ROWS, landings, row),
+    heading(title, length ? h("span.aside", `${length} under way`) : empty("Nothing is landing.")),
+    pagedRows(panel, "batches", BATCHES, batches, batchRow),
   ];
 }
 
-function row({ task_id: id, actor, kind, into, state, queued_at: at, output, output_path: path }) {
+function batchRow([batch, members]) {
+  const { output, output_path: path } = members.find((member) => member.output_path) ?? {};
   return h(
-    "li",
-    { "data-key": id },
-    h("div.row", kind === "task.revert" && "Reverting", taskLink(id), stateBadge(state)),
+    "li.batch",
+    { "data-key": batch ?? "none" },
+    h(
+      "h3",
+      batch ? `Batch ${batch}` : "In no batch yet",
+      h("span.aside", count(members.length, "task")),
+      path && checkLink(path, "output"),
+    ),
+    members.map(memberRow),
     output && h("pre.tail", output.split("\n").slice(-LINES).join("\n")),
-    facts(actor, ["into ", h("code", into)], `for ${since(at)}`, path && checkLink(path, "output")),
+  );
+}
+
+function memberRow({ task_id: id, title, actor, kind, into, state, queued_at: at, cause }) {
+  return h(
+    "div.member",
+    { "data-key": id },
+    h("div.row", stateBadge(state), taskLink(id, title)),
+    facts(
+      actor && `${DOING[kind] ?? "by"} ${actor}`,
+      ["into ", h("code", into)],
+      `for ${since(at)}`,
+      cause && h("em", cause),
+    ),
   );
 }

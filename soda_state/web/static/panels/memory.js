@@ -4,6 +4,7 @@ import { here, toView } from "../address.js";
 import { h } from "../dom.js";
 import { searchField } from "../fields.js";
 import { count } from "../format.js";
+import { marked, matchedWords, matchFields } from "../match.js";
 import { Pages } from "../paging.js";
 import { empty, heading, link } from "../parts.js";
 
@@ -14,6 +15,9 @@ export const title = "Memory";
 export const changesWith = /^memory\./;
 
 export const load = ({ ask }) => ask("memory.read");
+
+export const toLine = (number, words) =>
+  toView("memory", { page: Math.ceil(number / PAGE_LINES), ...matchFields(words, number) });
 
 export function draw({ text, size_bytes: size }) {
   if (!text.trim()) return [heading(title), empty("Nothing remembered yet.")];
@@ -43,4 +47,7 @@ function whole(lines) {
   ];
 }
 
-const plain = ({ content }) => [/^#{1,6} /.test(content) ? h("b", content) : content, "\n"];
+function plain({ content, number }) {
+  const text = number >= Number(here().at) ? marked(content, matchedWords()) : content;
+  return [/^#{1,6} /.test(content) ? h("b", text) : text, "\n"];
+}

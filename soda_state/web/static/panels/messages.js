@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { Pages } from "../paging.js";
-import { badge, empty, facts, heading, taskLink, when } from "../parts.js";
+import { badge, empty, facts, heading, messageLink, taskLink, when } from "../parts.js";
 import { longText } from "../text.js";
 
 const ROWS = 20;
@@ -18,27 +18,30 @@ export function draw({ messages, total }) {
   return [
     heading(title),
     total === 0 && empty("No message yet. Send one from Tell the agents, in the overview."),
-    h("ul.rows", messages.map(row)),
+    h(
+      "ul.rows",
+      messages.map((message) => messageRow(message)),
+    ),
     Pages.inAddress(ROWS).controls(total),
   ];
 }
 
-function row(message) {
+export function messageRow(message, words) {
   return h(
     "li",
     { "data-key": message.id },
     h(
       "div.row",
       h("b", `${message.sender ?? "human"} → ${message.to}`),
-      message.is_open && badge("open question", "warn"),
+      message.is_open && badge("needs you", "warn"),
     ),
-    longText(message.text, 700),
+    longText(message.text, 700, words),
     facts(
-      `message ${message.id}`,
-      message.reply_to && `in reply to ${message.reply_to}`,
+      messageLink(message.id),
+      message.reply_to && ["in reply to ", messageLink(message.reply_to)],
       message.task_id && taskLink(message.task_id),
       when(message.sent_at),
-      message.to !== "human" && readers(message.read_by),
+      message.read_by && message.to !== "human" && readers(message.read_by),
     ),
   );
 }

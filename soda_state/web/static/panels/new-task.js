@@ -1,26 +1,23 @@
-// Adding a task. It goes under the root task, since agents look nowhere else.
+// Adding a task. It goes under the current run's root task, since agents look nowhere else.
 
+import { here } from "../address.js";
 import { h } from "../dom.js";
 import { Draft } from "../fields.js";
-import { shownRoot } from "../runs.js";
-
-const PRIORITIES = ["P0, most urgent", "P1", "P2", "P3", "P4, least urgent"];
 
 export const title = "Add a task";
 export const changesWith = /^run\./;
 
-export async function load(panel) {
-  const root = await shownRoot(panel);
-  if (root) return root;
-  const { run_id: runId } = await panel.ask("project.status");
-  return runId && (await panel.ask("run.show")).root_task;
+export async function load({ ask }) {
+  const { run_id: runId } = await ask("project.status");
+  return { runId, parent: runId && (await ask("run.show", { run_id: runId })).root_task };
 }
 
-export function draw(parent, panel) {
-  const { actions, state } = panel;
+export function draw({ runId, parent }, panel) {
+  const { actions } = panel;
   const [name, details] = ["title", "description"].map((one) => new Draft(panel, `task ${one}`));
+  const priority = new Draft(panel, "task priority", 2);
   const create = (title, description) => {
-    const args = { title, description, parent, priority: state.priority ?? 2 };
+    const args = { title, description, parent, priority: Number(priority.text) };
     return actions.send("task.create", args, ({ id }) => `Added ${id}.`);
   };
   const add = () =>
@@ -29,17 +26,17 @@ export function draw(parent, panel) {
       "Write a title first.",
     );
   const onSend = () => actions.run(add);
-  const onchange = ({ target }) => (state.priority = target.selectedIndex);
-  const option = (label, at) =>
-    h("option", { selected: at === (state.priority ?? 2) && "" }, label);
+  const { run = runId } = here();
   return [
     h(
       "div.row",
       name.field("input", "Title", { placeholder: "A new task's title" }, onSend),
       details.field("textarea", "Description", { rows: 1, placeholder: "Its description" }, onSend),
-      h("select", { "aria-label": "Priority", onchange }, PRIORITIES.map(option)),
+      priority.priorityField(),
       actions.button("Add task", add, { class: "primary" }),
     ),
+    run !== runId &&
+      h("p.hint", "The run shown is not the current one. A task goes to the current or next."),
     actions.outcome(),
   ];
 }

@@ -1,8 +1,7 @@
-// Every output, newest first, or those that a search finds.
+// Every output, newest first.
 
 import { changed, here, toItem } from "../address.js";
 import { h } from "../dom.js";
-import { searchField } from "../fields.js";
 import { clip, count, money } from "../format.js";
 import { Pages } from "../paging.js";
 import { empty, facts, heading, link, taskLink, when } from "../parts.js";
@@ -12,20 +11,13 @@ const ROWS = 25;
 export const title = "Outputs";
 export const changesWith = /^(output|run)\./;
 
-export async function load({ ask }) {
-  const { q: text, type, run } = here();
+export function load({ ask }) {
+  const { type, run } = here();
   const { query } = Pages.inAddress(ROWS);
-  if (!text?.trim())
-    return ask("output.list", { ...query, newest_first: true, agent_type: type, run_id: run });
-  const { hits, partial } = await ask("project.search", { ...query, text, source: "output" });
-  return {
-    outputs: hits.map((hit) => ({ ...hit, summary: hit.excerpt })),
-    partial,
-    isSearch: true,
-  };
+  return ask("output.list", { ...query, newest_first: true, agent_type: type, run_id: run });
 }
 
-export function draw({ outputs, partial, isSearch }) {
+export function draw({ outputs }) {
   const { type, run } = here();
   const row = (output) =>
     outputRow(
@@ -37,10 +29,9 @@ export function draw({ outputs, partial, isSearch }) {
   const filters = [type && `from ${type}`, run && `of run ${run}`].filter(Boolean).join(", ");
   const everything = changed({ type: null, run: null, page: null });
   return [
-    heading(title, searchField("Search outputs")),
-    !isSearch && filters && facts(`Only those ${filters}`, link(everything, "show all")),
-    partial && empty("Nothing has all the words. These have some."),
-    outputs.length === 0 && empty(isSearch ? "Nothing was found." : "No output."),
+    heading(title),
+    filters && facts(`Only those ${filters}`, link(everything, "show all")),
+    outputs.length === 0 && empty("No output."),
     h("ul.rows", outputs.slice(0, ROWS).map(row)),
     Pages.inAddress(ROWS).controlsAfter(outputs),
   ];

@@ -11,7 +11,7 @@ import { firstLine } from "../text.js";
 
 const ROWS = 15;
 const MEASURES = {
-  landed: (totals) => totals.commits.toLocaleString(),
+  landed: (totals) => totals.landed.toLocaleString(),
   attempts: (totals) => totals.attempts.toLocaleString(),
   reviews: (totals) => totals.reviews.toLocaleString(),
   "failed checks": (totals) => totals.failed_checks.toLocaleString(),
@@ -31,16 +31,19 @@ export async function load(panel) {
 
 export function draw(report, panel) {
   const { run, total, by_actor: byActor, by_task: byTask, landings, left_out: leftOut } = report;
+  const kept = landings.filter((landing) => !landing.is_reverted);
   const taskName = ({ task_id: id, title }) => link(toItem({ task: id }), clip(title ?? id, 80));
   return [
     heading(title, h("span.aside", run ? firstLine(run.spec_content, 80) : "The whole project")),
     figures(Object.fromEntries(Object.entries(MEASURES).map(([name, of]) => [name, of(total)]))),
-    landings.length
-      ? landedOverTime(landings, run, Boolean(leftOut?.landings))
-      : empty("Nothing has landed yet."),
+    kept.length
+      ? landedOverTime(kept, run, Boolean(leftOut?.landings))
+      : empty(landings.length ? "All that landed was reverted." : "Nothing has landed yet."),
     table("Agent", byActor, ({ actor }) => actor, panel),
     table("Task", byTask, taskName, panel),
-    leftOut?.by_task ? empty(`${leftOut.by_task.toLocaleString()} earlier tasks are left out.`) : null,
+    leftOut?.by_task
+      ? empty(`${leftOut.by_task.toLocaleString()} earlier tasks are left out.`)
+      : null,
   ];
 }
 
@@ -48,7 +51,12 @@ function landedOverTime(landings, run, isPartial) {
   const times = landings.map((landing) => moment(landing.landed_at));
   const start = run && !isPartial ? moment(run.started_at) : times[0];
   const end = Math.max(run?.ended_at ? moment(run.ended_at) : Date.now(), times.at(-1));
-  return steps(isPartial ? `The last ${times.length} tasks landed` : "Tasks landed", times, start, end);
+  return steps(
+    isPartial ? `The last ${times.length} tasks landed` : "Tasks landed",
+    times,
+    start,
+    end,
+  );
 }
 
 function table(subject, rows, nameOf, panel) {

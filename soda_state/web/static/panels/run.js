@@ -16,7 +16,7 @@ const OUTPUTS = 5;
 const SHORT = { intent: 200, label: 40 };
 
 export const title = "Run";
-export const changesWith = /^(run|iteration|output)\./;
+export const changesWith = /^(run|iteration|output|input)\./;
 
 export async function load(panel) {
   const { ask, state } = panel;
@@ -47,7 +47,12 @@ export function draw({ runs, hasOlder, run, iterations, opened, outputs }, panel
     listed.push(spans.find(({ id }) => id === opened.id));
   const end = run.ended_at ? moment(run.ended_at) : Date.now();
   return [
-    heading(title, badge(run.status), runs.length > 1 && picker(runs, run, hasOlder, panel)),
+    heading(
+      title,
+      badge(run.status),
+      request(run),
+      runs.length > 1 && picker(runs, run, hasOlder, panel),
+    ),
     h(
       "details.spec",
       { "data-key": run.id },
@@ -58,7 +63,7 @@ export function draw({ runs, hasOlder, run, iterations, opened, outputs }, panel
       h("code", run.id),
       run.branch && h("code", run.branch),
       ["started ", when(run.started_at)],
-      count(iterations.length, "iteration"),
+      iterations.length > 0 && count(iterations.length, "iteration"),
     ),
     opened && timeline(spans, moment(run.started_at), end, opened.id),
     h(
@@ -70,6 +75,9 @@ export function draw({ runs, hasOlder, run, iterations, opened, outputs }, panel
 }
 
 const nameOf = (run) => firstLine(run.spec_content, 120) || run.spec_path || run.id;
+
+const request = ({ status, stop_request: wanted }) =>
+  wanted && status === "running" && badge(`asked to ${wanted}`, toneOf(wanted));
 
 const outputPages = ({ id }, panel) => Pages.inPanel(panel, `iteration ${id}`, OUTPUTS);
 

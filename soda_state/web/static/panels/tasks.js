@@ -33,7 +33,12 @@ export function draw({ root, stages, isTab, stage, text }) {
       isTab && searchField("Search tasks"),
       total > 0 && [
         h("span.aside", `${closed.toLocaleString()} of ${total.toLocaleString()} closed`),
-        h("progress", { value: closed, max: total, "aria-label": "Tasks closed" }),
+        h("progress", {
+          value: closed,
+          max: total,
+          "aria-label": "Tasks closed",
+          "data-tone": "good",
+        }),
       ],
     ),
     isTab &&
