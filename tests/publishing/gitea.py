@@ -117,9 +117,9 @@ class Repository:
         path = f"pulls/{number}/reviews"
         return self.call(who, "POST", path, body=body, event=event, comments=comments)
 
-    def try_to_merge(self, number, style="merge", **more):
+    def try_to_merge(self, number, **more):
         path = f"repos/{self.name}/pulls/{number}/merge"
-        return self.server.ask("writer", "POST", path, Do=style, **more).is_success
+        return self.server.ask("writer", "POST", path, Do="merge", **more).is_success
 
     def merge(self, *args, **more):
         """Gitea answers 405 until it has worked out, in the background, that this can merge."""

@@ -9,7 +9,6 @@ import pytest
 
 from soda_state import commands as c
 from soda_state.errors import SodaWarning
-from soda_state.publishing import description
 from tests.fleet.crew import crew
 from tests.git.helpers import commit, write
 from tests.support import cli, git, refused, wait_until
@@ -111,8 +110,7 @@ def test_it_lists_the_work_and_follows_a_revert(hosted, tracker, night, team):
     assert "Closes" not in pull["body"]
 
 
-@pytest.mark.parametrize("style", ["merge", "squash"])
-def test_agents_text_does_nothing_on_the_forge(hosted, night, team, monkeypatch, style):
+def test_agents_text_does_nothing_on_the_forge(hosted, night, team, monkeypatch):
     monkeypatch.setenv("A_SECRET", "hunter2hunter2")
     hosted.issue("Must stay open")
     hosted.issue("Is done in parts", labels=[hosted.label("fleet")])
@@ -132,7 +130,7 @@ def test_agents_text_does_nothing_on_the_forge(hosted, night, team, monkeypatch,
     assert "&lt;img" in page
     assert not re.search('<img|<strong|href="[^"]*(reader|a.test|issues/1)', page)
 
-    hosted.merge(3, style, **({"MergeMessageField": pull["body"]} if style == "squash" else {}))
+    hosted.merge(3, MergeMessageField=pull["body"])  # A squash would commit this text, too.
     # Gitea reads the messages of a push in the background, and one push after another.
     last = hosted.issue("Closed by a later push")
     hosted.call("owner", "POST", "contents/later", content="", message=f"Closes #{last}")
@@ -140,7 +138,7 @@ def test_agents_text_does_nothing_on_the_forge(hosted, night, team, monkeypatch,
     assert [hosted.get(f"issues/{number}")["state"] for number in (1, 2)] == ["open", "closed"]
 
 
-def test_a_failing_status_is_one_task_until_the_code_changes(hosted, night, team):
+def test_a_failing_status_is_one_task_while_that_is_open(hosted, night, team):
     land(team)
     first = publish(team).commit
     for name, state in (("a", "success"), ("b", "pending"), ("ci", "failure"), ("d", "failure")):
@@ -148,28 +146,34 @@ def test_a_failing_status_is_one_task_until_the_code_changes(hosted, night, team
     hosted.status(first, "success", "d")
     team.new("This makes the next publish push a commit of the tasks alone")
     published = publish(team)
-    (task,) = published.new_tasks
+    assert len(published.new_tasks) == 1
     assert publish(team).commit == published.commit != first
 
-    def fails_again():
-        hosted.status(publish(team).commit, "failure")
-        return publish(team).new_tasks
+    land(team)
+    assert new_tasks_of_a_failure(hosted, team) == []
 
-    team.call(c.CloseTask(task, "The runner was down"))
-    assert fails_again() == []
+
+def new_tasks_of_a_failure(hosted, team):
+    """The status fails on what the next publish pushes, before that looks at it."""
+    pushed = team.call(c.PublishRun(pull_request=False)).commit
+    hosted.status(pushed, "failure")
+    return publish(team).new_tasks
+
+
+def test_a_status_that_stays_broken_does_not_make_tasks_without_end(hosted, night, team):
+    team.set(max_attempts=1)
     land(team)
-    (second,) = fails_again()
+    (first,) = new_tasks_of_a_failure(hosted, team)
+    team.call(c.CloseTask(first, "The runner was down"))
+    assert new_tasks_of_a_failure(hosted, team) == []
     land(team)
-    assert fails_again() == []
-    team.set(max_attempts=2)
+    (second,) = new_tasks_of_a_failure(hosted, team)
     land(team, second)
-    (third,) = fails_again()
-    land(team, third)
     with pytest.warns(SodaWarning, match="no further task"):
-        assert fails_again() == []
+        assert new_tasks_of_a_failure(hosted, team) == []
 
 
-def test_only_the_standing_reviews_of_writers_count(hosted, tracker, night, team):
+def test_only_the_standing_reviews_of_writers_count(hosted, night, team):
     land(team)
     publish(team)
     hosted.review("reader", 1, "A reader's review", code="A reader's comment")
@@ -238,13 +242,6 @@ def test_a_forks_pull_request_is_not_taken_for_ours(hosted, night, team):
     hosted.call("reader", "POST", "pulls", title="A fork's", head="reader:fleet/night", base="main")
     assert publish(team).url.endswith("/2")
     assert pulls(hosted)[0]["body"] == ""
-
-
-def test_a_long_list_is_cut(hosted, night, team, monkeypatch):
-    monkeypatch.setattr(description, "_MAX_TASKS_CHARACTERS", 120)
-    land(team), land(team)
-    publish(team)
-    assert "\n- 1 more, which `soda-state run report` lists\n" in pulls(hosted)[0]["body"]
 
 
 def test_a_wrong_token_loses_no_push(hosted, night, team, monkeypatch):

@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 
 from soda_state.commands import CreateBranch, RequestReview, RevertTask, StartRun
 from soda_state.forges.text import code_span, defused, quoted
+from soda_state.publishing.description import _within
 from soda_state.system.processes import FORGE_TOKENS
 from tests.fleet.crew import crew
 from tests.git.helpers import commit, write
@@ -45,6 +46,11 @@ def test_any_text_stays_in_its_place(text):
     assert all(line.startswith(">") for line in quoted(text).splitlines())
 
 
+def test_a_long_list_is_cut():
+    cut = _within(["- one", "- two", "- three"], 12, "list")
+    assert cut == "- one\n- two\n- 1 more, which `list` lists"
+
+
 @pytest.fixture
 def night(team):
     team.call(CreateBranch("night"))
@@ -52,7 +58,7 @@ def night(team):
 
 
 def messages(repo, revisions="main..night"):
-    return git(repo, "log", "--format=%s", revisions).splitlines()
+    return git(repo, "log", "--topo-order", "--format=%s", revisions).splitlines()
 
 
 def test_no_way_onto_a_runs_branch_closes_an_issue(team, night, repo):
