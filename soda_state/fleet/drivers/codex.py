@@ -67,7 +67,7 @@ _CAUSES: dict[Outcome, str] = {
     "bad_login": r"not logged in|sign in again|missing environment variable|upgrade to plus",
     "outage": r"stream disconnected|connection failed|timed out|high demand|at capacity",
 }
-_RESET = re.compile(r"[Tt]ry again at (?:(\w{3} \d+)\w*, (\d{4}) )?(\d+:\d\d [AP]M)")
+_RESET = re.compile(r"[Tt]ry again at (?:(\w{3} \d\d?)[a-z]{0,2}, (\d{4}) )?(\d\d?:\d\d [AP]M)")
 
 # With no network, Codex tries again without end, and is never silent for long.
 _OFFLINE_TRIES = 3

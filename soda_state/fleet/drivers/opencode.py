@@ -51,7 +51,8 @@ class OpenCode(Driver):
 
 
 # A "small" request is for a title or the like, and the session goes on without it.
-_FAILED_REQUEST = re.compile(r'message="stream error" .* small=false .*?error\S*="(.*)"')
+_FAILED_REQUEST = ('message="stream error" ', " small=false ")
+_ERROR = re.compile(r' error[\w.]*+="(.*)')
 _QUOTA = re.compile(
     r"(rate|usage).limit|limit (reached|exceeded)|quota|too many requests|credit balance|exhausted",
     re.IGNORECASE,
@@ -60,10 +61,11 @@ _QUOTA = re.compile(
 
 class _OpenCodeReader(EventReader):
     def _take_text(self, line: str) -> None:
-        if failed := _FAILED_REQUEST.search(line):
-            self._show(failed[1])
-            if _QUOTA.search(failed[1]):
-                self._stop("quota", failed[1])
+        if all(words in line for words in _FAILED_REQUEST) and (found := _ERROR.search(line)):
+            error = found[1].rpartition('"')[0]
+            self._show(error)
+            if _QUOTA.search(error):
+                self._stop("quota", error)
 
     def _take(self, event: Event) -> None:
         self._identify(event["sessionID"])
