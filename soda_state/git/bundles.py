@@ -14,7 +14,7 @@ def create(
 ) -> bytes | None:
     """What the refs hold and the `shared` commits lack. None if that is over the limit."""
     revisions = "".join(f"{line}\n" for line in [*refs, *(f"^{commit}" for commit in shared)])
-    with tempfile.TemporaryDirectory(prefix="soda-bundle-") as folder:
+    with tempfile.TemporaryDirectory(prefix="soda-bundle-", ignore_cleanup_errors=True) as folder:
         path = Path(folder, "bundle")
         checkout.read("bundle", "create", "--quiet", str(path), "--stdin", stdin=revisions.encode())
         return path.read_bytes() if path.stat().st_size <= max_megabytes * 1_000_000 else None

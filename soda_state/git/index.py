@@ -58,7 +58,8 @@ class PrivateIndex:
 
 @contextmanager
 def scratch_index(runner: GitRunner) -> Iterator[PrivateIndex]:
-    with tempfile.TemporaryDirectory(prefix="soda-index-") as folder:
+    # After an error git may still write there, and a failed clean-up would hide that error.
+    with tempfile.TemporaryDirectory(prefix="soda-index-", ignore_cleanup_errors=True) as folder:
         yield PrivateIndex(runner, Path(folder, "index"))
 
 

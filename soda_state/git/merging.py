@@ -16,7 +16,7 @@ def merge_tree(runner: GitRunner, into: str, ours: str, theirs: str) -> Finished
     holder = holder_of(runner, into)
     if holder and holder.branch == into and (holder.path / ".git").exists():
         return runner.at(holder.path).attempt(*args)
-    with TemporaryDirectory(prefix="soda-merge-") as folder:
+    with TemporaryDirectory(prefix="soda-merge-", ignore_cleanup_errors=True) as folder:
         scratch = Path(folder)
         _write_attributes(runner, ours, scratch)
         env = {"GIT_DIR": str(runner.own_folder), "GIT_INDEX_FILE": str(scratch / ".no-index")}

@@ -127,7 +127,9 @@ def _settle_tracker_file(worktree: LastingWorktree, path: str, *, work_is_theirs
     if path.endswith(".jsonl"):
         (worktree.path / path).write_bytes(merge_jsonl(base, work, target)[0])
     elif work and target:
-        with tempfile.TemporaryDirectory(prefix="soda-merge-") as folder:
+        with tempfile.TemporaryDirectory(
+            prefix="soda-merge-", ignore_cleanup_errors=True
+        ) as folder:
             versions = {f"{folder}/work": work, f"{folder}/base": base, f"{folder}/target": target}
             for name, content in versions.items():
                 Path(name).write_bytes(content)
