@@ -10,6 +10,7 @@ import pytest
 
 import soda_state
 from soda_state.admin.databases import FORMATS
+from soda_state.commands.base import KINDS
 from soda_state.errors import Code
 from tests.support import ROOT, git
 from tools import reference
@@ -83,6 +84,18 @@ def test_every_error_code_is_explained():
     table = (ROOT / "docs" / "using.md").read_text().partition("## Error codes")[2]
     explained = set(re.findall(r"^\| `(\w+)` \|", table.partition("\n## ")[0], re.MULTILINE))
     assert explained == set(get_args(Code))
+
+
+def test_every_event_and_kind_that_a_page_names_exists():
+    source = "".join(path.read_text() for path in (ROOT / "soda_state").rglob("*.py"))
+    known = set(re.findall(r'"([a-z]+\.[a-z_]+)"', source))
+    known |= {"command.rejected", "command.failed"}  # These are named after a receipt's status.
+    logged = re.findall(r'\.(?:info|warning|error)\(\s*"([a-z]+)\.', source)
+    nouns = "|".join({*logged, *(kind.partition(".")[0] for kind in KINDS)})
+    pattern = rf"`((?:{nouns})\.(?!py`|db`|md`|json`|toml`|lock`)[a-z_]+)`"
+    named = {(page.name, name) for page in PAGES for name in re.findall(pattern, page.read_text())}
+    assert ("using.md", "command.repeated") in named
+    assert sorted((page, name) for page, name in named if name not in known) == []
 
 
 def test_the_architecture_names_every_package_and_the_present_formats():
