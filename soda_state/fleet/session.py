@@ -14,7 +14,7 @@ from soda_state.fleet.drivers.base import Brief, Launch, Outcome, Resume, Usage
 from soda_state.fleet.state import Fleet, Provider, Slot
 from soda_state.fleet.transcript import Transcript
 from soda_state.system.processes import FORGE_TOKENS
-from soda_state.system.redaction import Redactor, variables_in_env_files
+from soda_state.system.redaction import Redactor
 
 _TICK_SECONDS = 0.25  # How often a live agent is looked at. Its exit is noticed at once.
 _LOOK_SECONDS = 2  # How often to look whether its attempt has ended.
@@ -39,13 +39,7 @@ class Session:
         self._driver = provider.agent.driver
         self._reader = self._driver.reader(brief)
         self._usage_before, self._recorded = slot.usage, Usage()
-        self._redactor = Redactor(
-            [
-                *os.environ.items(),
-                *variables_in_env_files(fleet.root),
-                *variables_in_env_files(brief.worktree),
-            ]
-        )
+        self._redactor = Redactor.for_programs_in(fleet.root, brief.worktree)
 
     async def run(self, deadline: float | None) -> Report:
         """`deadline` is when the attempt's time is up, by the monotonic clock."""

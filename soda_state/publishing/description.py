@@ -1,6 +1,5 @@
 """A pull request's text. The same work always gives the same text, so nothing is edited in vain."""
 
-import os
 import re
 from collections.abc import Iterator
 from itertools import accumulate
@@ -18,7 +17,7 @@ from soda_state.landing import rows
 from soda_state.landing.rows import AttemptRow
 from soda_state.publishing.destination import Destination
 from soda_state.publishing.remote import tracking_ref
-from soda_state.system.redaction import Redactor, variables_in_env_files
+from soda_state.system.redaction import Redactor
 from soda_state.trackers.base import TaskView
 from soda_state.trackers.select import read_view
 
@@ -35,7 +34,7 @@ def describe(repository: Checkout, destination: Destination, commit: str, issues
     landings = _landings(repository, destination, commit)
     report = report_run(ReportRun(destination.run_id, limit=100_000), ctx)
     totals = {one.task_id: one for one in report.by_task}
-    redactor = Redactor([*os.environ.items(), *variables_in_env_files(ctx.root)])
+    redactor = Redactor.for_programs_in(ctx.root)
     tasks = [_task_line(ctx, view, one, totals.get(one.task_id), redactor) for one in landings]
     attention = list_attention(ListAttention(limit=100_000), ctx)
     needs = [_attention_line(item, redactor) for item in attention.items]

@@ -25,6 +25,7 @@ _ASSIGNMENT = re.compile(r"""^[ \t]*(?:export +)?(\w+) *= *(?:"([^"]*)"|'([^']*)
 # In a pattern with a group, only the group is masked.
 _SHAPES = (
     rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----([\w+/=\\\s]{1,16000})",
+    rb"://([\w-]{20,200}+(?::[^\s/@]{0,2000})?)@",  # Forges take a token in place of a user.
     rb"://[^\s/:@]{0,200}:([^\s/@]{1,2000})@",
     rb"(?i:authorization)[\"']?: [\"']?(?i:basic|bearer|token) ([\w.~+/=-]{8,})",
     rb"\b(?:sk-|[rs]k_live_|gh[opsur]_|github_pat_|glpat-|xox[abprs]-|pypi-AgE|AIza)[\w-]{20,}",

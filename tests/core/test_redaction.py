@@ -18,6 +18,11 @@ CASES = [
     ("first dummy line\nsecond dummy line\n", "[redacted]\n[redacted]\n"),
     ("password=dummy-seal", "password=[redacted]"),
     ("redis://:dummy@localhost", "redis://:[redacted]@localhost"),
+    (
+        f"https://{'a1' * 20}@host https://{'a1' * 20}:x@host",
+        " ".join(["https://[redacted]@host"] * 2),
+    ),
+    ("ssh://git@host/a", None),
     ("Authorization: Bearer dummydummy\n", "Authorization: Bearer [redacted]\n"),
     (f"key=ghp_{'x' * 36} AKIA{'X' * 16}", "key=[redacted] [redacted]"),
     (KEY.format("PRIVATE", "\nZHVtbXk=\nZHVtbXk=\n"), KEY.format("PRIVATE", "[redacted]")),
