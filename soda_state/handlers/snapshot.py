@@ -142,7 +142,7 @@ def _run(ctx: QueryContext) -> RunSection:
 
 def _attempt(ctx: QueryContext) -> AttemptSection | None:
     """The attempt that the actor has under way."""
-    own = rows.newest(ctx.db, "actor = ? AND ending IS NULL AND base IS NOT NULL", ctx.actor)
+    own = rows.under_way(ctx.db, ctx.actor, "base IS NOT NULL")
     if own is None:
         return None
     from soda_state.landing.worktree import path_of

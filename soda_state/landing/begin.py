@@ -148,7 +148,7 @@ def _target(ctx: PreparationContext) -> str:
     repository, run = Checkout(ctx, ctx.root), current_run(ctx.db)
     if target := (run and run.branch) or repository.branch():
         return target
-    if own := rows.newest(ctx.db, "actor = ? AND ending IS NULL", ctx.actor):
+    if own := rows.under_way(ctx.db, ctx.actor):
         return own.target
     raise Rejected(
         "invalid",

@@ -27,7 +27,7 @@ def choose(ctx: QueryContext, request: BeginTask, view: TaskView) -> Choice:
     newest_run = select_runs(ctx.db, "ORDER BY rowid DESC LIMIT 1")
     if any(run.stop_request or run.status in ("paused", "aborted") for run in newest_run):
         return Choice(reason="paused")
-    own = rows.newest(ctx.db, "actor = ? AND ending IS NULL", ctx.actor)
+    own = rows.under_way(ctx.db, ctx.actor)
     if any(id and view.task(id) is None for id in (own and own.task_id, request.task_id)):
         require_none_vanished(ctx, view)
     if own and is_live(ctx, own) and is_workable(view.task(own.task_id)):

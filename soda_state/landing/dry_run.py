@@ -25,8 +25,7 @@ from soda_state.system.polling import poll
 @prepares(RunCheck)
 def run_check(command: RunCheck, ctx: PreparationContext) -> None:
     holder.require_permitted(ctx)
-    own = "actor = ? AND ending IS NULL AND base IS NOT NULL"
-    attempt = None if command.target_only else rows.newest(ctx.db, own, ctx.actor)
+    attempt = None if command.target_only else rows.under_way(ctx.db, ctx.actor, "base IS NOT NULL")
     target = attempt.target if attempt else _target(ctx)
     settings = ctx.gate_settings(target)
     if not settings.check_command:

@@ -79,6 +79,11 @@ def by_id(db: Connection, attempt_id: int) -> AttemptRow:
     return select(db, "id = ?", attempt_id)[0]
 
 
+def under_way(db: Connection, actor: str | None, condition: str = "true") -> AttemptRow | None:
+    """The actor's attempt. A begin ends all its others, so any later ones are only approvals."""
+    return next(iter(select(db, f"actor = ? AND ending IS NULL AND {condition}", actor)), None)
+
+
 def tries_at(db: Connection, task_id: str) -> list[AttemptRow]:
     """The task's attempts, other than reviews and those that never got a worktree."""
     return select(db, "task_id = ? AND review_of IS NULL AND base IS NOT NULL", task_id)
@@ -86,6 +91,12 @@ def tries_at(db: Connection, task_id: str) -> list[AttemptRow]:
 
 def awaiting_review(db: Connection, task_id: str) -> AttemptRow | None:
     return newest(db, "task_id = ? AND ending = 'review_requested'", task_id)
+
+
+def has_unfinished(db: Connection, target: str) -> bool:
+    """Whether work for the target is under way, or awaits review."""
+    unfinished = "target = ? AND (ending IS NULL OR ending = 'review_requested')"
+    return newest(db, unfinished, target) is not None
 
 
 def withheld(db: Connection) -> dict[str, str]:

@@ -8,6 +8,7 @@ import pytest
 
 from soda_state import SodaWarning
 from soda_state import commands as c
+from soda_state.commands.attempts import OpenApproval
 from tests.git.helpers import commit, hook, tip, write
 from tests.support import git, refused, wait_until
 from tests.web.support import TOKENS, caller_of
@@ -215,3 +216,13 @@ def test_a_failed_check_and_a_failed_post_hook_show_their_start_too(team, repo):
     write(repo, {"b": ""})
     with pytest.warns(SodaWarning, match="(?s)E501.*left out here.*Bye"):
         team.call(c.CommitFiles("Add b", ["b"]))
+
+
+def test_an_approval_under_way_is_not_taken_for_its_actor_s_own_work(team):
+    task = in_review(team, "a")
+    own = team.work("bob", {"b": ""})
+    team.set(check_command="test -e b")
+    team.call(OpenApproval(c.ApproveTask(task)), actor="bob")
+    assert team.call(c.RunCheck(), actor="bob").task_id == own.task.id
+    assert team.begin("bob").task.id == own.task.id and Path(own.path, "b").exists()
+    assert team.land("bob").task.id == own.task.id

@@ -90,8 +90,7 @@ def _require_ungated(runner: GitRunner, into: str) -> None:
     """Where there is a check or a review, work reaches a target only by landing."""
     ctx = runner.ctx
     is_target = into == (_run_branch(runner) or runner.at(ctx.root).branch())
-    unfinished = "target = ? AND (ending IS NULL OR ending = 'review_requested')"
-    if not (is_target or rows.newest(ctx.db, unfinished, into)):
+    if not (is_target or rows.has_unfinished(ctx.db, into)):
         return
     settings = ctx.gate_settings(into)
     awaits_person = rows.newest(ctx.db, f"target = ? AND {rows.AWAITS_PERSON}", into)
