@@ -115,9 +115,9 @@ def _stop_writers(project: Project, held: ExitStack, timeout_seconds: float) -> 
             )
     finally:
         project.restore_marker.unlink(missing_ok=True)
-    # Whoever begins, lands or checks holds one of these.
+    # Whoever begins, lands, checks or publishes holds one of these.
     if any(map(files.is_locked, project.runtime.glob("actors/*"))):
-        raise Failed("locked", "A command is using a worktree, so nothing was removed. Let it end.")
+        raise Failed("locked", "A command is still at work, so nothing was removed. Let it end.")
 
 
 def _own_worktrees(main: Checkout) -> list[Registered]:

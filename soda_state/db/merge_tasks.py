@@ -17,7 +17,3 @@ def newest(db: Connection, target: str) -> str | None:
     select = "SELECT task_id FROM merge_tasks WHERE target = ? ORDER BY rowid DESC"
     row = db.execute(select, (target,)).fetchone()
     return row[0] if row else None
-
-
-def remove(db: Connection, target: str) -> None:
-    db.execute("DELETE FROM merge_tasks WHERE target = ?", (target,))

@@ -48,6 +48,15 @@ def insert(db: sqlite3.Connection, outcomes: Collection[Outcome], finished_at: s
     db.executemany("INSERT OR IGNORE INTO actors VALUES (?, ?)", [(x, finished_at) for x in actors])
 
 
+def reopenings(db: sqlite3.Connection) -> dict[str, str]:
+    """When each task was last reopened with `task.reopen`."""
+    found = db.execute(
+        "SELECT json_extract(result, '$.id'), max(accepted_at) FROM receipts "
+        "WHERE kind = 'task.reopen' AND status = 'applied' GROUP BY 1"
+    )
+    return dict(found.fetchall())
+
+
 def latest(db: sqlite3.Connection) -> tuple[int, str]:
     """The last sequence number, and the greatest of the ids that our clients made."""
     found: tuple[int, str] = db.execute(_LATEST).fetchone()

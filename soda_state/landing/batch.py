@@ -93,7 +93,10 @@ def build_one(
     if isinstance(commits, Rejected):
         raise commits
     changes = changes_between(repository, base, commits[-1])
-    if not isinstance(change, MergeChange):
+    if isinstance(change, LandingChange) and change.upstream:
+        merged = upstream.merged_by_git(repository, change.attempt.target, base, change.upstream)
+        _refuse_protected(repository, change, changes_between(repository, merged, commits[-1]))
+    elif not isinstance(change, MergeChange):
         _refuse_protected(repository, change, changes)
     return Built(waiter, offer, commits, any(one.path == TEAM_FILE for one in changes))
 
@@ -139,8 +142,6 @@ def _refuse_protected(
     if isinstance(change, LandingChange):
         attempt, is_approved = change.attempt, bool(change.attempt.review_of)
         way_out = f"{attempt.target} is now merged in. Land again, to ask for a person's review."
-        if change.upstream and attempt.base:
-            changes = upstream.without_theirs(repository, changes, attempt.base, change.upstream)
     else:
         attempt, is_approved = change.landings[0], change.force
         way_out = "A person who means that gives force."

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from soda_state.git.checkout import HEADS, Checkout, fields
+from soda_state.git.runner import GitRunner
 from soda_state.git.status import Change, TreeEntry, parse_changes
 from soda_state.landing import upstream
 from soda_state.landing.candidate import CommitObject, read_commit
@@ -22,9 +23,10 @@ class Brought(NamedTuple):
     head: CommitObject
     commits: list[BroughtCommit]
     changes: list[Change]
+    merged: str | None = None  # For a merge of upstream, the tree that `changes` start from.
 
 
-def read_brought(repository: Checkout, work: AttemptRow, head: str) -> Brought:
+def read_brought(repository: GitRunner, work: AttemptRow, head: str) -> Brought:
     """A single commit, which is what most landings bring, takes one run of git."""
     assert work.base is not None
     theirs = upstream.commit_for(repository, work)
@@ -37,10 +39,11 @@ def read_brought(repository: Checkout, work: AttemptRow, head: str) -> Brought:
     if not commits:
         return Brought(read_commit(repository, head), [], [])
     tip = commits[0].commit
-    if theirs:
+    if theirs and repository.is_ancestor(theirs, tip.id):
         start = repository.line("merge-base", HEADS + work.target, tip.id)
-        changes = parse_changes(repository.read("diff-tree", "-r", *_RAW, start, tip.id))
-        return Brought(tip, commits, upstream.without_theirs(repository, changes, start, theirs))
+        merged = upstream.merged_by_git(repository, work.target, start, theirs)
+        diff = repository.read("diff-tree", "-r", *_RAW, merged, tip.id)
+        return Brought(tip, commits, parse_changes(diff), merged)
     if len(commits) == 1 and len(tip.parents) < 2:
         return Brought(tip, commits, commits[0].changes)
     ids = {one.commit.id for one in commits}

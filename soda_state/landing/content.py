@@ -211,10 +211,11 @@ def _refuse_undone_merges(
     undone = conflicts.undone(worktree, brought, attempt.target)
     if refused := allowance.refused(dict.fromkeys(undone, _UNDONE)):
         names, details = refusal_over(refused)
+        source = brought.merged or attempt.target
         raise Rejected(
             "conflict",
             f"Your work would undo what others have landed in {names}, which a merge had brought "
-            f"in. Get that back with `git restore --source {attempt.target} -- FILE`. If you mean "
+            f"in. Get that back with `git restore --source {source} -- FILE`. If you mean "
             "to undo it, give allow_paths.",
             details,
         )

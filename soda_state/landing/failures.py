@@ -11,7 +11,7 @@ from soda_state.handlers.tasks.queries import root_or_default
 from soda_state.handlers.tasks.session import open_session
 from soda_state.landing import rows
 from soda_state.landing.rows import AttemptRow
-from soda_state.landing.shell import excerpt
+from soda_state.landing.shell import code_block
 from soda_state.trackers.base import Changes, NewTask
 
 _TARGET_FAILING = "target_failing"
@@ -77,11 +77,9 @@ def _ask_for_a_fix(ctx: CommandContext, target: str, error: SodaError) -> str:
         if task_id and (task := view.task(task_id)) and task.status != "closed":
             return task_id
         path = error.details["target_output_path"]
-        lines = excerpt(Path(path)).replace("\0", "").split("\n")
-        output = "".join(f"\n    {line}" for line in lines)
         description = (
             f"The check fails on {target} by itself, so nothing else can land there. Make it pass, "
-            f"and land that. All of its output is in {path}:\n{output}"
+            f"and land that. All of its output is in {path}:\n{code_block(Path(path))}"
         )
         title, root = f"Fix the failing check on {target}", root_or_default(ctx, view, None)
         task_id = session.tracker.create(NewTask(title, description, parent=root, priority=0))

@@ -6,6 +6,7 @@ from soda_state.commands.attempts import Reverted, RevertTask
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
+from soda_state.db import merge_tasks
 from soda_state.errors import Rejected
 from soda_state.git.runner import CallerRunner
 from soda_state.handlers.tasks.session import open_session
@@ -72,11 +73,17 @@ def _landings(ctx: QueryContext, command: RevertTask) -> list[AttemptRow]:
     column, value = ("task_id", command.task_id) if command.task_id else ("actor", command.by_actor)
     found = rows.select(ctx.db, f"{column} = ? AND ending = 'landed'", value)
     found.sort(key=lambda landing: landing.landed_order or 0, reverse=True)
-    if not found:
-        raise Rejected(
-            "wrong_status",
-            f"{value!r:.100} has no landing to revert. `soda-state task attempts` lists them.",
+    problem = f"{value!r:.100} has no landing to revert. `soda-state task attempts` lists them."
+    for merge in [x for x in found if merge_tasks.commit_of(ctx.db, x.task_id, x.target)]:
+        found.remove(merge)
+        problem = (
+            f"{merge.task_id} merged the team's work from upstream, which a revert would take "
+            "back, so it stays. To correct that merge, create a task."
         )
+        if found:
+            ctx.warn(problem)
+    if not found:
+        raise Rejected("wrong_status", problem)
     if command.task_id:
         return found[:1]
     on_target = [landing for landing in found if landing.target == found[0].target]

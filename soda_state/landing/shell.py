@@ -78,6 +78,11 @@ def excerpt(path: Path) -> str:
         return ""
 
 
+def code_block(path: Path) -> str:
+    """The excerpt as Markdown, for a task's description."""
+    return "".join(f"\n    {line}" for line in excerpt(path).replace("\0", "").split("\n"))
+
+
 def tail(path: Path) -> str:
     try:
         with path.open("rb") as file:

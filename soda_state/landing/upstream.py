@@ -5,8 +5,9 @@ own changes are judged as usual.
 """
 
 from soda_state.db import merge_tasks
-from soda_state.git.checkout import Checkout
-from soda_state.git.status import Change, changes_between
+from soda_state.git import merging
+from soda_state.git.checkout import Checkout, fields
+from soda_state.git.runner import GitRunner
 from soda_state.landing.rows import AttemptRow
 
 
@@ -16,10 +17,10 @@ def commit_for(repository: Checkout, work: AttemptRow) -> str | None:
     return commit and repository.find_commit(commit)
 
 
-def without_theirs(
-    repository: Checkout, changes: list[Change], base: str, upstream: str
-) -> list[Change]:
-    """Leave out the files that upstream changed, if they are just as it has them."""
-    fork = repository.find("merge-base", base, upstream)
-    theirs = {change.new for change in changes_between(repository, fork, upstream)}
-    return [change for change in changes if change.new not in theirs]
+def merged_by_git(repository: GitRunner, target: str, ours: str, theirs: str) -> str:
+    """The tree of the plain merge, with any conflicts. All that differs from it is the task's own.
+
+    A comparison with the target would miss whatever the task has dropped of upstream's.
+    """
+    git = merging.merge_tree(repository, target, ours, theirs)
+    return fields(git.stdout or repository.output_of(git, "merge-tree"))[0]

@@ -10,7 +10,7 @@ from soda_state.commands.tasks import CloseTask
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
-from soda_state.db import merge_tasks, messages, notices
+from soda_state.db import merge_tasks, messages, notices, receipts
 from soda_state.errors import SodaError
 from soda_state.git import merging
 from soda_state.git.runner import CallerRunner
@@ -20,10 +20,11 @@ from soda_state.handlers.tasks.session import TrackerSession, open_session
 from soda_state.landing import holder, rows, target
 from soda_state.landing.candidate import MergeChange
 from soda_state.landing.landing_queue import QueueEntry
-from soda_state.landing.shell import tail
+from soda_state.landing.shell import code_block
 from soda_state.landing.target import Proposal
 from soda_state.landing.turn import Turn
 from soda_state.publishing import done_upstream, history
+from soda_state.publishing.done_upstream import Done
 from soda_state.trackers.base import Changes, NewTask, TaskView
 from soda_state.trackers.select import read_view
 
@@ -33,7 +34,7 @@ _FOR_A_TASK = ("conflict", "check_failed", "setup_failed", "bad_file")
 
 class _Prepared(msgspec.Struct):
     proposal: Proposal
-    done: dict[str, str | None]  # What `done_upstream.find` gives.
+    done: dict[str, Done]
 
 
 class _Decision(msgspec.Struct):
@@ -93,8 +94,7 @@ def withdraw_task(ctx: PreparationContext, branch: str) -> None:
         ctx.call(CloseTask(task_id, f"{branch} has what is upstream by now.", force=True))
 
 
-def forget_task(ctx: CommandContext, branch: str) -> None:
-    merge_tasks.remove(ctx.db, branch)
+def forget_notice(ctx: CommandContext, branch: str) -> None:
     notices.remove(ctx.db, _NOTICE, branch)
 
 
@@ -107,9 +107,13 @@ def _is_for_a_task(proposal: Proposal, error: SodaError) -> bool:
 def _decide(
     ctx: CommandContext, view: TaskView, command: MergeUpstream, prepared: _Prepared
 ) -> _Decision:
-    def is_due(task_id: str, title: str | None) -> bool:
+    reopened_at = receipts.reopenings(ctx.db) if prepared.done else {}
+
+    def is_due(task_id: str, done: Done) -> bool:
         task = view.task(task_id)
-        if task is None or title not in (None, task.title):
+        if task is None or done.title not in (None, task.title):
+            return False
+        if reopened_at.get(task_id, "") > done.at:
             return False
         endings = {attempt.ending for attempt in rows.select(ctx.db, "task_id = ?", task_id)}
         # A landing of our own comes back when it is squashed, and may have been reverted since.
@@ -117,7 +121,7 @@ def _decide(
             return False
         return task.status != "closed" or bool(endings & {None, "review_requested"})
 
-    to_close = [task_id for task_id, title in prepared.done.items() if is_due(task_id, title)]
+    to_close = [task_id for task_id, done in prepared.done.items() if is_due(task_id, done)]
     merge_task = _open_task(ctx, view, command.target)
     return _Decision(to_close, merge_task, root_or_default(ctx, view, None))
 
@@ -149,8 +153,7 @@ def _ask_for_a_merge(
             "markers, make the check pass, and land. Do not abort the merge."
         )
         if path := error.details.get("output_path"):
-            lines = tail(Path(path)).replace("\0", "").split("\n")
-            description += "\n\nThe output ends:\n" + "".join(f"\n    {line}" for line in lines)
+            description += f"\n\nAll of the output is in {path}:\n{code_block(Path(path))}"
         task = NewTask(f"Merge {name} into {branch}", description, decision.root, priority=0)
         task_id = session.tracker.create(task)
         merge_tasks.add(ctx.db, task_id, branch, command.commit)

@@ -33,12 +33,12 @@ from soda_state.handlers.runs.lifecycle import finish_run
 from soda_state.landing import holder, rows
 from soda_state.landing.candidate import has_same_code
 from soda_state.landing.target import tip_of_target
+from soda_state.landing.worktree import lock_of
 from soda_state.publishing import history, merge
 from soda_state.publishing.destination import Destination, choose_base, choose_remote, choose_target
 from soda_state.publishing.pull_request import PullRequestOf
 from soda_state.publishing.remote import Remote
 from soda_state.system import faults
-from soda_state.system.files import FileLock
 from soda_state.trackers.select import tracker_name
 
 _MAX_PUSHES = 3  # Each is followed by a fetch, if a teammate's push came first.
@@ -62,7 +62,7 @@ class Outcome(msgspec.Struct):
 @prepares(PublishRun)
 def prepare_publication(command: PublishRun, ctx: PreparationContext) -> None:
     repository = CallerRunner(ctx, ctx.root)
-    with closing(FileLock(ctx.project.runtime / "publish.lock")) as lock:
+    with closing(lock_of(ctx, "publish.lock")) as lock:
         if not lock.acquire(wait=False):
             ctx.report("Waiting for another publish", is_delay=True)
             ctx.wait_until(lambda: lock.acquire(wait=False) or None)
@@ -147,7 +147,7 @@ def _merge_upstream(repository: CallerRunner, outcome: Outcome, tips: dict[str, 
                 for commit in {ours, copy or ours} - {pushed}
             )
             break
-    if outcome.is_merged and not _is_under_way(ctx, target):
+    if outcome.is_merged and not rows.has_unfinished(ctx.db, target):
         return
     if last and copy:
         history.refuse_rewritten_copy(repository, destination, last.commit, ours, copy)
@@ -177,11 +177,6 @@ def _commit_tasks(repository: CallerRunner, target: str) -> None:
     faults.point("publish.tasks_committed")
 
 
-def _is_under_way(ctx: QueryContext, target: str) -> bool:
-    unfinished = "target = ? AND (ending IS NULL OR ending = 'review_requested')"
-    return rows.newest(ctx.db, unfinished, target) is not None
-
-
 @handles(PublishRun, Effect.TRACKER, alone=True)
 def record_publication(command: PublishRun, ctx: CommandContext) -> Published:
     outcome = holder.require_prepared(ctx, Outcome)
@@ -195,13 +190,13 @@ def record_publication(command: PublishRun, ctx: CommandContext) -> Published:
         publications.put(ctx.db, Publication(remote, base, branch, outcome.commit, url, at, run_id))
     elif last and outcome.is_merged:
         publications.put(ctx.db, msgspec.structs.replace(last, is_merged=True))
-    merge.forget_task(ctx, branch)
+    merge.forget_notice(ctx, branch)
     # The writer looks again, since work may have begun or landed while the caller looked.
     is_run_done = (
         outcome.is_merged
         and run_id is not None
         and run_id == run_id_or_current(ctx.db, None)
-        and not _is_under_way(ctx, branch)
+        and not rows.has_unfinished(ctx.db, branch)
         and has_same_code(Checkout(ctx, ctx.root), outcome.commit, HEADS + branch)
     )
     if is_run_done:

@@ -1,5 +1,6 @@
 """Pushing the target, and what is refused."""
 
+import shlex
 import socket
 import subprocess
 from contextlib import closing
@@ -10,6 +11,7 @@ from soda_state import commands as c
 from soda_state.mcp.tools import offered
 from soda_state.web.routes import is_offered
 from tests.git.helpers import changes, commit, hook, tip
+from tests.publishing.stub import serving
 from tests.publishing.upstream import refusal
 from tests.relay.conftest import broker, connect, project, remote, serve
 from tests.support import SODA, git, refused
@@ -187,3 +189,17 @@ def test_a_deleted_run_takes_its_publication_along(team, run):
 def _follow_advice(error, repo):
     subprocess.run(error.message.split("`")[1].split(), cwd=repo, check=True, capture_output=True)
     git(repo, "checkout", "--quiet", "main")
+
+
+def test_a_token_in_place_of_a_user_is_not_in_the_error(team, repo):
+    token = "0123456789abcdef" * 2
+    with serving(lambda _: (401, {"WWW-Authenticate": 'Basic realm="git"'}, b"")) as server:
+        git(repo, "remote", "add", "origin", server.url.replace("//", f"//{token}@") + "/a/b.git")
+        error = refusal(team, c.PublishRun())
+    assert error.code == "remote_unavailable" and token not in error.message
+
+
+def test_the_project_is_not_removed_during_a_publish(team, run, upstream, repo, soda_home):
+    hook(repo, "pre-push", f"{shlex.join(SODA)} project remove > {soda_home}/said 2>&1; true")
+    assert team.call(c.PublishRun()).is_pushed
+    assert "nothing was removed" in (soda_home / "said").read_text()

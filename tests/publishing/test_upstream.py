@@ -66,7 +66,8 @@ def test_a_merge_that_fails_the_check_becomes_a_task(team, run, upstream, repo):
     begun = team.begin("bob", error.details["task_id"])
     assert "    bad" in begun.task.description
     Path(begun.path, "bad").unlink()
-    team.land("bob")
+    with pytest.warns(UserWarning, match="bad undoes what was merged in"):
+        team.land("bob", allow_paths=["bad"])
     team.call(c.PublishRun())
     assert upstream.files() == ["a.txt"]
 
@@ -208,3 +209,69 @@ def test_another_task_with_the_same_id_does_not_close_ours(team, run, upstream):
     assert team.quietly(team.call, c.PublishRun()).closed_tasks == []
     statuses = {task.title: task.status for task in team.call(c.ListTasks()).tasks}
     assert statuses == {"Work of ann": "closed", "Ours": "open", "Theirs": "closed"}
+
+
+def test_a_merge_that_drops_what_upstream_changed_is_refused(team, run, upstream):
+    upstream.push({"a.txt": "Theirs\n", "b.txt": "Theirs\n", **GUARDED})
+    task = refusal(team, c.PublishRun()).details["task_id"]
+    path = team.begin("bob", task).path
+    git(path, "merge", "--abort")
+    git(path, "merge", "--strategy=ours", "--no-edit", "origin/main")
+    error = team.send(c.LandTask(), actor="bob").error
+    assert (error.code, error.details["paths"]) == ("conflict", [".env", "b.txt", "soda.toml"])
+    git(path, "restore", "--source", error.message.split("--source ")[1].split()[0], "--", "b.txt")
+    error = team.send(c.LandTask(allow_paths=[*GUARDED]), actor="bob").error
+    assert error.code == "review_required" and "soda.toml" in error.message
+
+
+def test_a_merge_that_deletes_upstreams_tests_is_reported(team, run, upstream):
+    upstream.push({"bad": "", "test_new.py": "def test_one(): ...\ndef test_two(): ...\n"})
+    task = refusal(team, c.PublishRun()).details["task_id"]
+    write(team.begin("bob", task).path, {"test_new.py": "def test_one(): ...\n"})
+    team.set(check_command="true")
+    team.quietly(team.land, "bob")
+    ((_, risk),) = team.risky_changes()
+    assert "deletes tests from test_new.py" in risk
+
+
+def test_a_revert_does_not_take_back_what_upstream_has_done(team, run, upstream):
+    upstream.push({"a.txt": "Theirs\n", "b.txt": "Theirs\n"})
+    task = refusal(team, c.PublishRun()).details["task_id"]
+    write(team.begin("bob", task).path, {"a.txt": "Both\n"})
+    team.land("bob")
+    team.work("bob", {"c.txt": "Ours\n"})
+    team.land("bob")
+    team.call(c.PublishRun())
+    with pytest.warns(UserWarning, match=f"{task} merged"):
+        team.call(c.RevertTask(by_actor="bob"))
+    assert f"{task} merged" in refusal(team, c.RevertTask(task)).message
+    team.call(c.PublishRun())
+    assert upstream.files() == ["a.txt", "b.txt"]
+
+
+@pytest.mark.parametrize("seen_by", ["pull", "publish"])
+def test_a_task_that_was_reopened_here_is_not_closed_again(seen_by, team, upstream, repo):
+    (task,) = share_tasks(team, repo, upstream, "Not quite done")
+    team.call(c.StartRun("Build it", branch="work"))
+    team.work("ann", {"a.txt": "Ours\n"})
+    team.quietly(team.land, "ann")
+    upstream.soda("task", "close", task)
+    upstream.push_tasks()
+    upstream.push({"a.txt": "Theirs\n"})
+    git(repo, "pull", "--quiet") if seen_by == "pull" else refusal(team, c.PublishRun())
+    assert team.status(task) == "closed"
+    team.call(c.ReopenTask(task))
+    team.begin("bob", task)
+    assert refusal(team, c.PublishRun()).details["closed_tasks"] == []
+    assert team.status(task) == "in_progress"
+
+
+def test_a_squash_closes_no_task_that_it_reopens_or_only_mentions(team, upstream, repo):
+    reopened, mentioned = share_tasks(team, repo, upstream, "Reopened", "Mentioned")
+    upstream.soda("task", "comment", reopened, "That was not enough")
+    upstream.push({"b.txt": "Theirs\n"}, message=f"Next\n\nTask: {mentioned} comes after this.")
+    git(upstream.clone, "commit", "--quiet", "--all", "--message", f"All\n\n    Task: {reopened}")
+    git(upstream.clone, "push", "--quiet")
+    team.call(c.StartRun("Build it", branch="work"))
+    assert team.quietly(team.call, c.PublishRun(push=False)).closed_tasks == []
+    assert len(team.call(c.ShowTask(reopened)).comments) == 1

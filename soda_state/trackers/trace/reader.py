@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from soda_state.core.context import QueryContext
+from soda_state.db import receipts
 from soda_state.project.folder import Project
 from soda_state.system import files
 from soda_state.trackers.base import TaskView
@@ -24,10 +25,6 @@ _LANDED = """
         SELECT max(id) FROM attempts AS a WHERE a.task_id = attempts.task_id AND review_of IS NULL
     )
     AND task_id NOT IN (SELECT task_id FROM claims WHERE NOT lost)
-"""
-_REOPENED = """
-    SELECT json_extract(result, '$.id'), max(accepted_at) FROM receipts
-    WHERE kind = 'task.reopen' AND status = 'applied' GROUP BY 1
 """
 
 
@@ -106,7 +103,7 @@ def _undone_landings(
     if not undone:
         return {}
     # Git may have taken back a reopening too, which Trace's database or our journal then recalls.
-    stored, reopened_at = _stored_here(paths), dict(ctx.db.execute(_REOPENED).fetchall())
+    stored, reopened_at = _stored_here(paths), receipts.reopenings(ctx.db)
     return {
         id: landed_at
         for id, landed_at in undone.items()
