@@ -52,6 +52,7 @@ _EXTRAS = {
     "mcp": "mcp",
     "web": "uvicorn",
     "notify": "apprise",
+    "forge": "httpx",
 }
 
 

@@ -1,4 +1,5 @@
 import shutil
+import tomllib
 
 import pytest
 
@@ -84,6 +85,12 @@ def test_broken_settings(project, repo):
 def test_a_home_that_is_a_file(repo, monkeypatch):
     monkeypatch.setenv("SODA_HOME", str(repo / "README.md"))
     assert "README.md" in said_of(repo, "project")
+
+
+def test_every_installed_extra_is_named(project, repo, pytestconfig):
+    declared = tomllib.loads((pytestconfig.rootpath / "pyproject.toml").read_text())["project"]
+    named = said_of(repo, "installation", "ok").split("Extras: ")[1].rstrip(".\n").split(", ")
+    assert {*named} == declared["optional-dependencies"].keys() - {"all"}
 
 
 def test_a_missing_git(project, repo, monkeypatch, tmp_path):
