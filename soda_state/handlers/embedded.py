@@ -34,7 +34,7 @@ from soda_state.trackers.beads_import import BeadsImport
 from soda_state.trackers.select import require_embedded
 from soda_state.trackers.sudocode import jsonl_file
 from soda_state.trackers.sudocode.entity import KINDS
-from soda_state.trackers.sudocode.export import follows_tasks
+from soda_state.trackers.sudocode.export import awaits_a_pull, follows_tasks
 from soda_state.trackers.sudocode.folder import ATTRIBUTES, NAME, Folder
 from soda_state.trackers.sudocode.intake import Intake
 from soda_state.trackers.sudocode.markdown import sync_state
@@ -84,6 +84,8 @@ def _sync(tracker: EmbeddedTracker, ctx: CommandContext, due: Due) -> SyncReport
             "This branch has changes to tasks that are left out while you only look at it. They "
             "come in when you merge it, commit on it or begin a task there."
         )
+    elif awaits_a_pull(intake):
+        ctx.warn("The files were not written, since they would stop `git pull`. Pull, then sync.")
     elif not follows_tasks(intake) and due is Due.WHOLE:
         ctx.warn(
             "The files were not written, since they belong to the target branch, and the main "

@@ -3,6 +3,7 @@
 import pytest
 
 from soda_state import commands as c
+from soda_state.errors import SodaWarning
 from tests.git.helpers import changes, write
 from tests.publishing.upstream import statuses
 from tests.support import git
@@ -41,6 +42,31 @@ def test_a_pull_works_and_publish_finishes_the_run(how, pulls_first, team, run, 
     assert live(team) == tasks == statuses((repo / ".sudocode/issues.jsonl").read_text())
     assert [line for line in changes(repo) if ".soda-id" not in line] == []
     assert team.call(c.ListAttention()).items == []
+
+
+@each_way
+def test_tasks_that_change_before_the_pull_do_not_stop_it(how, team, run, upstream, repo):
+    left = team.new("Left for later")
+    team.call(c.PublishRun())
+    upstream.merge(how)
+    team.call(c.PublishRun())
+    team.call(c.CloseTask(left))
+    team.new("Thought of in the morning")
+    tasks = live(team)
+    with pytest.warns(SodaWarning, match="git pull"):
+        team.call(c.SyncTracker())
+    git(repo, "pull", "--quiet")
+    team.call(c.SyncTracker())
+    assert live(team) == tasks == statuses((repo / ".sudocode/issues.jsonl").read_text())
+
+
+def test_tasks_can_be_committed_before_the_pull(team, run, upstream, repo):
+    team.call(c.PublishRun())
+    upstream.merge("squash")
+    team.call(c.PublishRun())
+    team.new("Thought of in the morning")
+    team.call(c.CommitTasks())
+    assert statuses(git(repo, "show", "main:.sudocode/issues.jsonl")) == live(team)
 
 
 @each_way

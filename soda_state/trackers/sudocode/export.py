@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from soda_state.core.context import CommandContext
-from soda_state.db import task_export
+from soda_state.db import publications, task_export
 from soda_state.db.task_export import Due
 from soda_state.git import hooks, plain_merge
 from soda_state.git.runner import HOOK_RECORD
@@ -59,7 +59,7 @@ def export(ctx: CommandContext) -> str | None:
     try:
         if follows_tasks(intake):
             has_put_off_pages = _write_files(ctx, intake)
-        elif intake.repository and intake.run_branch and task_export.has_exported(ctx.db):
+        elif intake.repository and _must_withdraw(intake):
             _withdraw(intake.store, intake.disk, intake.repository)
             task_export.set_exported(ctx.db, False)
         state.export_problem = None
@@ -122,15 +122,33 @@ def _write_files(ctx: CommandContext, intake: Intake) -> bool:
 
 
 def follows_tasks(intake: Intake) -> bool:
-    """Whether the main checkout is on the target, and has the folder."""
+    """Whether the main checkout is on the target, has the folder, and awaits no pull."""
     repository = intake.repository
     if repository is None:
         return True
     is_on_target = repository.branch and intake.run_branch in (None, repository.branch)
-    if not is_on_target or intake.store.state.passed_over:
+    if not is_on_target or intake.store.state.passed_over or awaits_a_pull(intake):
         return False
     is_left_out = not intake.disk.path.exists() and repository.git.is_sparse
     return not (is_left_out and repository.head and repository.head.blobs)
+
+
+def awaits_a_pull(intake: Intake) -> bool:
+    """Whether the checkout is on a base that was published to, and lacks that base's newer tasks.
+
+    Git does not pull over uncommitted files, so an export would keep the merged work out.
+    """
+    repository = intake.repository
+    if repository is None or intake.run_branch:
+        return False
+    last = publications.last(intake.ctx.db, "base = ? AND branch != base", repository.branch)
+    return bool(last and repository.lacks_tasks_of(f"refs/remotes/{last.remote}/{last.base}"))
+
+
+def _must_withdraw(intake: Intake) -> bool:
+    return task_export.has_exported(intake.ctx.db) and bool(
+        intake.run_branch or awaits_a_pull(intake)
+    )
 
 
 def files_for_commit(store: Store, parent: Folder) -> Files:

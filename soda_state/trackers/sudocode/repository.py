@@ -108,6 +108,11 @@ class Repository:
         """None if they share no history, or if `git gc` has deleted one of them."""
         return self.git.ask("merge-base", one, other).stdout.decode().strip() or None
 
+    def lacks_tasks_of(self, ref: str) -> bool:
+        """Whether the ref has changed the tracker's folder since it parted from HEAD."""
+        fork = self.merge_base("HEAD", ref)
+        return bool(fork and self.folder(fork).blobs != self.folder(ref).blobs)
+
     def steps(self, last: str, tip: str) -> dict[str, Steps]:
         """What the commits that are new since `last` did to the lines of each entity."""
         patches = self.git.ask(
