@@ -95,14 +95,20 @@ class Swap:
     def _carry_tasks(self) -> None:
         """Landed code stays on its branch, so the tasks must not go back either.
 
-        The backup's own tasks are used only where the present ones cannot be read.
+        The backup's own tasks are used only where the present ones cannot be read. The remote does
+        not go back either, so what is known of it is added to the backup's.
         """
         live, staged = self._project.database, self._staged / STATE
         with suppress(StoreError), databases.reading(live) as present:
-            if format_of(present, live) == migrations.latest() and len(Store(present)):
+            if format_of(present, live) == migrations.latest():
                 with closing(open_for_writing(staged)) as db, db:
                     db.execute("BEGIN")
-                    copy_tables(present, db, (*TABLES, "tracker", "tracker_events"))
+                    if len(Store(present)):
+                        copy_tables(present, db, (*TABLES, "tracker", "tracker_events"))
+                    for table in ("forge_tasks", "merge_tasks", "publications"):
+                        rows = present.execute(f"SELECT * FROM {table} ORDER BY rowid")
+                        places = ", ".join("?" * len(rows.description))
+                        db.executemany(f"REPLACE INTO {table} VALUES ({places})", rows)
 
     def _install_files(self) -> None:
         project, staged = self._project, self._staged
