@@ -44,6 +44,7 @@ class Published(Result):
     `earlier_commits` are those from before the run that go out with it, each as an id and a
     subject. `new_tasks` were made from the pull request, and `closed_tasks` were done upstream.
     `is_merged` says that `base` has all the work, which ends the run unless more is under way.
+    `pull_command` then brings that work into your own copy of `base`, unless it is there.
     """
 
     branch: str
@@ -57,11 +58,13 @@ class Published(Result):
     new_tasks: list[str] = []
     closed_tasks: list[str] = []
     is_run_done: bool = False
+    pull_command: str | None = None
 
     def as_text(self) -> str:
         if self.is_merged:
             end = ", so the run is done" if self.is_run_done else ""
-            first = f"{self.branch} has been merged into {self.base}{end}. Get it with `git pull`."
+            pull = f" Get it with `{self.pull_command}`." if self.pull_command else ""
+            first = f"{self.branch} has been merged into {self.base}{end}.{pull}"
         elif self.is_pushed:
             first = f"{self.remote} has {self.branch} at {self.commit[:12]}."
         else:

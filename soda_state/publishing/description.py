@@ -12,7 +12,7 @@ from soda_state.git.checkout import Checkout
 from soda_state.handlers.attention import list_attention
 from soda_state.handlers.forges import recorded_sources
 from soda_state.handlers.report import report_run
-from soda_state.handlers.tasks.history import as_rebased
+from soda_state.handlers.tasks.history import as_rebased, describe_one
 from soda_state.landing import rows
 from soda_state.landing.rows import AttemptRow
 from soda_state.publishing.destination import Destination
@@ -37,7 +37,8 @@ def describe(repository: Checkout, destination: Destination, commit: str, issues
     redactor = Redactor.for_programs_in(ctx.root)
     tasks = [_task_line(ctx, view, one, totals.get(one.task_id), redactor) for one in landings]
     attention = list_attention(ListAttention(limit=100_000), ctx)
-    needs = [_attention_line(item, redactor) for item in attention.items]
+    # What is described has been pushed, so any merge that held it back is done.
+    needs = [_attention_line(one, redactor) for one in attention.items if one.reason != "upstream"]
     closes = [f"Closes #{number}" for number in _closed_issues(ctx, view, landings, issues_url)]
     parts = [
         f"<!-- soda-state {commit} -->",
@@ -85,7 +86,7 @@ def _task_line(
     task = view.task(landing.task_id)
     # Where there was a review, it was the reviewer who landed, and so who ran the check.
     landers = [landing, *rows.select(ctx.db, "review_of = ?", landing.id)]
-    passed = [c for one in landers for c in rows.checks_of(ctx.db, one.id) if c.outcome == "passed"]
+    passed = [c for one in landers for c in describe_one(ctx, one).checks if c.outcome == "passed"]
     facts = [
         f"{landing.landed_commit:.12}",
         f"check passed in {passed[-1].seconds:.1f} s" if passed else "no check was run",

@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from soda_state.commands.parsing import suggest
+from soda_state.commands.publishing import Publication
 from soda_state.db import publications
-from soda_state.db.runs import current_branch
+from soda_state.db.runs import current_branch, run_id_or_current
 from soda_state.errors import Rejected
 from soda_state.git.checkout import Checkout
+from soda_state.landing import rows
 from soda_state.publishing.remote import Branches
 
 
@@ -25,6 +27,16 @@ def choose_target(repository: Checkout) -> str:
         f"No run names a branch, and {repository.path} has a detached HEAD, so there is nothing to "
         "publish. Check out a branch there, or start a run with one.",
     )
+
+
+def merged_last(repository: Checkout, target: str) -> Publication | None:
+    """The last publication, if it was merged into `target` and no work has been done since."""
+    db = repository.ctx.db
+    last = publications.last(db)
+    if not (last and last.is_merged and last.base == target) or run_id_or_current(db, None):
+        return None
+    since = "target = ? AND landed_commit IS NOT NULL AND ended_at > ?"
+    return None if rows.newest(db, since, target, last.published_at) else last
 
 
 def choose_remote(repository: Checkout, named: str | None, target: str) -> str:

@@ -1,12 +1,13 @@
 """How the target stands to the remote's branches, which are fetched already."""
 
 import os
+import shlex
 
 from soda_state.commands.publishing import Publication
 from soda_state.errors import Rejected
 from soda_state.git import merging
 from soda_state.git.build_commit import accepted_message, commit_tree
-from soda_state.git.checkout import Checkout, fields, shown
+from soda_state.git.checkout import HEADS, Checkout, fields, shown
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import changes_between
 from soda_state.landing import rows
@@ -125,6 +126,23 @@ def joined(repository: GitRunner, destination: Destination, published: str, base
     subject = f"what {remote}/{name} has taken from {branch}"
     message = merge_message(repository, subject)
     return commit_tree(repository, f"{base}^{{tree}}", [base, published], os.fsencode(message))
+
+
+def pull_command(repository: Checkout, destination: Destination, merged: str) -> str | None:
+    """How the person's own copy of the base gets the merged work, or None if it has that.
+
+    A plain pull is refused once the two have diverged. They have after a squash or a rebase of
+    commits from before the run, such as that of `init`, which must not be applied a second time.
+    """
+    remote, base, _, _ = destination
+    ours, theirs = map(repository.find_commit, (HEADS + base, tracking_ref(remote, base)))
+    if not (ours and theirs) or repository.is_ancestor(theirs, ours):
+        return None
+    went_out = repository.find_commit(merged) and repository.find("merge-base", ours, merged)
+    if went_out and not repository.is_ancestor(went_out, theirs):
+        return shlex.join(["git", "rebase", "--onto", f"{remote}/{base}", went_out[:12], base])
+    pull = "git pull" if repository.is_ancestor(ours, theirs) else "git pull --rebase"
+    return pull if repository.branch() == base else f"git switch {shlex.quote(base)} && {pull}"
 
 
 def adds_code(repository: GitRunner, target: str, commit: str, base: str) -> bool:

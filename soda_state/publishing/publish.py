@@ -35,7 +35,13 @@ from soda_state.landing.candidate import has_same_code
 from soda_state.landing.target import tip_of_target
 from soda_state.landing.worktree import lock_of
 from soda_state.publishing import history, merge
-from soda_state.publishing.destination import Destination, choose_base, choose_remote, choose_target
+from soda_state.publishing.destination import (
+    Destination,
+    choose_base,
+    choose_remote,
+    choose_target,
+    merged_last,
+)
 from soda_state.publishing.pull_request import PullRequestOf
 from soda_state.publishing.remote import Remote
 from soda_state.system import faults
@@ -57,6 +63,7 @@ class Outcome(msgspec.Struct):
     closed_tasks: list[str] = []
     new_tasks: list[str] = []
     failure: Problem | None = None  # The forge's, which is raised once the push is recorded.
+    pull_command: str | None = None
 
 
 @prepares(PublishRun)
@@ -75,6 +82,10 @@ def prepare_publication(command: PublishRun, ctx: PreparationContext) -> None:
             except (Failed, Rejected) as error:
                 outcome.failure = Problem.of(error)
             ctx.restart_wait()
+        if outcome.is_merged:
+            outcome.pull_command = history.pull_command(
+                repository, outcome.destination, outcome.commit
+            )
         ctx.apply(outcome)
 
 
@@ -98,6 +109,9 @@ def _merge_and_push(repository: CallerRunner, command: PublishRun) -> Outcome:
     run_id = run_id_or_current(ctx.db, None)
     if command.run_id not in (None, run_id):
         raise Rejected("wrong_status", f"Run {command.run_id!r} is not the current one.")
+    if not (command.remote or command.base) and (last := merged_last(repository, target)):
+        finished = Destination(last.remote, last.base, last.branch, last.run_id)
+        return Outcome(finished, last.commit, is_merged=True)
     remote = Remote(repository, choose_remote(repository, command.remote, target))
     remote.wait_for_orphan()
     theirs = remote.branches()
@@ -213,6 +227,7 @@ def record_publication(command: PublishRun, ctx: CommandContext) -> Published:
         new_tasks=outcome.new_tasks,
         closed_tasks=outcome.closed_tasks,
         is_run_done=is_run_done,
+        pull_command=outcome.pull_command,
     )
 
 

@@ -1,11 +1,13 @@
 """After the pull request has been merged, in each of a forge's three ways."""
 
+import subprocess
+
 import pytest
 
 from soda_state import commands as c
 from soda_state.errors import SodaWarning
-from tests.git.helpers import changes, write
-from tests.publishing.upstream import statuses
+from tests.git.helpers import changes, commit, write
+from tests.publishing.upstream import refusal, statuses
 from tests.support import git
 
 each_way = pytest.mark.parametrize("how", ["merge", "squash", "rebase"])
@@ -58,6 +60,47 @@ def test_tasks_that_change_before_the_pull_do_not_stop_it(how, team, run, upstre
     git(repo, "pull", "--quiet")
     team.call(c.SyncTracker())
     assert live(team) == tasks == statuses((repo / ".sudocode/issues.jsonl").read_text())
+
+
+@pytest.mark.parametrize(
+    ("how", "branch", "has_later_commit", "advice"),
+    [
+        ("merge", "main", False, "git pull"),
+        ("merge", "mine", False, "git switch main && git pull"),
+        ("merge", "main", True, "git pull --rebase"),
+        ("squash", "mine", True, "git rebase --onto origin/main {} main"),
+        ("rebase", "main", False, "git rebase --onto origin/main {} main"),
+    ],
+)
+def test_the_advised_pull_works_when_earlier_commits_went_out(
+    how, branch, has_later_commit, advice, team, upstream, repo
+):
+    commit(repo, {"early.txt": "One\n"})
+    earlier = commit(repo, {"early.txt": "Two\n"})
+    team.call(c.StartRun("Build it", branch="work"))
+    land(team, {"a.txt": "Ours\n"})
+    team.call(c.PublishRun())
+    upstream.merge(how)
+    if has_later_commit:
+        commit(repo, {"later.txt": "Mine\n"})
+    git(repo, "switch", "--quiet", "--force-create", branch)
+    published = team.call(c.PublishRun())
+    assert published.pull_command == advice.format(earlier[:12])
+    subprocess.run(published.pull_command, shell=True, cwd=repo, check=True)
+    differences = git(repo, "diff", "--name-only", "origin/main", "HEAD")
+    assert differences == ("later.txt" if has_later_commit else "")
+    assert team.call(c.PublishRun()).as_text() == "work has been merged into main."
+
+
+def test_publishing_after_the_run_is_done_says_so_until_more_lands(team, run, upstream):
+    team.call(c.PublishRun())
+    upstream.merge("merge")
+    tips = upstream.tips()
+    assert team.call(c.PublishRun()).is_run_done
+    again = team.call(c.PublishRun())
+    assert (again.is_merged, again.pull_command, upstream.tips()) == (True, "git pull", tips)
+    land(team, {"b.txt": "On main\n"})
+    assert "is the base branch" in refusal(team, c.PublishRun()).message
 
 
 def test_tasks_can_be_committed_before_the_pull(team, run, upstream, repo):

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from base64 import b64encode
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from soda_state import commands as c
 from soda_state.errors import SodaWarning
 from tests.fleet.crew import crew
 from tests.git.helpers import commit, write
+from tests.publishing.upstream import refusal
 from tests.support import cli, git, refused, wait_until
 
 __all__ = ["crew"]
@@ -102,12 +104,23 @@ def test_it_lists_the_work_and_follows_a_revert(hosted, tracker, night, team):
     assert publish(team) == published
     assert pulls(hosted)[0]["body"] == edited["body"]
 
+    team.set(check_command="sleep 0.3")
     team.call(c.RevertTask(task.id))
     publish(team)
     (pull,) = pulls(hosted)
     assert pull["title"] == "Mine"
+    (check,) = team.call(c.ListAttempts(task.id)).attempts[0].checks
+    assert f"check passed in {check.seconds:.1f} s" in pull["body"]
     assert re.fullmatch(r"Read this first\..*\*\*reverted\*\*.*And this\.", pull["body"], re.DOTALL)
     assert "Closes" not in pull["body"]
+
+
+def test_a_merge_that_has_been_resolved_needs_no_person(hosted, night, team):
+    land(team)
+    hosted.call("writer", "POST", "contents/code", content=b64encode(b"Theirs\n").decode())
+    land(team, refusal(team, c.PublishRun()).details["task_id"])
+    publish(team)
+    assert "## Needs a person\n\nNothing." in pulls(hosted)[0]["body"]
 
 
 def test_agents_text_does_nothing_on_the_forge(hosted, night, team, monkeypatch):
