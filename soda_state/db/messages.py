@@ -84,6 +84,12 @@ def follow_status(db: Connection, task_id: str, status: str) -> None:
             (task_id, SYSTEM),
         )
     if status == "closed":
+        # Closing is the answer to an agent that stopped to wait. One that carried on still asks.
+        db.execute(
+            "UPDATE messages SET is_open = 0 WHERE task_id = :task AND is_from_holder AND "
+            "(SELECT ending FROM attempts WHERE task_id = :task ORDER BY id DESC) = 'blocked'",
+            {"task": task_id},
+        )
         db.execute(
             "UPDATE messages SET is_from_holder = 0, is_for_holder = 0 WHERE task_id = ?",
             (task_id,),

@@ -175,6 +175,8 @@ def test_an_agent_that_changed_nothing_and_said_why_is_not_run_again(crew):
     assert "It is there already" in crew.run(status=1).stdout
     crew.run(status=1)
     assert len(crew.sessions(task)) == 1 and crew.attention() == ["question"]
+    crew.call(c.CloseTask(task))
+    assert crew.attention() == []
 
 
 def test_an_agent_may_land_by_itself_and_what_else_it_begins_is_freed(crew):
