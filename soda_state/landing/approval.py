@@ -35,7 +35,7 @@ def prepare_approval(command: ApproveTask, ctx: PreparationContext) -> None:
     except (Failed, Rejected) as error:
         _release(ctx, review, error.message)
         raise
-    if ctx.receipt and ctx.receipt.error:
+    if ctx.receipt and ctx.receipt.error and ctx.receipt.status != "queued":
         _release(ctx, review, ctx.receipt.error.message)
 
 
