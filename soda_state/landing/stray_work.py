@@ -27,7 +27,9 @@ def warn_of_stashes(repository: Checkout, *branches: str | None) -> None:
     if not (repository.uses_reftable or (repository.shared_folder / "logs/refs/stash").exists()):
         return
     signs = [f"n {branch}: " for branch in branches if branch]  # From "On" or "WIP on".
-    for entry in repository.line("stash", "list", "--format=%h %gs").splitlines():
+    # Git fails if somebody pops the last entry just then, and there is then nothing to warn of.
+    listed = repository.ask("stash", "list", "--format=%h %gs").stdout
+    for entry in listed.decode(errors="replace").splitlines():
         if any(sign in entry for sign in signs):
             repository.ctx.warn(
                 "Stashed work neither lands nor is handed over. To get it back, run "

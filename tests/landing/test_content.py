@@ -1,6 +1,7 @@
 """What lands is what was meant."""
 
 import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -262,6 +263,19 @@ def test_a_stash_and_an_overlooked_edit_are_named(team):
     write(begun.path, {"README.md": "Hidden\n", "a": "1"})
     warnings = "\n".join(team.send(c.LandTask(), actor="ann").warnings)
     assert "git stash apply" in warnings and "edits to README.md do not land" in warnings
+
+
+def test_a_stash_that_is_popped_while_git_lists_it_stops_no_landing(team, tmp_path, monkeypatch):
+    begun = team.work("ann", {"README.md": "Stashed\n"})
+    git(begun.path, "stash")
+    write(begun.path, {"a": "1"})
+    racing = tmp_path / "racing" / "git"
+    failure = "echo \"fatal: bad revision 'refs/stash'\" >&2; exit 1"
+    script = f'case "$*" in *"stash list"*) {failure};; esac; exec {shutil.which("git")} "$@"'
+    write(racing.parent, {"git": f"#!/bin/sh\n{script}\n"})
+    racing.chmod(0o755)
+    monkeypatch.setenv("PATH", str(racing.parent), prepend=":")
+    assert team.land("ann").task.status == "closed"
 
 
 def test_restoring_files_during_a_merge_does_not_undo_anothers_landing(team, repo):
