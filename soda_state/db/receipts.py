@@ -6,7 +6,7 @@ from collections.abc import Collection
 import msgspec
 
 from soda_state.commands.receipt import Problem, Receipt, Stale
-from soda_state.db.journal_args import shorten
+from soda_state.db import journal_args
 from soda_state.errors import Failed, Rejected
 from soda_state.queue.message import ABOVE_NEW_IDS, Envelope, Key, pack
 
@@ -49,12 +49,16 @@ def insert(db: sqlite3.Connection, outcomes: Collection[Outcome], finished_at: s
 
 
 def reopenings(db: sqlite3.Connection) -> dict[str, str]:
-    """When each task was last reopened with `task.reopen`."""
+    """When each task was last reopened, or had its status set to open."""
     found = db.execute(
-        "SELECT json_extract(result, '$.id'), max(accepted_at) FROM receipts "
-        "WHERE kind = 'task.reopen' AND status = 'applied' GROUP BY 1"
+        "SELECT json_extract(result, '$.id'), accepted_at, kind, args FROM receipts "
+        "WHERE kind IN ('task.reopen', 'task.update') AND status = 'applied' ORDER BY seq"
     )
-    return dict(found.fetchall())
+    return {
+        task_id: at
+        for task_id, at, kind, args in found
+        if kind == "task.reopen" or (journal_args.read(args) or {}).get("status") == "open"
+    }
 
 
 def latest(db: sqlite3.Connection) -> tuple[int, str]:
@@ -128,5 +132,5 @@ def _row(outcome: Outcome, finished_at: str) -> tuple[object, ...]:
         as_json(receipt.warnings) if receipt.warnings else 0,
         outcome.result_json,
         pack(envelope) if receipt.error else 0,
-        0 if receipt.error else shorten(envelope),
+        0 if receipt.error else journal_args.shorten(envelope),
     )

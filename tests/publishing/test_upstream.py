@@ -260,7 +260,7 @@ def test_a_task_that_was_reopened_here_is_not_closed_again(seen_by, team, upstre
     upstream.push({"a.txt": "Theirs\n"})
     git(repo, "pull", "--quiet") if seen_by == "pull" else refusal(team, c.PublishRun())
     assert team.status(task) == "closed"
-    team.call(c.ReopenTask(task))
+    team.call(c.ReopenTask(task) if seen_by == "pull" else c.UpdateTask(task, status="open"))
     team.begin("bob", task)
     assert refusal(team, c.PublishRun()).details["closed_tasks"] == []
     assert team.status(task) == "in_progress"
