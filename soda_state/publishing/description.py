@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from itertools import accumulate
+from pathlib import Path
 
 from soda_state.commands.attention import AttentionItem, ListAttention
 from soda_state.commands.report import ReportRun, Totals
@@ -38,7 +39,8 @@ def describe(repository: Checkout, destination: Destination, commit: str, issues
     tasks = [_task_line(ctx, view, one, totals.get(one.task_id), redactor) for one in landings]
     attention = list_attention(ListAttention(limit=100_000), ctx)
     # What is described has been pushed, so any merge that held it back is done.
-    needs = [_attention_line(one, redactor) for one in attention.items if one.reason != "upstream"]
+    items = [one for one in attention.items if one.reason != "upstream"]
+    needs = [_attention_line(ctx, one, redactor) for one in items]
     closes = [f"Closes #{number}" for number in _closed_issues(ctx, view, landings, issues_url)]
     parts = [
         f"<!-- soda-state {commit} -->",
@@ -98,9 +100,18 @@ def _task_line(
     return f"- {code_span(landing.task_id)}{title}: {', '.join(facts)}"
 
 
-def _attention_line(item: AttentionItem, redactor: Redactor) -> str:
+def _attention_line(ctx: QueryContext, item: AttentionItem, redactor: Redactor) -> str:
     task = f" {code_span(item.task_id)}" if item.task_id else ""
-    return f"- {item.reason.replace('_', ' ')}{task}: {_shown(item.text, redactor, 500)}"
+    text = _shown(_without_local_folders(ctx, item.text), redactor, 500)
+    return f"- {item.reason.replace('_', ' ')}{task}: {text}"
+
+
+def _without_local_folders(ctx: QueryContext, text: str) -> str:
+    """Errors name logs and worktrees, whose paths would tell strangers about this machine."""
+    folders = {ctx.project.home: "$SODA_HOME", ctx.root: ".", Path("~").expanduser(): "~"}
+    for folder, name in folders.items():
+        text = text.replace(f"{folder}/", f"{name}/")
+    return text
 
 
 def _usage(totals: Totals) -> str:

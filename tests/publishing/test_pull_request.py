@@ -123,6 +123,13 @@ def test_a_merge_that_has_been_resolved_needs_no_person(hosted, night, team):
     assert "## Needs a person\n\nNothing." in pulls(hosted)[0]["body"]
 
 
+def test_it_names_no_folder_of_this_machine(hosted, night, team, repo, soda_home):
+    land(team)
+    team.call(c.SendMessage(f"See {soda_home}/a.log and {repo}/code", to="human"), actor="ann")
+    publish(team)
+    assert "See $SODA_HOME/a.log and ./code" in pulls(hosted)[0]["body"]
+
+
 def test_agents_text_does_nothing_on_the_forge(hosted, night, team, monkeypatch):
     monkeypatch.setenv("A_SECRET", "hunter2hunter2")
     hosted.issue("Must stay open")
