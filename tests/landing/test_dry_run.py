@@ -33,7 +33,7 @@ def test_a_failure_shows_its_output_and_needs_nobody(team, repo):
     team.set(check_command="! ls bad")
     begun = team.work("ann", {"bad": ""})
     assert "main passes" in cli(repo, "check").stdout
-    assert "ends:\nbad" in cli(begun.path, "check", status=1).stderr
+    assert ".log:\nbad" in cli(begun.path, "check", status=1).stderr
     assert "project.check" not in cli(repo, "queue", "failed", "--no-routine").stdout
 
 
