@@ -22,6 +22,7 @@ from soda_state.mcp.ambiguity import refuse_ambiguous_commit
 from soda_state.mcp.answers import Answers, ReadMore
 from soda_state.mcp.arguments import read_arguments, without_clients_own
 from soda_state.mcp.calls import Calls, ToolCall
+from soda_state.mcp.reviews import refuse_review_for_a_person
 from soda_state.mcp.stdio import bounded_stdio
 from soda_state.mcp.tools import READ_MORE, offered, tool_for
 from soda_state.project.checkouts import actor_at
@@ -51,7 +52,7 @@ class AgentServer:
         check_label("actor", self._actor)
         self._timeout = timeout
         self._longest_wait = answer_seconds * _WAITING_SHARE
-        self._requests = offered(everything)
+        self._requests, self._offers_everything = offered(everything), everything
         self._calls = Calls(self._send, answer_seconds)
         self._answers = Answers()
         self._client: Client | None = None
@@ -124,6 +125,8 @@ class AgentServer:
                     transport, warnings = open_transport(".", None)
                     self._client = Client(transport, self._actor, self._timeout)
             refuse_ambiguous_commit(self._client, call.request, call.actor)
+            if not self._offers_everything:
+                refuse_review_for_a_person(self._client, call.request)
         except SodaError as error:
             return Receipt.of_error(error, call.id, call.request.kind)
         receipt = self._client.send(call.request, id=call.id, actor=call.actor)

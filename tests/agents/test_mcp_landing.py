@@ -5,7 +5,7 @@ import json
 from contextlib import closing, suppress
 from pathlib import Path
 
-from soda_state.commands import AddWorktree, ListJournal, ReadMemory
+from soda_state.commands import AddWorktree, BeginTask, ListJournal, ReadMemory
 from soda_state.system.files import FileLock
 from tests.agents.test_mcp import error_of, serve, use
 from tests.landing.conftest import gate, team  # noqa: F401
@@ -45,6 +45,18 @@ def test_the_default_tools_are_enough_for_a_conflict_and_a_review(repo, embedded
 
     serve(repo, work, "--actor", "ann")
     assert git(repo, "show", "main:greeting") == "Hello\nHi"
+
+
+def test_no_name_lets_an_agent_approve_what_needs_a_person(repo, embedded, team):
+    task = team.work("ann", {"soda.toml": 'check_command = "true"\n'}).task.id
+
+    async def work(agent):
+        assert "(review_required)" in await error_of(agent, "task_land")
+        refusal = await error_of(agent, "task_begin", task_id=task, review=True, actor="pat")
+        assert f"Only a person may approve {task}" in refusal
+
+    serve(repo, work, "--actor", "ann")
+    assert team.call(BeginTask(task, review=True), actor="pat").is_review
 
 
 def test_a_long_landing_goes_on_and_the_next_call_picks_it_up(repo, embedded, team, gate):
