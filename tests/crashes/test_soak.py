@@ -60,6 +60,7 @@ def sorts(report):
     return {fault.sort for fault in report.faults}
 
 
+@pytest.mark.timeout(1200)
 def test_nothing_is_lost_doubled_or_reordered(soak):
     report = soak.run(kills=int(os.environ.get("SODA_SOAK_KILLS", 20)))
     assert report.faults == []

@@ -1,5 +1,6 @@
 """What must hold of a target after any crash, read from git itself."""
 
+from functools import cache
 from typing import NamedTuple
 
 from tests.support import git
@@ -29,19 +30,21 @@ def tips(repo, branch="main"):
 
 def moves(repo, branch="main"):
     """The commits to which landings and reverts moved the branch, one for each batch."""
-    ours = ("--grep-reflog=task.land", "--grep-reflog=task.revert")
+    kinds = ("task.land", "task.revert", "task.approve", "run.merge_upstream")
+    ours = [f"--grep-reflog={kind}" for kind in kinds]
     return git(repo, "log", "--walk-reflogs", "--format=%H", *ours, branch).split()
 
 
 def unchecked(repo, log, branch="main"):
     """The tips that we gave the branch, and whose files, the tracker's aside, no check passed."""
-
-    def files(commit):
-        entries = git(repo, "ls-tree", commit).splitlines()
-        return tuple(entry for entry in entries if not entry.endswith(("\t.sudocode", "\t.trace")))
-
     moved_to = moves(repo, branch)  # They are read first, as landings may be under way.
     passed = set(log.read_text().split()) if log.exists() else set()
     others = [commit for commit in moved_to if commit not in passed]
-    passed_files = set(map(files, passed)) if others else set()
-    return [commit for commit in others if files(commit) not in passed_files]
+    passed_files = {_files(repo, commit) for commit in passed} if others else set()
+    return [commit for commit in others if _files(repo, commit) not in passed_files]
+
+
+@cache  # The soak asks about every commit again after each kill.
+def _files(repo, commit):
+    entries = git(repo, "ls-tree", commit).splitlines()
+    return tuple(entry for entry in entries if not entry.endswith(("\t.sudocode", "\t.trace")))

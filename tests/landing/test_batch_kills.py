@@ -75,6 +75,7 @@ def killing_at(name, occurrence):
     return hook
 
 
+@pytest.mark.timeout(900)
 def test_each_task_is_closed_exactly_when_its_commit_is_on_the_target(
     tracker, team, soda, repo, soda_home, tmp_path, tmp_path_factory
 ):
