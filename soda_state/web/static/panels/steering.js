@@ -95,5 +95,5 @@ function hint(to, isOtherRun, { run_id: runId, run_status: state, stop_request: 
     return "The run shown is not the current one. A comment goes to the current or next.";
   if (!runId) return "No run is current. A comment is held for the next.";
   if (state === "paused" || request) return "No task begins until you resume.";
-  return "Pause and Abort stop a fleet's agents, whose work is saved. A fleet then ends, unless it has --watch.";
+  return "Pause and Abort stop a fleet's agents, whose work is saved. A paused fleet waits for Resume.";
 }
