@@ -17,7 +17,7 @@ from pathlib import Path
 from soda_state.client.client import DEFAULT_TIMEOUT_SECONDS
 from soda_state.client.local import LocalTransport
 from soda_state.client.transport import has_default_timeout
-from soda_state.commands.base import Command
+from soda_state.commands.base import KINDS, Command
 from soda_state.commands.receipt import Receipt
 from soda_state.core.error_mapping import explain
 from soda_state.core.registry import open_envelope
@@ -28,16 +28,6 @@ from soda_state.system import environment
 
 MAX_CHILDREN = 64  # For each project.
 
-_KINDS = (
-    "project.check",
-    "task.approve",
-    "task.begin",
-    "task.capture_work",
-    "task.land",
-    "task.request_review",
-    "task.revert",
-    "task.send_work",
-)
 _ALSO_INHERITED = ("PYTHONPATH", "SODA_TRACKER")
 _RECEIPT_SECONDS = 10.0  # For the command of a child that died to be failed as abandoned.
 
@@ -52,8 +42,11 @@ class RemoteCallers:
 
     def takes(self, kind: str) -> bool:
         """If not, the command goes the usual way, which refuses these kinds as `local_only`."""
+        command = KINDS.get(kind, Command)
+        if not issubclass(command, Command) or not command.needs_caller or command.local_only:
+            return False
         with suppress(SodaError, OSError):
-            return kind in _KINDS and self._project.settings().remote_landing
+            return self._project.settings().remote_landing
         return False
 
     def start(self, envelope: Envelope, after: int = 0) -> Future[Receipt]:

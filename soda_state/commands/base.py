@@ -155,7 +155,9 @@ class WaitingQuery(Query[R]):
     """While it waits, it applies queued commands if nobody else does."""
 
     def wait_limit_seconds(self) -> float:
-        raise NotImplementedError
+        """Each declares the field `wait_seconds` itself, to choose its place and its default."""
+        seconds: float = self.wait_seconds  # type: ignore[attr-defined]
+        return seconds
 
     def is_satisfied(self, result: R) -> bool:
         raise NotImplementedError

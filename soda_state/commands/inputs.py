@@ -73,9 +73,6 @@ class WaitForInput(WaitingQuery[Inputs]):
     run_id: RunId = None
     wait_seconds: Annotated[Seconds, about("How long to wait.")] = 60
 
-    def wait_limit_seconds(self) -> float:
-        return self.wait_seconds
-
     def is_satisfied(self, result: Inputs) -> bool:
         return bool(result.inputs)
 

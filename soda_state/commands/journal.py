@@ -89,9 +89,6 @@ class FollowJournal(WaitingQuery[Entries]):
     limit: Most = 1000
     wait_seconds: Annotated[Seconds, about("How long to wait.")] = 30
 
-    def wait_limit_seconds(self) -> float:
-        return self.wait_seconds
-
     def is_satisfied(self, result: Entries) -> bool:
         return bool(result.entries)
 
@@ -120,9 +117,6 @@ class WaitForQueue(WaitingQuery[Backlog]):
 
     wait_seconds: Annotated[Seconds, about("How long to wait.")] = 60
     command_id: Annotated[Name | None, about("Wait only until this command has ended.")] = None
-
-    def wait_limit_seconds(self) -> float:
-        return self.wait_seconds
 
     def is_satisfied(self, result: Backlog) -> bool:
         return result.depth == 0

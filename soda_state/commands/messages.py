@@ -131,9 +131,6 @@ class ReadInbox(WaitingQuery[Inbox]):
     wait_seconds: Annotated[Seconds, about("How long to wait for one, if there is none.")] = 0
     limit: _Most = 50
 
-    def wait_limit_seconds(self) -> float:
-        return self.wait_seconds
-
     def is_satisfied(self, result: Inbox) -> bool:
         return bool(result.messages)
 
