@@ -10,16 +10,16 @@ from soda_state.system import files
 
 
 class Rewrite(NamedTuple):
-    """None stands for no file. If the file is no longer `before`, it is not overwritten.
+    """If the file is no longer `before`, where None stands for no file, it is not overwritten.
 
     `edits` say the same in small, so that the change can be merged into a file that somebody
-    edits between the commit and the rename. Without them, our version is saved beside theirs.
+    edits between the commit and the rename.
     """
 
     path: Path
     before: bytes | None
-    after: bytes | None
-    edits: Sequence[Edit] = ()
+    after: bytes
+    edits: Sequence[Edit]
 
 
 class StagedChanges:
@@ -82,6 +82,6 @@ class StagedFile(StagedChanges):
 
     def save(self) -> list[Rewrite]:
         content = self.content
-        if content == self._found:
+        if content is None or content == self._found:
             return []
         return [Rewrite(self.path, self._found, content, self._edits)]

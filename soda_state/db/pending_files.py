@@ -25,7 +25,7 @@ class Edit(NamedTuple):
 
 class PendingFile(msgspec.Struct, array_like=True):
     name: bytes
-    staged: bytes | None  # Unique to the batch. None means that the file is to be deleted.
+    staged: bytes | None  # Unique to the batch. An earlier release stored None to delete a file.
     before: files.Version | None  # The version that may be replaced; None for no file.
     edits: msgspec.Raw  # Decoded only if the file has changed since.
 

@@ -33,9 +33,8 @@ class FileCommit:
         pending = self._pending = [_describe(rewrite) for rewrite in rewrites]
         files.overwrite(self._staging_list, b"\0".join(file.staged or b"" for file in pending))
         for file, rewrite in zip(pending, rewrites, strict=True):
-            if file.staged and rewrite.after is not None:
-                file.path.parent.mkdir(parents=True, exist_ok=True)
-                _write(file, rewrite.after)
+            file.path.parent.mkdir(parents=True, exist_ok=True)
+            _write(file, rewrite.after)
         # The last batch's renames too, since the record of them is about to be replaced.
         for folder in {file.path.parent for file in (*pending, *pending_files.load(self._db))}:
             with suppress(FileNotFoundError, NotADirectoryError):
@@ -112,8 +111,6 @@ class FileCommit:
 
 def _describe(rewrite: Rewrite) -> PendingFile:
     edits = msgspec.Raw(msgspec.msgpack.encode(rewrite.edits))
-    if rewrite.after is None:
-        return PendingFile(os.fsencode(rewrite.path), None, None, edits)
     path = Path(os.path.realpath(rewrite.path))  # A link is followed, so that it stays a link.
     return PendingFile(os.fsencode(path), _staged_name(path), None, edits)
 
