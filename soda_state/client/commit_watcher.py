@@ -6,7 +6,6 @@ from contextlib import closing
 
 from soda_state.project.folder import Project
 from soda_state.queue.notifier import Notifier
-from soda_state.system.sockets import Sender
 
 
 class CommitWatcher(threading.Thread):
@@ -19,7 +18,6 @@ class CommitWatcher(threading.Thread):
         super().__init__(name=f"commits-{project.id}", daemon=True)
         self._check = check
         self._listener = Notifier(project).watcher_listener()
-        self._sender = Sender(project.runtime / "watchers", one_listener=True)
         self._is_stopping = False
 
     def run(self) -> None:
@@ -28,7 +26,7 @@ class CommitWatcher(threading.Thread):
                 self._listener.wait(self._check())
 
     def wake(self) -> None:
-        self._sender.send(self._listener.name)
+        self._listener.wake()
 
     def stop(self) -> None:
         self._is_stopping = True

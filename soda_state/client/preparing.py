@@ -5,15 +5,15 @@ from collections.abc import Callable
 from contextlib import closing, suppress
 from contextvars import ContextVar
 from sqlite3 import Connection
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from soda_state.client.queries import Queries
 from soda_state.client.transport import has_default_timeout, on_delay, still_queued
-from soda_state.commands.base import Command, R, result_type
-from soda_state.commands.receipt import Receipt
+from soda_state.commands.base import Command, R
+from soda_state.commands.receipt import Receipt, unwrap
 from soda_state.core.error_mapping import explain, valid_unicode
 from soda_state.core.preparation import PreparationContext, wait_is_over
 from soda_state.core.registry import open_envelope, preparation_of
@@ -150,12 +150,10 @@ class _Preparation(PreparationContext):
         receipt = self._transport.call(
             envelope, max(self.seconds_left, _FAILURE_SECONDS), is_new=True
         )
-        receipt.raise_for_error()
+        result = unwrap(receipt, command)
         with self._transport.queries.connection() as db:  # After a restore, ours is the old file.
             receipts.refuse_if_restored(db, self._began_after)
         self.warnings += receipt.warnings
-        expected: Any = result_type(type(command))
-        result: R = msgspec.convert(receipt.result, expected)
         return result
 
     def wait_until(self, answer: Callable[[], T | None], seconds: float | None = None) -> T | None:

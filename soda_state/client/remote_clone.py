@@ -6,16 +6,14 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 from sqlite3 import Connection
-from typing import Any, NamedTuple, Protocol, Self, TypeVar, cast
-
-import msgspec
+from typing import NamedTuple, Protocol, Self, TypeVar, cast
 
 from soda_state.client.client import DEFAULT_TIMEOUT_SECONDS
 from soda_state.client.preparing import on_progress
 from soda_state.client.transport import on_delay
-from soda_state.commands.base import Query, R, Request, result_type
+from soda_state.commands.base import Query, R, Request
 from soda_state.commands.mirrors import CompareWork, Comparison
-from soda_state.commands.receipt import Receipt
+from soda_state.commands.receipt import Receipt, unwrap
 from soda_state.core.preparation import PreparationContext
 from soda_state.errors import Failed, Rejected, StillQueued
 from soda_state.git.checkout import Checkout
@@ -104,11 +102,9 @@ class CloneContext(PreparationContext):
                 "The writer's machine did not answer this clone in time. See that `soda-state "
                 "relay` runs there for this SODA_PROJECT, and run this again.",
             ) from None
-        receipt.raise_for_error()
+        result = unwrap(receipt, command)
         if not isinstance(command, Query):
             self.warnings += receipt.warnings
-        expected: Any = result_type(type(command))
-        result: R = msgspec.convert(receipt.result, expected)
         return result
 
     def compare(self, claim_id: str | None = None, *tips: str | None) -> Comparison:

@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple, Self, cast
 
 import msgspec
 
-from soda_state.commands.base import KINDS, Query
+from soda_state.commands.base import KINDS, Query, R, Request, result_type
 from soda_state.errors import Code, Failed, Rejected, SodaError, StillQueued
 
 Status = Literal["applied", "rejected", "failed", "queued"]
@@ -61,3 +61,10 @@ class Receipt(msgspec.Struct, omit_defaults=True):
         error = kind(code, self.error.message, self.error.details)
         error.command_id = self.id
         return error
+
+
+def unwrap(receipt: Receipt, request: Request[R]) -> R:
+    """The result in the request's receipt, as its own type. Raises the receipt's error."""
+    receipt.raise_for_error()
+    expected: type[R] = result_type(type(request))
+    return msgspec.convert(receipt.result, expected)

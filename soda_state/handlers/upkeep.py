@@ -6,13 +6,12 @@ from bisect import bisect_right
 from contextlib import suppress
 from datetime import datetime
 
-import msgspec
-
 from soda_state.commands.base import MAX_INTEGER, Result
 from soda_state.commands.upkeep import MigratePlugin, Pruned, PruneJournal
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
 from soda_state.db.connection import page
+from soda_state.db.receipts import as_json
 from soda_state.errors import Failed
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope, seal
@@ -121,11 +120,7 @@ def _queued_ids(ctx: CommandContext, cutoff: str) -> str:
         position = messages[-1].position
         waiting = [message.envelope() for message in messages]
         select = "SELECT id FROM receipts WHERE id IN (SELECT value FROM json_each(?))"
-        ids += [row[0] for row in ctx.db.execute(select, (_json([w.id for w in waiting]),))]
+        ids += [row[0] for row in ctx.db.execute(select, (as_json([w.id for w in waiting]),))]
         if clock.timestamp(waiting[0].accepted_at) > cutoff:
             break
-    return _json(ids)
-
-
-def _json(ids: list[str]) -> str:
-    return msgspec.json.encode(ids).decode()
+    return as_json(ids)

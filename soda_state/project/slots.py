@@ -41,9 +41,7 @@ class SlotBoard:
         """Replace what was shown. Nothing is synced, since none of it outlives the process."""
         content = msgspec.json.encode(slots)
         if content != self._shown:
-            temporary = self._folder / f"{_FILE}.tmp"
-            temporary.write_bytes(content)
-            temporary.replace(self._folder / _FILE)
+            files.replace_unsynced(self._folder / _FILE, content)
             self._shown = content
 
     def close(self) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from soda_state.project.folder import Project, projects_in
-from soda_state.system.sockets import Listener, Sender
+from soda_state.system.sockets import Listener
 
 T = TypeVar("T", bound=threading.Thread)
 
@@ -26,7 +26,6 @@ class Supervisor(Generic[T]):
         self.threads: dict[str, T] = {}
         self._home, self._new_thread = home, new_thread
         self._listener = Listener(home / socket_folder)
-        self._sender = Sender(home / socket_folder)
         signal.signal(signal.SIGTERM, self._stop)
         signal.signal(signal.SIGINT, self._stop)
 
@@ -44,4 +43,4 @@ class Supervisor(Generic[T]):
 
     def _stop(self, *_: object) -> None:
         self.stopping.set()
-        self._sender.send(self._listener.name)
+        self._listener.wake()

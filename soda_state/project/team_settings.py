@@ -72,9 +72,7 @@ class TeamSettingsStore:
         with suppress(OSError):  # A caller in a sandbox may only read the state folder.
             if replace(team, tip=kept.tip, problem=kept.problem) != kept:
                 files.replace(self._kept_file, msgspec.json.encode(team))
-            temporary = self._cache_file.with_suffix(f".{os.urandom(4).hex()}")
-            files.overwrite(temporary, msgspec.json.encode(_Cached(stamp, team)))
-            temporary.replace(self._cache_file)
+            files.replace_unsynced(self._cache_file, msgspec.json.encode(_Cached(stamp, team)))
         return team
 
 

@@ -92,6 +92,13 @@ def replace(path: Path, content: bytes) -> None:
     sync_folder(path.parent)
 
 
+def replace_unsynced(path: Path, content: bytes) -> None:
+    """Readers see the old content or the new. It is for files that a power cut may spoil."""
+    temporary = path.with_suffix(f".{os.urandom(4).hex()}")
+    overwrite(temporary, content)
+    temporary.replace(path)
+
+
 class Version(NamedTuple):
     """Differs whenever a file was written or replaced, without the cost of reading it."""
 

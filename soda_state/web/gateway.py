@@ -12,9 +12,9 @@ from soda_state.client.client import Client
 from soda_state.client.local import LocalTransport
 from soda_state.client.remote_callers import RemoteCallers
 from soda_state.client.transport import still_queued
-from soda_state.commands.base import MAX_SECONDS, Query, R, WaitingQuery, result_type
+from soda_state.commands.base import MAX_SECONDS, Query, R, WaitingQuery
 from soda_state.commands.journal import RetryCommand, WaitForQueue
-from soda_state.commands.receipt import Receipt
+from soda_state.commands.receipt import Receipt, unwrap
 from soda_state.project.folder import Project
 from soda_state.queue import preparations
 from soda_state.queue.message import seal
@@ -59,15 +59,13 @@ class Gateway:
         async with aclosing(self.notifier.changes(request.wait_limit_seconds())) as changes:
             async for _ in changes:
                 receipt = await self._send(poll)
-                if receipt.error or _satisfies(receipt, request) or await caller_left():
+                is_over = receipt.error or request.is_satisfied(unwrap(receipt, request))
+                if is_over or await caller_left():
                     break
         return receipt
 
     async def ask(self, query: Query[R]) -> R:
-        receipt = await self._queries.send(query)
-        receipt.raise_for_error()
-        expected: type[R] = result_type(type(query))
-        return msgspec.convert(receipt.result, expected)
+        return unwrap(await self._queries.send(query), query)
 
     async def close(self) -> None:
         """Ends every wait. Commands that were accepted stay queued."""
@@ -111,7 +109,3 @@ class Gateway:
         for_commands = self._calls if wait else self._submits
         client = self._queries if isinstance(request, Query) else for_commands
         return await client.send(request, id=id, actor=actor, wait=wait, timeout=timeout_seconds)
-
-
-def _satisfies(receipt: Receipt, query: WaitingQuery[Any]) -> bool:
-    return query.is_satisfied(msgspec.convert(receipt.result, result_type(type(query))))

@@ -2,9 +2,6 @@
 
 import os
 from contextlib import suppress
-from typing import Any
-
-import msgspec
 
 from soda_state.commands.parsing import check_label
 from soda_state.commands.runs import (
@@ -25,6 +22,7 @@ from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
 from soda_state.db import task_export
 from soda_state.db.connection import page, update
+from soda_state.db.receipts import as_json
 from soda_state.db.runs import find_run, select_runs
 from soda_state.errors import Rejected, SodaError
 
@@ -58,7 +56,7 @@ def start_run(command: StartRun, ctx: CommandContext) -> Run:
             run_id,
             command.spec_content,
             command.spec_path or "",
-            _json(command.config or {}),
+            as_json(command.config or {}),
             command.root_task,
             command.branch,
             command.base,
@@ -83,7 +81,7 @@ def update_run(command: UpdateRun, ctx: CommandContext) -> Run:
         run.id,
         spec_content=command.spec_content,
         spec_path=command.spec_path,
-        config=None if command.config is None else _json(command.config),
+        config=None if command.config is None else as_json(command.config),
         root_work_item_id=command.root_task,
         milestone_branch=command.branch,
         base=command.base,
@@ -182,7 +180,3 @@ def _base_commit(base: str | None, ctx: CommandContext) -> str | None:
     if ctx.location.git_folder is None:
         return None
     return find_commit(ctx, "HEAD") if base is None else commit_of(ctx, base)
-
-
-def _json(value: dict[str, Any]) -> str:
-    return msgspec.json.encode(value).decode()

@@ -79,7 +79,7 @@ class CheckpointStore:
 
     def __init__(self, project: Project, *, read_only: bool) -> None:
         self._settings = str(project.settings_file)
-        self._settings_stamp = _stamp(self._settings)
+        self._settings_version = files.version(self._settings)
         self.path = checkpoints_path(project)
         with self.explained(), ExitStack() as undo:
             if not read_only:
@@ -96,7 +96,7 @@ class CheckpointStore:
             undo.pop_all()
 
     def is_stale(self) -> bool:
-        may_have_moved = _stamp(self._settings) != self._settings_stamp
+        may_have_moved = files.version(self._settings) != self._settings_version
         return may_have_moved or files.inode(self.path) != self._inode
 
     def close(self) -> None:
@@ -173,11 +173,3 @@ class CheckpointStore:
 
 def writable(ctx: CommandContext) -> CheckpointStore:
     return ctx.resource("checkpoints", lambda: CheckpointStore(ctx.project, read_only=False))
-
-
-def _stamp(path: str) -> tuple[int, int] | None:
-    try:
-        found = os.stat(path)
-    except OSError:
-        return None
-    return found.st_ino, found.st_mtime_ns
