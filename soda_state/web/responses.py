@@ -4,7 +4,6 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
-from soda_state.commands.base import KINDS, Query
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import SodaError
 from soda_state.log import Log
@@ -43,8 +42,10 @@ def _http_status(receipt: Receipt) -> int:
     match receipt.status:
         case "applied":
             return 200
-        case "queued":
-            return 503 if issubclass(KINDS.get(receipt.kind or "", Query), Query) else 202
+        case "queued" if receipt.kind:
+            return 202
+        case _ if receipt.error and receipt.error.code == "still_queued":
+            return 503  # A query gave up waiting. Nothing was queued, so it can be asked again.
         case "rejected" if receipt.error:
             return _REJECTED.get(receipt.error.code, 409)
         case _:

@@ -84,6 +84,14 @@ def test_a_key_that_cannot_be_the_id_is_refused(http, client, key):
     assert refusal(response) == (400, "invalid")
 
 
+def test_a_query_that_times_out_before_the_database_is_ready_may_be_retried(http, client, repo):
+    project = project_of(repo)
+    assert not project.database.exists()
+    with closing(FileLock(project.writer_lock)) as lock, lock:
+        assert refusal(http.post("/projects/demo/input.list?timeout=0")) == (503, "still_queued")
+    assert http.post("/projects/demo/input.list").status_code == 200
+
+
 def test_a_wait_that_times_out_names_the_command_which_stays_queued(http, client, stalled_writer):
     response = http.post(f"{ADD}?timeout=0", json=COMMENT)
     assert refusal(response) == (202, "still_queued")
