@@ -17,6 +17,11 @@ CURRENT_RUN_ID = f"""(
     WHERE rowid = (SELECT max(rowid) FROM runs) AND lower(status) NOT IN {FINAL}
 )"""
 CURRENT_ITERATION_ID = f"(SELECT max(id) FROM iterations WHERE run_id = {CURRENT_RUN_ID})"
+# For the run that is the first parameter. A fleet's outputs have no iteration, but a row of usage.
+IS_OUTPUT_OF_RUN = """(
+    iteration_id IN (SELECT id FROM iterations WHERE run_id = ?1)
+    OR id IN (SELECT output_id FROM output_usage WHERE run_id = ?1)
+)"""
 
 _RUNS = """
     SELECT id, lower(status), spec_content, nullif(spec_path, ''), config,

@@ -15,7 +15,13 @@ from soda_state.commands.outputs import (
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
 from soda_state.db.connection import page, update
-from soda_state.db.runs import CURRENT_ITERATION_ID, CURRENT_RUN_ID, find_iteration, find_run
+from soda_state.db.runs import (
+    CURRENT_ITERATION_ID,
+    CURRENT_RUN_ID,
+    IS_OUTPUT_OF_RUN,
+    find_iteration,
+    find_run,
+)
 from soda_state.errors import Rejected
 
 T = TypeVar("T", bound=Output)
@@ -113,8 +119,7 @@ def show_output(query: ShowOutput, ctx: QueryContext) -> FullOutput:
 def list_outputs(query: ListOutputs, ctx: QueryContext) -> Outputs:
     filters: dict[str, object] = {}
     if query.run_id is not None:
-        in_run = "iteration_id IN (SELECT id FROM iterations WHERE run_id = ?)"
-        filters[in_run] = find_run(ctx.db, query.run_id).id
+        filters[IS_OUTPUT_OF_RUN] = find_run(ctx.db, query.run_id).id
     if query.iteration_id is not None:
         filters["iteration_id = ?"] = find_iteration(ctx.db, query.iteration_id).id
     if query.agent_type is not None:

@@ -148,6 +148,18 @@ def test_runs_are_listed_newest_first_with_paging(soda):
     assert specs(status="running") == ["b", "a"]
 
 
+def test_outputs_that_count_for_a_run_are_its_own_without_an_iteration(soda):
+    """A fleet begins no iterations."""
+    for name in ("first", "second"):
+        soda.call(c.StartRun(name, run_id=name))
+        soda.call(c.RecordOutput("claude", name, cost=2))
+    assert [o.summary for o in soda.call(c.ListOutputs(run_id="first")).outputs] == ["first"]
+    assert soda.call(c.DeleteRun("first")).outputs == 1
+    assert [o.summary for o in soda.call(c.ListOutputs()).outputs] == ["second"]
+    soda.call(c.StartRun("Again", run_id="first"))
+    assert soda.call(c.ShowBudget()).cost == 0
+
+
 def test_deleting_a_run_takes_only_its_own_records(soda):
     for name in ("doomed", "kept"):
         soda.call(c.StartRun(name))

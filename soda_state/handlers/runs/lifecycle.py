@@ -23,7 +23,7 @@ from soda_state.core.registry import Effect, handles
 from soda_state.db import task_export
 from soda_state.db.connection import page, update
 from soda_state.db.receipts import as_json
-from soda_state.db.runs import find_run, select_runs
+from soda_state.db.runs import IS_OUTPUT_OF_RUN, find_run, select_runs
 from soda_state.errors import Rejected, SodaError
 
 _NEXT_STATUSES = {
@@ -122,9 +122,7 @@ def delete_run(command: DeleteRun, ctx: CommandContext) -> DeletedRun:
     def delete(rows: str) -> int:
         return ctx.db.execute(f"DELETE FROM {rows}", (run.id,)).rowcount
 
-    outputs = delete(
-        "agent_outputs WHERE iteration_id IN (SELECT id FROM iterations WHERE run_id = ?)"
-    )
+    outputs = delete(f"agent_outputs WHERE {IS_OUTPUT_OF_RUN}")
     iterations = delete("iterations WHERE run_id = ?")
     inputs = delete("human_inputs WHERE run_id = ?")
     delete("publications WHERE run_id = ?")
