@@ -5,7 +5,7 @@ import pytest
 from soda_state import commands
 from soda_state.commands.base import KINDS, result_type
 from soda_state.commands.fields import fields_of
-from soda_state.core.registry import handler_of
+from soda_state.core.registry import Effect, handler_of
 from tools.reference import results_within
 
 COMMON_FLAGS = {"id", "actor", "timeout", "json", "no_wait", "help"}
@@ -21,3 +21,10 @@ def test_a_kind_has_a_handler_and_words_for_people(kind):
         assert all(field.description for field in fields_of(request))
         for public in (request, *results_within(result_type(request))):
             assert getattr(commands, public.__name__) is public
+
+
+def test_a_command_on_tasks_says_which_tracker_its_caller_would_choose():
+    """Without that, a project's first such command would choose by the worker's environment."""
+    on_tasks = [one for one in KINDS.values() if handler_of(one).effect is Effect.TRACKER]
+    assert commands.CreateTask in on_tasks
+    assert [one.kind for one in on_tasks if "tracker" not in one.origin] == []
