@@ -9,6 +9,10 @@ from playwright.sync_api import expect
 from tests.web.support import TOKEN
 
 PHONE = {"width": 390, "height": 700}
+POLL_ONLY_IF_ASKED = """{
+  const every = setInterval;
+  window.setInterval = (poll) => every(() => sessionStorage.polls && poll(), 1000);
+}"""
 
 
 def program(*names):
@@ -19,11 +23,16 @@ def program(*names):
 
 
 def open_live(tab, url, client):
-    """The page never polls, so whatever it learns comes by the event stream."""
-    tab.add_init_script("window.setInterval = () => 0")
+    """The page does not poll, so whatever it learns comes by the event stream."""
+    tab.add_init_script(POLL_ONLY_IF_ASKED)
     tab.goto(f"{url}/#token={TOKEN}&project={client.project_id}")
     expect(tab.locator("#connection")).to_have_text("Live")
     return tab
+
+
+def start_polling(page):
+    """The landing queue and a fleet's slots change with no event, so only a poll shows them."""
+    page.evaluate("sessionStorage.polls = true")
 
 
 def panel(page, name):

@@ -8,7 +8,7 @@ from soda_state import commands as c
 from tests.git.helpers import commit, write
 from tests.landing.helpers import Gate
 from tests.support import wait_until
-from tests.web.page.support import button, column, link, need, panel, view
+from tests.web.page.support import button, column, link, need, panel, start_polling, view
 
 
 def test_a_task_is_added_reviewed_landed_and_reverted(page, team, tmp_path):
@@ -88,10 +88,12 @@ def test_approvals_in_a_row_outlive_the_tab(served_page, team, tmp_path):
     for name in ("a", "b", "bad", "c"):
         tasks[name] = team.work(name, {name: "\n"}).task.id
         team.call(c.RequestReview(), actor=name)
+    start_polling(page)
     for task in tasks.values():
         link(need(page, task), "Review it").click()
         button(page, "Approve and land").click()
         expect(panel(page, "Decide")).to_contain_text("In the landing queue")
+        gate.wait_for("a")  # The first is checked alone, so the others are in no batch.
         page.reload()
         expect(button(page, "Approve and land")).to_be_disabled()
         link(page, "Close").click()

@@ -10,7 +10,7 @@ from soda_state import commands as c
 from soda_state.db import publications
 from tests.fleet.crew import crew
 from tests.support import ROOT, git, project_of
-from tests.web.page.support import PHONE, button, link, need, panel, press, size_of
+from tests.web.page.support import PHONE, button, link, need, panel, press, size_of, start_polling
 
 __all__ = ["crew"]
 
@@ -134,7 +134,7 @@ def test_a_fleet_is_watched_paused_and_resumed_from_a_phone(served_page, crew):
     crew.start("-n", 2, "--budget", 20, "--watch")
     crew.wait_for_hang(task)
     expect(fleet).to_contain_text("$0.25 of $20.00")
-    page.reload()  # Slots are polled, and this page does not poll.
+    start_polling(page)
     expect(fleet).to_contain_text("1 of 2 slots at work")
     expect(fleet.locator("li").filter(has_text="working")).to_contain_text(f"{task} Add refunds")
     assert size_of(page)[0] == PHONE["width"]
