@@ -17,10 +17,11 @@ from tests.crashes.soak.episodes import (
     outputs,
     threads,
 )
+from tests.crashes.soak.night import BRANCH, Night
 from tests.crashes.soak.supervisor import Soak
 from tests.crashes.writers import drain, dying_at, exit_status_of
 from tests.landing import invariants
-from tests.support import project_of
+from tests.support import git, project_of
 from tests.tasks.fixtures import use_trace_double
 from tests.upkeep.support import sql
 
@@ -66,6 +67,13 @@ def test_nothing_is_lost_doubled_or_reordered(soak):
     assert report.faults == []
     assert report.uncovered == set()
     assert report.kills["producer"] and report.kills["worker"]
+
+
+def test_a_night_is_judged_by_what_was_published(tmp_path):
+    night = Night(tmp_path, seed=1)
+    assert night.run(kills=0) == []
+    git(night.remote, "branch", "--force", BRANCH, "main")
+    assert [fault.sort for fault in night.faults()] == ["lost"] * len(night.tasks)
 
 
 def test_what_a_dead_letter_cut_short_is_still_covered(poisoned_soak):

@@ -1,4 +1,4 @@
-"""python -m tests.crashes.soak --kills 1000 --seed 1"""
+"""python -m tests.crashes.soak --kills 1000 --night-kills 200 --seed 1"""
 
 import argparse
 import os
@@ -6,10 +6,12 @@ import shutil
 import sys
 import tempfile
 import time
+import warnings
 from collections import Counter
 from pathlib import Path
 
 from soda_state.system.processes import GIT_LOCAL_VARIABLES
+from tests.crashes.soak.night import Night
 from tests.crashes.soak.supervisor import Soak
 from tests.tasks.fixtures import install_trace_double
 
@@ -18,6 +20,7 @@ def isolate(folder):
     for name in list(os.environ):
         if name.startswith("SODA_") or name in (*GIT_LOCAL_VARIABLES, "XDG_CONFIG_HOME"):
             del os.environ[name]
+    warnings.filterwarnings("ignore", "No worker is running")
     (folder / ".gitconfig").write_text("[user]\nname = Soak\nemail = soak@example.com\n")
     os.environ.update(
         HOME=str(folder),
@@ -32,18 +35,22 @@ def isolate(folder):
 def main():
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--kills", type=int, default=100)
+    parser.add_argument("--night-kills", type=int, default=20, help="those around a fleet")
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
     folder, started = Path(tempfile.mkdtemp(prefix="soak-")).resolve(), time.monotonic()
     print(f"Soaking in {folder}, which is kept if anything is wrong.", flush=True)
     isolate(folder)
     report = Soak(folder, options.seed).run(options.kills, with_plain_git=True)
+    night = Night(folder, options.seed)
+    report.faults += night.run(options.night_kills)
     for fault in report.faults:
         print(*fault)
     found = Counter(fault.sort for fault in report.faults)
     kinds = {kind for _, kind in report.accepted}
     print(f"seed       {options.seed}, {time.monotonic() - started:.0f} s")
     print(f"kills      {report.kills.total()}: {dict(report.kills)}")
+    print(f"night      {night.kills.total()} more: {dict(night.kills)}, {len(night.tasks)} tasks")
     print(f"accepted   {report.accepted.total()} commands of {len(kinds)} kinds")
     print(f"uncovered  {sorted(report.uncovered) or 0}")
     print(f"poison     {report.dead_lettered} dead-lettered")

@@ -73,7 +73,7 @@ def check(site, entries):
         yield from _check_store(store, marks, own, journal)
     yield from _check_retries(site, entries, journal, disrupted)
     yield from _check_landings(site, entries, disrupted)
-    yield from _check_persons_work(site.repo)
+    yield from check_persons_work(site.repo)
     yield from _check_integrity(site)
     for leftover in _leftovers(site.repo):
         if not disrupted.intersection(map(_episode, _MARK.findall(leftover))):
@@ -212,7 +212,7 @@ def _check_tips(site, tips):
             yield Fault("unfenced", f"{tip.actor} landed {tip.landed} after its attempt had ended")
 
 
-def _check_persons_work(repo):
+def check_persons_work(repo):
     if not (made := person.made_files(repo)).exists():
         return
     on_main = set(git(repo, "ls-tree", "--name-only", "main").split())

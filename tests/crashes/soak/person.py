@@ -8,7 +8,9 @@ import time
 from tests.git.helpers import commit
 from tests.support import git, wait_until
 
-MOST_SECONDS_BETWEEN_STEPS = 2.0
+# A target that moves faster than its check runs starves every landing, so the person keeps the
+# machine's pace: a rest is up to this many times as long as the step before it.
+LONGEST_REST = 20
 EDITED_FILE, EDIT = "README.md", "An hour of work, never committed"
 
 
@@ -21,13 +23,14 @@ def work(repo, seed, stop_file):
     for name in (f"person-{number}" for number in itertools.count()):
         if stop_file.exists():
             return
+        began = time.monotonic()
         _try(repo, "status")
         is_made = _commit(repo, name) if chance.random() < 0.5 else _pull(repo, upstream, name)
         wait_until(lambda: _clear_up(repo), "the person to clear up")
         if is_made:
             with made_files(repo).open("a") as made:
                 print(name, file=made)
-        time.sleep(chance.uniform(0, MOST_SECONDS_BETWEEN_STEPS))
+        time.sleep(chance.uniform(0, LONGEST_REST) * (time.monotonic() - began))
 
 
 def made_files(repo):

@@ -145,7 +145,7 @@ class Soak:
         project, number = self._chance.choice(self._projects), self._chance.choice(self._producers)
         is_whole_group = self._chance.random() < 0.5
         if role == "child":
-            self._kills[role] += _kill_child(project, is_whole_group)
+            self._kills[role] += kill_child(project, is_whole_group)
         elif (name := number if role == "producer" else self._worker_of(project)) is not None:
             victim = self._processes.pop(name)
             victim.kill()
@@ -176,7 +176,7 @@ def _prepare(folder, tracker):
     return Site(repo, tracker, choice.trace_home, run.id, iteration.id, task.id)
 
 
-def _kill_child(project, is_whole_group):
+def kill_child(project, is_whole_group):
     """Kill the git or `trc` that the project's writer runs, if one turns up soon."""
     deadline = time.monotonic() + 0.2
     while time.monotonic() < deadline:
