@@ -9,7 +9,7 @@ from typing import NamedTuple
 from soda_state.commands.tasks import CloseTask, ListTasks, ReopenTask, Task
 from soda_state.core.context import QueryContext
 from soda_state.db.runs import current_run
-from soda_state.git.checkout import HEADS, Checkout, fields
+from soda_state.git.checkout import HEADS, Checkout
 from soda_state.landing import rows
 from soda_state.project.folder import Project
 from soda_state.queue.message import seal
@@ -74,19 +74,8 @@ def _moves(ctx: QueryContext, since: int) -> Iterator[_Move]:
     known = [target for (target,) in ctx.db.execute("SELECT DISTINCT target FROM attempts")]
     current = [run.branch if run else None, repository.branch()]
     for target in dict.fromkeys(filter(None, [*current, *known])):
-        log = repository.read(
-            *(
-                "log",
-                "-z",
-                "--first-parent",
-                "--reverse",
-                "--no-show-signature",
-                "--encoding=UTF-8",
-            ),
-            *(f"--max-age={since}", f"--format=%H%x00%P%x00%ct{_TRAILERS}", "--ignore-missing"),
-            *(HEADS + target, "--"),
-        )
-        parts = iter(fields(log))
+        since_then = ("--first-parent", "--reverse", f"--max-age={since}", "--ignore-missing")
+        parts = iter(repository.log(f"%H%x00%P%x00%ct{_TRAILERS}", *since_then, HEADS + target))
         for commit, parents, seconds, *trailers in zip(*[parts] * 6, strict=True):
             landed, reverted, actor = (values.rpartition("\n")[2] for values in trailers)
             if parents and (reverted or (landed and actor)):

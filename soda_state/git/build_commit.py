@@ -23,6 +23,7 @@ from soda_state.git.status import Status, read_status
 from soda_state.system import faults, files
 
 _CONFLICT_EDGES = (re.compile(rb"^<{7,} ", re.MULTILINE), re.compile(rb"^>{7,} ", re.MULTILINE))
+OWN_EMAIL = "soda-state@localhost"
 
 
 class CommitRequest(NamedTuple):
@@ -85,7 +86,7 @@ def build_commit(runner: GitRunner, request: CommitRequest) -> BuiltCommit:
         faults.point("commit.hooks_ran")
         if not may_be_empty and not private.staged(head):
             return BuiltCommit(position)  # A hook took the change back.
-        tree = private.run("write-tree").decode().strip()
+        tree = private.write_tree()
     parents = [status.head, *position.merging] if status.head else []
     return BuiltCommit(
         position, commit_tree(runner, tree, parents, message), [*map(os.fsencode, paths)]
@@ -105,6 +106,15 @@ def commit_tree(
     env = {**runner.identity(), **(author or {})}
     made = runner.run("commit-tree", *signing, *options, tree, stdin=message, env=env)
     return made.decode().strip()
+
+
+def own_identity(date: str | None = None) -> dict[str, str]:
+    """Git's variables for a commit of our own, which must work for a caller with no identity.
+
+    With a `date`, the same content always gives the same commit.
+    """
+    parts = {"NAME": "soda-state", "EMAIL": OWN_EMAIL} | ({"DATE": date} if date else {})
+    return {f"GIT_{role}_{part}": parts[part] for role in ("AUTHOR", "COMMITTER") for part in parts}
 
 
 def accepted_message(runner: GitRunner, *forms: bytes) -> bytes:

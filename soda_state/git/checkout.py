@@ -152,6 +152,23 @@ class Checkout:
         """A blob as git would write it to this path."""
         return self.read("cat-file", "--filters", f"--path={path}", blob)
 
+    def read_blobs(self, ids: Iterable[str]) -> dict[str, bytes]:
+        """The blobs as they are stored, by their ids, in at most one run of git."""
+        asked = "\n".join(set(ids)).encode()
+        output = self.read("cat-file", "--batch", stdin=asked) if asked else b""
+        blobs, start = {}, 0
+        while start < len(output):
+            end = output.index(b"\n", start)
+            id, _, size = output[start:end].decode().split()
+            start = end + 1 + int(size) + 1
+            blobs[id] = output[end + 1 : start - 1]
+        return blobs
+
+    def log(self, shape: str, *args: str) -> list[str]:
+        """Each commit in the format `shape`, whatever a person has configured for `git log`."""
+        plain = ("-z", "--no-show-signature", "--encoding=UTF-8")
+        return fields(self.read("log", *plain, f"--format={shape}", *args, "--"))
+
     def is_ancestor(self, commit: str, of: str) -> bool:
         return self.ask("merge-base", "--is-ancestor", commit, of).status == 0
 

@@ -55,12 +55,23 @@ class PrivateIndex:
     def refresh(self) -> None:
         self.run(*_REFRESH)
 
+    def write_tree(self) -> str:
+        return self.run("write-tree").decode().strip()
+
 
 @contextmanager
 def scratch_index(runner: GitRunner) -> Iterator[PrivateIndex]:
     # After an error git may still write there, and a failed clean-up would hide that error.
     with tempfile.TemporaryDirectory(prefix="soda-index-", ignore_cleanup_errors=True) as folder:
         yield PrivateIndex(runner, Path(folder, "index"))
+
+
+def tree_with(runner: GitRunner, tree: str, entries: Iterable[TreeEntry]) -> str:
+    """The tree with these entries added, replaced or removed."""
+    with scratch_index(runner) as index:
+        index.run("read-tree", tree)
+        index.put(entries)
+        return index.write_tree()
 
 
 def copy_index(runner: GitRunner, path: Path) -> PrivateIndex:

@@ -72,7 +72,7 @@ def prepare(index: LockedIndex, new: str, leave_alone: Container[str]) -> tuple[
         tree = index.empty()
         tree.run("read-tree", source)
         tree.put(alone)
-        source = tree.run("write-tree").decode().strip()
+        source = tree.write_tree()
         private.put(alone)
         private.skip_absent(alone)
     private.refresh()
@@ -212,7 +212,7 @@ def _steps(index: LockedIndex, source: str, changes: list[Change]) -> Iterator[s
     tree.run("read-tree", source)
     for start in range(0, len(entries) - size, size):
         tree.put(entries[start : start + size])
-        yield tree.run("write-tree").decode().strip()
+        yield tree.write_tree()
 
 
 def _in_the_way(checkout: Checkout, git: Finished) -> Rejected:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from soda_state.git.checkout import HEADS, Checkout, fields
+from soda_state.git.checkout import HEADS, Checkout
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import Change, TreeEntry, parse_changes
 from soda_state.landing import upstream
@@ -30,12 +30,12 @@ def read_brought(repository: GitRunner, work: AttemptRow, head: str) -> Brought:
     """A single commit, which is what most landings bring, takes one run of git."""
     assert work.base is not None
     theirs = upstream.commit_for(repository, work)
-    log = repository.read(
-        *("log", *_RAW, "-c", "--root", "--topo-order", "--no-relative", "--no-show-signature"),
-        *("--no-notes", "--encoding=UTF-8", "--format=%H %P%n%ce%n%B", "--ignore-missing"),
-        *(head, "--not", work.base, HEADS + work.target, *filter(None, [theirs]), "--"),
+    log = repository.log(
+        "%H %P%n%ce%n%B",
+        *(*_RAW, "-c", "--root", "--topo-order", "--no-relative", "--no-notes", "--ignore-missing"),
+        *(head, "--not", work.base, HEADS + work.target, *filter(None, [theirs])),
     )
-    commits = _parse_log(fields(log))
+    commits = _parse_log(log)
     if not commits:
         return Brought(read_commit(repository, head), [], [])
     tip = commits[0].commit
@@ -57,15 +57,7 @@ def read_brought(repository: GitRunner, work: AttemptRow, head: str) -> Brought:
 
 def read_blobs(repository: Checkout, entries: Iterable[TreeEntry]) -> dict[str, bytes]:
     """The files' contents by their objects' ids, in at most one run of git."""
-    ids = {entry.object for entry in entries if entry.is_file}
-    output = repository.read("cat-file", "--batch", stdin="\n".join(ids).encode()) if ids else b""
-    blobs, start = {}, 0
-    while start < len(output):
-        end = output.index(b"\n", start)
-        id, _, size = output[start:end].decode().split()
-        start = end + 1 + int(size) + 1
-        blobs[id] = output[end + 1 : start - 1]
-    return blobs
+    return repository.read_blobs(entry.object for entry in entries if entry.is_file)
 
 
 def _parse_log(records: list[str]) -> list[BroughtCommit]:

@@ -8,15 +8,14 @@ import os
 import re
 from collections.abc import Callable, Container, Mapping
 from functools import partial
-from itertools import takewhile
 from sqlite3 import Connection
 from typing import NamedTuple
 
 from soda_state.errors import Rejected
 from soda_state.forges.text import defused
 from soda_state.git import build_commit, merging
-from soda_state.git.checkout import HEADS, Checkout, fields, refusal_over
-from soda_state.git.index import scratch_index
+from soda_state.git.checkout import HEADS, Checkout, refusal_over
+from soda_state.git.index import tree_with
 from soda_state.git.runner import CallerRunner, GitRunner
 from soda_state.git.status import changes_between
 from soda_state.landing import landed, team_file
@@ -26,15 +25,6 @@ from soda_state.trackers.merge_commits import with_tasks_merged
 from soda_state.trackers.select import backend
 
 _ENDS_IN_TRAILERS = re.compile(r"\n\n([\w-]+: .*\n)+\Z")
-_NOBODY = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (
-        ("NAME", "soda-state"),
-        ("EMAIL", "soda-state@localhost"),
-        ("DATE", "@0 +0000"),
-    )
-}
 
 _Commit = Callable[[str, list[str], str], str]  # Makes one from a tree, parents and a message.
 
@@ -149,7 +139,7 @@ def commit_to_merge(repository: GitRunner, attempt: AttemptRow, base: str, head:
     later = repository.find("merge-base", "--fork-point", HEADS + attempt.target, head)
     fork = later if later and repository.is_ancestor(began, later) else began
     stand_in = ("commit-tree", "-p", base, "-p", fork, "-m", "The target", f"{base}^{{tree}}")
-    return repository.run(*stand_in, env=_NOBODY).decode().strip()
+    return repository.run(*stand_in, env=build_commit.own_identity("@0 +0000")).decode().strip()
 
 
 def _is_single(landing: LandingChange) -> bool:
@@ -238,13 +228,10 @@ def _no_longer_there(landing: AttemptRow) -> Rejected:
 
 
 def read_commit(checkout: Checkout, name: str) -> CommitObject:
-    output = checkout.read(
-        *("log", "-1", "--no-show-signature", "--encoding=UTF-8", "--format=format:%H %P%n%B"),
-        *(name, "--"),
-    )
-    ids, _, message = output.partition(b"\n")
-    id, *parents = ids.decode().split()
-    return CommitObject(id, parents, os.fsdecode(message))
+    (entry,) = checkout.log("%H %P%n%B", "-1", name)
+    ids, _, message = entry.partition("\n")
+    id, *parents = ids.split()
+    return CommitObject(id, parents, message)
 
 
 def with_trailers(text: str, trailers: dict[str, str | None]) -> str:
@@ -273,14 +260,12 @@ def tracker_paths(checkout: Checkout) -> Container[str]:
 
 def merge_code(repository: GitRunner, target: str, base: str, theirs: str) -> MergedTree:
     """The tracker's files come from `base`, so a conflict in them does not count."""
-    git = merging.merge_tree(repository, target, base, theirs)
-    has_conflicts = git.status == 1 and bool(git.stdout)
-    tree, *rest = fields(git.stdout if has_conflicts else repository.output_of(git, "merge-tree"))
-    if has_conflicts:
-        paths, trackers = list(takewhile(bool, rest)), tracker_paths(repository)
-        if conflicts := [path for path in paths or ["renamed folders"] if path not in trackers]:
-            return MergedTree(tree, conflicts)
-    return _with_tasks_of(repository, base, tree)
+    merge = merging.merge_tree(repository, target, base, theirs)
+    if not merge.is_clean:
+        paths, trackers = merge.conflicted or ["renamed folders"], tracker_paths(repository)
+        if conflicts := [path for path in paths if path not in trackers]:
+            return MergedTree(merge.tree, conflicts)
+    return _with_tasks_of(repository, base, merge.tree)
 
 
 def _with_tasks_of(repository: GitRunner, base: str, tree: str) -> MergedTree:
@@ -288,10 +273,7 @@ def _with_tasks_of(repository: GitRunner, base: str, tree: str) -> MergedTree:
     changes, trackers = changes_between(repository, base, tree), tracker_paths(repository)
     put_back = [change.old for change in changes if change.path in trackers]
     if put_back:
-        with scratch_index(repository) as index:
-            index.run("read-tree", tree)
-            index.put(put_back)
-            tree = index.run("write-tree").decode().strip()
+        tree = tree_with(repository, tree, put_back)
     return MergedTree(tree, [], len(changes) > len(put_back), changes_tasks=bool(put_back))
 
 

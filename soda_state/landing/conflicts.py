@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from itertools import takewhile
 from pathlib import Path
 
 from soda_state.git import merging
-from soda_state.git.checkout import HEADS, Checkout, fields
+from soda_state.git.checkout import HEADS, Checkout
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import changes_between
 from soda_state.landing.brought import Brought
@@ -37,12 +36,11 @@ def untouched(repository: GitRunner, brought: Brought, target: str) -> list[str]
     for parents in (one.commit.parents for one in brought.commits):
         if len(parents) != 2:
             continue
-        git = merging.merge_tree(repository, target, *parents)
-        if git.status != 1 or not git.stdout:
+        merge = merging.try_merge_tree(repository, target, *parents)
+        if merge is None or merge.is_clean:
             continue
-        tree, *rest = fields(git.stdout)
-        changed = {change.path for change in changes_between(repository, tree, brought.head.id)}
-        for paths in _conflicts(rest[rest.index("") + 1 :]):
+        changed = {one.path for one in changes_between(repository, merge.tree, brought.head.id)}
+        for paths in _conflicts(merge.messages):
             if changed.isdisjoint(paths):
                 found.update(path for path in paths if path not in trackers)
     return sorted(found)
@@ -58,20 +56,19 @@ def undone(repository: GitRunner, brought: Brought, target: str) -> list[str]:
         # Our own commits with two parents only join histories, and are not made by merging them.
         if len(parents := one.commit.parents) != 2 or one.committer_email == SAVER_EMAIL:
             continue
-        if not (output := merging.merge_tree(repository, target, *parents).stdout):
+        if (merge := merging.try_merge_tree(repository, target, *parents)) is None:
             continue
-        tree, *rest = fields(output)
         merged, kept = (
             {change.path for change in changes_between(repository, parents[0], side)}
-            for side in (tree, brought.head.id)
+            for side in (merge.tree, brought.head.id)
         )
-        found |= merged.difference(kept, takewhile(bool, rest))
+        found |= merged.difference(kept, merge.conflicted)
     changed = (change.path for change in brought.changes)
     return [path for path in changed if path in found and path not in trackers]
 
 
 def _conflicts(messages: list[str]) -> Iterator[list[str]]:
-    """Each message of `merge-tree -z` is a count, so many paths, a type and a text."""
+    """The paths of each conflict that the messages of a `TreeMerge` tell of."""
     records = iter(messages)
     for count in records:
         if not count.isdigit():  # Advice on submodules may follow the last message.

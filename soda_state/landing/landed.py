@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from soda_state.core.context import QueryContext
-from soda_state.git.checkout import HEADS, Checkout, fields
+from soda_state.git.checkout import HEADS, Checkout
 from soda_state.landing import rows
 from soda_state.landing.rows import AttemptRow
 from soda_state.system import clock
@@ -97,8 +97,7 @@ def _last_of(repository: Checkout, name: str) -> list[_Commit]:
 
 
 def _log(repository: Checkout, *args: str) -> list[_Commit]:
-    shape = ("-z", "--no-show-signature", "--encoding=UTF-8", "--format=%H%n%at %s%n%B")
-    entries = (text.split("\n", 2) for text in fields(repository.read("log", *shape, *args, "--")))
+    entries = (text.split("\n", 2) for text in repository.log("%H%n%at %s%n%B", *args))
     return [_Commit(id, authorship, _trailers(body)) for id, authorship, body in entries]
 
 

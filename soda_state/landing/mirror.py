@@ -14,24 +14,20 @@ from typing import NamedTuple
 import msgspec
 
 from soda_state.errors import Rejected
+from soda_state.git.build_commit import own_identity
 from soda_state.git.checkout import HEADS, Checkout, as_input, fields
 from soda_state.git.index import copy_index, scratch_index
 from soda_state.git.status import read_status
 from soda_state.landing import commits, unwanted
 from soda_state.landing.candidate import read_commit
 from soda_state.landing.rows import AttemptRow
-from soda_state.landing.saved_work import SAVER_EMAIL
 from soda_state.landing.worktree import LastingWorktree
 from soda_state.system import files
 
 IMAGE = "SODA_IMAGE_HEAD"  # A bundle needs a ref. Like ORIG_HEAD, this one is its worktree's own.
 ORIGIN = "image"  # In the origin of a clone's landing, it names the image that is meant to land.
 _MARKER = "soda-mirror"
-_SAME_EVERYWHERE = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "soda-state"), ("EMAIL", SAVER_EMAIL), ("DATE", "@1 +0000"))
-}
+_SAME_EVERYWHERE = own_identity("@1 +0000")
 
 
 class _Stage(NamedTuple):
@@ -78,7 +74,7 @@ def capture(
     with scratch_index(worktree) as scratch:
         index = copy_index(worktree, scratch.path)
         index.add([*status.unstaged, *untracked])
-        tree = index.run("write-tree").decode().strip()
+        tree = index.write_tree()
     unmerged = [*_unmerged(worktree)] if status.conflicted else []
     # Unlike msgspec, `json` keeps the paths that are not UTF-8.
     message = json.dumps(msgspec.structs.asdict(_Rest(untracked, unmerged, stray or {})))

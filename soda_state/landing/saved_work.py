@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 
 from soda_state.errors import Failed
+from soda_state.git.build_commit import OWN_EMAIL, own_identity
 from soda_state.git.checkout import HEADS, as_input, refusal_over
 from soda_state.git.index import scratch_index
 from soda_state.git.runner import GitRunner
@@ -14,13 +15,7 @@ from soda_state.landing.rows import SAVED, AttemptRow
 from soda_state.landing.worktree import LastingWorktree
 
 _JOINS_HISTORY = "Keep earlier saved work"
-SAVER_EMAIL = "soda-state@localhost"
-# Saving must work for a caller that has no git identity.
-_SAVER = {
-    f"GIT_{role}_{part}": value
-    for role in ("AUTHOR", "COMMITTER")
-    for part, value in (("NAME", "soda-state"), ("EMAIL", SAVER_EMAIL))
-}
+SAVER_EMAIL = OWN_EMAIL
 
 
 def snapshot(worktree: LastingWorktree) -> str:
@@ -49,7 +44,7 @@ def snapshot(worktree: LastingWorktree) -> str:
             return status.head
         reveal(worktree, hidden, index.env)
         index.add(sorted({*paths, *hidden}))
-        tree = index.run("write-tree").decode().strip()
+        tree = index.write_tree()
     return make_commit(worktree, tree, status.head, merging)
 
 
@@ -101,4 +96,5 @@ def make_commit(
     repository: GitRunner, tree: str, *parents: str | None, message: str = "Save unlanded work"
 ) -> str:
     options = [word for parent in parents if parent for word in ("-p", parent)]
-    return repository.run("commit-tree", *options, "-m", message, tree, env=_SAVER).decode().strip()
+    made = repository.run("commit-tree", *options, "-m", message, tree, env=own_identity())
+    return made.decode().strip()

@@ -6,7 +6,7 @@ own changes are judged as usual.
 
 from soda_state.db import merge_tasks
 from soda_state.git import merging
-from soda_state.git.checkout import Checkout, fields
+from soda_state.git.checkout import Checkout
 from soda_state.git.runner import GitRunner
 from soda_state.landing.rows import AttemptRow
 
@@ -22,5 +22,4 @@ def merged_by_git(repository: GitRunner, target: str, ours: str, theirs: str) ->
 
     A comparison with the target would miss whatever the task has dropped of upstream's.
     """
-    git = merging.merge_tree(repository, target, ours, theirs)
-    return fields(git.stdout or repository.output_of(git, "merge-tree"))[0]
+    return merging.merge_tree(repository, target, ours, theirs).tree

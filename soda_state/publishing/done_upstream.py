@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from soda_state.git.checkout import Checkout, fields
+from soda_state.git.checkout import Checkout
 from soda_state.git.status import TreeEntry, changes_between
 from soda_state.system import clock
 from soda_state.trackers.select import backend
@@ -60,12 +60,9 @@ def find(repository: Checkout, ours: str, theirs: str) -> dict[str, Done]:
 
 def _landings(repository: Checkout, ours: str, theirs: str) -> dict[str, tuple[str, str]]:
     """The commit and the time of each task that has landed there, and has not been reverted."""
-    log = repository.read(
-        *("log", "-z", "--reverse", "--topo-order", "--no-show-signature"),
-        *("--format=%H %ct%n%B", f"{ours}..{theirs}", "--"),
-    )
+    log = repository.log("%H %ct%n%B", "--reverse", "--topo-order", f"{ours}..{theirs}")
     landed: dict[str, tuple[str, str]] = {}
-    for head, _, message in (entry.partition("\n") for entry in fields(log)):
+    for head, _, message in (entry.partition("\n") for entry in log):
         commit, _, seconds = head.partition(" ")
         if undone := re.findall(r"This reverts commit (\w+)", message):
             landed = {id: one for id, one in landed.items() if one[0] not in undone}

@@ -7,7 +7,7 @@ from soda_state.commands.publishing import Publication
 from soda_state.errors import Rejected
 from soda_state.git import merging
 from soda_state.git.build_commit import accepted_message, commit_tree
-from soda_state.git.checkout import HEADS, Checkout, fields, shown
+from soda_state.git.checkout import HEADS, Checkout, shown
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import changes_between
 from soda_state.landing import rows
@@ -28,11 +28,8 @@ def earlier_commits(repository: Checkout, destination: Destination, tip: str) ->
     ).fetchone()
     # With no attempt yet, or after a rebase, the person's commits cannot be told from the run's.
     start = first[0] if first and repository.is_ancestor(first[0], tip) else tip
-    log = repository.read(
-        *("log", "-z", "--no-show-signature", "--encoding=UTF-8", "--format=%h %s", "--no-merges"),
-        *(start, "--not", f"--remotes={remote}", "--"),
-    )
-    named = [shown(line)[:200] for line in fields(log)]
+    log = repository.log("%h %s", "--no-merges", start, "--not", f"--remotes={remote}")
+    named = [shown(line)[:200] for line in log]
     more = len(named) - _MAX_NAMED_COMMITS
     return [*named[:_MAX_NAMED_COMMITS], f"and {more} more"] if more > 0 else named
 
@@ -110,8 +107,8 @@ def find_merge(repository: GitRunner, target: str, published: str, base: str) ->
     listed = repository.line("rev-list", "--first-parent", "--reverse", base, f"^{published}")
     for commit in listed.split():
         if paths <= {change.path for change in changes_between(repository, fork, commit)}:
-            git = merging.merge_tree(repository, target, commit, published)
-            if git.status == 0 and not changes_between(repository, commit, fields(git.stdout)[0]):
+            merge = merging.try_merge_tree(repository, target, commit, published)
+            if merge and merge.is_clean and not changes_between(repository, commit, merge.tree):
                 return commit
     return None
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from soda_state.errors import Failed
 from soda_state.git.checkout import Checkout
-from soda_state.git.index import scratch_index
+from soda_state.git.index import tree_with
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import NO_FILE, Change, TreeEntry, changes_between
 from soda_state.trackers.select import backend
@@ -25,10 +25,7 @@ def with_tasks_merged(repository: GitRunner, tree: str, ours: str, theirs: str) 
         if own.path != merged.path:
             entries.append(TreeEntry(NO_FILE, "0" * len(own.object), own.path))
         entries.append(merged)
-    with scratch_index(repository) as index:
-        index.run("read-tree", tree)
-        index.put(sorted(entries, key=lambda entry: entry.is_file))
-        return index.run("write-tree").decode().strip()
+    return tree_with(repository, tree, sorted(entries, key=lambda entry: entry.is_file))
 
 
 def _changes(repository: Checkout, fork: str | None, commit: str) -> dict[str, Change]:

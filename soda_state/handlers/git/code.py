@@ -95,11 +95,7 @@ def _compare(checkout: Checkout, state: CodeState, base: str, head: str | None) 
 
 
 def _commits(checkout: Checkout, span: str) -> Iterator[Commit]:
-    log = checkout.read(
-        *("log", "-z", "--no-show-signature", "--encoding=UTF-8", "--date-order"),
-        *("--format=%H%x00%s%x00%aN%x00%ct", span, "--"),
-    )
-    parts = map(shown, fields(log))
+    parts = map(shown, checkout.log("%H%x00%s%x00%aN%x00%ct", "--date-order", span))
     for id, subject, author, seconds in zip(parts, parts, parts, parts, strict=True):
         yield Commit(id, subject, author, clock.timestamp(min(int(seconds or 0), _LAST_SECOND)))
 

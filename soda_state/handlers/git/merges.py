@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from itertools import takewhile
 from pathlib import Path
 
 import msgspec
@@ -10,12 +9,12 @@ import msgspec
 from soda_state.commands.git import MergeBranch, Merged
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
-from soda_state.db.runs import current_run
+from soda_state.db.runs import current_branch
 from soda_state.errors import Rejected
 from soda_state.git import checkout_locks, hooks, merging
 from soda_state.git.advance_branch import Advance, advance, moved_meanwhile, recover
 from soda_state.git.build_commit import check_message, commit_tree
-from soda_state.git.checkout import fields, refusal_over
+from soda_state.git.checkout import refusal_over
 from soda_state.git.preparing import lock_checkout, prepares_git, result_of, wait_for_locks
 from soda_state.git.resolve_paths import holder_of
 from soda_state.git.runner import CallerRunner, GitRunner, Plans, open_runner
@@ -89,7 +88,7 @@ def _target_of(runner: GitRunner, command: MergeBranch) -> str:
 def _require_ungated(runner: GitRunner, into: str) -> None:
     """Where there is a check or a review, work reaches a target only by landing."""
     ctx = runner.ctx
-    is_target = into == (_run_branch(runner) or runner.at(ctx.root).branch())
+    is_target = into == (current_branch(runner.ctx.db) or runner.at(ctx.root).branch())
     if not (is_target or rows.has_unfinished(ctx.db, into)):
         return
     settings = ctx.gate_settings(into)
@@ -125,30 +124,26 @@ def _merge_commit(
     merging.require_signature(runner, command.branch, theirs)
     if merge_base == ours:
         return theirs
-    git = merging.merge_tree(runner, into, ours, theirs)
-    if git.status == 1 and git.stdout:
-        names, details = refusal_over(takewhile(bool, fields(git.stdout)[1:]))
+    merge = merging.merge_tree(runner, into, ours, theirs)
+    if not merge.is_clean:
+        names, details = refusal_over(merge.conflicted)
         raise Rejected(
             "conflict",
             f"{command.branch!r} conflicts with {into!r} in {names or 'renamed folders'}, so "
             f"nothing was merged. {_way_to_resolve(runner, command.branch, into)}",
             details,
         )
-    tree = fields(runner.output_of(git, "merge-tree"))[0]
-    return commit_tree(runner, tree, [ours, theirs], message)
+    return commit_tree(runner, merge.tree, [ours, theirs], message)
 
 
 def _way_to_resolve(runner: GitRunner, branch: str, into: str) -> str:
     """It is done on whichever of the two is an agent's own, never on the shared one."""
     holder = holder_of(runner, into)
-    is_into_own = holder is not None and not holder.is_main and into != _run_branch(runner)
+    is_into_own = (
+        holder is not None and not holder.is_main and into != current_branch(runner.ctx.db)
+    )
     own, other = (into, branch) if is_into_own else (branch, into)
     holder = holder if is_into_own else holder_of(runner, own)
     where = f"In {holder.path}" if holder else f"Check out {own!r} somewhere, and there"
     then = "" if is_into_own else " Then try again."
     return f"{where}, run `git merge {shlex.quote(other)}`, resolve that and commit.{then}"
-
-
-def _run_branch(runner: GitRunner) -> str | None:
-    run = current_run(runner.ctx.db)
-    return run.branch if run else None

@@ -17,7 +17,7 @@ from soda_state.commands.supervision import (
 from soda_state.core.context import QueryContext
 from soda_state.core.registry import handles
 from soda_state.errors import Rejected
-from soda_state.git.checkout import Checkout, fields, shown
+from soda_state.git.checkout import Checkout, shown
 from soda_state.handlers.git.code import changed_files
 from soda_state.system.excerpts import start_and_end
 
@@ -26,11 +26,7 @@ from soda_state.system.excerpts import start_and_end
 def show_commit(query: ShowCommit, ctx: QueryContext) -> CommitPatch:
     checkout = Checkout(ctx)
     commit = checkout.commit_of(query.commit)
-    log = checkout.read(
-        *("log", "-1", "-z", "--no-show-signature", "--encoding=UTF-8"),
-        *("--format=%aN%x00%B", commit, "--"),
-    )
-    author, message = map(shown, fields(log))
+    author, message = map(shown, checkout.log("%aN%x00%B", "-1", commit))
     start = _start_of(checkout, commit, query.base) or checkout.empty_tree
     pairs = zip(
         changed_files(checkout, start, commit), _patches(checkout, start, commit), strict=True

@@ -8,7 +8,7 @@ from soda_state.errors import Failed, Rejected
 from soda_state.git.advance_branch import Advance, advance, recover
 from soda_state.git.build_commit import accepted_message, check_message, commit_tree
 from soda_state.git.checkout import shown
-from soda_state.git.index import scratch_index
+from soda_state.git.index import tree_with
 from soda_state.git.runner import Plans, WriterRunner, open_runner
 from soda_state.git.status import NO_FILE, TreeEntry, changes_between
 from soda_state.trackers.sudocode import export, jsonl_file
@@ -62,8 +62,5 @@ def _build(runner: WriterRunner, tip: str, message: bytes) -> str | None:
             entries.append(TreeEntry("100644", os.fsdecode(blob).strip(), path))
     if not entries:
         return None
-    with scratch_index(runner) as index:
-        index.run("read-tree", tip)
-        index.put(entries)
-        tree = index.run("write-tree").decode().strip()
+    tree = tree_with(runner, tip, entries)
     return commit_tree(runner, tree, [tip], accepted_message(runner, message))
