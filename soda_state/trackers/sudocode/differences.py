@@ -71,12 +71,16 @@ def of_commits(
 
 
 def of_working_file(
-    versions: Versions, kind: Kind, head: Rows, file: Rows, *, is_whole: bool
+    versions: Versions, kind: Kind, head: Rows, file: Rows, *, is_whole: bool, mixes_ages: bool
 ) -> dict[str, Difference]:
-    """What somebody changed in a file that is neither an export of ours nor from a commit."""
+    """What somebody changed in a file that is neither an export of ours nor from a commit.
+
+    In a file that `mixes_ages`, one recent line does not show that the others are recent too.
+    """
     exported = (versions.find(id, row.line) for id, row in file.items() if row != head.get(id))
     since = max((version.generation for version in exported if version), default=0)
     generation, distance, present = versions.nearest_generation(kind, file, since)
+    generation = 0 if mixes_ages else generation
     if len(between(head, file)) <= distance:
         present = set(head)
     found = {}

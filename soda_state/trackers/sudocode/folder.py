@@ -74,6 +74,11 @@ class DiskFolder(Folder):
                 return ""
         return str([tuple(self.versions[name] or ()) for name in RECORD_FILES])
 
+    @property
+    def is_used_by_sudocode(self) -> bool:
+        """Whether that program has its own database here, from which it rewrites the JSONL."""
+        return (self.path / "cache.db").exists()
+
     def has(self, name: str) -> bool:
         if name not in self.versions:
             self.versions[name] = files.version(f"{self.path}/{name}")

@@ -15,6 +15,7 @@ from soda_state.db import runs, task_export
 from soda_state.errors import Failed
 from soda_state.system import sqlite
 from soda_state.system.git_folders import own_git_folder
+from soda_state.trackers.graph import name_some
 from soda_state.trackers.sudocode import differences, ids, jsonl_codec, jsonl_file, times
 from soda_state.trackers.sudocode.differences import Difference, Rows
 from soda_state.trackers.sudocode.entity import KINDS, Entity
@@ -119,6 +120,8 @@ class Intake:
         found, taken_back = differences.of_commits(
             self.versions, old.rows, seen.rows, new.rows, steps
         )
+        if taken_back and self.disk.is_used_by_sudocode and not repository.has_revert(last, commit):
+            taken_back = self._without_erasures(taken_back, set(taken_back))
         # A broken file, or an old export that was committed late, takes nothing back on purpose.
         for kind in KINDS if taken_back and not (new.damage or new.repeats) else ():
             names = tip.jsonl_names(kind)
@@ -246,6 +249,7 @@ class Intake:
 
     def _merge_edits(self, edited: set[str], found: jsonl_file.Contents, head: Rows) -> None:
         news: dict[str, Difference] = {}
+        is_whole, is_sudocodes = not (found.damage or found.repeats), self.disk.is_used_by_sudocode
         for kind in {JSONL[name] for name in edited if name in JSONL}:
             was, now = (
                 {id: row for id, row in rows.items() if row.entity.kind == kind}
@@ -253,12 +257,26 @@ class Intake:
             )
             self.versions.encode_changes()
             news |= differences.of_working_file(
-                self.versions, kind, was, now, is_whole=not (found.damage or found.repeats)
+                self.versions, kind, was, now, is_whole=is_whole, mixes_ages=is_sudocodes
             )
+        if is_sudocodes:
+            news = self._without_erasures(news, news.keys() - found.rows.keys())
         self._merge(news, found.rows)
         if news and not self.is_first_use:
             self.has_hand_edits = True
             self._date_hand_edits(news)
+
+    def _without_erasures(
+        self, news: Mapping[str, Difference], erased: set[str]
+    ) -> dict[str, Difference]:
+        """Sudocode erases whatever it has not imported, and that looks just like a deletion."""
+        if kept := sorted(id for id in erased if id in self.store):
+            self.problems.append(
+                f"The files have lost {name_some(kept)}, or changes to them, as when Sudocode "
+                "writes without `sudocode import` first. The live tasks keep them. To be rid of "
+                "a task, close it."
+            )
+        return {id: difference for id, difference in news.items() if id not in erased}
 
     def _date_hand_edits(self, news: Mapping[str, Difference]) -> None:
         """With a new time, typing the old value back is an edit too, and not just an old file."""

@@ -131,6 +131,12 @@ class Repository:
                     (steps.added if line.startswith(b"+") else steps.removed).append(row)
         return found
 
+    def has_revert(self, last: str | None, tip: str) -> bool:
+        """Whether a `git revert` has changed the JSONL files since `last`."""
+        reverts = ("rev-list", "--max-count=1", "--full-history", "--grep=This reverts commit")
+        paths = (f"{NAME}/{name}" for name in JSONL)
+        return bool(last and self.git.ask(*reverts, f"{last}..{tip}", "--", *paths).stdout)
+
     def has_returned(self, tip: CommitFolder, name: str) -> bool:
         """Whether an earlier commit had the file as it is now, and a later one changed it."""
         found = self.git.read(
