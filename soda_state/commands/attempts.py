@@ -355,8 +355,8 @@ class ShowLandingQueue(Query[LandingQueue]):
 class PruneWorktrees(Command[PrunedWorktrees]):
     """Remove the worktrees and branches of finished attempts.
 
-    Unlanded work is saved to a ref first, and kept for the retention period. A worktree with
-    ignored files other than caches stays until its task is closed.
+    Unlanded work is saved to a ref first, and kept for the retention period and while its task is
+    open. A worktree with ignored files other than caches stays until its task is closed.
     """
 
     kind = "worktree.prune"

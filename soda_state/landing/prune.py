@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from soda_state.commands.attempts import PrunedWorktrees, PruneWorktrees
-from soda_state.core.context import CommandContext
+from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
 from soda_state.errors import Failed
@@ -133,11 +133,15 @@ def _has_ignored_work(worktree: LastingWorktree) -> bool:
     """Whether it has ignored files other than caches, and its task is not yet closed."""
     branch = worktree.held_branch()
     attempt = rows.newest(worktree.ctx.db, "branch = ?", branch) if branch else None
-    task = read_view(worktree.ctx).task(attempt.task_id) if attempt else None
-    if task is None or task.status == "closed":
+    if attempt is None or not _is_open(worktree.ctx, attempt):
         return False
     ignored = read_status(worktree, "--ignored=matching").ignored
     return not all(unwanted.is_cache(worktree, path) for path in ignored)
+
+
+def _is_open(ctx: QueryContext, attempt: AttemptRow) -> bool:
+    task = read_view(ctx).task(attempt.task_id)
+    return task is not None and task.status != "closed"
 
 
 def _working_directories() -> list[Path]:
@@ -239,14 +243,15 @@ def _has_unlanded_commits(repository: GitRunner, attempt: AttemptRow, tip: str) 
 
 
 def _expire(repository: GitRunner, cutoff: float, pruned: PrunedWorktrees) -> None:
-    """Delete the saved work and the checks' outputs that are older than the cutoff."""
-    ctx = repository.ctx
-    unfinished = rows.select(
-        ctx.db, "ending IS NULL OR ended_at > ?", clock.timestamp(max(cutoff, 0))
-    )
-    kept = {ref for attempt in unfinished for ref in (attempt.saved_ref, attempt.commits_ref)}
+    """Delete the checks' outputs and closed tasks' saved work that are older than the cutoff."""
+    ctx, oldest = repository.ctx, clock.timestamp(max(cutoff, 0))
+    attempts = rows.select(ctx.db, "true")
+    owners = {ref: one for one in attempts for ref in (one.saved_ref, one.commits_ref)}
     for ref in repository.line("for-each-ref", "--format=%(refname)", rows.SAVED).split():
-        if ref not in kept and _last_saved(repository, ref) < cutoff:
+        owner = owners.get(ref)
+        if owner and (not owner.ended_at or owner.ended_at > oldest or _is_open(ctx, owner)):
+            continue
+        if _last_saved(repository, ref) < cutoff:
             repository.run("update-ref", "-d", ref)
             pruned.expired.append(ref)
     for output in ctx.project.logs.glob("*.log"):

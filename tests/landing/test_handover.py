@@ -223,9 +223,11 @@ def test_pruning_clears_finished_attempts_and_keeps_their_work(team, repo):
     assert git(repo, "worktree", "list", "--porcelain").count("\nHEAD ") == 2
     (saved,) = pruned.saved
     assert team.call(c.PruneWorktrees()) == c.PrunedWorktrees([], [], [], [])
+    team.set(retention_days=1e-9)
+    assert team.call(c.PruneWorktrees()).expired == []
     team.call(c.UnblockTask(dropped.task.id))
     assert changes(team.begin("bob").path) == ["A. half.txt"]
-    team.set(retention_days=1e-9)
+    team.land("bob")
     assert team.call(c.PruneWorktrees()).expired == [saved]
 
 
