@@ -152,8 +152,8 @@ def _project(target: _Target, root: Path) -> Notes:
     yield from _place_for_state(project.folder)
     if project.folder.stat().st_mode & 0o077:
         yield "warning", f"Other users can open the state. Run: chmod 700 {project.folder}"
-    if (known := project.roots()) and known.root != str(root) and project.is_rooted_at(known.root):
-        yield "warning", f"{known.root} shares this state. In a copy, run: soda-state project new"
+    if problem := project.why_a_copy(locate(root)):
+        yield "problem", problem
     project.refuse_while_restoring()
 
 

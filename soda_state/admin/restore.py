@@ -79,9 +79,9 @@ def _warning_of_failure(swap: Swap) -> Iterator[None]:
 
 
 def _check_belongs(project: Project, checkout: Path) -> None:
-    root = locate(checkout).root
-    here, known = read_id(root), project.roots()
-    if here is None and known and project.is_rooted_at(known.root):
+    location, known = locate(checkout), project.roots()
+    here, root = read_id(location.root), location.root
+    if here in (None, project.id) and known and project.why_a_copy(location):
         raise Rejected(
             "conflict", f"This is a backup of the project in {known.root}. Restore it there."
         )

@@ -118,7 +118,23 @@ class Project:
         id_was_cleaned = found is None and known is not None and known.root == str(location.root)
         if found != self.id and not id_was_cleaned:
             raise Rejected("bad_checkout", f"{checkout} is not a checkout of project {self.id}.")
+        if problem := self.why_a_copy(location):
+            raise Rejected("bad_checkout", problem)
         return location
+
+    def why_a_copy(self, location: Location) -> str | None:
+        """Tasks follow one repository's commits, so a copy of it must not land or close them."""
+        known = self.roots()
+        if known is None or known.root == str(location.root) or not self.is_rooted_at(known.root):
+            return None
+        original = locate(Path(known.root))
+        if (original.git_folder or original.root).samefile(location.git_folder or location.root):
+            return None
+        return (
+            f"{location.root} has the same project id as {known.root}, which holds the project's "
+            "tasks and code. Run `soda-state project new` here to separate them, or `soda-state "
+            f"project adopt {self.id}` to move the project here."
+        )
 
     def is_rooted_at(self, root: str) -> bool:
         with suppress(OSError, Failed):

@@ -38,13 +38,8 @@ def open_project(path: str | os.PathLike[str], home: Path) -> OpenedProject:
         project.create_folder()
         known = project.roots()
         if known is None or known.root != str(location.root):
-            is_git_folder = known and known.root == str(location.git_folder)  # As 0.1 had it.
-            if known and not is_git_folder and project.is_rooted_at(known.root):
-                warnings.append(
-                    f"{location.root} has the same project id as {known.root}, so they share "
-                    "their state. If it is a copy, run `soda-state project new` in it to "
-                    "separate them."
-                )
+            if problem := project.why_a_copy(location):
+                warnings.append(problem)
             else:
                 with _locked(location.root):
                     project.remember_root(location.root)
@@ -63,6 +58,7 @@ def adopt(path: str | os.PathLike[str], home: Path, project_id: str) -> OpenedPr
         location = _locate(path)
         with _locked(location.root):
             _write_id(location, project.id)
+            project.remember_root(location.root)
     return open_project(path, home)
 
 

@@ -6,7 +6,17 @@ import uuid
 import pytest
 
 from soda_state import Client, SodaWarning
-from soda_state.commands import AppendMemory, ReadMemory, ShowStatus, StartRun
+from soda_state.commands import (
+    AppendMemory,
+    BeginTask,
+    CloseTask,
+    CreateTask,
+    ReadMemory,
+    ShowStatus,
+    ShowTask,
+    StartRun,
+    UseTracker,
+)
 from soda_state.project.folder import Project
 from tests.support import SODA, cli, git, json_lines, make_repo, project_of, refused
 
@@ -192,6 +202,22 @@ def test_a_copied_folder_is_warned_of(repo, tmp_path):
     assert project_of(repo).roots().root == str(repo)
     cli(copy, "project", "new")
     assert id_in(copy) != id_in(repo)
+
+
+@pytest.mark.filterwarnings("ignore:.*same project id")
+def test_a_copy_cannot_work_on_the_originals_tasks_until_it_adopts_them(soda, repo, tmp_path):
+    soda.call(UseTracker("sudocode"))
+    task = soda.call(CreateTask("The original's")).id
+    copy = shutil.copytree(repo, tmp_path / "copy")
+    with Client.open(copy, actor="ann") as copied:
+        for command in (BeginTask(), CloseTask(task)):
+            with refused("bad_checkout", "project new"):
+                copied.call(command)
+        assert soda.call(ShowTask(task)).status == "open"
+        cli(copy, "project", "adopt", soda.project_id)
+        assert copied.call(CloseTask(task)).status == "closed"
+    with refused("bad_checkout", str(copy)):
+        soda.call(BeginTask(), actor="bob")
 
 
 def test_the_writer_accepts_only_checkouts_of_its_project(repo, tmp_path, soda_home):
