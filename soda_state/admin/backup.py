@@ -11,14 +11,18 @@ from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from soda_state.admin import archive, databases
+from soda_state.admin import archive, databases, worktree_files
 from soda_state.admin.databases import FORMATS, STATE
 from soda_state.commands.base import Result
+from soda_state.commands.tasks import ListTasks
+from soda_state.core.context import QueryContext
 from soda_state.db import pending_files
 from soda_state.db.connection import NeedsMigration, Reader
-from soda_state.errors import Failed, Rejected
+from soda_state.errors import Failed, Rejected, SodaError
+from soda_state.git.checkout import Checkout
 from soda_state.project.checkouts import locate, read_id
 from soda_state.project.folder import Project
+from soda_state.queue.message import seal
 from soda_state.system import faults, files, sqlite
 from soda_state.writer.inline import InlineWriter
 
@@ -29,6 +33,7 @@ class Backup(Result):
     path: str
     last_seq: int
     size_bytes: int
+    warnings: list[str] = []
 
 
 def back_up(checkout: Path, home: Path, folder: Path | None, timeout_seconds: float) -> Backup:
@@ -42,10 +47,12 @@ def back_up(checkout: Path, home: Path, folder: Path | None, timeout_seconds: fl
         archive.copy_outputs(project.folder / archive.OUTPUTS, folder / archive.OUTPUTS)
         with databases.reading(folder / STATE) as db:
             last_seq = databases.last_seq(db)
+            warnings = _copy_work(QueryContext(project, db, seal(ListTasks())), folder)
         faults.point("backup.copied")
         archive.write_manifest(folder, project)
         undo.pop_all()
-        return Backup(str(folder), last_seq, sum(p.lstat().st_size for p in folder.rglob("*")))
+        size_bytes = sum(path.lstat().st_size for path in folder.rglob("*"))
+        return Backup(str(folder), last_seq, size_bytes, warnings)
 
 
 def project_at(checkout: Path, home: Path) -> Project:
@@ -56,6 +63,23 @@ def project_at(checkout: Path, home: Path) -> Project:
             "not_found", f"{checkout} has no state in {home}. Check the folder and SODA_HOME."
         )
     return project
+
+
+def _copy_work(ctx: QueryContext, folder: Path) -> list[str]:
+    """Gives warnings, since the state is worth a backup even if git cannot be read."""
+    worktrees = []
+    try:
+        if ctx.location.git_folder:
+            main = Checkout(ctx, ctx.root)
+            worktrees = worktree_files.worked_in(main, worktree_files.own_worktrees(main))
+    except SodaError as error:
+        ctx.warn(f"The backup lacks the worktrees' uncommitted files: {error}")
+    for worktree in worktrees:
+        try:
+            worktree_files.copy_uncommitted(worktree, folder)
+        except (SodaError, PermissionError) as error:
+            ctx.warn(f"The backup lacks uncommitted files of {worktree.path}: {error}")
+    return ctx.warnings
 
 
 def _create_destination(folder: Path, project: Project, undo: ExitStack) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from soda_state.admin import archive
+from soda_state.admin import archive, worktree_files
 from soda_state.admin.backup import back_up, project_at
 from soda_state.agents import setup
 from soda_state.agents.clients import AGENTS
@@ -25,7 +25,7 @@ from soda_state.git.resolve_paths import Registered, list_worktrees
 from soda_state.git.status import read_status
 from soda_state.landing import rows, unwanted
 from soda_state.landing.handover import has_unlanded_work
-from soda_state.landing.worktree import ACTORS, CHECKS, lasting_paths
+from soda_state.landing.worktree import ACTORS, CHECKS
 from soda_state.project.checkouts import ID_FILE, id_file
 from soda_state.project.folder import Project
 from soda_state.queue.message import seal
@@ -51,7 +51,8 @@ class Removed(Result):
     def as_text(self) -> str:
         return (
             f"Removed project {self.project}. What is committed stays.\n"
-            f"`soda-state restore {self.backup}` brings its state back."
+            f"`soda-state restore {self.backup}` brings its state back. "
+            "That folder also has the worktrees' ignored files."
         )
 
 
@@ -65,15 +66,8 @@ def remove_project(checkout: Path, home: Path, timeout_seconds: float) -> Remove
             project, held.enter_context(closing(Reader(project.database))).db, envelope
         )
         root, worktree_root = ctx.root, project.worktree_root()
-        known = project.roots()
-        if known and Path(known.root) != root and project.is_rooted_at(known.root):
-            raise Rejected(
-                "conflict",
-                f"{root} shares its state with {known.root}. Run `soda-state project new` here "
-                "first, or remove the project there.",
-            )
         main = Checkout(ctx, root) if ctx.location.git_folder else None
-        worktrees = _own_worktrees(main) if main else []
+        worktrees = worktree_files.own_worktrees(main) if main else []
         if main and (unlanded := [*_unlanded_tasks(ctx), *_unsaved(main, worktrees)]):
             raise Rejected(
                 "uncommitted_work",
@@ -84,6 +78,8 @@ def remove_project(checkout: Path, home: Path, timeout_seconds: float) -> Remove
         backup = Path(back_up(root, home, None, timeout_seconds).path)
         if main:
             _set_files_aside(main, backup / _SET_ASIDE, worktree_root)
+            for worktree in worktree_files.worked_in(main, worktrees):
+                worktree_files.copy_ignored(worktree, backup)
             _remove_refs_and_worktrees(main, worktrees, backup)
         _remove_from_agents(ctx, main)
         for folder in (worktree_root / ACTORS, worktree_root / CHECKS, worktree_root):
@@ -118,23 +114,6 @@ def _stop_writers(project: Project, held: ExitStack, timeout_seconds: float) -> 
     # Whoever begins, lands, checks or publishes holds one of these.
     if any(map(files.is_locked, project.runtime.glob("actors/*"))):
         raise Failed("locked", "A command is still at work, so nothing was removed. Let it end.")
-
-
-def _own_worktrees(main: Checkout) -> list[Registered]:
-    root, lasting = main.ctx.project.worktree_root(), lasting_paths(main.ctx)
-    added = main.ctx.db.execute(
-        "SELECT json_extract(result, '$.path') FROM receipts WHERE kind = 'worktree.add'"
-    )
-    named = {Path(path) for (path,) in added if path}
-    # A root that a person chose may also hold worktrees of their own.
-    is_default_root = root == main.ctx.project.resolve_worktree_root(None)
-    return [
-        one
-        for one in list_worktrees(main)
-        if not one.is_main
-        if one.path in lasting
-        or (one.path.is_relative_to(root) and (is_default_root or one.path in named))
-    ]
 
 
 def _unlanded_tasks(ctx: QueryContext) -> Iterator[str]:

@@ -36,13 +36,16 @@ def doctor(as_json: bool) -> None:
 def backup(folder: Path | None, timeout: float, as_json: bool) -> None:
     """Copy the project's state, while commands go on.
 
-    FOLDER must be new or empty; by default it is under SODA_HOME/backups. Git and the tracker's
-    files are not copied.
+    FOLDER must be new or empty; by default it is under SODA_HOME/backups. It has the worktrees'
+    uncommitted files, but not git or the tracker's files.
     """
     from soda_state.admin.backup import back_up
 
     with _on_this_machine(as_json) as home:
-        _show(back_up(Path.cwd(), home, folder, timeout), as_json)
+        made = back_up(Path.cwd(), home, folder, timeout)
+    _show(made, as_json)
+    for warning in made.warnings:
+        session.complain("warning", warning)
 
 
 @click.command()

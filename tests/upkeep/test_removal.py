@@ -7,7 +7,7 @@ import pytest
 
 from soda_state.commands import AddWorktree, CloseTask, PruneWorktrees, ReleaseTask
 from tests import layouts
-from tests.git.helpers import write
+from tests.git.helpers import commit, write
 from tests.landing.conftest import double, embedded, team, tracker
 from tests.support import cli, git, project_of
 
@@ -16,6 +16,11 @@ __all__ = ["double", "embedded", "team", "tracker"]
 
 def remove(repo):
     return Path(json.loads(cli(repo, "project", "remove", "--json").stdout)["backup"])
+
+
+def texts_in(folder):
+    found = (path for path in folder.rglob("*") if path.is_file())
+    return {str(path.relative_to(folder)): path.read_text() for path in found}
 
 
 @pytest.mark.parametrize("repo", [None, "bare", "separate"], indirect=True)
@@ -58,6 +63,28 @@ def test_it_refuses_until_work_is_landed_or_given_up(tracker, team, soda, repo):
     git(repo, "fetch", remove(repo) / "work.bundle", "refs/soda/saved/*:refs/back/*")
     saved = git(repo, "for-each-ref", "--format=%(refname)", "refs/back").split()[0]
     assert git(repo, "show", f"{saved}:draft") == "unlanded"
+
+
+def test_ignored_files_go_to_the_backup_but_caches_do_not(embedded, team, soda, repo):
+    commit(repo, {".gitignore": ".env\nnotes/\nnode_modules/\n"})
+    ignored = {".env": "KEY=1", "notes/plan": "Mine", "node_modules/a": "", "notes/b.pyc": ""}
+    team.work("ann", {"a": "1", **ignored})
+    team.land("ann")
+    soda.close()
+    kept = remove(repo) / "worktrees/actors/ann"
+    assert texts_in(kept) == {".env": "KEY=1", "notes/plan": "Mine"}
+
+
+def test_a_backup_has_the_uncommitted_files_of_worktrees(embedded, team, repo):
+    commit(repo, {".gitignore": ".env\n", "gone": ""})
+    work = {"README.md": "Edited", "new/draft": "Half"}
+    begun = team.work("ann", {**work, ".env": "KEY=1", "node_modules/a": ""})
+    Path(begun.path, "gone").unlink()
+    broken = team.work("bob", {}).path
+    Path(broken, ".git").write_text("gitdir: nowhere")
+    done = cli(repo, "backup", "--json")
+    assert texts_in(Path(json.loads(done.stdout)["path"], "worktrees/actors/ann")) == work
+    assert broken in done.stderr
 
 
 def test_what_is_committed_stays_and_a_worker_does_not_bring_the_rest_back(client, worker, repo):
