@@ -54,14 +54,14 @@ class Broker:
         """A client that connects on first use, and never repeats a command by itself."""
         return redis.Redis(connection_pool=redis.ConnectionPool.from_url(self._url, **_OPTIONS))
 
-    def weak_settings(self) -> dict[str, str]:
-        """The settings that Redis would need to keep all it accepts. Hosted ones do not tell."""
+    def weak_settings(self) -> dict[str, str] | None:
+        """The settings that Redis would need to keep all it accepts. None if it does not tell."""
         client = self.connect()
         try:
             with self.explained(), suppress(redis.ResponseError):
                 found = client.config_get(*_DURABLE)
                 return {k: v for k, v in _DURABLE.items() if found.get(k, v) != v}
-            return {}
+            return None
         finally:
             client.connection_pool.disconnect()
 

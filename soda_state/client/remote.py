@@ -33,6 +33,7 @@ NO_RELAY = (
     "No relay serves this project, so commands stay in Redis. Start `soda-state relay` on the "
     "writer's machine, and check SODA_PROJECT against `soda-state project list` there."
 )
+_ONLY_IN_REDIS = "No relay has taken this command yet, and a crash of this Redis may lose it."
 # These fill, read or save an attempt's folder, which a caller that stands in a clone has there.
 _USE_THE_FOLDER = (
     "project.check",
@@ -55,7 +56,8 @@ class RemoteTransport:
         """`path` is where the caller stands, which may be in a clone of the project."""
         self.project_id, self.path = project_id, path
         self._producers = Pool(lambda: QueueProducer(broker, project_id), delays_fork=False)
-        self._name = new_id()
+        self._broker, self._name = broker, new_id()
+        self._is_durable: bool | None = None
         self._submitted: deque[Key] = deque(maxlen=_REMEMBERED)
         self._read_ahead: dict[Key, Receipt] = {}
         self._abandoned: dict[int, str] = {}  # Each thread's last call that it left unanswered.
@@ -74,16 +76,25 @@ class RemoteTransport:
         )
 
     def submit(self, envelope: Envelope, *, is_new: bool) -> Receipt:
-        request = Submit(**_contents(envelope), client=self._name, wants_reply=not is_new)
+        """Unless Redis is known to keep what it accepts, this waits until the relay has it."""
+        can_forget, deadline = self._can_forget(), time.monotonic() + DISCOVERY_SECONDS
+        wants_reply = can_forget or not is_new
+        request = Submit(**_contents(envelope), client=self._name, wants_reply=wants_reply)
         queued = Receipt(envelope.id, envelope.kind, "queued", None, None, None)
         self._submitted.append(envelope.key())
         with self._producers.borrow() as producer:
-            tag = self._send(producer, request, time.monotonic() + DISCOVERY_SECONDS)
-            with suppress(SodaError):  # It is accepted. The rest only adds detail.
+            tag = self._send(producer, request, deadline)
+            with suppress(SodaError):  # Redis has it, so an error would be untrue.
                 if not self._has_relay(producer):
                     queued.warnings.append(NO_RELAY)
-                elif request.wants_reply and (reply := producer.receive(tag, TRANSIT_SECONDS)):
+                elif can_forget:
+                    while not (reply := self._receive(producer, request, tag, deadline)):
+                        tag = self._send(producer, request, deadline)
                     return reply.receipt
+                elif wants_reply and (reply := producer.receive(tag, TRANSIT_SECONDS)):
+                    return reply.receipt
+        if can_forget:
+            queued.warnings.append(_ONLY_IN_REDIS)
         return queued
 
     def call(self, envelope: Envelope, timeout_seconds: float, *, is_new: bool) -> Receipt:
@@ -217,6 +228,12 @@ class RemoteTransport:
         except ValueError:
             return []
         return submitted[start : start + MAX_FOLLOWING]
+
+    def _can_forget(self) -> bool:
+        if self._is_durable is None:
+            with suppress(SodaError):  # Sending reports that.
+                self._is_durable = self._broker.weak_settings() == {}
+        return not self._is_durable
 
     def _has_relay(self, producer: QueueProducer) -> bool:
         if time.monotonic() - self._relay_seen_at > POLL_SECONDS:

@@ -108,6 +108,27 @@ def test_when_redis_forgets_a_call_is_resent_and_a_ticket_says_so(
         assert lines(remote) == ["resent"]
 
 
+def test_a_redis_that_can_forget_is_not_trusted_with_a_submit(
+    broker, project, remote, relay, in_background, monkeypatch
+):
+    monkeypatch.setattr(remote_module, "DISCOVERY_SECONDS", 120)
+    broker.client.config_set("appendonly", "no")
+    project.restore_marker.touch()  # The relay leaves commands in Redis meanwhile.
+    submit = in_background(remote.submit, AppendMemory("kept"))
+    relay.wait_for("relay.paused")
+    wait_until(lambda: broker.client.llen(list_of(project)))
+    broker.client.delete(list_of(project), f"{list_of(project)}.msgs")
+    project.restore_marker.unlink()
+    submit.result()
+    assert lines(remote) == ["kept"]
+
+
+def test_a_submit_that_stays_in_such_a_redis_says_so(broker, remote):
+    broker.client.config_set("appendonly", "no")
+    receipt = remote.send(AppendMemory("a"), wait=False)
+    assert "may lose it" in receipt.warnings[-1]
+
+
 def test_a_client_whose_connection_is_cut(proxy, connect, relay):
     remote = connect(proxy.url)
     remote.call(AppendMemory("0"))
