@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Callable
-from typing import Any, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
 
 import click
 import msgspec
@@ -16,6 +16,9 @@ from soda_state.commands.parsing import parse, too_deep, too_large
 from soda_state.commands.receipt import Receipt
 from soda_state.errors import Rejected, SodaError
 from soda_state.system import files
+
+if TYPE_CHECKING:
+    from soda_state.commands.snapshot import ReadSnapshot
 
 _TYPES = {int: click.INT, float: click.FLOAT}
 _NOT_AN_OPTION = re.compile(r"-+[^A-Za-z-]|--[^=\s]+\s")
@@ -115,6 +118,8 @@ def _sending(
             raise click.UsageError("Give either --path or --json, and not both.")
         try:
             parsed = parse(request.kind, read_args(given))
+            if request.kind == "project.snapshot" and not as_json:
+                parsed = cast("ReadSnapshot", parsed).as_markdown()
             source = click.get_current_context().get_parameter_source("timeout")
             limit = None if source is ParameterSource.DEFAULT else timeout
             with session.open_client(actor, timeout) as client, session.showing_progress():

@@ -1,8 +1,9 @@
 """All that a fresh agent needs, in one read."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
 from msgspec import Meta
+from msgspec.structs import replace
 
 from soda_state.commands.attempt_results import Attempt
 from soda_state.commands.base import Name, Query, Result, about
@@ -71,6 +72,8 @@ class MessagesSection(Result):
 class Snapshot(Result, omit_defaults=True):
     """A section that could not be read is empty, and has an `error`.
 
+    Unless that section is `code`, a query with neither `max_bytes` nor `changes` fails instead.
+
     `markdown` is there with `max_bytes` or `changes`, or if tasks were left out. `messages` is
     there only if there are any, `attempt` while the actor has begun a task, and `slots` while a
     fleet runs.
@@ -112,3 +115,7 @@ class ReadSnapshot(Query[Snapshot]):
     changes: Annotated[
         bool, about("In the Markdown form, only what changed since the actor's last snapshot.")
     ] = False
+
+    def as_markdown(self) -> Self:
+        """The same query, with a size for the Markdown form."""
+        return replace(self, max_bytes=self.max_bytes or DEFAULT_MAX_BYTES)

@@ -1,4 +1,4 @@
-"""The snapshot: one read for each section, which can fail without affecting the others."""
+"""The snapshot: one read for each section, and the Markdown form shows all that could be read."""
 
 import hashlib
 import os
@@ -54,10 +54,15 @@ _SEEN_KEPT_SECONDS = 7 * 86400
 
 @handles(ReadSnapshot)
 def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
+    is_markdown = query.changes or query.max_bytes is not None
+
     def section(name: str, read: Callable[[], S], empty: S) -> S:
         try:
             return read()
         except Exception as error:
+            # A program would take an empty list for the truth. A project may have no git at all.
+            if not is_markdown and name != "code":
+                raise
             empty.error = Problem.of(explain(error, ctx.project))
             ctx.warn(f"The snapshot's {name} section could not be read. Its error says why.")
             return empty
@@ -90,7 +95,7 @@ def read_snapshot(query: ReadSnapshot, ctx: QueryContext) -> Snapshot:
     work = _shortened(snapshot.work)
     if query.changes and before is not None:
         snapshot.markdown = render_changes(snapshot, before, max_bytes)
-    elif query.changes or query.max_bytes is not None or work.left_out:
+    elif is_markdown or work.left_out:
         snapshot.markdown = render(snapshot, max_bytes)  # It counts the tasks that are left out.
     return replace(snapshot, work=work)
 

@@ -89,6 +89,8 @@ class AgentServer:
                 return self._answers.read_more(wanted)
             request, options = read_arguments(self._request_of(params.name), args)
             request, warnings = self._with_shorter_wait(request)
+            if isinstance(request, ReadSnapshot) and not options.json:
+                request = request.as_markdown()
             actor = options.actor or self._actor_of(params)
             receipt = await self._calls.receipt(ToolCall(request, options.id, actor))
         except SodaError as error:

@@ -50,8 +50,9 @@ def titles(tasks):
 
 
 def errors(soda, **options):
-    receipt = soda.send(ReadSnapshot(**options))
-    found = {name: s["error"]["code"] for name, s in receipt.result.items() if s["error"]}
+    receipt = soda.send(ReadSnapshot(max_bytes=4000, **options))
+    sections = {name: receipt.result[name] for name in SECTIONS}
+    found = {name: s["error"]["code"] for name, s in sections.items() if s["error"]}
     assert len(receipt.warnings) == len(found)
     return found
 
@@ -111,6 +112,17 @@ def test_only_the_last_of_this_run_is_given(soda):
     run = soda.call(ReadSnapshot()).run
     assert [iteration.number for iteration in run.iterations] == [3, 4, 5, 6, 7]
     assert [int(output.summary) for output in run.outputs] == list(range(15, 35))
+
+
+def test_a_program_never_takes_unreadable_tasks_for_none(tracker, soda, repo):  # noqa: F811
+    soda.call(CreateTask("A task"))
+    soda.call(AppendMemory("Use tabs."))
+    (issues,) = repo.glob(".*/issues.jsonl")
+    issues.unlink()
+    issues.mkdir()
+    printed = json.loads(cli(repo, "snapshot", "--json", status=1).stdout)
+    assert printed["result"] is None and "issues.jsonl" in printed["error"]["message"]
+    assert re.search("Could not be read.*Use tabs", cli(repo, "snapshot").stdout, re.DOTALL)
 
 
 def test_each_source_fails_alone(tracker, soda, repo):  # noqa: F811

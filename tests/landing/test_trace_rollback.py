@@ -80,7 +80,7 @@ def test_tasks_that_vanish_with_a_switch_are_an_error(team, repo):
             team.call(request, actor=actor)
     with pytest.warns(SodaWarning, match="Switch back"):
         team.call(c.ReadWorkState())
-    assert "Switch back" in team.call(c.ReadSnapshot()).as_text()
+    assert "Switch back" in team.call(c.ReadSnapshot(max_bytes=4000)).as_text()
     ((status, message),) = doctor(repo)
     assert status == "problem" and held in message
 
