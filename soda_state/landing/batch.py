@@ -146,7 +146,9 @@ def _refuse_protected(
         attempt, is_approved = change.landings[0], change.force
         way_out = "A person who means that gives force."
     settings = repository.ctx.gate_settings(attempt.target)
-    if not is_approved and (protected := risks.protected(changes, settings)):
+    if not is_approved and (
+        protected := risks.protected(repository, attempt.target, changes, settings)
+    ):
         names, details = refusal_over(protected)
         message = f"This would change what is protected: {names}. {way_out}"
         raise Rejected("review_required", message, details)

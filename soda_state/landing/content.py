@@ -60,7 +60,7 @@ def commit_and_judge(
     _refuse_markers(worktree, attempt, changed - paths, allowance)
     _refuse_untouched_conflicts(worktree, attempt, brought, allowance)
     _refuse_undone_merges(worktree, attempt, brought, allowance)
-    _refuse_unwanted(worktree, brought, allowance)
+    _refuse_unwanted(worktree, attempt, brought, allowance)
     # The author can mend a broken file now, and could not once it awaited a person's review.
     if TEAM_FILE in changed and (
         broken := team_file.refusal(worktree, attempt.target, brought.head.id)
@@ -73,7 +73,7 @@ def judge_reviewed(repository: GitRunner, work: AttemptRow) -> Content:
     """What the author put up for review. Whatever offends in it, the author had to allow."""
     assert work.base and work.head
     brought = read_brought(repository, work, work.head)
-    found = unwanted.offences(repository, brought.changes)
+    found = unwanted.offences(repository, work.target, brought.changes)
     allowed = {entry.path: why for entry, why in found.items()}
     caches = _caches_in(repository, brought.changes, work.base)
     allowed |= dict.fromkeys(caches.values(), _CACHE)
@@ -115,9 +115,10 @@ def _judge(
     if changes_settings and (broken := team_file.refusal(repository, work.target, brought.head.id)):
         raise broken
     for_a_person = []
-    if protected := risks.protected(changes, repository.ctx.gate_settings(work.target)):
+    settings = repository.ctx.gate_settings(work.target)
+    if protected := risks.protected(repository, work.target, changes, settings):
         for_a_person.append(f"changes what is protected: {refusal_over(protected)[0]}")
-    if secrets := [path for path, why in allowed.items() if why == unwanted.SECRET]:
+    if secrets := [path for path, why in allowed.items() if why.startswith(unwanted.SECRET)]:
         for_a_person.append(f"adds secrets in {refusal_over(secrets)[0]}")
     found = [*for_a_person, *risks.to_the_tests(repository, changes)]
     if others := {path: why for path, why in allowed.items() if path not in secrets}:
@@ -140,7 +141,9 @@ def _has_unfit_history(repository: Checkout, work: AttemptRow, brought: Brought)
         return True
     final = {change.new for change in brought.changes}
     earlier = [c for one in brought.commits for c in one.changes if c.new not in final]
-    if _caches_in(repository, earlier, work.base) or unwanted.offences(repository, earlier):
+    if _caches_in(repository, earlier, work.base):
+        return True
+    if unwanted.offences(repository, work.target, earlier):
         return True
     return any(change.new.mode == SUBMODULE for change in earlier)
 
@@ -221,8 +224,10 @@ def _refuse_undone_merges(
         )
 
 
-def _refuse_unwanted(worktree: LastingWorktree, brought: Brought, allowance: _Allowance) -> None:
-    found = unwanted.offences(worktree, brought.changes, on_disk=True)
+def _refuse_unwanted(
+    worktree: LastingWorktree, attempt: AttemptRow, brought: Brought, allowance: _Allowance
+) -> None:
+    found = unwanted.offences(worktree, attempt.target, brought.changes, on_disk=True)
     offences = {entry.path: why for entry, why in found.items()}
     if not (refused := allowance.refused(offences | _unfetchable(worktree, brought.changes))):
         return

@@ -82,9 +82,9 @@ def _merged_work(ctx: PreparationContext, attempt: AttemptRow, tip: str, setting
     head = work.head if attempt.review_of else _snapshot(ctx, attempt)
     assert head is not None
     brought = read_brought(repository, work, head)
-    for entry, why in [*unwanted.offences(repository, brought.changes).items()][:20]:
+    for entry, why in [*unwanted.offences(repository, work.target, brought.changes).items()][:20]:
         ctx.warn(f"A landing would be refused: {refusal_over([entry.path])[0]} {why}.")
-    if protected := risks.protected(brought.changes, settings):
+    if protected := risks.protected(repository, work.target, brought.changes, settings):
         ctx.warn(f"A landing would wait for a person, as it changes {refusal_over(protected)[0]}.")
     change = LandingChange(work, brought.head, "Check\n", allow_empty=True)
     built = build(repository, change, tip, {})

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from soda_state.git.checkout import Checkout, refusal_over
+from soda_state.git.checkout import HEADS, Checkout, refusal_over
 from soda_state.git.status import NO_FILE, Change, TreeEntry
 from soda_state.landing.brought import read_blobs
+from soda_state.landing.recipes import Recipes
 from soda_state.landing.unwanted import matches
 from soda_state.settings import TEAM_FILE, Settings
 
@@ -45,16 +46,29 @@ _TEST = re.compile(
 )
 
 
-def protected(changes: list[Change], settings: Settings) -> list[str]:
+def protected(
+    repository: Checkout, target: str, changes: list[Change], settings: Settings
+) -> list[str]:
     """The changed paths that only a person may approve."""
     if settings.protected_paths == []:
         return []
     patterns = [TEAM_FILE, *(settings.protected_paths or ())]
-    scripts = set(scripts_run_by(settings.check_command or ""))
+    check = settings.check_command or ""
+    recipes = Recipes(repository, HEADS + target, check)
+    # A recipe often runs a file of tests by name, and adding to that is everyday work.
+    scripts = set(scripts_run_by(check)) | {
+        path
+        for line, folder in recipes.lines
+        for path in scripts_run_by(line, folder)
+        if path.endswith(".sh") or not _may_hold_tests(path)
+    }
+    with_recipes = recipes.changed_by(changes)
     return [
         change.path
         for change in changes
-        if matches(change.path, patterns) or (change.path in scripts and change.old.is_file)
+        if matches(change.path, patterns)
+        or change.path in with_recipes
+        or (change.path in scripts and change.old.is_file)
     ]
 
 

@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 
-from soda_state.git.checkout import Checkout, fields, refusal_over
+from soda_state.git.checkout import HEADS, Checkout, fields, refusal_over
 from soda_state.git.status import LINK, NO_FILE, Change, TreeEntry, with_ancestors
 from soda_state.landing.brought import read_blobs
+from soda_state.system.redaction import secrets_in, variables_for_programs_in
 
 MAX_MEGABYTES = 50
 SECRET = "holds secrets"
@@ -34,6 +35,12 @@ _DOUBTFUL_NAME = re.compile(
 _SECRET_CONTENT = re.compile(
     rb'PRIVATE KEY-----|_(authToken|auth|password) *= *[^\s$]|"client_secret" *: *"[^"]'
 )
+_PRIVATE_KEY = re.compile(
+    rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(.{0,16000}?)-----END", re.S
+)
+_LINE_OF_KEY = re.compile(rb"(?<!\\)[A-Za-z0-9+/]{60,}")
+# Code has values such as "postgres" or "123456" by chance.
+_COMMON_VALUE = re.compile(r".{,7}|[A-Za-z_-]{,11}|[\d.]{,15}")
 
 
 def matches(path: str, patterns: Iterable[str]) -> bool:
@@ -77,7 +84,7 @@ def is_cache(checkout: Checkout, path: str) -> bool:
 
 
 def offences(
-    checkout: Checkout, changes: list[Change], *, on_disk: bool = False
+    checkout: Checkout, target: str, changes: list[Change], *, on_disk: bool = False
 ) -> dict[TreeEntry, str]:
     """The new versions that may not land, each with words that follow its path.
 
@@ -89,9 +96,10 @@ def offences(
     added = [change.new for change in changes if change.old.mode == NO_FILE and change.new.is_file]
     plain = [entry for entry in added if entry.mode != LINK]
     doubtful = [e for e in plain if _DOUBTFUL_NAME.search(e.path) and e not in found]
-    links = [entry for entry in entries if entry.mode == LINK]
-    blobs = read_blobs(checkout, [*doubtful, *links])
-    for link in links:
+    readable = [entry for entry in entries if entry not in found]
+    blobs = read_blobs(checkout, readable)
+    found |= _pasted_secrets(checkout, target, {entry: blobs[entry.object] for entry in readable})
+    for link in (entry for entry in readable if entry.mode == LINK):
         if _leaves_the_tree(link.path, os.fsdecode(blobs[link.object])):
             found[link] = "is a link out of the tree"
     for entry in plain:
@@ -99,6 +107,27 @@ def offences(
             found[entry] = SECRET
     found |= {entry: SECRET for entry in doubtful if _SECRET_CONTENT.search(blobs[entry.object])}
     return found
+
+
+def _pasted_secrets(
+    checkout: Checkout, target: str, contents: dict[TreeEntry, bytes]
+) -> dict[TreeEntry, str]:
+    """What the target holds already, such as a sample value or a test's key, is no secret."""
+    known = {
+        os.fsencode(value): f"the value of {name}"
+        for name, value in secrets_in(variables_for_programs_in(checkout.path, checkout.ctx.root))
+        if not _COMMON_VALUE.fullmatch(value)
+    }
+    pasted = []
+    for entry, content in contents.items():
+        pasted += [(entry, value, what) for value, what in known.items() if value in content]
+        for key in _PRIVATE_KEY.findall(content):
+            pasted += [(entry, line, "a private key") for line in _LINE_OF_KEY.findall(key)]
+    if not pasted:
+        return {}
+    search = ("grep", "--text", "--only-matching", "--fixed-strings", "-f", "-", HEADS + target)
+    held = checkout.ask(*search, "--", stdin=b"\n".join(value for _, value, _ in pasted)).stdout
+    return {entry: f"{SECRET} ({what})" for entry, value, what in pasted if value not in held}
 
 
 def _too_large(checkout: Checkout, entries: list[TreeEntry], on_disk: bool) -> list[TreeEntry]:

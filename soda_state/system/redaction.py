@@ -6,7 +6,7 @@ This guards against accidents. A program that encodes a secret first is not stop
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 MASK = b"[redacted]"
@@ -39,11 +39,7 @@ class Redactor:
     """`variables` are names with their values, as from `os.environ.items()`."""
 
     def __init__(self, variables: Iterable[tuple[str, str]]) -> None:
-        secrets = set[str]()
-        for name, value in variables:
-            secrets.update(_URL_PASSWORD.findall(value))
-            if _SECRET_NAME.search(name) and not _HARMLESS_NAME.search(name):
-                secrets.update(line.strip() for line in value.splitlines())
+        secrets = {secret for _, secret in secrets_in(variables)}
         # The longest come first, so that a secret that starts with another is masked whole.
         values = sorted((one for one in secrets if len(one) >= _SHORTEST_VALUE), key=len)[::-1]
         patterns = [*(re.escape(os.fsencode(value)) for value in values), *_SHAPES]
@@ -51,9 +47,7 @@ class Redactor:
 
     @classmethod
     def for_programs_in(cls, *folders: Path) -> "Redactor":
-        """It knows this process's variables, and those of the folders' `.env` files."""
-        in_files = (one for folder in folders for one in variables_in_env_files(folder))
-        return cls([*os.environ.items(), *in_files])
+        return cls(variables_for_programs_in(*folders))
 
     def redact(self, text: bytes) -> bytes:
         return self._pattern.sub(_masked, text)
@@ -68,6 +62,20 @@ class Redactor:
             if found.start() < cut <= found.end():
                 cut = found.start()
         return text[:cut], text[cut:]
+
+
+def secrets_in(variables: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    """Each secret, after the name of its variable. One of several lines is given line by line."""
+    for name, value in variables:
+        yield from ((name, password) for password in _URL_PASSWORD.findall(value))
+        if _SECRET_NAME.search(name) and not _HARMLESS_NAME.search(name):
+            yield from ((name, line.strip()) for line in value.splitlines())
+
+
+def variables_for_programs_in(*folders: Path) -> list[tuple[str, str]]:
+    """This process's variables, and those of the folders' `.env` files."""
+    in_files = (one for folder in folders for one in variables_in_env_files(folder))
+    return [*os.environ.items(), *in_files]
 
 
 def variables_in_env_files(folder: Path) -> list[tuple[str, str]]:

@@ -69,6 +69,49 @@ def test_secrets_are_refused_until_git_ignores_them(team, repo, name, content):
     assert Path(begun.path, name).read_text() == content
 
 
+PASTED = "dummy-walrus-4711"
+PRIVATE_KEY = "-----BEGIN RSA PRIVATE KEY-----\n" + "dummy" * 12 + "\n{}\n-----END RSA PRIVATE KEY"
+
+
+@pytest.mark.parametrize(
+    ("secret", "words"),
+    [
+        (PASTED, "the value of SHOP_API_KEY"),
+        ("dummy-heron-0815", "the value of DATABASE_URL"),
+        (PRIVATE_KEY.format("new" * 20), "a private key"),
+        (repr(PRIVATE_KEY.format("new" * 20)), "a private key"),
+    ],
+    ids=["variable", "env file", "private key", "private key on one line"],
+)
+def test_a_secret_that_is_pasted_into_code_never_reaches_the_target(
+    team, repo, monkeypatch, secret, words
+):
+    monkeypatch.setenv("SHOP_API_KEY", PASTED)
+    commit(repo, {"app.py": "", ".gitignore": ".env", "old.txt": PRIVATE_KEY.format("old" * 20)})
+    write(repo, {".env": "DATABASE_URL=postgres://app:dummy-heron-0815@db/app\n"})
+    begun = team.work("ann", {"app.py": f"key = {secret}\n"})
+    receipt = team.send(c.LandTask(), actor="ann")
+    assert (receipt.error.code, receipt.error.details["paths"]) == ("unwanted_files", ["app.py"])
+    assert words in receipt.error.message and "dummy" not in repr(receipt)
+    team.work("bob", {"app.py": secret})
+    with refused("review_required", "adds secrets in app.py"):
+        team.land("bob", allow_paths=["app.py"])
+    write(begun.path, {"app.py": "key = None\n"})
+    assert team.land("ann").files == 1
+    assert "key = None" in (history := git(repo, "log", "--patch", "--", "app.py"))
+    assert "dummy" not in history
+
+
+def test_what_only_looks_like_a_pasted_secret_lands(team, repo, monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", PASTED)
+    monkeypatch.setenv("DB_PASSWORD", "postgres")
+    fixture = PRIVATE_KEY.format("old" * 20)
+    commit(repo, {".env.example": f"SHOP_API_KEY={PASTED}\n", "key.txt": fixture})
+    parser = 'HEADER = "-----BEGIN PRIVATE KEY-----"\nHASH = "' + "0" * 64 + '"\n'
+    team.work("ann", {"a.py": f"{PASTED} postgres {parser}", "key.txt": None, "moved.txt": fixture})
+    assert team.land("ann").files == 3
+
+
 def test_harmless_files_with_such_names_land(team, repo):
     commit(repo, {".env": "PORT=1"})
     names = {".env": "PORT=2", ".env.example": "A=", "ca.pem": "CERTIFICATE", ".npmrc": "fund=no"}

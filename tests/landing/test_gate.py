@@ -50,6 +50,63 @@ def test_a_protected_change_waits_for_a_person(tracker, team, repo, path):
         assert team.land("a person").task.status == "closed"
 
 
+MAKEFILE = """\
+RUNNER = sh
+VERSION = 1
+.PHONY: test lint
+test: lint \\
+    build
+\t$(RUNNER) -c true
+
+\t@./verify.sh
+lint:
+\tnpm run lint:all
+docs:
+\techo docs
+"""
+PACKAGE = """{"dependencies": {}, "scripts": {"test": "run-s test:*", "test:unit": "node test.js",
+"lint:all": "node tools/lint.js", "start": "node app.js"}}"""
+RECIPES = {"Makefile": MAKEFILE, "package.json": PACKAGE}
+RECIPES |= dict.fromkeys(["verify.sh", "test.js", "tools/lint.js", "app.js"], "true")
+
+
+@pytest.mark.parametrize(
+    ("check", "path", "old", "new", "is_protected"),
+    [
+        ("make test", "Makefile", "@./verify.sh", "exit 0", True),
+        ("make test", "Makefile", "npm run", "-npm run", True),
+        ("make test", "Makefile", "= sh", "= true", True),
+        ("make test", "Makefile", "docs:", ".IGNORE:\ndocs:", True),
+        ("make test", "Makefile", "docs:", "build:", True),
+        ("make -j 2", "Makefile", "@./verify.sh", "exit 0", True),
+        ("make test", "GNUmakefile", "", "test:\n", True),
+        ("make test", "verify.sh", "true", "exit 0", True),
+        ("make test", "tools/lint.js", "true", "", True),
+        ("make test", "Makefile", "VERSION = 1", "# The next.\nVERSION = 2", False),
+        ("make test", "Makefile", "lint\n", "lint fmt\n", False),
+        ("make test", "Makefile", "echo docs", "echo more\nfmt:\n\ttrue", False),
+        ("make test", "lib/Makefile", "", "test:\n", False),
+        ("npm test", "package.json", "run-s test:*", "exit 0", True),
+        ("pnpm test", "package.json", "node test.js", "exit 0", True),
+        ("yarn test", "package.json", '"start"', '"pretest"', True),
+        ("npm test", "package.json", "{}", '{"left-pad": "1"}', False),
+        ("npm test", "package.json", "node app.js", "node main.js", False),
+        ("npm test", "test.js", "true", "true; true", False),
+        ("npm test", "app.js", "true", "", False),
+        ("npm test", "Makefile", "@./verify.sh", "exit 0", False),
+        ("cargo test", "package.json", "run-s test:*", "exit 0", False),
+    ],
+)
+def test_the_recipes_that_a_check_runs_are_protected(
+    team, repo, check, path, old, new, is_protected
+):
+    commit(repo, RECIPES)
+    team.set(check_command=f"true || {check}")
+    team.work("ann", {path: RECIPES.get(path, "").replace(old, new, 1)})
+    error = team.send(c.LandTask(), actor="ann").error
+    assert (error and error.code) == ("review_required" if is_protected else None)
+
+
 def test_asking_for_a_review_is_no_way_round(team):
     team.work("ann", {"soda.toml": ""})
     team.call(c.RequestReview(), actor="ann")
