@@ -91,10 +91,10 @@ def _edit(agent: CodingAgent, drafts: Drafts, program: str | None, project: Proj
             entries.set_hooks(agent, settings, program, skipped=own_events)
     if agent.folders and project:
         root = str(project.worktree_root())
+        ours = {form for one in (root, *_granted(project)) for form in (one, from_home(one))}
+        written = root if agent.folders.file == agent.private_file else from_home(root)
         with drafts[agent.folders.file].settings() as settings:
-            entries.set_folder(
-                agent.folders, settings, program and root, {root, *_granted(project)}
-            )
+            entries.set_folder(agent.folders, settings, program and written, ours)
     shared = drafts["AGENTS.md"]
     if program or not any(_may_be_set_up(other, drafts) for other in AGENTS.values()):
         with shared.explained():
@@ -106,6 +106,12 @@ def _edit(agent: CodingAgent, drafts: Drafts, program: str | None, project: Proj
     if agent is GEMINI:  # Release 0.2 put a section here, for worktrees inside the repository.
         with (ignored := drafts[".geminiignore"]).explained():
             ignored.text = with_section(ignored.text, None, instructions.COMMENT_MARKERS)
+
+
+def from_home(folder: str) -> str:
+    """With `~`, which Codex and Gemini CLI expand, a shared file names nobody's home folder."""
+    path, home = Path(folder), Path.home().resolve()
+    return str("~" / path.relative_to(home)) if path.is_relative_to(home) else folder
 
 
 def prepare_folder(project: Project) -> None:

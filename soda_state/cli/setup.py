@@ -80,7 +80,7 @@ def _tell_of_folder(agent: CodingAgent, root: Path, dry_run: bool) -> None:
     verb = "would be given" if dry_run else "has"
     click.echo(f"\n{agent.title} {verb} access to {where}, through {agent.folders.file}.")
     if agent.folders.file != agent.private_file:
-        click.echo("That path suits only this machine, so each clone needs its own run of setup.")
+        click.echo("That path may not suit other machines, so run setup in each clone.")
 
 
 @click.command()

@@ -3,7 +3,15 @@
 import time
 from dataclasses import dataclass
 
-from soda_state.commands import ListAttention, ReadWorkState, ShowTask, Task, WorkState
+from soda_state.commands import (
+    Attempt,
+    ListAttention,
+    ReadWorkState,
+    ShowTask,
+    Task,
+    TaskDetails,
+    WorkState,
+)
 from soda_state.fleet import actors
 from soda_state.fleet.state import Fleet, Provider, Slot
 
@@ -17,6 +25,21 @@ class Assignment:
     task: Task
     is_review: bool = False
     is_the_fix: bool = False  # The task is the one that was made to fix a failing target.
+
+
+def is_for_a_person(fleet: Fleet, task: TaskDetails) -> bool:
+    """Whether the task awaits a review that no slot will take, even once it is free."""
+    if (work := _awaiting_review(task)) is None:
+        return False
+    return (
+        bool(work.needs_person)
+        or fleet.reviews_tried[task.id, work.attempt] >= fleet.settings["max_attempts"]
+        or all(slot.name == work.actor for slot in fleet.slots)
+    )
+
+
+def _awaiting_review(task: TaskDetails) -> Attempt | None:
+    return next((one for one in task.attempts if one.ending == "review_requested"), None)
 
 
 class Chooser:
@@ -87,10 +110,8 @@ class Chooser:
     async def _reviewer(self, task: Task) -> tuple[Slot | None, Provider | None]:
         fleet = self._fleet
         details = await fleet.soda.call(ShowTask(task.id))
-        work = next((one for one in details.attempts if one.ending == "review_requested"), None)
-        if work is None or work.needs_person:
-            return None, None
-        if fleet.reviews_tried[task.id, work.attempt] >= fleet.settings["max_attempts"]:
+        work = _awaiting_review(details)
+        if work is None or is_for_a_person(fleet, details):
             return None, None
         names = {provider.name for provider in fleet.providers}
         sessions = [o for o in details.outputs if o.actor == work.actor and o.agent_type in names]

@@ -14,6 +14,7 @@ from functools import partial
 from rich.console import Console
 
 from soda_state import Client, SodaError, commands
+from soda_state.fleet.assignments import is_for_a_person
 from soda_state.fleet.display import Display
 from soda_state.fleet.notifications import Notifier
 from soda_state.fleet.processes import wait_for
@@ -47,9 +48,16 @@ async def supervise_in_view(fleet: Fleet, notifier: Notifier | None) -> Summary:
             if failure := await _failure_of(_send(send)):
                 fleet.log.warning("notify.failed", text=failure)
 
-        send_attention = partial(_send, lambda: notifier.send_attention(soda, fleet.state_folder))
+        def is_due(item: commands.AttentionItem) -> bool:
+            """A review that only waits for a free slot needs nobody while the fleet runs."""
+            if item.reason != "review" or summary:
+                return True
+            return is_for_a_person(fleet, soda.call(commands.ShowTask(str(item.task_id))))
+
+        summary = None
+        send_due = partial(notifier.send_attention, soda, fleet.state_folder, is_due)
         try:
-            async with _repeating(fleet, "notify.failed", send_attention, _NOTIFY_SECONDS):
+            async with _repeating(fleet, "notify.failed", lambda: _send(send_due), _NOTIFY_SECONDS):
                 summary = await _supervise_and_show(fleet)
         except Exception as error:
             await send_end(f"The fleet stopped on an error: {error}")

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 
 from soda_state import Client, Rejected
-from soda_state.commands import ListAttention, ReportRun, ShowStatus
+from soda_state.commands import AttentionItem, ListAttention, ReportRun, ShowStatus
 from soda_state.errors import needs_extra
 from soda_state.system import files
 from soda_state.system.redaction import Redactor
@@ -74,8 +74,13 @@ class Notifier:
         urls = os.environ.pop(VARIABLE, "").strip()
         return cls(urls) if urls else None
 
-    def send_attention(self, soda: Client, state_folder: Path | None = None) -> list[str]:
-        """Send each item that is new."""
+    def send_attention(
+        self,
+        soda: Client,
+        state_folder: Path | None = None,
+        is_due: Callable[[AttentionItem], bool] = lambda item: True,
+    ) -> list[str]:
+        """Send each item that is new, once it is due."""
         failed = []
         with _records(soda, state_folder) as (folder, project):
             items = {item.key: item for item in soda.call(_ALL_ITEMS).items}
@@ -86,7 +91,7 @@ class Notifier:
                 if lasting != sent.items:
                     sent.items = lasting
                     _store(folder / service.digest, sent)
-                for key in [key for key in items if key not in lasting]:
+                for key in [key for key in items if key not in lasting and is_due(items[key])]:
                     if not self._send(service, f"{project} needs you", items[key].as_text()):
                         failed.append(service.name)
                         break

@@ -13,7 +13,7 @@ from soda_state.fleet import processes
 from soda_state.fleet.drivers.base import Brief, Launch, Outcome, Resume, Usage
 from soda_state.fleet.state import Fleet, Provider, Slot
 from soda_state.fleet.transcript import Transcript
-from soda_state.system.processes import FORGE_TOKENS
+from soda_state.system.processes import OUR_SECRETS
 from soda_state.system.redaction import Redactor
 
 _TICK_SECONDS = 0.25  # How often a live agent is looked at. Its exit is noticed at once.
@@ -155,7 +155,7 @@ class Session:
 
     def _environment(self, launch: Launch) -> dict[str, str]:
         return {
-            **{name: value for name, value in os.environ.items() if name not in FORGE_TOKENS},
+            **{name: value for name, value in os.environ.items() if name not in OUR_SECRETS},
             # The agent finds `soda-state` even if we were started by our full path.
             "PATH": os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)]),
             "PWD": str(self._brief.worktree),

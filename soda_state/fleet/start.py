@@ -14,6 +14,7 @@ from typing import Any
 
 from soda_state import AsyncClient, Rejected
 from soda_state.commands import (
+    Budget,
     CreateBranch,
     CreateTask,
     LimitRun,
@@ -113,7 +114,7 @@ async def make_plan(soda: AsyncClient, options: Options) -> Plan:
             "invalid",
             "No task is open. Add one with `soda-state task create TITLE`, or give --spec FILE.",
         )
-    warnings = await _warnings(soda, options, run)
+    warnings = await _check_limits(soda, options, run)
     if settings["require_review"] and options.slots == 1:
         warnings.append("A slot cannot review its own work, so that will wait for you. Give -n 2.")
     return Plan(
@@ -183,13 +184,19 @@ async def _unless_another_was_quicker(
             raise
 
 
-async def _warnings(soda: AsyncClient, options: Options, run: Run | None) -> list[str]:
-    stored = await soda.call(ShowBudget(run.id)) if run else None
+async def _check_limits(soda: AsyncClient, options: Options, run: Run | None) -> list[str]:
+    """Gives the warnings. A person's own command is never refused, as it may record its cost."""
+    stored = await soda.call(ShowBudget(run.id)) if run else Budget("", 0, 0)
+    max_tokens = options.max_tokens or stored.max_tokens
+    has_other_limit = max_tokens or options.max_seconds or stored.max_seconds
     warnings = []
     for driver in (agent.driver for agent in options.agents):
-        if (options.max_cost or (stored and stored.max_cost)) and not driver.reports_dollars:
-            warnings.append(f"{driver.name} reports no dollars, so --budget cannot hold it back.")
-        if (options.max_tokens or (stored and stored.max_tokens)) and not driver.reports_tokens:
+        if (options.max_cost or stored.max_cost) and not driver.reports_dollars:
+            text = f"{driver.name} reports no dollars, so --budget cannot hold it back."
+            if driver.reports_tokens and not has_other_limit:
+                raise Rejected("invalid", f"{text} Give --max-tokens or --for as well.")
+            warnings.append(text)
+        if max_tokens and not driver.reports_tokens:
             warnings.append(
                 f"{driver.name} reports no tokens, so --max-tokens cannot hold it back."
             )

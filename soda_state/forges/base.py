@@ -46,6 +46,7 @@ class PullRequest(Struct):
     merged_at: str | None
     head: Branch
     base: Branch
+    merge_commit_sha: str | None = None
 
     @property
     def is_open(self) -> bool:

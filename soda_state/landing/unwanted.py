@@ -38,7 +38,8 @@ _SECRET_CONTENT = re.compile(
 _PRIVATE_KEY = re.compile(
     rb"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----(.{0,16000}?)-----END", re.S
 )
-_LINE_OF_KEY = re.compile(rb"(?<!\\)[A-Za-z0-9+/]{60,}")
+_BASE64_OR_ESCAPE = re.compile(rb"[A-Za-z0-9+/]+|\\n")
+_SHORTEST_LINE_OF_KEY = 60
 # Code has values such as "postgres" or "123456" by chance.
 _COMMON_VALUE = re.compile(r".{,7}|[A-Za-z_-]{,11}|[\d.]{,15}")
 
@@ -121,8 +122,8 @@ def _pasted_secrets(
     pasted = []
     for entry, content in contents.items():
         pasted += [(entry, value, what) for value, what in known.items() if value in content]
-        for key in _PRIVATE_KEY.findall(content):
-            pasted += [(entry, line, "a private key") for line in _LINE_OF_KEY.findall(key)]
+        lines = _BASE64_OR_ESCAPE.findall(b"\n".join(_PRIVATE_KEY.findall(content)))
+        pasted += [(entry, x, "a private key") for x in lines if len(x) >= _SHORTEST_LINE_OF_KEY]
     if not pasted:
         return {}
     search = ("grep", "--text", "--only-matching", "--fixed-strings", "-f", "-", HEADS + target)

@@ -4,7 +4,7 @@ The caller does all that uses the network, and sends the writer the `Outcome` to
 starts from what the remote says, so a publish that was cut short is simply run again.
 """
 
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import cast
 
 import msgspec
@@ -122,7 +122,7 @@ def _merge_and_push(repository: CallerRunner, command: PublishRun) -> Outcome:
         tip = outcome.commit = tip_of_target(repository, target)
         earlier = history.earlier_commits(repository, outcome.destination, tip)
         try:
-            _merge_upstream(repository, outcome, tips)
+            _merge_upstream(repository, command, outcome, tips)
         except SodaError as error:
             if "task_id" in error.details:  # They will go out once that task has landed.
                 error.details["earlier_commits"] = earlier
@@ -144,7 +144,9 @@ def _merge_and_push(repository: CallerRunner, command: PublishRun) -> Outcome:
     raise Failed("push_refused", f"Others keep pushing to {remote.name}/{target}. Publish again.")
 
 
-def _merge_upstream(repository: CallerRunner, outcome: Outcome, tips: dict[str, str]) -> None:
+def _merge_upstream(
+    repository: CallerRunner, command: PublishRun, outcome: Outcome, tips: dict[str, str]
+) -> None:
     """Give the target all that the remote's copy of it and the base have, unless it is merged."""
     ctx, destination = repository.ctx, outcome.destination
     remote, base, target, _ = destination
@@ -152,7 +154,10 @@ def _merge_upstream(repository: CallerRunner, outcome: Outcome, tips: dict[str, 
     last = publications.last(ctx.db, "remote = ? AND branch = ?", remote, target)
     to_merge = {name: tips[name] for name in (target, base) if name in tips}
     for pushed in history.pushed_commits(repository, destination, last) if base != target else ():
-        if taken_by := history.find_merge(repository, target, pushed, tips[base]):
+        taken_by = history.find_merge(repository, target, pushed, tips[base])
+        if not taken_by and command.pull_request and last and last.url:
+            taken_by = _edited_merge(repository, destination, pushed, tips[base])
+        if taken_by:
             outcome.was_merged = True
             if taken_by != pushed and not repository.is_ancestor(taken_by, ours):
                 to_merge[base] = history.joined(repository, destination, pushed, tips[base])
@@ -174,6 +179,27 @@ def _merge_upstream(repository: CallerRunner, outcome: Outcome, tips: dict[str, 
             outcome.closed_tasks += merged.closed_tasks
             ctx.restart_wait()
             faults.point("publish.merged")
+
+
+def _edited_merge(
+    repository: CallerRunner, destination: Destination, pushed: str, base: str
+) -> str | None:
+    """Only the forge knows of a squash whose content somebody changed.
+
+    The forge's errors stop no push, and are reported when the pull request is updated.
+    """
+    if repository.is_ancestor(base, pushed):
+        return None
+    named = None
+    with (
+        suppress(Failed, Rejected),
+        forge_of(repository, destination.remote, needs_token=True) as forge,
+    ):
+        named = forge and PullRequestOf(repository, forge, destination).merge_of(pushed)
+    repository.ctx.restart_wait()
+    # A merge that came after the fetch is not in `base`, which would then undo our work.
+    merged = repository.find_commit(named) if named else None
+    return merged if merged and repository.is_ancestor(merged, base) else None
 
 
 def _commit_tasks(repository: CallerRunner, target: str) -> None:

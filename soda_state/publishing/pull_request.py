@@ -21,6 +21,13 @@ class PullRequestOf:
         self._pull = forge.find_pull_request(destination.branch, destination.base)
         self._earlier = described_commit(self._pull.text) if self._pull else None
 
+    def merge_of(self, commit: str) -> str | None:
+        """The commit that the forge made, if it was merged while it described `commit`."""
+        pull = self._pull
+        return (
+            pull.merge_commit_sha if pull and pull.merged_at and self._earlier == commit else None
+        )
+
     def update(self, commit: str) -> str:
         """Open it, or describe `commit` in it, and give its URL."""
         pull, (_, base, branch, _) = self._pull, self._destination

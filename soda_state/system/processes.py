@@ -44,8 +44,8 @@ GIT_LOCAL_VARIABLES = frozenset(
         "GIT_WORK_TREE",
     }
 )
-# A hook has no need of our secrets, and a soda-state that it runs must reach the local project.
-_REMOTE_VARIABLES = {"SODA_BROKER_URL", "SODA_PROJECT", "SODA_WEB_INPUT_TOKEN", "SODA_WEB_TOKEN"}
+# A soda-state that a hook runs must reach the local project.
+_REMOTE_VARIABLES = {"SODA_BROKER_URL", "SODA_PROJECT"}
 # Each of these could merge a pull request, so no agent, check or hook gets them.
 FORGE_TOKENS = frozenset(
     {
@@ -59,9 +59,9 @@ FORGE_TOKENS = frozenset(
         "SODA_FORGE_TOKEN",
     }
 )
-_SECRETS = FORGE_TOKENS | {"SODA_NOTIFY_URL"}
+OUR_SECRETS = FORGE_TOKENS | {"SODA_NOTIFY_URL", "SODA_WEB_INPUT_TOKEN", "SODA_WEB_TOKEN"}
 # Git sets no GIT_CONFIG_COUNT for its hooks, so that one is always the user's own.
-_WITHHELD = GIT_LOCAL_VARIABLES - {"GIT_CONFIG_COUNT"} | _REMOTE_VARIABLES | _SECRETS
+_WITHHELD = GIT_LOCAL_VARIABLES - {"GIT_CONFIG_COUNT"} | _REMOTE_VARIABLES | OUR_SECRETS
 # Each signal, and how long the group then has to end. pre-commit restores the edits that it stashed
 # only on SIGINT. After SIGKILL a process still finishes its system call, which may take a lock.
 STOP_SIGNALS = ((signal.SIGINT, 5.0), (signal.SIGTERM, 2.0), (signal.SIGKILL, 30.0))

@@ -6,12 +6,13 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 
 from soda_state import commands as c
 from soda_state.fleet.notifications import Notifier
-from tests.support import cli, json_lines, project_of, refused
+from tests.support import cli, json_lines, project_of, refused, wait_until
 from tests.upkeep.support import sql
 
 SECRET = "s3cret-path"
@@ -164,6 +165,31 @@ def test_a_question_and_the_end_are_sent_once_across_a_restart(client, task, rep
     (output,) = client.call(c.ListOutputs()).outputs
     printed = client.call(c.ShowOutput(output.id)).content
     assert "SODA_TASK_ID" in printed and "SODA_NOTIFY_URL" not in printed
+
+
+def test_a_review_is_sent_only_if_no_slot_will_take_it(crew, inbox):
+    """Both slots are busy with reviews until a message is out, and a third review waits."""
+    crew.set(require_review=True)
+    for actor, path in (("ann", "a"), ("bob", "b"), ("cy", "c"), ("di", "soda.toml")):
+        begun = crew.call(c.BeginTask(crew.task("await sent")), actor=actor)
+        Path(begun.path, path).touch()
+        crew.call(c.RequestReview(), actor=actor)
+    crew.env["SODA_NOTIFY_URL"] = inbox.url
+    fleet = crew.start("-n", 2, "--", crew.agent)
+    wait_until(lambda: "Only a person" in "".join(inbox.texts()), "the person's review")
+    crew.signal("sent")
+    assert fleet.join() == 1
+    review, end = inbox.texts()
+    assert "di awaits review" in review and ": 3. Still open: 1." in end
+
+
+def test_a_review_that_the_fleet_leaves_is_sent_as_it_ends(crew, inbox):
+    crew.set(require_review=True)
+    begun = crew.call(c.BeginTask(crew.task("exit 77")), actor="ann")
+    Path(begun.path, "a").touch()
+    crew.call(c.RequestReview(), actor="ann")
+    crew.run(env={"SODA_NOTIFY_URL": inbox.url}, status=1)
+    assert "ann awaits review" in inbox.texts()[0]
 
 
 def test_a_service_that_refuses_stops_no_work(task, repo, inbox):

@@ -1,5 +1,8 @@
 """Bad input is refused before anything is started."""
 
+import os
+import shutil
+
 import pytest
 
 from soda_state import commands as c
@@ -43,6 +46,21 @@ def test_no_check(crew):
     crew.set(check_command=None)
     assert "--no-check" in refusal(crew, "true")
     crew.run("--no-check")
+
+
+@pytest.mark.parametrize("agent", ["codex", "gemini"])
+def test_a_budget_that_would_bound_nothing(crew, tmp_path, agent):
+    crew.task()
+    (tmp_path / agent).symlink_to(shutil.which("false"))
+    env = {"PATH": f"{tmp_path}{os.pathsep}{os.environ['PATH']}"}
+    args = ("--agent", agent, "--dry-run")
+    assert "--max-tokens or --for" in refusal(crew, *args, "--budget", "5", env=env)
+    cli(crew.repo, "fleet", *args, "--budget", "5", "--for", "8h", env=env)
+    crew.call(c.StartRun("A night's work"))
+    crew.call(c.LimitRun(max_cost=5))
+    assert "--max-tokens or --for" in refusal(crew, *args, env=env)
+    crew.call(c.LimitRun(max_tokens=1000))
+    cli(crew.repo, "fleet", *args, env=env)
 
 
 def test_no_identity(crew):

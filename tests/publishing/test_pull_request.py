@@ -254,6 +254,23 @@ def test_work_after_a_merge_gets_a_new_one(hosted, night, team):
     assert second[:12] in body and first[:12] not in body
 
 
+@pytest.mark.parametrize("is_more_landed", [False, True])
+def test_a_squash_that_was_edited_counts_as_merged(hosted, night, team, repo, is_more_landed):
+    land(team)
+    publish(team)
+    edit = {"branch": "fleet/night", "content": b64encode(b"Edited\n").decode()}
+    sha = hosted.get("contents/code?ref=fleet/night")["sha"]
+    hosted.call("writer", "PUT", "contents/code", sha=sha, **edit)
+    path, squash = f"repos/{hosted.name}/pulls/1/merge", {"delete_branch_after_merge": True}
+    wait_until(lambda: hosted.server.ask("writer", "POST", path, Do="squash", **squash).is_success)
+    if is_more_landed:
+        land(team, path="more")
+        assert publish(team).url.endswith("/2")
+        assert git(repo, "diff", "--name-only", "origin/main", "fleet/night", ":!.*") == "more"
+    else:
+        assert publish(team).is_run_done and len(pulls(hosted)) == 1
+
+
 def test_a_forks_pull_request_is_not_taken_for_ours(hosted, night, team):
     land(team)
     team.call(c.PublishRun(pull_request=False))

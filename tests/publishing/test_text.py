@@ -106,7 +106,8 @@ def test_no_agent_setup_check_or_hook_gets_a_token(crew, repo):
     hook.write_text(f"#!/bin/sh\n{note('hook')}\n")
     hook.chmod(0o755)
     crew.task(f"{note('agent')}; work")
-    crew.run(env=dict.fromkeys(FORGE_TOKENS, "the-secret") | {"OTHER": "passed on"})
+    tokens = [*FORGE_TOKENS, "SODA_WEB_TOKEN", "SODA_WEB_INPUT_TOKEN"]
+    crew.run(env=dict.fromkeys(tokens, "the-secret") | {"OTHER": "passed on"})
     for who in ("agent", "setup", "check", "hook"):
         seen = (crew.scripts / f"{who}.env").read_text()
         assert "passed on" in seen and "the-secret" not in seen, who

@@ -124,6 +124,18 @@ def test_the_agent_is_given_the_one_folder_of_worktrees(agent, repo, tmp_path):
     assert folders_of(agent, repo) == ["/docs"]
 
 
+@pytest.mark.parametrize("agent", ["codex", "gemini"])
+def test_a_shared_file_does_not_name_the_home_folder(agent, repo):
+    cli(repo, "settings", "set", "worktree_root", str(Path.home() / "trees"))
+    cli(repo, "setup", agent)
+    assert folders_of(agent, repo) == ["~/trees"]
+    cli(repo, "settings", "set", "worktree_root", "~/others")
+    cli(repo, "setup", agent)
+    assert folders_of(agent, repo) == ["~/others"]
+    cli(repo, "setup", agent, "--remove")
+    assert not (repo / AGENTS[agent].folders.file).exists()
+
+
 def test_claudes_private_settings_stay_out_of_git(repo):
     cli(repo, "setup", "claude")
     assert "settings.local.json" not in git(repo, "status", "--short", "--untracked-files=all")
