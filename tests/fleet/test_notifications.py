@@ -155,7 +155,7 @@ def test_a_question_and_the_end_are_sent_once_across_a_restart(client, task, rep
     client.call(c.SendMessage("Which port?", "human"), actor="ann")
     env = {"SODA_NOTIFY_URL": inbox.url}
     for _ in range(2):
-        done = cli(repo, "fleet", "--", "sh", "-c", "env | tee env.txt", env=env, fresh=True)
+        done = cli(repo, "fleet", "--", "sh", "-c", "env; touch a", env=env, fresh=True)
         assert json_lines(done.stderr) and SECRET not in done.stdout + done.stderr
     question, end = inbox.texts()
     assert "ann asks: Which port?" in question
