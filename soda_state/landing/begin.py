@@ -19,7 +19,7 @@ from soda_state.commands.tasks import ReleaseTask
 from soda_state.core.context import CommandContext
 from soda_state.core.preparation import PreparationContext
 from soda_state.core.registry import Effect, handles, prepares
-from soda_state.db.runs import current_run, run_id_or_current
+from soda_state.db.runs import current_branch, run_id_or_current
 from soda_state.errors import Failed, Rejected, SodaError, StalePreparation
 from soda_state.git.checkout import HEADS, Checkout, shown
 from soda_state.handlers.tasks import history, leases, limits
@@ -145,8 +145,7 @@ def add_attempt(ctx: CommandContext, task_id: str, actor: str, target: str) -> i
 
 
 def _target(ctx: PreparationContext) -> str:
-    repository, run = Checkout(ctx, ctx.root), current_run(ctx.db)
-    if target := (run and run.branch) or repository.branch():
+    if target := current_branch(ctx.db) or Checkout(ctx, ctx.root).branch():
         return target
     if own := rows.under_way(ctx.db, ctx.actor):
         return own.target

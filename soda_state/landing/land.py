@@ -76,18 +76,15 @@ def land_attempt(
 
 
 def _queue_and_land(worktree: LastingWorktree, landing: LandingChange) -> None:
-    ctx, attempt, is_repeat = worktree.ctx, landing.attempt, False
+    ctx, attempt = worktree.ctx, landing.attempt
     entry = QueueEntry(
         ctx.envelope.kind, attempt.task_id, attempt.actor, attempt.target, attempt.claim_id
     )
     with closing(Turn(ctx, entry, landing, _require_landable)) as turn:
-        # The writer gives no receipt if the target has moved, and the batch is built again.
-        while ctx.receipt is None:
-            proposal = turn.next_proposal()
+        for proposal in turn.proposals():
             if proposal.failure and proposal.base and not attempt.review_of:
                 _show_failure(worktree, attempt, proposal.base, proposal.failure)
-            target.propose(ctx, proposal, is_repeat=is_repeat)
-            is_repeat = True
+            ctx.apply(proposal)
     if proposal.members:
         target.run_post_merge_hook(ctx, attempt.target)
 

@@ -30,10 +30,8 @@ def prepare_revert(command: RevertTask, ctx: PreparationContext) -> None:
         entry = QueueEntry(command.kind, landings[0].task_id, ctx.actor, branch, None)
         revert = plan_revert(CallerRunner(ctx, ctx.root), landings, command.reason)
         with closing(Turn(ctx, entry, revert._replace(force=command.force))) as turn:
-            is_repeat = False
-            while ctx.receipt is None:
-                target.propose(ctx, turn.next_proposal(), is_repeat=is_repeat)
-                is_repeat = True
+            for proposal in turn.proposals():
+                ctx.apply(proposal)
         target.run_post_merge_hook(ctx, branch)
 
 

@@ -72,12 +72,6 @@ def tip_of_target(repository: Checkout, target: str) -> str:
 # The caller's steps.
 
 
-def propose(ctx: PreparationContext, proposal: Proposal, *, is_repeat: bool) -> None:
-    """Send it to the writer. If that leaves no `ctx.receipt`, it was stale."""
-    wait_for_checkout(ctx, proposal, is_repeat=is_repeat)
-    ctx.apply(proposal)
-
-
 def wait_for_checkout(ctx: PreparationContext, proposal: Proposal, *, is_repeat: bool) -> None:
     if proposal.members and proposal.failure is None:
         repository = CallerRunner(ctx, ctx.root)

@@ -10,7 +10,7 @@ caller, and on the target's real tip.
 
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 
@@ -25,7 +25,7 @@ from soda_state.landing.candidate import AnyChange, has_same_code
 from soda_state.landing.landing_queue import Group, Place, QueueEntry, Waiter
 from soda_state.landing.rows import AttemptRow
 from soda_state.landing.slots import Slot, take_free_slot
-from soda_state.landing.target import Proposal, tip_of_target
+from soda_state.landing.target import Proposal, tip_of_target, wait_for_checkout
 from soda_state.landing.trials import Result, Trial, Trials
 from soda_state.system import faults
 
@@ -65,8 +65,16 @@ class Turn:
         self._proposed: list[list[str]] = []  # Each proposal's base and places.
         self._has_ref = False
 
-    def next_proposal(self) -> Proposal:
-        """What to send to the writer. Call it again if the writer finds that stale."""
+    def proposals(self) -> Iterator[Proposal]:
+        """Each is for the writer. A stale one gets no receipt, and the batch is built again."""
+        is_repeat = False
+        while self._ctx.receipt is None:
+            proposal = self._next_proposal()
+            wait_for_checkout(self._ctx, proposal, is_repeat=is_repeat)
+            yield proposal
+            is_repeat = True
+
+    def _next_proposal(self) -> Proposal:
         faults.point("landing.queued")
         try:
             while self._wait_until_first():

@@ -54,12 +54,8 @@ def prepare_merge(command: MergeUpstream, ctx: PreparationContext) -> None:
     message = history.merge_message(repository, f"{command.name} into {branch}")
     entry = QueueEntry(command.kind, command.name, ctx.actor, branch, None)
     with closing(Turn(ctx, entry, MergeChange(branch, command.commit, message))) as turn:
-        is_repeat = False
-        while ctx.receipt is None:
-            proposal = turn.next_proposal()
-            target.wait_for_checkout(ctx, proposal, is_repeat=is_repeat)
+        for proposal in turn.proposals():
             ctx.apply(_Prepared(proposal, done))
-            is_repeat = True
     target.run_post_merge_hook(ctx, branch)
 
 

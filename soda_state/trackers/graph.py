@@ -1,6 +1,6 @@
 """Traversing tasks. Other programs can create cycles, so every traversal must tolerate them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
 from soda_state.commands.tasks import Task
@@ -65,24 +65,30 @@ def refuse_cycle(view: Links, waiter: str, awaited: str) -> None:
 
     A parent waits for its children, so that a cycle may run through both kinds of link.
     """
-    reached_from: dict[str, str | None] = {awaited: None}
-    stack = [awaited]
-    while stack and waiter not in reached_from:
-        here = stack.pop()
-        for there in (*view.waits_for(here), *view.children(here)):
-            if there not in reached_from:
-                reached_from[there] = here
-                stack.append(there)
-    if waiter not in reached_from:
-        return
-    path = [waiter]
-    while earlier := reached_from[path[-1]]:
-        path.append(earlier)
-    raise Rejected(
-        "invalid",
-        f"That would make a cycle, in which each waits for the next as its blocker or child: "
-        f"{name_some([*reversed(path)])}. Remove one of those links first.",
-    )
+    if way := route(awaited, waiter, lambda id: (*view.waits_for(id), *view.children(id))):
+        raise Rejected(
+            "invalid",
+            f"That would make a cycle, in which each waits for the next as its blocker or child: "
+            f"{name_some(way)}. Remove one of those links first.",
+        )
+
+
+def route(start: str, goal: str, step: Callable[[str], Iterable[str]]) -> list[str] | None:
+    """The ids from `start` to `goal`, if repeated steps lead there."""
+    came_from: dict[str, str | None] = {start: None}
+    pending = [start]
+    while pending and goal not in came_from:
+        here = pending.pop()
+        for there in step(here):
+            if there not in came_from:
+                came_from[there] = here
+                pending.append(there)
+    if goal not in came_from:
+        return None
+    way = [goal]
+    while previous := came_from[way[-1]]:
+        way.append(previous)
+    return way[::-1]
 
 
 def name_some(ids: list[str], most: int = 10) -> str:

@@ -5,7 +5,7 @@ import json
 
 import msgspec
 
-from soda_state.trackers.sudocode import jsonl_codec, times
+from soda_state.trackers.sudocode import jsonl_codec, jsonl_file, times
 from soda_state.trackers.sudocode.merge.three_way import merge_by_key, merge_entity
 
 _Lines = list[bytes]  # The lines with one id: more than one only if the file has duplicates.
@@ -41,11 +41,8 @@ def merge_jsonl(base: bytes, ours: bytes, theirs: bytes) -> tuple[bytes, bool]:
     merged = merge_by_key(_lines_by_id(base), our_lines, _lines_by_id(theirs), resolve)
     if merged == our_lines:
         return ours, has_conflict
-    bom = codecs.BOM_UTF8 if ours.startswith(codecs.BOM_UTF8) else b""
-    ending = b"\r\n" if ours.endswith(b"\r\n") else b"\n"
-    return bom + b"".join(
-        line + ending for lines in merged.values() for line in lines
-    ), has_conflict
+    kept = [line for lines in merged.values() for line in lines]
+    return jsonl_file.join(kept, ours), has_conflict
 
 
 def _lines_by_id(content: bytes) -> dict[str | bytes, _Lines]:

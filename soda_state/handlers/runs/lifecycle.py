@@ -173,8 +173,9 @@ def _warn_of_open_tasks(ctx: CommandContext, run: Run) -> None:
 
 def _base_commit(base: str | None, ctx: CommandContext) -> str | None:
     """A name such as `main` moves on, so the run also remembers where it pointed."""
-    from soda_state.git.revisions import commit_of, find_commit
+    from soda_state.git.checkout import Checkout
 
     if ctx.location.git_folder is None:
         return None
-    return find_commit(ctx, "HEAD") if base is None else commit_of(ctx, base)
+    checkout = Checkout(ctx)
+    return checkout.find_commit("HEAD") if base is None else checkout.commit_of(base)

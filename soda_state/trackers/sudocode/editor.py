@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from soda_state.errors import Rejected
+from soda_state.trackers.graph import route
 from soda_state.trackers.sudocode import ids, references
 from soda_state.trackers.sudocode.entity import PARENT_EDGE, Edge, Entity, Kind, collated
-from soda_state.trackers.sudocode.graph import Graph, route
+from soda_state.trackers.sudocode.graph import Graph
 from soda_state.trackers.sudocode.store import Store
 from soda_state.trackers.sudocode.times import following
 

@@ -1,6 +1,6 @@
 """The graph of entities and their links."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 from soda_state.trackers.sudocode.entity import PARENT_EDGE, Edge, Entity, Feedback
 from soda_state.trackers.sudocode.store import Store
@@ -66,21 +66,3 @@ class Graph:
 
 def oldest_first(entities: Iterable[Entity]) -> list[Entity]:
     return sorted(entities, key=lambda entity: standard(entity.created_at))
-
-
-def route(start: str, goal: str, step: Callable[[str], Iterable[str]]) -> list[str] | None:
-    """The ids from `start` to `goal`, if repeated steps lead there."""
-    came_from: dict[str, str | None] = {start: None}
-    pending = [start]
-    while pending and goal not in came_from:
-        here = pending.pop()
-        for there in step(here):
-            if there not in came_from:
-                came_from[there] = here
-                pending.append(there)
-    if goal not in came_from:
-        return None
-    way = [goal]
-    while previous := came_from[way[-1]]:
-        way.append(previous)
-    return way[::-1]
