@@ -8,9 +8,11 @@ import msgspec
 import pytest
 
 from soda_state import commands as c
+from soda_state.commands.forges import AddForgeTasks, ForgeTask
 from tests.git.helpers import changes, commit, tip, write
 from tests.publishing.upstream import refusal
-from tests.support import git, json_lines
+from tests.support import git, json_lines, project_of
+from tests.upkeep.support import sql
 
 GUARDED = {"soda.toml": "max_attempts = 7\n", ".env": "KEY=1\n"}
 
@@ -209,6 +211,25 @@ def test_another_task_with_the_same_id_does_not_close_ours(team, run, upstream):
     assert team.quietly(team.call, c.PublishRun()).closed_tasks == []
     statuses = {task.title: task.status for task in team.call(c.ListTasks()).tasks}
     assert statuses == {"Work of ann": "closed", "Ours": "open", "Theirs": "closed"}
+
+
+def test_an_issue_stays_with_its_task_when_that_gets_another_id(team, run, upstream, repo):
+    (first_id,) = team.call(AddForgeTasks([ForgeTask("an issue", "Ours", "")])).ids
+    theirs = {"id": first_id, "uuid": str(uuid.uuid4()), "title": "Theirs", "status": "closed"}
+    theirs |= dict.fromkeys(["created_at", "updated_at"], "2020-01-01 00:00:00")
+    upstream.push({".sudocode/issues.jsonl": json.dumps(theirs) + "\n"})
+    team.quietly(team.call, c.PublishRun())
+    assert team.call(c.ShowTask(first_id)).title == "Theirs"
+    ((recorded,),) = sql(project_of(repo).database, "SELECT task_id FROM forge_tasks")
+    assert team.call(c.ShowTask(recorded)).title == "Ours"
+
+
+def test_a_teammates_landing_is_found_in_any_encoding_of_the_log(team, upstream, repo):
+    (task,) = share_tasks(team, repo, upstream, "Landed")
+    upstream.push({"b.txt": "Theirs\n"}, message=f"Do it\n\nTask: {task}")
+    team.call(c.StartRun("Build it", branch="work"))
+    git(repo, "config", "i18n.logOutputEncoding", "UTF-16")
+    assert team.quietly(team.call, c.PublishRun()).closed_tasks == [task]
 
 
 def test_a_merge_that_drops_what_upstream_changed_is_refused(team, run, upstream):

@@ -23,11 +23,13 @@ _MAX_TITLE_CHARACTERS = 500
 
 # Where `soda.db` names a task, so that these follow when a merge gives it another id.
 _TASK_COLUMNS = (
-    *(
-        (table, "task_id")
-        for table in ("attempts", "claims", "messages", "notices", "output_usage")
-    ),
+    ("attempts", "task_id"),
+    ("claims", "task_id"),
+    ("forge_tasks", "task_id"),
     ("merge_tasks", "task_id"),
+    ("messages", "task_id"),
+    ("notices", "task_id"),
+    ("output_usage", "task_id"),
     ("runs", "root_work_item_id"),
     ("tracker_events", "entity_id"),
     ("tracker_pages", "entity_id"),
