@@ -13,6 +13,7 @@ from typing import BinaryIO
 
 from soda_state.admin import archive, databases, worktree_files
 from soda_state.admin.databases import FORMATS, STATE
+from soda_state.client.upgrading import too_old
 from soda_state.commands.base import Result
 from soda_state.commands.tasks import ListTasks
 from soda_state.core.context import QueryContext
@@ -23,6 +24,7 @@ from soda_state.git.checkout import Checkout
 from soda_state.project.checkouts import locate, read_id
 from soda_state.project.folder import Project
 from soda_state.queue.message import seal
+from soda_state.queue.notifier import Notifier
 from soda_state.system import faults, files, sqlite
 from soda_state.writer.inline import InlineWriter
 
@@ -62,6 +64,8 @@ def project_at(checkout: Path, home: Path) -> Project:
         raise Rejected(
             "not_found", f"{checkout} has no state in {home}. Check the folder and SODA_HOME."
         )
+    if error := too_old(Notifier(project).worker()):
+        raise error  # That worker would keep soda.db from being migrated.
     return project
 
 

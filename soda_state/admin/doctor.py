@@ -334,7 +334,7 @@ def _tracker(target: _Target) -> Notes:
             yield "warning", "It cannot be checked until soda.db is repaired."
             return
         if not is_migrated:
-            yield "ok", "The first task command will choose one."
+            yield "ok", "It is checked once a command has made or migrated soda.db."
             return
         choice, _ = ask(ShowTracker())
         if choice.name == "trace" and shutil.which("trc") is None:

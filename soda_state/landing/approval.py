@@ -25,6 +25,7 @@ _LEASE_SECONDS = 30
 @prepares(ApproveTask)
 def prepare_approval(command: ApproveTask, ctx: PreparationContext) -> None:
     holder.require_permitted(ctx)
+    holder.require_actor(ctx)  # Otherwise the error would name the inner command.
     if owed_receipts.has_landed(ctx):
         return
     attempt_id = ctx.call(OpenApproval(command)).attempt_id

@@ -17,7 +17,7 @@ import pytest
 from soda_state import Client
 from soda_state import commands as c
 from tests.git.helpers import files_in
-from tests.support import git, project_of
+from tests.support import git, project_of, refused
 from tests.upkeep.support import sql
 
 pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
@@ -77,4 +77,12 @@ def test_a_review_can_begin_after_its_authors_worktree_is_cleared(old, repo):
     assert "eve" not in nested(repo)
     assert old.call(c.BeginTask(review=True), actor="ann").task.title == "Awaits review"
     old.call(c.LandTask(), actor="ann")
+    assert (repo / "awaited.txt").read_text() == "awaited\n"
+
+
+def test_a_review_that_was_waiting_can_be_approved(old, repo):
+    (item,) = old.call(c.ListAttention()).items
+    with refused("invalid", "task.approve needs an actor"):
+        old.call(c.ApproveTask(item.task_id))
+    old.call(c.ApproveTask(item.task_id), actor="pat")
     assert (repo / "awaited.txt").read_text() == "awaited\n"

@@ -59,7 +59,15 @@ def test_beside_an_older_worker_nothing_is_queued_and_the_error_names_it(project
                 with refused("worker_too_old", f"{os.getpid()} runs soda-state 0.1.0.*Restart"):
                     send(request)
             assert "Restart it" in cli(repo, "doctor", status=1).stdout
+            for words in (["backup"], ["project", "remove"]):
+                assert "Restart it" in cli(repo, *words, status=1).stderr
             assert format_of(project) == 5
         assert client.call(c.ListQueue()).depth == 5
         client.call(question)
         assert client.call(c.ShowStatus()).open_questions == 1
+
+
+def test_doctor_does_not_say_that_an_unmigrated_project_has_no_tracker(project, repo):
+    findings = json.loads(cli(repo, "doctor", "--json").stdout)["findings"]
+    (tracker,) = (one["message"] for one in findings if one["check"] == "tracker")
+    assert "migrated" in tracker
