@@ -10,6 +10,7 @@ from soda_state.git.resolve_paths import Registered, list_worktrees
 from soda_state.git.status import read_status
 from soda_state.landing import unwanted
 from soda_state.landing.worktree import CHECKS, lasting_paths
+from soda_state.system.git_folders import own_git_folder
 
 _IGNORED = ("ls-files", "-z", "--others", "--ignored", "--exclude-standard")
 
@@ -25,10 +26,16 @@ def own_worktrees(main: Checkout) -> list[Registered]:
     return [
         one
         for one in list_worktrees(main)
-        if not one.is_main
+        if not one.is_main and not _is_anothers(main, one.path)
         if one.path in lasting
         or (one.path.is_relative_to(root) and (is_default_root or one.path in named))
     ]
+
+
+def _is_anothers(main: Checkout, path: Path) -> bool:
+    """A copy of a repository still lists the worktrees of the original."""
+    record = own_git_folder(path)
+    return record.is_dir() and not record.parent.parent.samefile(main.shared_folder)
 
 
 def worked_in(main: Checkout, worktrees: list[Registered]) -> list[Checkout]:

@@ -13,7 +13,7 @@ from soda_state.handlers.memory import CURATE_ABOVE_BYTES
 from soda_state.settings import Settings
 from tests.git.helpers import Gate, hook, tip, write
 from tests.landing.conftest import double, embedded, team, tracker
-from tests.support import git, refused
+from tests.support import cli, git, project_of, refused
 
 __all__ = ["double", "embedded", "team", "tracker"]
 
@@ -89,3 +89,13 @@ def test_the_hook_of_an_unwaited_commit_holds_up_commands_but_not_reads(
     client.call(c.WaitForQueue())
     assert client.call(c.ReadMemory()).text == "Later\n"
     assert (repo / "by-hook").read_text() == "Mine\n"
+
+
+def test_the_history_keeps_a_note_that_an_editor_overwrote(client, repo):
+    memory = project_of(repo).memory
+    client.call(c.AppendMemory("First"))
+    opened = memory.read_bytes()
+    client.call(c.AppendMemory("Second"))
+    memory.write_bytes(opened)
+    assert client.call(c.ReadMemory()).text == "First\n"
+    assert "Second" in cli(repo, "memory", "history").stdout

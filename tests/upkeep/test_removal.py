@@ -1,6 +1,7 @@
 """`project remove` leaves only what is committed, and loses nothing."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -73,6 +74,15 @@ def test_ignored_files_go_to_the_backup_but_caches_do_not(embedded, team, soda, 
     soda.close()
     kept = remove(repo) / "worktrees/actors/ann"
     assert texts_in(kept) == {".env": "KEY=1", "notes/plan": "Mine"}
+
+
+def test_removing_a_copy_leaves_the_originals_worktrees_alone(embedded, team, repo, tmp_path):
+    begun = team.work("ann", {"draft": "Half"})
+    copy = shutil.copytree(repo, tmp_path / "copy")
+    cli(copy, "project", "new")
+    cli(copy, "memory", "append", "Its own")
+    assert not (remove(copy) / "worktrees").exists()
+    assert Path(begun.path, "draft").read_text() == "Half"
 
 
 def test_a_backup_has_the_uncommitted_files_of_worktrees(embedded, team, repo):
