@@ -88,6 +88,7 @@ def test_its_fleets_spending_and_transcript_are_there(old):
 def test_its_memory_question_and_checkpoints_are_there(old, repo):
     assert old.call(c.ReadMemory()).text == "## Pinned\n\n- Never edit generated files\n"
     assert [one.text for one in old.call(c.ListMessages(open=True)).messages] == ["Which units?"]
+    assert [item.reason for item in old.call(c.ListAttention()).items] == ["question", "review"]
     with SodaSaver.open(repo) as saver:
         latest = saver.get_tuple({"configurable": {"thread_id": "chat"}})
     said = [message.content for message in latest.checkpoint["channel_values"]["messages"]]
@@ -95,14 +96,13 @@ def test_its_memory_question_and_checkpoints_are_there(old, repo):
 
 
 def test_its_queued_commands_apply(old):
-    queued = [one.kind for one in old.call(c.ListQueue()).commands]
-    assert queued == ["task.hand_back", "run.limit", "project.note_quota"]
+    queued = old.call(c.ListQueue()).commands
+    assert [one.kind for one in queued] == ["task.hand_back", "run.limit", "project.note_quota"]
     old.call(c.WaitForQueue())
+    assert {old.call(c.ShowReceipt(one.id)).status for one in queued} == {"applied"}
     assert [entry.kind for entry in old.call(c.ListFailed()).entries] == ["task.land"]
     assert task(old, "Handed back").status == "open"
     assert old.call(c.ShowBudget()).max_tokens == 9000
-    reasons = [item.reason for item in old.call(c.ListAttention()).items]
-    assert reasons == ["quota", "question", "review"]
 
 
 def test_its_work_lands_and_is_published_where_the_run_was(old, repo):
