@@ -12,8 +12,9 @@ import pytest
 from soda_state import Client
 from soda_state.db import migrations
 from soda_state.system.processes import FORGE_TOKENS, GIT_LOCAL_VARIABLES
-from tests import layouts, templates
+from tests import layouts, reaper, templates
 from tests.support import Server
+from tests.tasks.fixtures import path_without_trc
 
 _MEMORY_FOLDER = "/dev/shm"
 _MEMORY_NEEDED_BYTES = 2**31
@@ -34,8 +35,20 @@ def pytest_xdist_auto_num_workers():
     return (yield) + 1
 
 
+def pytest_sessionstart(session):
+    if not hasattr(session.config, "workerinput"):  # An xdist worker is its controller's to reap.
+        reaper.start()
+
+
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection, here and in every fork, searches all that was imported.
+
+
+@pytest.fixture(autouse=True, scope="session")
+def programs(tmp_path_factory):
+    """Ours come first. `trc` would choose the tracker, so only a test's fixtures provide one."""
+    folders = [Path(sys.executable).parent, *os.get_exec_path()]
+    os.environ["PATH"] = path_without_trc(folders, tmp_path_factory.mktemp("programs"))
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +65,6 @@ def isolated_environment(soda_home, tmp_path_factory, monkeypatch):
     (user / ".gitconfig").write_text("[user]\nname = Test\nemail = test@example.com\n")
     monkeypatch.setenv("HOME", str(user))
     monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     for name in (
         *GIT_LOCAL_VARIABLES,
         *FORGE_TOKENS,

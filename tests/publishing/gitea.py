@@ -47,8 +47,6 @@ ISSUE_INDEXER_TYPE = db
 [log]
 LEVEL = Warn
 """
-# The shell reads a pipe from the tests, which closes however they end. It then removes the server.
-_UNTIL_THE_TESTS_END = '"$0" web </dev/null & read -r _; kill -s KILL $!; wait; rm -rf "$PWD"'
 
 
 class Gitea:
@@ -150,14 +148,17 @@ def running():
     run("migrate")
     account = ("--username", "admin", "--password", PASSWORD, "--email", "admin@example.com")
     run("admin", "user", "create", "--admin", *account)
-    argv = ["/bin/sh", "-c", _UNTIL_THE_TESTS_END, gitea]
-    options |= {"stdin": subprocess.PIPE, "start_new_session": True}
-    with subprocess.Popen(argv, **options):
+    process = subprocess.Popen([gitea, "web"], stdin=subprocess.DEVNULL, **options)
+    try:
         server = Gitea(f"http://127.0.0.1:{port}", {})
         with server.http:
             wait_until(lambda: _answers(server), "Gitea")
             server.tokens = {who: _sign_up(server.http, who) for who in PEOPLE}
             yield server
+    finally:
+        process.kill()
+        process.wait()
+        shutil.rmtree(folder, ignore_errors=True)  # A git of Gitea's may still be writing there.
 
 
 def _answers(server):

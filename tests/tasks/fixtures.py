@@ -20,10 +20,14 @@ def install_trace_double(folder):
     folder.mkdir(parents=True, exist_ok=True)
     py_compile.compile(Path(__file__).with_name("trc_double.py"), folder / "trc_double.pyc")
     start = f"import sys; sys.path.append({str(folder)!r}); import trc_double; trc_double.main()"
-    command = shlex.join([sys.executable, "-I", "-S", "-X", "utf8", "-c", start])
-    (folder / "trc").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-    (folder / "trc").chmod(0o755)
+    _write_launcher(folder / "trc", sys.executable, "-I", "-S", "-X", "utf8", "-c", start)
     return folder
+
+
+def _write_launcher(path, *argv):
+    """A script, since a virtual environment's Python loses its packages behind a link."""
+    path.write_text(f'#!/bin/sh\nexec {shlex.join(map(str, argv))} "$@"\n')
+    path.chmod(0o755)
 
 
 def use_trace_double(monkeypatch, tmp_path):
@@ -33,7 +37,22 @@ def use_trace_double(monkeypatch, tmp_path):
     monkeypatch.setenv("SODA_TRACKER", "trace")
 
 
+def path_without_trc(folders, scratch):
+    """A PATH with all the programs of these folders but `trc`, which may share one with git."""
+    kept = []
+    for folder in map(Path, folders):
+        if (folder / "trc").exists():
+            others, folder = folder.absolute().iterdir(), scratch / str(len(kept))
+            folder.mkdir()
+            for program in others:
+                if program.name != "trc" and program.is_file() and os.access(program, os.X_OK):
+                    _write_launcher(folder / program.name, program)
+        kept.append(str(folder))
+    return os.pathsep.join(kept)
+
+
 def hide_trc(monkeypatch):
+    """Take the `trc` that a fixture has put on PATH off it again."""
     folders = os.environ["PATH"].split(os.pathsep)
     kept = [folder for folder in folders if not Path(folder, "trc").exists()]
     monkeypatch.setenv("PATH", os.pathsep.join(kept))
@@ -49,6 +68,11 @@ def trc(folder, *args, status=0):
 def _use(name, monkeypatch, tmp_path):
     if name == "double":
         use_trace_double(monkeypatch, tmp_path)
+    elif name == "real":
+        folder = tmp_path / "trace-real"
+        folder.mkdir(exist_ok=True)
+        _write_launcher(folder / "trc", REAL_TRC)
+        monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
     monkeypatch.setenv("SODA_TRACKER", "sudocode" if name == "embedded" else "trace")
     return name
 
