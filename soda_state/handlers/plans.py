@@ -7,11 +7,11 @@ from soda_state.commands.parsing import suggest
 from soda_state.commands.plans import PlannedIds, PlannedTask, PlanTasks
 from soda_state.core.context import CommandContext
 from soda_state.core.registry import Effect, handles
-from soda_state.errors import Failed, Rejected
+from soda_state.errors import Rejected
 from soda_state.handlers.tasks.commands import as_new_task
 from soda_state.handlers.tasks.session import open_session
-from soda_state.trackers.base import Link, Stepwise, TaskView, Tracker
-from soda_state.trackers.graph import name_some, refuse_cycle
+from soda_state.trackers.base import Link, NewTask, Stepwise, TaskView, Tracker
+from soda_state.trackers.graph import refuse_cycle
 
 Plan = dict[str, PlannedTask]
 
@@ -19,16 +19,14 @@ Plan = dict[str, PlannedTask]
 @handles(PlanTasks, Effect.TRACKER)
 def plan_tasks(command: PlanTasks, ctx: CommandContext) -> PlannedIds:
     plan = {task.key: task for task in command.tasks}
-    ids: dict[str, str] = {}
     with open_session(ctx) as session:
-        session.check(lambda view: _check(plan, view, session.tracker))
-        try:
-            _create(plan, session.tracker, ids)
-        except Failed as error:
-            if ids and isinstance(session.tracker, Stepwise):
-                error.details["ids"] = ids
-                error.message += f" Trace keeps what was created: {name_some([*ids.values()])}."
-            raise
+        tracker = session.tracker
+        session.check(lambda view: _check(plan, view, tracker))
+        tasks = {task.key: as_new_task(task) for task in _parents_first(plan)}
+        if isinstance(tracker, Stepwise):
+            ids = tracker.create_all(tasks)
+        else:
+            ids = _create(tasks, tracker)
     return PlannedIds({key: ids[key] for key in plan})
 
 
@@ -68,18 +66,19 @@ def _check(plan: Plan, view: TaskView, tracker: Tracker) -> None:
             raise Rejected(error.code, f"Nothing was created. Task {key!r}: {error}") from None
 
 
-def _create(plan: Plan, tracker: Tracker, ids: dict[str, str]) -> None:
-    """Fills `ids` as it goes. A blocker that comes later in the plan is linked afterwards."""
+def _create(tasks: dict[str, NewTask], tracker: Tracker) -> dict[str, str]:
+    """A blocker that comes later in the plan is linked afterwards."""
+    ids: dict[str, str] = {}
     later: list[tuple[str, str]] = []
-    for planned in _parents_first(plan):
-        task = as_new_task(planned)
-        pending = [other for other in task.blocked_by if other in plan and other not in ids]
-        later += [(planned.key, other) for other in pending]
+    for key, task in tasks.items():
+        pending = [other for other in task.blocked_by if other in tasks and other not in ids]
+        later += [(key, other) for other in pending]
         task.parent = task.parent and ids.get(task.parent, task.parent)
         task.blocked_by = [ids.get(x, x) for x in task.blocked_by if x not in pending]
-        ids[planned.key] = tracker.create(task)
+        ids[key] = tracker.create(task)
     for waiter, blocker in later:
         tracker.link(Link(ids[waiter], "depends_on", ids[blocker]))
+    return ids
 
 
 def _parents_first(plan: Plan) -> Iterator[PlannedTask]:

@@ -118,6 +118,10 @@ class Stepwise(ABC):
         """The result of `decision` on the tasks, reused from an earlier attempt if there is one."""
 
     @abstractmethod
+    def create_all(self, tasks: Mapping[str, NewTask]) -> dict[str, str]:
+        """Create all or none, and give their ids by key. Parents and blockers may be keys."""
+
+    @abstractmethod
     def finish(self) -> None:
         """The command's writes are complete, so readers may see them."""
 

@@ -151,10 +151,32 @@ def test_a_write_takes_one_process_and_a_read_none(soda, new, tmp_path, monkeypa
     assert (tmp_path / "log").read_text().split() == ["create", "comment", "close"]
 
 
-def test_a_plan_that_trc_fails_names_the_tasks_that_stay(soda, fail_next):
-    fail_next("add-dependency", "started", 1)
-    plan = [PlannedTask("A", key="a", blocked_by=["b"]), PlannedTask("B", key="b")]
-    error = soda.send(PlanTasks(plan)).error
-    kept = {task.title.lower(): task.id for task in soda.call(ListTasks()).tasks}
-    assert (error.code, error.details["ids"]) == ("trc_failed", kept)
-    assert f"Trace keeps what was created: {kept['a']}, {kept['b']}" in error.message
+_PLAN = PlanTasks([PlannedTask("A", key="a", blocked_by=["b"]), PlannedTask("B", key="b")])
+
+
+@pytest.mark.parametrize("status", [(), (1,)], ids=["killed", "failing"])
+def test_a_plan_is_whole_though_trc_fails_to_import_it(soda, new, repo, fail_next, status):
+    earlier = new()
+    fail_next("list", "importing", *status)
+    receipt = soda.send(_PLAN)
+    ids = {task.title: task.id for task in soda.call(ListTasks()).tasks}
+    assert receipt.error is None
+    assert any("not imported yet" in warning for warning in receipt.warnings)
+    assert [task.id for task in soda.call(ReadWorkState()).ready] == [earlier, ids["B"]]
+    soda.call(CommentOnTask(ids["A"], "Now it is imported"))
+    assert len(on_file(repo)) == trc(repo, "list").count("\n") == 3
+
+
+def test_a_plan_leaves_nothing_if_trc_fails_before_it(soda, fail_next):
+    fail_next("init", "started", 1)
+    with refused("trc_failed"):
+        soda.call(_PLAN)
+    assert soda.call(ListTasks()).total == 0
+
+
+def test_a_plan_of_any_size_takes_one_process(soda, new, tmp_path, monkeypatch):
+    new()
+    monkeypatch.setenv("TRC_DOUBLE_LOG", str(tmp_path / "log"))
+    soda.call(PlanTasks([PlannedTask("Same", key=str(number)) for number in range(1000)]))
+    assert soda.call(ListTasks()).total == 1001
+    assert (tmp_path / "log").read_text().split() == ["list"]

@@ -3,8 +3,11 @@
 import codecs
 import json
 import os
+import random
 import shutil
+import string
 import time
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +19,7 @@ from soda_state.trackers.trace.paths import TracePaths
 from soda_state.trackers.trace.reader import IssuesContent, read_content, snapshot_file
 from soda_state.trackers.trace.records import Record
 
+_ID_CHARACTERS = string.digits + string.ascii_lowercase
 _GET_TRC = (
     "Get it from https://github.com/dschartman/trace (the PyPI package named trc is something "
     "else), or change tracker with `soda-state tracker use sudocode`."
@@ -82,29 +86,60 @@ class Sync:
         if stored and content is not None and content != records.encode(stored.records.values()):
             self._touch()
 
+    def new_ids(self, keys: Collection[str], in_file: Iterable[str]) -> dict[str, str]:
+        """Unused ids like `trc`'s own. They ascend, so that the file keeps the keys' order."""
+        ids, taken = set[str](), {*in_file, *database.ids_of_other_projects(self.paths)}
+        while len(ids) < len(keys):
+            ids |= {f"{self.paths.name}-{''.join(random.choices(_ID_CHARACTERS, k=6))}"} - taken
+        return dict(zip(keys, sorted(ids), strict=True))
+
+    def add_issues(self, issues: list[Record]) -> None:
+        """Put those in the file that it lacks, in one step, and have `trc` import them."""
+
+        def add(content: bytes) -> bytes:
+            lines = {issue.id: records.encode([issue]) for issue in issues}
+            for _, line, record in records.numbered(content, self.paths.file):
+                lines[record.id] = line + b"\n"
+            return b"".join(lines[id] for id in sorted(lines))
+
+        with git_lock.holding(self._ctx.project, self.paths.root):
+            self._edit(add)
+            try:
+                self.reconcile()
+            except Failed as error:
+                self._ctx.warn(f"The tasks are in Trace's file, but not imported yet: {error}")
+
     def drop_link(self, holder: str, other: str) -> None:
-        """No verb of `trc` removes a link. But the file wins on import, so it is edited."""
-        path = self.paths.file.resolve()
-        with (
-            git_lock.holding(self._ctx.project, self.paths.root),
-            self.paths.locked(exclusive=True),
-        ):
-            content = path.read_bytes()
-            for _, line, record in records.numbered(content, path):
+        """No verb of `trc` removes a link."""
+
+        def drop(content: bytes) -> bytes:
+            for _, line, record in records.numbered(content, self.paths.file):
                 if record.id == holder:
                     fields = json.loads(line)  # Unlike the record, this keeps unknown keys.
                     links = fields.get("dependencies", [])
                     fields["dependencies"] = [x for x in links if x["depends_on_id"] != other]
                     content = content.replace(line.strip(), json.dumps(fields).encode())
-            faults.point("trace.before_edit")
-            files.replace(path, content)
-            faults.point("trace.after_edit")
+            return content
+
+        self._edit(drop)
 
     def make_durable(self) -> None:
         """`trc` does not sync the file, and after a power cut an older one would win."""
         with suppress(FileNotFoundError), self.paths.file.open("rb") as file:
             files.sync(file.fileno())
             files.sync_folder(self.paths.file.parent)
+
+    def _edit(self, change: Callable[[bytes], bytes]) -> None:
+        """The file wins on import, so an edit of it does what no verb of `trc` can."""
+        path = self.paths.file.resolve()
+        with (
+            git_lock.holding(self._ctx.project, self.paths.root),
+            self.paths.locked(exclusive=True),
+        ):
+            content = change(path.read_bytes())
+            faults.point("trace.before_edit")
+            files.replace(path, content)
+            faults.point("trace.after_edit")
 
     def _trc(self, verb: str, *args: str) -> None:
         """Always in the main checkout: from a worktree, even `list` damages the project.

@@ -5,7 +5,8 @@ in case an earlier attempt made the change, and after, since `trc` can exit with
 nothing.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,7 +17,7 @@ from soda_state.system import faults, files
 from soda_state.trackers.base import Changes, Link, NewTask, Stepwise, TaskView
 from soda_state.trackers.graph import find_task, name_some
 from soda_state.trackers.trace.reader import snapshot_file
-from soda_state.trackers.trace.records import Record
+from soda_state.trackers.trace.records import Dependency, Record
 from soda_state.trackers.trace.sync import Sync
 from soda_state.trackers.trace.view import TraceView
 
@@ -73,6 +74,17 @@ class TraceTracker(Stepwise):
         for blocker in task.blocked_by:
             self.link(Link(blocker, "blocks", task_id))
         return task_id
+
+    def create_all(self, tasks: Mapping[str, NewTask]) -> dict[str, str]:
+        """`trc` creates one at a time and can take none back, so it gets these as an import."""
+        self._begin()
+        taken = self.view().records
+        ids = self._ctx.intend(
+            "trace.ids", dict[str, str], lambda: self._sync.new_ids(tasks, taken)
+        )
+        self._view = None
+        self._sync.add_issues(list(_as_records(tasks, ids)))
+        return ids
 
     def update(self, task_id: str, changes: Changes) -> None:
         _check_storable(changes)
@@ -196,6 +208,25 @@ class TraceTracker(Stepwise):
                     f"Trace holds one link from {holder} to {other}, and that is a {link.type} "
                     "link. Remove it first.",
                 )
+
+
+def _as_records(tasks: Mapping[str, NewTask], ids: Mapping[str, str]) -> Iterator[Record]:
+    """Each is a microsecond younger than the last, since age decides among equal priorities."""
+    start = datetime.now(UTC)
+    for number, (key, task) in enumerate(tasks.items()):
+        time = f"{start + timedelta(microseconds=number):%Y-%m-%dT%H:%M:%S.%fZ}"
+        links = [Dependency(ids.get(other, other), "blocks") for other in set(task.blocked_by)]
+        if task.parent:
+            links.append(Dependency(ids.get(task.parent, task.parent), "parent"))
+        yield Record(
+            id=ids[key],
+            title=task.title,
+            description=task.description,
+            priority=task.priority,
+            created_at=time,
+            updated_at=time,
+            dependencies=sorted(links),
+        )
 
 
 def _as_stored(link: Link) -> tuple[str, str, str]:
