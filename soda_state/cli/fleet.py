@@ -7,6 +7,7 @@ import shlex
 import signal
 import sys
 import warnings
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ from soda_state.system.terminal import harmless
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600}
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _MAX_SLOTS = 48  # Each busy slot may take one of the client's 64 threads.
+_WARNINGS_REMEMBERED = 100
 _MAX_FILE_BYTES = 1 << 20
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -200,11 +202,12 @@ def _read(path: Path, option: str) -> str:
 
 
 def _log_warnings(log: Log) -> None:
-    """The client's warnings become events. Python would remember each one that it shows once."""
-    warnings.simplefilter("always", SodaWarning)
+    """The client's warnings become events, but not again each time that a step is repeated."""
+    log_once = lru_cache(_WARNINGS_REMEMBERED)(lambda text: log.warning("fleet.warning", text=text))
+    warnings.simplefilter("always", SodaWarning)  # Python's own memory of them has no limit.
     # A query says this when it sees another slot's command, which that slot is about to apply.
     warnings.filterwarnings("ignore", "No worker is running", SodaWarning)
-    warnings.showwarning = lambda message, *_, **__: log.warning("fleet.warning", text=str(message))
+    warnings.showwarning = lambda message, *_, **__: log_once(str(message))
 
 
 def _stop_on_signals(fleet: Fleet) -> None:

@@ -38,6 +38,9 @@ NO_WORKER = (
     "`soda-state worker`, by `soda-state queue wait`, or by the next command that waits."
 )
 
+# These commands ask which tracker is in use, but never write its file.
+CHANGE_NO_TASK = ("message.send", "project.dismiss", "task.renew", "tracker.use")
+
 
 class _Sent(NamedTuple):
     """A command that this caller has just queued, and waits for until the `deadline`."""
@@ -200,7 +203,7 @@ class LocalTransport:
 
     def _must_wait_for_git(self, envelope: Envelope) -> bool:
         """Whether it changes Trace's tasks while plain git holds their checkout."""
-        if "tracker" not in envelope.origin or envelope.kind == "task.renew":  # It writes no file.
+        if "tracker" not in envelope.origin or envelope.kind in CHANGE_NO_TASK:
             return False
         self._root = self._root or self.project.roots()
         if not (self._root and os.path.isdir(f"{self._root.root}/.trace")):

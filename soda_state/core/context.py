@@ -143,6 +143,8 @@ class WriterSide(Protocol):
 class CommandContext(QueryContext):
     """A command's view."""
 
+    is_last_try = False  # If the handler raises `Busy` now, the command fails.
+
     def __init__(self, transaction: WriterSide, envelope: Envelope) -> None:
         super().__init__(transaction.project, transaction.db, envelope)
         self.has_recalled = False  # The handler has looked at what earlier attempts intended.

@@ -2,11 +2,12 @@
 
 import asyncio
 import time
+import warnings
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from soda_state import SodaError
+from soda_state import SodaError, SodaWarning
 from soda_state.commands import (
     AckMessages,
     BeginTask,
@@ -55,6 +56,7 @@ _AGENT_CAN_FIX = (
 _NO_VERDICT = "You gave no verdict. Approve the work, or send it back."
 _SPARE_SESSIONS = 5  # For refusals that `max_landing_failures` does not count, such as conflicts.
 _RETRY_SECONDS = 60
+_LOCKED_SECONDS = 1
 _SAVE_SECONDS = 30  # In a clone, each renewal also saves the work to the writer.
 _QUOTA_NOTE_SECONDS = 60  # The note outlasts the pause, so that it stays through the next try.
 _LONGEST_NOTE_SECONDS = 7 * 86400
@@ -255,7 +257,7 @@ class Attempt:
             await asyncio.sleep(seconds)
             with suppress(SodaError):
                 if await is_live(self._fleet, self._slot, self._task_id):
-                    await self._call(renewal)
+                    await self._fleet.soda.call(renewal, actor=self._slot.name)
 
     # The ways in which an attempt ends without landing.
 
@@ -301,11 +303,21 @@ class Attempt:
 
     def _postpone(self, error: SodaError) -> None:
         self._fleet.retry_at[self._task_id] = time.time() + _RETRY_SECONDS
+        self._fleet.errors[self._task_id] = error.message
         who = {"actor": self._slot.name, "task": self._task_id}
         self._fleet.log.error("task.postponed", **who, error=error.code, text=error.message)
 
     async def _call(self, request: Command[R] | Query[R]) -> R:
-        return await self._fleet.soda.call(request, actor=self._slot.name)
+        """A lock is waited out, since a person may take long over a conflict in their checkout."""
+        fleet = self._fleet
+        while True:
+            try:
+                return await fleet.soda.call(request, actor=self._slot.name)
+            except SodaError as error:
+                if error.code != "locked" or fleet.halt:
+                    raise
+                warnings.warn(f"The fleet waits. {error.message}", SodaWarning, stacklevel=1)
+            await asyncio.sleep(_LOCKED_SECONDS)
 
     def _log(self, event: str, **fields: object) -> None:
         self._fleet.log.info(event, actor=self._slot.name, task=self._task_id, **fields)

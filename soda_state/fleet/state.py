@@ -97,6 +97,7 @@ class Fleet:
     reviews_tried: Counter[tuple[str, int | None]] = field(default_factory=Counter)
     fixes_tried: set[str] = field(default_factory=set)
     retry_at: dict[str, float] = field(default_factory=dict)  # For tasks that met an error.
+    errors: dict[str, str] = field(default_factory=dict)  # The last that each of those met.
     changed: asyncio.Event = field(default_factory=asyncio.Event)  # It wakes the supervisor.
 
     def share_of(self, budget: Budget) -> float | None:

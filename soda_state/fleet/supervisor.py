@@ -2,12 +2,14 @@
 
 import asyncio
 import time
+from collections import Counter
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 
 from soda_state.commands import (
     Attention,
     Budget,
+    CloseTask,
     FollowJournal,
     HandBackTask,
     ListAttempts,
@@ -100,7 +102,7 @@ async def supervise(fleet: Fleet) -> Summary:
 class _Supervisor:
     def __init__(self, fleet: Fleet, group: asyncio.TaskGroup) -> None:
         self._fleet, self._group, self._soda = fleet, group, fleet.soda
-        self._freed = set[str]()
+        self._freed, self._lockouts = set[tuple[str, int]](), Counter[str]()
         self._was_waiting = False
 
     async def run(self) -> str:
@@ -125,7 +127,7 @@ class _Supervisor:
         freed_before = len(self._freed)
         await self._hand_back_orphans(work, idle)
         await self._unblock_answered(work)
-        if len(self._freed) > freed_before:  # What was read is out of date.
+        if len(self._freed) > freed_before and not should_end:  # What was read is out of date.
             fleet.changed.set()
             return None
         if fleet.halt:
@@ -140,12 +142,17 @@ class _Supervisor:
                 self._group.create_task(self._carry_out(assignment))
             self._was_waiting = False
             return None
+        if len(idle) == len(fleet.slots) and await self._close_landed(work):
+            fleet.changed.set()
+            return None
         holders = sorted({task.claimed_by for task in work.open if task.claimed_by})
         if holders or chooser.is_waiting or fleet.options.watch:
             if len(idle) == len(fleet.slots) and not self._was_waiting:
                 self._was_waiting = True
                 fleet.log.info("fleet.waiting", open=len(work.open), held_by=holders)
             return None
+        if postponed := next((task.id for task in work.ready if task.id in fleet.errors), None):
+            return f"{postponed} could not go on: {fleet.errors[postponed]}"
         return "Nothing more can be done without a person." if work.open else "All tasks are done."
 
     async def _carry_out(self, assignment: Assignment) -> None:
@@ -226,20 +233,38 @@ class _Supervisor:
                 id = f"fleet-answer-{asked[-1].id}"
                 await self._free_once(id, UnblockTask(task.id), "task.answered", id=id)
 
+    async def _close_landed(self, work: WorkState) -> bool:
+        """Close what Trace could not as it landed, since no `task.begin` is coming to do that."""
+        tries_before = len(self._freed)
+        for task in work.open:
+            if task.status == "in_progress" and not task.claimed_by:
+                for last in (await self._soda.call(ListAttempts(task.id))).attempts[-1:]:
+                    if last.ending == "landed" and task.updated_at < (last.ended_at or ""):
+                        await self._free_once(last.branch, CloseTask(task.id), "task.ended")
+        return len(self._freed) > tries_before
+
     async def _free_once(
         self,
         key: str,
-        request: HandBackTask | UnblockTask,
+        request: CloseTask | HandBackTask | UnblockTask,
         event: str,
         *,
         id: str | None = None,
         actor: str | None = None,
     ) -> None:
-        """Another fleet may have been quicker, so a refusal is no fault."""
-        if key not in self._freed:
-            self._freed.add(key)
-            if (await self._soda.send(request, id=id, actor=actor)).error is None:
+        """Another fleet may have been quicker, so a refusal is no fault.
+
+        A try that meets a lock does not count. The next has a new id, or it would get that receipt.
+        """
+        tries = self._lockouts[key]
+        if (key, tries) not in self._freed:
+            self._freed.add((key, tries))
+            id = f"{id}-{tries}" if id and tries else id
+            error = (await self._soda.send(request, id=id, actor=actor)).error
+            if error is None:
                 self._fleet.log.info(event, actor=actor, task=request.task_id)
+            elif error.code == "locked":
+                self._lockouts[key] += 1
 
     def _seconds_to_next_look(self) -> float:
         pauses = (provider.paused_until - time.time() for provider in self._fleet.providers)

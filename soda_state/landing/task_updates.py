@@ -99,9 +99,10 @@ def update_task(session: TrackerSession, attempt: AttemptRow) -> None:
             # The status is written even if the task has it, as Trace may need to finish a write
             # that a crash cut short.
             session.tracker.update(task.id, Changes(status=status))
-    except (Busy, StoreError):
-        raise
     except (Failed, Rejected) as error:
+        # The target has moved, so a lock that outlasts the retries must not fail the command.
+        if isinstance(error, StoreError) or (isinstance(error, Busy) and not ctx.is_last_try):
+            raise
         ctx.warn(
             f"{attempt.target} has moved, but the tracker could not update {attempt.task_id}. "
             f"Each later task.begin tries again, and until then the task is not handed out. {error}"

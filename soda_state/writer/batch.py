@@ -138,6 +138,7 @@ class Batch:
             handler = handler_of(type(command))
             transaction.begin_command(handler)
             has_begun = True
+            ctx.is_last_try = not self.outcomes and self._retries.is_last_try
             if envelope.plugin is not None:
                 plugin_versions.migrate(self._db, envelope.plugin)
             result = handler.function(command, ctx)

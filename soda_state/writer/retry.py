@@ -38,6 +38,10 @@ class RetryPolicy:
     def batch_size(self) -> int:
         return 1 if self._one_by_one else BATCH_SIZE
 
+    @property
+    def is_last_try(self) -> bool:
+        return self._attempts >= len(RETRY_DELAYS_SECONDS)
+
     def refuse(self, command_id: str, error: SodaError) -> None:
         """Have this command end in the error, without running."""
         self._refusal = (command_id, error)
@@ -60,7 +64,7 @@ class RetryPolicy:
         if isinstance(error, CannotRunHere):
             return not self.may_fail(envelope)
         if isinstance(error, Busy):
-            return not is_first or self._attempts < len(RETRY_DELAYS_SECONDS)
+            return not (is_first and self.is_last_try)
         return error.code == "internal" and is_alone and not self._attempts
 
     def batch_committed(self) -> None:
@@ -71,7 +75,7 @@ class RetryPolicy:
         if isinstance(error, StoreError) or self._is_for_another_writer(first, error):
             error.command_id = first.id
             raise error
-        if isinstance(error, Busy) and self._attempts < len(RETRY_DELAYS_SECONDS):
+        if isinstance(error, Busy) and not self.is_last_try:
             seconds_left = max(self.deadline - time.monotonic(), 0)
             time.sleep(min(RETRY_DELAYS_SECONDS[self._attempts], seconds_left))
             self._attempts += 1

@@ -1,3 +1,4 @@
 from tests.fleet.crew import crew
+from tests.tasks.fixtures import double
 
-__all__ = ["crew"]
+__all__ = ["crew", "double"]

@@ -386,3 +386,10 @@ def test_a_specification_is_planned_once(crew, tmp_path):
     assert [task.status for task in crew.call(c.ListTasks()).tasks] == ["closed"] * 2
     run = crew.call(c.ShowRun())
     assert (run.branch, run.spec_content) == ("book", "A cookbook")
+
+
+def test_a_fleet_that_an_error_ends_says_which(crew):
+    crew.set(worktree_setup_command="echo no compiler; exit 1")
+    task = crew.task()
+    summary = crew.run(status=1).stdout
+    assert f"{task} could not go on" in summary and "no compiler" in summary

@@ -16,6 +16,8 @@ from soda_state.client.preparing import on_progress
 from soda_state.errors import Failed
 from soda_state.landing import target
 from soda_state.system import faults
+from soda_state.system.git_folders import own_git_folder
+from soda_state.writer import retry
 from tests.git.helpers import changes, commit, hook, tip, write
 from tests.layouts import git_path, lock_path
 from tests.support import SODA, cli, git, project_of, refused
@@ -226,6 +228,29 @@ def test_a_close_that_fails_is_tried_again(double, team, repo, tmp_path):
     with refused("wrong_status", "is landing"):
         team.call(c.ClaimTask(begun.task.id))
     trc.write_text(working)
+    assert team.begin("bob").reason == "done"
+
+
+def test_a_merge_that_keeps_trace_from_closing_it_gives_a_true_receipt(
+    double, team, repo, monkeypatch
+):
+    monkeypatch.setattr(retry, "RETRY_DELAYS_SECONDS", (0,))
+    git(repo, "branch", "night")
+    team.call(c.StartRun("Night", branch="night"))
+    team.work("ann", {"a.txt": "A\n"})
+    merging, start = own_git_folder(repo) / "MERGE_HEAD", tip(repo)
+    merging.write_text(start)
+    with refused("locked", "merge is under way"):
+        team.land("ann")
+    assert git(repo, "rev-parse", "night") == start
+
+    merging.unlink()
+    monkeypatch.setattr(
+        faults, "hook", lambda point: point == "landing.target_moved" and merging.write_text(start)
+    )
+    with pytest.warns(SodaWarning, match="could not update"):
+        assert team.land("ann").commit == git(repo, "rev-parse", "night") != start
+    merging.unlink()
     assert team.begin("bob").reason == "done"
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from soda_state import commands
+from soda_state.client.local import CHANGE_NO_TASK
 from soda_state.commands.base import KINDS, result_type
 from soda_state.commands.fields import fields_of
 from soda_state.core.registry import Effect, handler_of
@@ -28,3 +29,9 @@ def test_a_command_on_tasks_says_which_tracker_its_caller_would_choose():
     on_tasks = [one for one in KINDS.values() if handler_of(one).effect is Effect.TRACKER]
     assert commands.CreateTask in on_tasks
     assert [one.kind for one in on_tasks if "tracker" not in one.origin] == []
+
+
+def test_a_command_that_changes_no_task_does_not_wait_for_a_merge_under_trace():
+    asking = [one for one in KINDS.values() if "tracker" in one.origin]
+    in_database = {one.kind for one in asking if handler_of(one).effect is Effect.DATABASE}
+    assert in_database | {"task.renew"} == set(CHANGE_NO_TASK)

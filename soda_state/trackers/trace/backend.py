@@ -32,9 +32,12 @@ class TraceBackend:
         return read_view(ctx, self._home)
 
     def require_writable(self, ctx: CommandContext) -> None:
+        from soda_state.trackers.trace.git_lock import obstacle
         from soda_state.trackers.trace.sync import Sync
 
         Sync(ctx, self._home).require_trc()
+        if busy := obstacle(ctx.project, ctx.root):
+            raise busy
 
     def __contains__(self, path: object) -> bool:
         return path == FILE
