@@ -10,6 +10,7 @@ AttentionReason = Literal[
     "checkout_in_the_way",
     "left_target",
     "upstream",
+    "paused",
     "budget",
     "quota",
     "question",

@@ -1,5 +1,6 @@
 """Messages between actors, and questions for a person."""
 
+import re
 from typing import Annotated
 
 from soda_state.commands.base import (
@@ -19,6 +20,7 @@ from soda_state.commands.parsing import check_label
 from soda_state.errors import Rejected
 
 ALL, HUMAN = "all", "human"
+FLEET_ACTOR = re.compile(r"fleet-[0-9]+(@[a-z0-9-]+)?")
 
 _Most = Annotated[Limit, about("At most this many.")]
 

@@ -37,7 +37,16 @@ _PUBLISHED_SINCE = """
 _ONLY_ASKED = "kind IN ('project.check', 'project.try_check')"
 # The command of which each is a step fails in the same words.
 _TOLD_TWICE = "kind IN ('task.open_approval', 'run.merge_upstream')"
+_AWAITS_A_PERSON = "json_extract(error, '$.details.needs_person') IS NOT NULL"
 
-_ROUTINE = (_ONLY_ASKED, _TOLD_TWICE, _LOST_RACE, _LANDED_SINCE, _REDONE_SINCE, _PUBLISHED_SINCE)
+_ROUTINE = (
+    _AWAITS_A_PERSON,
+    _ONLY_ASKED,
+    _TOLD_TWICE,
+    _LOST_RACE,
+    _LANDED_SINCE,
+    _REDONE_SINCE,
+    _PUBLISHED_SINCE,
+)
 ROUTINE = f"(({') OR ('.join(_ROUTINE)}))"
-"""A refusal that needs nobody: its caller only asked or lost a race, or has since succeeded."""
+"""A refusal that needs no retry: its caller only asked, lost a race, or has since got on."""

@@ -16,9 +16,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from soda_state.commands.messages import FLEET_ACTOR
 from soda_state.system import files
-
-_NAME = re.compile(r"fleet-[0-9]+(@[a-z0-9-]+)?")
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Actor:
 
 
 def is_of_a_fleet(name: str | None) -> bool:
-    return bool(name and _NAME.fullmatch(name))
+    return bool(name and FLEET_ACTOR.fullmatch(name))
 
 
 def suffix_of(name: str) -> str:

@@ -37,6 +37,7 @@ _WAYS_TO_END = {
     "question": "Reply to it",
     "out_of_attempts": "Unblock or close the task",
     "review": "Land the task, or send it back",
+    "paused": "Resume the run, or finish it",
     "budget": "Raise the limit, or finish the run",
     "quota": "Wait for the provider's reset, or use another provider",
 }
@@ -45,7 +46,7 @@ _WAYS_TO_END = {
 @handles(ListAttention)
 def list_attention(query: ListAttention, ctx: QueryContext) -> Attention:
     items = [*_questions(ctx), *_reviews(ctx), *_lost_landings(ctx), *_notices(ctx)]
-    items += [*_budget(ctx), *_quotas(ctx)]
+    items += [*_pause(ctx), *_budget(ctx), *_quotas(ctx)]
     items.sort(key=lambda item: (get_args(AttentionReason).index(item.reason), item.since))
     listed = items[: query.limit]
     titles = titles_of(ctx, (item.task_id for item in listed))
@@ -123,6 +124,13 @@ def _lost_landings(ctx: QueryContext) -> Iterator[AttentionItem]:
             )
             since = landing.ended_at or landing.started_at
             yield AttentionItem("left_target", task.id, text, action, since, key)
+
+
+def _pause(ctx: QueryContext) -> Iterator[AttentionItem]:
+    if (run := current_run(ctx.db)) and (run.status == "paused" or run.stop_request):
+        text = "No task begins, because somebody has asked the run to stop."
+        action = "Run `soda-state run resume` to go on."
+        yield AttentionItem("paused", None, text, action, run.started_at, f"paused {run.id}")
 
 
 def _budget(ctx: QueryContext) -> Iterator[AttentionItem]:

@@ -7,6 +7,7 @@ from msgspec.structs import astuple
 
 from soda_state.commands.messages import (
     ALL,
+    FLEET_ACTOR,
     HUMAN,
     AckMessages,
     Acknowledged,
@@ -52,10 +53,11 @@ def send_message(command: SendMessage, ctx: CommandContext) -> Message:
     is_open = is_for_person and not is_persons_reply and not command.answer_only
     status = task_id and _status_of(ctx, task_id, must_exist=bool(command.task_id))
     is_closed = status == "closed"
-    if is_for_holder and status == "blocked":
+    # A fleet unblocks the tasks of its own agents, at the latest when it next starts.
+    if is_for_holder and status == "blocked" and not FLEET_ACTOR.fullmatch(to):
         ctx.warn(
             f"{task_id} is still blocked, so nobody will read this reply until you run "
-            f"`soda-state task unblock {task_id}`. A fleet does that for its own agents' questions."
+            f"`soda-state task unblock {task_id}`."
         )
     return messages.insert(
         ctx.db,

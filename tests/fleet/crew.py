@@ -114,7 +114,8 @@ def logged(done, event):
 
 @pytest.fixture
 def crew(repo, tmp_path):
-    warnings.filterwarnings("ignore", "This project now uses|.* is still blocked")
+    warnings.filterwarnings("ignore", "This project now uses")
+    warnings.filterwarnings("error", ".* is still blocked")
     (tmp_path / "scripts").mkdir()
     with Client.open(repo, timeout=60) as soda:
         crew = Crew(soda, repo, tmp_path / "scripts")

@@ -62,3 +62,15 @@ def test_a_risky_change_stays_until_it_is_dismissed(team, repo):
     assert (item.reason, item.task_id, "test_a.py" in item.text) == ("risky_change", task, True)
     follow(repo, item.action)
     assert attention(team) == []
+
+
+@pytest.mark.parametrize("pause", [c.PauseRun(), c.AddInput(type="pause")], ids=["run", "input"])
+def test_a_paused_run_is_listed_until_it_is_resumed(team, repo, pause):
+    team.call(c.StartRun("A night's work"))
+    team.call(pause)
+    (item,) = team.call(c.ListAttention()).items
+    assert item.reason == "paused"
+    with refused("invalid", "Resume"):
+        team.call(c.DismissAttention("paused"))
+    follow(repo, item.action)
+    assert attention(team) == []

@@ -44,6 +44,7 @@ def test_a_protected_change_waits_for_a_person(tracker, team, repo, path):
     (attempt,) = team.call(c.ListAttempts(task)).attempts
     assert (attempt.ending, tip(repo)) == ("review_requested", before)
     assert path in attempt.needs_person
+    assert team.call(c.ListFailed(routine=False)).entries == []
     assert team.begin("bob", review=True).reason == team.begin("bob").reason == "stuck"
     team.begin("a person", task, review=True)
     with pytest.warns(SodaWarning, match="risky_change"):

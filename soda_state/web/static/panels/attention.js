@@ -16,6 +16,7 @@ const REASONS = {
   checkout_in_the_way: ["checkout in the way", "bad", advice],
   left_target: ["left the target", "bad", reopening],
   upstream: ["upstream", "bad", advice],
+  paused: ["run paused", "warn", advice],
   budget: ["limit reached", "warn", raising],
   quota: ["quota", "warn", advice],
   question: ["question", "warn", replying],
