@@ -3,40 +3,15 @@
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from soda_state.commands.attempt_results import (
-    Attempt,
-    Attempts,
-    Check,
-    LandingQueue,
-    QueuedLanding,
-)
+from soda_state.commands.attempt_results import Attempt as Attempt
+from soda_state.commands.attempt_results import Attempts as Attempts
+from soda_state.commands.attempt_results import Check as Check
+from soda_state.commands.attempt_results import LandingQueue as LandingQueue
+from soda_state.commands.attempt_results import QueuedLanding as QueuedLanding
 from soda_state.commands.base import Command, Name, Query, Result, Seconds, Words, about
 from soda_state.commands.task_results import Task
 from soda_state.commands.tasks import ClaimId, LeaseSeconds, Root, TaskId
 from soda_state.errors import Rejected
-
-__all__ = [
-    "ApproveTask",
-    "Attempt",
-    "Attempts",
-    "BeginTask",
-    "Begun",
-    "Check",
-    "Checked",
-    "LandTask",
-    "Landed",
-    "LandingQueue",
-    "ListAttempts",
-    "PruneWorktrees",
-    "PrunedWorktrees",
-    "QueuedLanding",
-    "RequestChanges",
-    "RequestReview",
-    "RevertTask",
-    "Reverted",
-    "RunCheck",
-    "ShowLandingQueue",
-]
 
 NoTaskReason = Literal["done", "waiting", "stuck", "paused"]
 

@@ -7,29 +7,6 @@ from msgspec import Meta
 from soda_state.commands.base import Command, Name, Query, Result, Words, about
 from soda_state.errors import Rejected
 
-__all__ = [
-    "AddWorktree",
-    "Branch",
-    "ChangedFile",
-    "CheckedOut",
-    "CheckoutBranch",
-    "CodeState",
-    "Commit",
-    "CommitFiles",
-    "CommitTasks",
-    "Committed",
-    "CreateBranch",
-    "DeleteBranch",
-    "Diff",
-    "ListWorktrees",
-    "MergeBranch",
-    "Merged",
-    "ReadCodeState",
-    "RemoveWorktree",
-    "Worktree",
-    "Worktrees",
-]
-
 FilePath = Annotated[str, Meta(min_length=1, max_length=4096)]
 NewBranch = Annotated[Name, about("The new branch. If it is taken, -2, -3 and so on is added.")]
 Base = Annotated[Name | None, about("The commit that it starts from; by default your HEAD.")]

@@ -16,51 +16,17 @@ from soda_state.commands.base import (
     Words,
     about,
 )
-from soda_state.commands.task_results import (
-    Claim,
-    Comment,
-    Task,
-    TaskDetails,
-    TaskLink,
-    TaskNode,
-    Tasks,
-    TaskTree,
-    TrackerChoice,
-    TrackerName,
-    WorkState,
-)
-
-__all__ = [
-    "BlockTask",
-    "Claim",
-    "ClaimTask",
-    "CloseTask",
-    "Comment",
-    "CommentOnTask",
-    "CreateTask",
-    "HandBackTask",
-    "LinkTasks",
-    "ListTasks",
-    "ReadWorkState",
-    "ReleaseTask",
-    "RenewClaim",
-    "ReopenTask",
-    "ShowTask",
-    "ShowTaskTree",
-    "ShowTracker",
-    "Task",
-    "TaskDetails",
-    "TaskLink",
-    "TaskNode",
-    "TaskTree",
-    "Tasks",
-    "TrackerChoice",
-    "UnblockTask",
-    "UnlinkTasks",
-    "UpdateTask",
-    "UseTracker",
-    "WorkState",
-]
+from soda_state.commands.task_results import Claim as Claim
+from soda_state.commands.task_results import Comment as Comment
+from soda_state.commands.task_results import Task as Task
+from soda_state.commands.task_results import TaskDetails as TaskDetails
+from soda_state.commands.task_results import TaskLink as TaskLink
+from soda_state.commands.task_results import TaskNode as TaskNode
+from soda_state.commands.task_results import Tasks as Tasks
+from soda_state.commands.task_results import TaskTree as TaskTree
+from soda_state.commands.task_results import TrackerChoice as TrackerChoice
+from soda_state.commands.task_results import TrackerName as TrackerName
+from soda_state.commands.task_results import WorkState as WorkState
 
 TaskId = Annotated[Name, about("The task.")]
 Priority = Annotated[int, Meta(ge=0, le=4)]
