@@ -1,7 +1,6 @@
 """The snapshot: one read for each section, and the Markdown form shows all that could be read."""
 
 import hashlib
-import os
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -43,6 +42,7 @@ from soda_state.handlers.tasks.queries import missing_tasks_notice, work_state
 from soda_state.landing import rows
 from soda_state.project.slots import live_slots
 from soda_state.render.snapshot import LinesByPart, lines_by_part, render, render_changes
+from soda_state.system import files
 from soda_state.trackers.select import read_view
 
 S = TypeVar("S", CodeSection, WorkSection, RunSection, InputsSection, MemorySection)
@@ -183,9 +183,7 @@ def _record_seen(query: ReadSnapshot, snapshot: Snapshot, ctx: QueryContext) -> 
             path.parent.mkdir(exist_ok=True)
             _forget_old(path.parent)
         if lines != before:
-            temporary = path.with_suffix(f".{os.urandom(4).hex()}")
-            temporary.write_bytes(msgspec.json.encode(lines))
-            temporary.replace(path)
+            files.replace_unsynced(path, msgspec.json.encode(lines))
     return before
 
 

@@ -45,7 +45,7 @@ class AgentServer:
     """One agent's connection. With no actor given, it has its hooks' name, or a unique one."""
 
     def __init__(
-        self, actor: str | None, timeout: float, everything: bool, answer_seconds: float = 45
+        self, actor: str | None, timeout: float, everything: bool, answer_seconds: float
     ) -> None:
         self._given_actor = actor or os.environ.get("SODA_ACTOR") or actor_at(".")
         self._actor = self._given_actor or f"mcp-{os.urandom(4).hex()}"

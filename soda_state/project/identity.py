@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,7 +41,7 @@ def open_project(path: str | os.PathLike[str], home: Path) -> OpenedProject:
             if problem := project.why_a_copy(location):
                 warnings.append(problem)
             else:
-                with _locked(location.root):
+                with files.locked(location.root):
                     project.remember_root(location.root)
         return OpenedProject(project, location.checkout, warnings)
 
@@ -56,7 +56,7 @@ def adopt(path: str | os.PathLike[str], home: Path, project_id: str) -> OpenedPr
         )
     with _explained(home):
         location = _locate(path)
-        with _locked(location.root):
+        with files.locked(location.root):
             _write_id(location, project.id)
             project.remember_root(location.root)
     return open_project(path, home)
@@ -66,7 +66,7 @@ def start_afresh(path: str | os.PathLike[str], home: Path) -> OpenedProject:
     """Make the folder at `path` a new, empty project. The former one keeps its state."""
     with _explained(home):
         location = _locate(path)
-        with _locked(location.root):
+        with files.locked(location.root):
             _write_id(location, _new_id())
     return open_project(path, home)
 
@@ -85,7 +85,7 @@ def _locate(path: str | os.PathLike[str]) -> Location:
 
 
 def _create_id(location: Location, home: Path, warnings: list[str]) -> str:
-    with _locked(location.root):
+    with files.locked(location.root):
         if made_meanwhile := read_id(location.root):
             return made_meanwhile
         warnings.extend(
@@ -109,7 +109,7 @@ def _keep_id(location: Location, project_id: str) -> None:
     """Put back whichever is missing: the file, its copy, or the rule that git ignores it by."""
     _protect(location, project_id)
     if not id_file(location.root).exists() and not _is_id_stashed(location.root):
-        with _locked(location.root):
+        with files.locked(location.root):
             _write_id(location, read_id(location.root) or project_id)
 
 
@@ -137,12 +137,6 @@ def _protect(location: Location, project_id: str) -> None:
         exclude(location.git_folder, ID_FILE)
         exclude(location.git_folder, f"/.{ID_FILE}.*.tmp")  # `files.replace` writes this first.
         keep_id_copy(location.git_folder, project_id)
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    with closing(files.FileLock(folder)) as lock, lock:
-        yield
 
 
 @contextmanager

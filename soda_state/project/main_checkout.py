@@ -5,7 +5,6 @@ the shared git folder. It holds the live tracker files.
 """
 
 import os
-from contextlib import closing
 from pathlib import Path
 
 from soda_state.errors import Failed
@@ -31,7 +30,7 @@ def find(shared: Path, own: Path | None) -> Path:
     """The noted one. Failing that, the worktree on the default branch, else the caller's `own`."""
     if found := _noted(shared):
         return found
-    with closing(files.FileLock(shared)) as lock, lock:
+    with files.locked(shared):
         if (found := _noted(shared)) is None:
             found = _choose(shared, own)
             _move_tasks(shared, found)

@@ -8,7 +8,7 @@ import os
 import shutil
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -27,7 +27,7 @@ class SlotBoard:
         boards = _boards(project)
         boards.mkdir(mode=0o700, exist_ok=True)
         # Without this lock, another fleet could take our folder for dead before we have locked it.
-        with closing(files.FileLock(boards)) as guard, guard:
+        with files.locked(boards):
             for folder in boards.iterdir():
                 if not files.is_locked(folder):
                     shutil.rmtree(folder, ignore_errors=True)

@@ -5,8 +5,8 @@ import fcntl
 import os
 import stat
 import sys
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -171,3 +171,10 @@ class FileLock:
 
     def __exit__(self, *_: object) -> None:
         fcntl.flock(self.fd, fcntl.LOCK_UN)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[FileLock]:
+    """Wait for the lock on a file or folder, and hold it for the block."""
+    with closing(FileLock(path)) as lock, lock:
+        yield lock

@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-from contextlib import closing
 from enum import Enum, auto
 from pathlib import Path
 
@@ -60,7 +59,7 @@ def _take_from_environment(name: str) -> str | None:
 def _read_or_create(path: Path) -> str:
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with closing(files.FileLock(path)) as lock, lock:
+        with files.locked(path) as lock:
             os.fchmod(lock.fd, 0o600)
             token = files.decode(path.read_bytes(), "replace").strip()
             if not token:
