@@ -12,6 +12,7 @@ from pathlib import Path
 
 from soda_state.admin import archive, worktree_files
 from soda_state.admin.backup import back_up, project_at
+from soda_state.admin.restore import take_writer_lock
 from soda_state.agents import setup
 from soda_state.agents.clients import AGENTS
 from soda_state.commands.attempts import PruneWorktrees
@@ -29,11 +30,9 @@ from soda_state.landing.worktree import ACTORS, CHECKS
 from soda_state.project.checkouts import ID_FILE, id_file
 from soda_state.project.folder import Project
 from soda_state.queue.message import seal
-from soda_state.queue.notifier import Notifier
 from soda_state.settings import TEAM_FILE
 from soda_state.system import files
 from soda_state.system.git_folders import remove_exclusions
-from soda_state.system.polling import poll
 from soda_state.trackers.graph import name_some
 from soda_state.trackers.select import current_choice, read_view
 from soda_state.trackers.sudocode.folder import NAME as TASKS_FOLDER
@@ -90,25 +89,13 @@ def remove_project(checkout: Path, home: Path, timeout_seconds: float) -> Remove
 
 
 def _stop_writers(project: Project, held: ExitStack, timeout_seconds: float) -> None:
-    """A worker lets go of the lock while the restore marker is there, and then waits for it."""
+    """The marker goes once we have the lock, so that a worker waits for the lock instead."""
     project.refuse_while_restoring()
     with closing(InlineWriter(project)) as inline, inline.hold_lock():
         pass  # With no worker, this migrates the database and recovers from any crash.
     lock = held.enter_context(closing(files.FileLock(project.writer_lock)))
-
-    def is_acquired() -> bool:
-        if not (is_ours := lock.acquire(wait=False)):
-            project.restore_marker.touch()
-            Notifier(project).wake_worker()
-        return is_ours
-
     try:
-        if not poll(is_acquired, timeout_seconds):
-            raise Failed(
-                "locked",
-                f"The writer did not stop within {timeout_seconds:g} s, so nothing was removed. "
-                "Stop the worker, or give a longer --timeout.",
-            )
+        take_writer_lock(project, lock, timeout_seconds, "removed")
     finally:
         project.restore_marker.unlink(missing_ok=True)
     # Whoever begins, lands, checks or publishes holds one of these.
@@ -131,8 +118,7 @@ def _unsaved(main: Checkout, worktrees: list[Registered]) -> Iterator[str]:
     for one in worktrees:
         if one.path.parent.name != CHECKS and (one.path / ".git").exists():
             worktree = main.at(one.path)
-            status = read_status(worktree)
-            edits = status.uncommitted - unwanted.caches(worktree, status.untracked, "HEAD").keys()
+            edits = unwanted.has_edits(worktree, read_status(worktree))
             if edits or one.is_locked or submodules.have_own_commits(worktree, worktree.own_folder):
                 yield shown(str(one.path))
 

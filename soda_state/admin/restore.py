@@ -135,7 +135,7 @@ def _writers_stopped(project: Project, swap: Swap, timeout_seconds: float) -> It
     with closing(files.FileLock(project.writer_lock)) as lock:
         try:
             files.replace(marker, b"")
-            _acquire(lock, notifier, timeout_seconds)
+            take_writer_lock(project, lock, timeout_seconds, "restored")
             yield
         except BaseException:
             if was_whole and not swap.has_begun:
@@ -147,16 +147,21 @@ def _writers_stopped(project: Project, swap: Swap, timeout_seconds: float) -> It
     notifier.notify_everyone()
 
 
-def _acquire(lock: files.FileLock, notifier: Notifier, timeout_seconds: float) -> None:
+def take_writer_lock(
+    project: Project, lock: files.FileLock, timeout_seconds: float, verb: str
+) -> None:
+    """A worker lets go of the lock while the restore marker is there. The caller removes that."""
+
     def is_acquired() -> bool:
         if lock.acquire(wait=False):
             return True
-        notifier.wake_worker()
+        project.restore_marker.touch()
+        Notifier(project).wake_worker()
         return False
 
     if not poll(is_acquired, timeout_seconds):
         raise Failed(
             "locked",
-            f"The writer did not stop within {timeout_seconds:g} s, so nothing was restored. "
+            f"The writer did not stop within {timeout_seconds:g} s, so nothing was {verb}. "
             "Stop the worker, or give a longer --timeout.",
         )

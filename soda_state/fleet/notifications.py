@@ -117,7 +117,7 @@ class Notifier:
         return failed
 
     def _send(self, service: _Service, title: str, text: str) -> bool:
-        body = self._redactor.redact(harmless(text).encode()).decode(errors="replace")
+        body = self._redactor.redact_str(harmless(text))
         # With the format named, Apprise escapes the text for services that take HTML.
         return bool(service.apprise.notify(body, title=harmless(title), body_format="text"))
 

@@ -165,8 +165,7 @@ class Session:
         }
 
     def _without_secrets(self, text: str) -> str:
-        redacted = self._redactor.redact(text.encode(errors="replace"))
-        return redacted.decode(errors="replace").replace("\0", "")
+        return self._redactor.redact_str(text).replace("\0", "")
 
     def _log(self, event: str, **fields: object) -> None:
         who = {"actor": self._brief.actor, "task": self._brief.task_id}

@@ -155,8 +155,7 @@ def _refuse_protected(
 
 
 def _author_of(repository: Checkout, commit: str) -> dict[str, str]:
-    shape = ("--no-show-signature", "--encoding=UTF-8", "--format=%an%n%ae")
-    name, _, email = repository.line("log", "-1", *shape, commit, "--").partition("\n")
+    name, email = repository.log("%an%x00%ae", "-1", commit)
     return {"GIT_AUTHOR_NAME": name, "GIT_AUTHOR_EMAIL": email}
 
 

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from soda_state.git import merging
+from soda_state.git.build_commit import OWN_EMAIL
 from soda_state.git.checkout import HEADS, Checkout
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import changes_between
 from soda_state.landing.brought import Brought
 from soda_state.landing.candidate import tracker_paths
-from soda_state.landing.saved_work import SAVER_EMAIL
 
 _MARKER = re.compile(rb"(<{7,}|>{7,}) ")
 
@@ -54,7 +54,7 @@ def undone(repository: GitRunner, brought: Brought, target: str) -> list[str]:
     found, trackers = set[str](), tracker_paths(repository)
     for one in brought.commits:
         # Our own commits with two parents only join histories, and are not made by merging them.
-        if len(parents := one.commit.parents) != 2 or one.committer_email == SAVER_EMAIL:
+        if len(parents := one.commit.parents) != 2 or one.committer_email == OWN_EMAIL:
             continue
         if (merge := merging.try_merge_tree(repository, target, *parents)) is None:
             continue

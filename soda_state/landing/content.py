@@ -7,6 +7,7 @@ from soda_state.core.context import CommandContext
 from soda_state.db import notices
 from soda_state.errors import Rejected
 from soda_state.git import submodules
+from soda_state.git.build_commit import OWN_EMAIL
 from soda_state.git.checkout import HEADS, Checkout, refusal_over, shown
 from soda_state.git.runner import GitRunner
 from soda_state.git.status import NO_FILE, SUBMODULE, Change, Status
@@ -14,7 +15,6 @@ from soda_state.landing import commits, conflicts, mirror, risks, stray_work, te
 from soda_state.landing.brought import Brought, read_brought
 from soda_state.landing.candidate import CommitObject, fit_for, tracker_paths
 from soda_state.landing.rows import AttemptRow
-from soda_state.landing.saved_work import SAVER_EMAIL
 from soda_state.landing.worktree import LastingWorktree
 from soda_state.settings import TEAM_FILE
 
@@ -61,11 +61,6 @@ def commit_and_judge(
     _refuse_untouched_conflicts(worktree, attempt, brought, allowance)
     _refuse_undone_merges(worktree, attempt, brought, allowance)
     _refuse_unwanted(worktree, attempt, brought, allowance)
-    # The author can mend a broken file now, and could not once it awaited a person's review.
-    if TEAM_FILE in changed and (
-        broken := team_file.refusal(worktree, attempt.target, brought.head.id)
-    ):
-        raise broken
     return _judge(worktree, attempt, brought, allowance.used)._replace(is_new=is_new)
 
 
@@ -110,7 +105,7 @@ def _judge(
 ) -> Content:
     trackers = tracker_paths(repository)
     changes = [change for change in brought.changes if change.path not in trackers]
-    # Nobody should be asked to review a file that could not land.
+    # The author can mend a broken file now, and could not once it awaited a person's review.
     changes_settings = any(change.path == TEAM_FILE for change in changes)
     if changes_settings and (broken := team_file.refusal(repository, work.target, brought.head.id)):
         raise broken
@@ -135,7 +130,7 @@ def _judge(
 def _has_unfit_history(repository: Checkout, work: AttemptRow, brought: Brought) -> bool:
     """Saved work is unfit too, because no hook has seen its commits and nobody has signed them."""
     assert work.base is not None
-    if any(one.committer_email == SAVER_EMAIL for one in brought.commits):
+    if any(one.committer_email == OWN_EMAIL for one in brought.commits):
         return True
     if _acts_on_a_forge(repository, work, brought):
         return True

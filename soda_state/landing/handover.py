@@ -32,7 +32,7 @@ def has_unlanded_work(ctx: QueryContext, attempt: AttemptRow) -> bool:
     )
     if is_held:
         status = read_status(worktree)
-        if status.uncommitted.difference(unwanted.caches(worktree, status.untracked, "HEAD")):
+        if unwanted.has_edits(worktree, status):
             return True
         tips.add(status.head)
     target = HEADS + attempt.target

@@ -21,6 +21,7 @@ from soda_state.landing.worktree import (
     ACTORS,
     LastingWorktree,
     folder_name,
+    holding,
     lasting_paths,
     lock_of,
     path_of,
@@ -34,8 +35,7 @@ _SPARE_WORKTREES = 3
 
 @prepares(PruneWorktrees)
 def clear_finished(command: PruneWorktrees, ctx: PreparationContext) -> None:
-    with closing(_pruning_lock(ctx)) as lock:
-        ctx.wait_until(lambda: lock.acquire(wait=False) or None)
+    with holding(ctx, _pruning_lock(ctx), "Waiting for another prune"):
         pruned = _clear(ctx)
     ctx.apply(pruned)
 

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 
 from soda_state.errors import Failed
-from soda_state.git.build_commit import OWN_EMAIL, own_identity
+from soda_state.git.build_commit import own_identity
 from soda_state.git.checkout import HEADS, as_input, refusal_over
 from soda_state.git.index import scratch_index
 from soda_state.git.runner import GitRunner
@@ -15,7 +15,6 @@ from soda_state.landing.rows import SAVED, AttemptRow
 from soda_state.landing.worktree import LastingWorktree
 
 _JOINS_HISTORY = "Keep earlier saved work"
-SAVER_EMAIL = OWN_EMAIL
 
 
 def snapshot(worktree: LastingWorktree) -> str:

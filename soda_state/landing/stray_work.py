@@ -84,5 +84,4 @@ def _is_edited(checkout: Checkout, path: str) -> bool:
         return is_link and bool(os.listdir(folder))
     submodule = checkout.at(folder)
     status = read_status(submodule, "--ignore-submodules=dirty")
-    caches = unwanted.caches(submodule, status.untracked, "HEAD")
-    return bool(status.uncommitted.difference(caches) or _edited_submodules(submodule))
+    return unwanted.has_edits(submodule, status) or bool(_edited_submodules(submodule))

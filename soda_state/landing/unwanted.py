@@ -8,7 +8,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 
 from soda_state.git.checkout import HEADS, Checkout, fields, refusal_over
-from soda_state.git.status import LINK, NO_FILE, Change, TreeEntry, with_ancestors
+from soda_state.git.status import LINK, NO_FILE, Change, Status, TreeEntry, with_ancestors
 from soda_state.landing.brought import read_blobs
 from soda_state.system.redaction import secrets_in, variables_for_programs_in
 
@@ -69,6 +69,11 @@ def caches(checkout: Checkout, new_paths: Collection[str], base: str) -> dict[st
     listing = ("ls-tree", "-z", "--name-only", base, "--", *set(tops.values()))
     tracked = set(fields(checkout.read(*listing, env={"GIT_LITERAL_PATHSPECS": "1"})))
     return {path: top for path, top in tops.items() if top not in tracked}
+
+
+def has_edits(checkout: Checkout, status: Status) -> bool:
+    """Whether anything but a cache or an install is uncommitted."""
+    return bool(status.uncommitted.difference(caches(checkout, status.untracked, "HEAD")))
 
 
 def warn_of_caches(checkout: Checkout, tops: Iterable[str]) -> None:

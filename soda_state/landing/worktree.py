@@ -11,7 +11,7 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from pathlib import Path
 
 from soda_state.core.context import QueryContext
@@ -76,11 +76,19 @@ def lock_of(ctx: QueryContext, name: str) -> files.FileLock:
     return files.FileLock(folder / name)
 
 
+def actor_lock(ctx: PreparationContext, actor: str | None) -> AbstractContextManager[None]:
+    lock = lock_of(ctx, folder_name(actor))
+    return holding(ctx, lock, "Waiting for another command of this actor")
+
+
 @contextmanager
-def actor_lock(ctx: PreparationContext, actor: str | None) -> Iterator[None]:
-    with closing(lock_of(ctx, folder_name(actor))) as lock:
+def holding(
+    ctx: PreparationContext, lock: files.FileLock, progress: str, *, is_delay: bool = False
+) -> Iterator[None]:
+    """Take the lock, within the caller's time, and close it afterwards."""
+    with closing(lock):
         if not lock.acquire(wait=False):
-            ctx.report("Waiting for another command of this actor")
+            ctx.report(progress, is_delay=is_delay)
             ctx.wait_until(lambda: lock.acquire(wait=False) or None)
         yield
 

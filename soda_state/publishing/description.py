@@ -144,8 +144,7 @@ def _upward(view: TaskView, task_id: str | None) -> Iterator[str]:
 
 
 def _shown(text: str, redactor: Redactor, limit: int = 200) -> str:
-    redacted = redactor.redact(text.encode(errors="replace"))
-    return code_span(redacted.decode(errors="replace"), limit)
+    return code_span(redactor.redact_str(text), limit)
 
 
 def _within(lines: list[str], limit: int, command: str) -> str:

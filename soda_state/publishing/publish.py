@@ -4,7 +4,7 @@ The caller does all that uses the network, and sends the writer the `Outcome` to
 starts from what the remote says, so a publish that was cut short is simply run again.
 """
 
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import cast
 
 import msgspec
@@ -33,7 +33,7 @@ from soda_state.handlers.runs.lifecycle import finish_run
 from soda_state.landing import holder, rows
 from soda_state.landing.candidate import has_same_code
 from soda_state.landing.target import tip_of_target
-from soda_state.landing.worktree import lock_of
+from soda_state.landing.worktree import holding, lock_of
 from soda_state.publishing import history, merge
 from soda_state.publishing.destination import (
     Destination,
@@ -69,10 +69,7 @@ class Outcome(msgspec.Struct):
 @prepares(PublishRun)
 def prepare_publication(command: PublishRun, ctx: PreparationContext) -> None:
     repository = CallerRunner(ctx, ctx.root)
-    with closing(lock_of(ctx, "publish.lock")) as lock:
-        if not lock.acquire(wait=False):
-            ctx.report("Waiting for another publish", is_delay=True)
-            ctx.wait_until(lambda: lock.acquire(wait=False) or None)
+    with holding(ctx, lock_of(ctx, "publish.lock"), "Waiting for another publish", is_delay=True):
         faults.point("publish.locked")
         outcome = _merge_and_push(repository, command)
         _, base, branch, _ = outcome.destination

@@ -52,6 +52,9 @@ class Redactor:
     def redact(self, text: bytes) -> bytes:
         return self._pattern.sub(_masked, text)
 
+    def redact_str(self, text: str) -> str:
+        return self.redact(text.encode(errors="replace")).decode(errors="replace")
+
     def split(self, text: bytes) -> tuple[bytes, bytes]:
         """For a stream: a start that can be redacted now, and a rest that must wait for more.
 

@@ -52,15 +52,8 @@ class CommitFolder(Folder):
     def load(self, names: Iterable[str]) -> None:
         """Fetch many pages with one run of git."""
         wanted = [name for name in names if self.has(name) and name not in self._contents]
-        if not wanted:
-            return
-        ids = "".join(f"{self.blobs[name]}\n" for name in wanted)
-        output = self._git.read("cat-file", "--batch=%(objectsize)", stdin=ids.encode())
-        end = 0
-        for name in wanted:
-            start = output.index(b"\n", end + 1) + 1
-            end, size = start, int(output[end:start])
-            self._contents[name], end = output[start : start + size], start + size
+        contents = self._git.read_blobs(self.blobs[name] for name in wanted)
+        self._contents |= {name: contents[self.blobs[name]] for name in wanted}
 
     def page_names(self) -> list[str]:
         return sorted(filter(is_page, self.blobs))
