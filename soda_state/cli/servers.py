@@ -61,7 +61,7 @@ def web(host: str, port: int, allowed_hosts: tuple[str, ...]) -> None:
     """Serve the live page and the HTTP API for every project in SODA_HOME, until stopped.
 
     The token is SODA_WEB_TOKEN, or else one that is made once and kept in SODA_HOME/web-token.
-    SODA_WEB_INPUT_TOKEN sets a second one, which can only add comments and answer questions.
+    SODA_WEB_INPUT_TOKEN sets a second one, which can only add input and answer questions.
     """
     with needs_extra("web"):
         from soda_state.web.server import serve

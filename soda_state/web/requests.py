@@ -84,9 +84,9 @@ def _check_allowed(kind: str, access: Access) -> None:
 
 def _within(access: Access, request: Request[Any]) -> Request[Any]:
     """Only the writer can know that a question is still open, so it is told to check."""
-    if access is Access.FULL or (isinstance(request, AddInput) and request.type == "comment"):
+    if access is Access.FULL or not isinstance(request, SendMessage):
         return request
-    if not isinstance(request, SendMessage) or request.reply_to is None:
+    if request.reply_to is None:
         raise input_only()
     return msgspec.structs.replace(request, answer_only=True)
 

@@ -46,7 +46,7 @@ class Tokens:
 
 def input_only() -> Rejected:
     return Rejected(
-        "forbidden", "This token can only add comments and answer questions. Use the full token."
+        "forbidden", "This token can only add input and answer questions. Use the full token."
     )
 
 

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from soda_state.commands import ListInputs, ListMessages, SendMessage, StartRun
+from soda_state.commands import ListInputs, ListMessages, SendMessage
 from soda_state.web.openapi import describe
 from soda_state.web.routes import HEALTH
 from tests.web.support import INPUT_TOKEN, TOKEN, bearer, refusal
@@ -52,17 +52,6 @@ def test_the_input_token_adds_input_and_does_nothing_else(http, client):
     envelope = {"kind": "input.add", "args": {"content": "Two"}}
     assert http.post("/projects/demo/call", json=envelope).status_code == 200
     assert [one.content for one in client.call(ListInputs()).inputs] == ["One", "Two"]
-
-
-@pytest.mark.parametrize("type", ["pause", "resume", "abort"])
-def test_the_input_token_does_not_steer_a_run(http, client, type):
-    client.call(StartRun("A night's work"))
-    envelope = {"kind": "input.add", "args": {"type": type}}
-    for path, body in ((ADD, envelope["args"]), ("/projects/demo/call", envelope)):
-        response = http.post(path, json=body, headers=bearer(INPUT_TOKEN))
-        assert refusal(response) == (403, "forbidden")
-    assert client.call(ListInputs()).inputs == []
-    assert http.post(ADD, json={"type": type}).status_code == 200
 
 
 def test_the_input_token_answers_an_open_question_and_sends_no_other_message(http, client):

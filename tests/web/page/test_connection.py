@@ -43,7 +43,7 @@ def proxy(server, tmp_path):
 
 def test_it_asks_for_the_full_token_and_remembers_it(server, tab):
     tab.goto(url_of(server))
-    for token, reply in [("wrong", "That is not the token"), (INPUT_TOKEN, "can only add")]:
+    for token, reply in [("wrong", "That is not the token"), (INPUT_TOKEN, "can only add input")]:
         tab.get_by_label("Token").fill(token)
         tab.keyboard.press("Enter")
         expect(tab.get_by_role("alert")).to_contain_text(reply)
