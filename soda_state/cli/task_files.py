@@ -62,7 +62,7 @@ class _PlanLoader(yaml.SafeLoader):
     def construct_scalar(self, node: yaml.ScalarNode | yaml.MappingNode) -> Any:
         """YAML reads the title `Fix #12` as `Fix` and a comment."""
         end, is_plain = node.end_mark, isinstance(node, yaml.ScalarNode) and node.style is None
-        if is_plain and (rest := _HASH_THEN_WORD.match(end.buffer or "", end.pointer)):
+        if is_plain and (rest := _HASH_THEN_WORD.match(end.buffer or "", end.pointer or 0)):
             problem = f"{rest[0].strip()!r} would start a comment; put the whole value in quotes"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=end)
         return super().construct_scalar(node)
