@@ -103,7 +103,8 @@ def _reviews(ctx: QueryContext) -> Iterator[AttentionItem]:
             if last and last.note:
                 text += f" {last.actor} left its review: {last.note[:_MAX_TEXT_CHARACTERS]}"
             action = (
-                f"Read it with `soda-state task begin {task} --review`, then run "
+                f"Put your name in SODA_ACTOR, and read it with "
+                f"`soda-state task begin {task} --review`. Then run "
                 f"`soda-state task approve {task}` or "
                 f"`soda-state task request-changes {task} REASON`."
             )
