@@ -110,7 +110,11 @@ def _decode(text: str) -> object:
     except (yaml.YAMLError, ValueError) as error:
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", error)
         place = f"Line {mark.line + 1} of the plan" if mark else "The plan"
-        raise Rejected("bad_file", f"{place} is not valid YAML or JSON: {problem}.") from None
+        message = f"{place} is not valid YAML or JSON: {problem}."
+        if (at := text.find("\N{NO-BREAK SPACE}")) >= 0:  # Text from a web page often has them.
+            number = text.count("\n", 0, at) + 1
+            message += f" Line {number} has a no-break space. Type a plain one instead."
+        raise Rejected("bad_file", message) from None
 
 
 def _too_large_for_yaml(limit: str) -> Rejected:

@@ -85,6 +85,7 @@ def test_the_command_line_reads_yaml_and_json(embedded, soda, repo, text, encodi
         ("Plan:\n```yaml\n- key: a\n  title: Fix: this\n```\n", "Line 4 of the plan"),
         ("```yaml\n- {key: a, title: Cut sh", "one whole code block"),
         ("```\n- {key: a, title: A}\n```\n```\n- {key: b, title: B}\n```", "one whole code block"),
+        ("- key: a\n\xa0\xa0title: A\n", "Line 2 has a no-break space"),
         ("Just words", "list of tasks"),
         ("&a [*a]", "nested"),
         ("", "empty"),
