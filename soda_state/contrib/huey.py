@@ -54,7 +54,7 @@ class ProjectHuey(SodaHuey):
 
     def __init__(self, opened: OpenedProject, actor: str | None) -> None:
         super().__init__(opened.project)
-        self._project, self.results = opened.project, True
+        self._project = opened.project
         self.transport = LocalTransport(opened.project, opened.checkout, huey=self)
         self.client = Client(self.transport, actor)
         self.storage.has_ended = self.transport.queries.has_receipt

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import msgspec
 from huey import Huey, signals
-from huey.api import Task, TaskWrapper
+from huey.api import ResultGroup, Task, TaskWrapper
 from huey.storage import BaseStorage
 
 from soda_state.commands.base import KINDS
@@ -53,6 +53,10 @@ class CommandWrapper(TaskWrapper):  # type: ignore[misc]
         task: CommandTask = super().s(*args, **kwargs)
         task.kwargs.update(fields)
         return task
+
+    def map(self, it: Iterable[object]) -> ResultGroup:
+        """Huey would return no handles, since it stores no results for this app."""
+        return ResultGroup([self.huey.enqueue(task) for task in self._apply(it)])
 
 
 class QueueStorage(BaseStorage):  # type: ignore[misc]
@@ -177,9 +181,6 @@ class SodaHuey(Huey):  # type: ignore[misc]
 
     def deserialize_task(self, data: bytes) -> CommandTask:
         return self._task_of(unpack(data))
-
-    def put_result(self, key: str, data: object) -> None:
-        pass
 
     def is_revoked(self, task: object, timestamp: object = None, peek: bool = True) -> bool:
         return False
