@@ -62,6 +62,7 @@ def test_tasks_that_0_1_kept_in_the_git_folder_are_kept(layout, laid_out, tmp_pa
         client.call(c.AppendMemory("kept"))
     for name in (".soda-id", ".sudocode"):
         shutil.move(earlier / name, shared / name)
+    shutil.rmtree(earlier)
     git(repo, "worktree", "add", "-b", "other", tmp_path / "other")
     with Client.open(tmp_path / "other") as client:
         assert (titles(client), client.call(c.ReadMemory()).text) == (["From before"], "kept\n")
