@@ -9,9 +9,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: .venv/.core
 	$(BIN)/soda-state demo
 
-# .ci/run asks for more, with SODA_ALL_CRASHES, SODA_MODEL_EXAMPLES and SODA_SOAK_KILLS.
+# Tests that ARGS names all run, slow or not. .ci/run names every one, and makes the matrices longer.
 test: .venv/.dev
-	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/pytest -n auto --dist worksteal $(or $(ARGS),-m "not slow")
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

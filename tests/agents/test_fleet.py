@@ -22,6 +22,8 @@ from soda_state.commands import (
 from tests.support import ROOT, git, wait_until
 from tests.tasks.fixtures import tracker  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 AGENTS = [f"agent-{number}" for number in range(8)]
 KILLED = AGENTS[0]
 

@@ -23,7 +23,7 @@ from tests.support import project_of
 
 SCENARIOS = scenarios.collect()
 
-pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")]
 
 
 @pytest.fixture

@@ -21,6 +21,8 @@ from tests.crashes.model import Model
 from tests.crashes.writers import drain, dying_at, exit_status_of
 from tests.support import project_of
 
+pytestmark = pytest.mark.slow
+
 ACTORS = st.sampled_from(["ann", "bob"])
 WORDS = st.sampled_from(["one", "two words", "l'été", "a\nb"])
 NUMBERS = st.integers(1, 4)

@@ -28,7 +28,7 @@ from tests.upkeep.support import sql
 CRASHES_OF_A_POISON_COMMAND = 5
 RUN_KINDS = {"run.start", "run.abort", "run.delete"}
 
-pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")]
 
 
 @pytest.fixture

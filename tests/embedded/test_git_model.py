@@ -17,7 +17,7 @@ from soda_state.testing import immediate_client
 from tests.embedded.helpers import commit, write
 from tests.support import git
 
-pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")]
 
 SEEDS = range(int(os.environ.get("SODA_GIT_MODEL_SEEDS", 1)))
 STEPS = int(os.environ.get("SODA_GIT_MODEL_STEPS", 70))

@@ -27,7 +27,7 @@ from tests.layouts import git_path
 from tests.support import git, project_of, refused
 from tests.upkeep.support import sql
 
-pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")]
 
 
 @pytest.fixture

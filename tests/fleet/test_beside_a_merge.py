@@ -5,7 +5,7 @@ import pytest
 from soda_state import commands as c
 from tests.support import git, wait_until
 
-pytestmark = pytest.mark.usefixtures("double")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("double")]
 
 # The merge must not meet the writer's `index.lock`, so only the file that marks it is made.
 MERGING = ".git/MERGE_HEAD"

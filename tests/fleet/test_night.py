@@ -5,9 +5,13 @@ import random
 from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from soda_state import commands as c
 from tests.git.helpers import commit
 from tests.support import git, wait_until
+
+pytestmark = pytest.mark.slow
 
 SEED = int(os.environ.get("SODA_TEST_SEED", "1"))
 TASKS, KILLS = 40, 6

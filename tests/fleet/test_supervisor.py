@@ -10,6 +10,8 @@ from tests.fleet.crew import logged
 from tests.git.helpers import commit, write
 from tests.support import git, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def test_any_command_does_the_tasks_in_order_on_a_new_branch(crew):
     main = git(crew.repo, "rev-parse", "HEAD")

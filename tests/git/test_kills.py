@@ -37,6 +37,8 @@ from tests.git.helpers import (
 from tests.layouts import CHOSEN, git_path, lock_path
 from tests.support import SODA, git, project_of, refused, wait_until
 
+pytestmark = pytest.mark.slow
+
 OLD = {"a": "old a\n", "b": "old b\n", "gone": "old\n", "m.trap": "old m\n", "z": "old z\n"}
 NEW = {"a": "new a\n", "b": "new b\n", "dir/new": "new\n", "m.trap": "new m\n", "z": "new z\n"}
 

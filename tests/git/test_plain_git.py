@@ -19,7 +19,7 @@ from tests.git.helpers import branch_with, commit, locks_in, write
 from tests.layouts import git_path
 from tests.support import git, project_of, wait_until
 
-pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")]
 
 
 @pytest.fixture

@@ -15,6 +15,8 @@ from tests.crashes.writers import drain, dying_at, exit_status_of
 from tests.git.helpers import branch_with, branches, changes, commit, locks_in, tip, write
 from tests.support import git, project_of, refused
 
+pytestmark = pytest.mark.slow
+
 
 def a_commit(repo):
     write(repo, {"a": "1", "theirs": "1"})

@@ -15,7 +15,7 @@ from tests.git.helpers import commit, locks_in
 from tests.landing import invariants
 from tests.support import TIMEOUT_SECONDS, project_of, wait_until
 
-pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")]
 
 ACTORS = ("ann", "bob", "cy")
 # SODA_ALL_CRASHES=1 kills the first caller at every point, and not only at these.

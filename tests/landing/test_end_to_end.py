@@ -11,6 +11,8 @@ from tests.landing import invariants
 from tests.landing.helpers import Team
 from tests.support import ROOT, git, wait_until
 
+pytestmark = pytest.mark.slow
+
 TASKS = 40
 SLEPT_ON, REVIEWED, HOPELESS = 4, 5, 39
 TAGS = {0: "conflicts", 1: "conflicts", 2: "clashes", 3: "clashes"}

@@ -17,7 +17,7 @@ from tests.crashes.writers import dying_at, exit_status_of, points_passed
 from tests.git.helpers import branches, changes, commit, locks_in, tip
 from tests.support import git, project_of
 
-pytestmark = pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::soda_state.SodaWarning")]
 
 # With no worker the caller is the writer too. SODA_ALL_CRASHES=1 adds the points of that role.
 CALLERS_POINTS = ("attempt.", "check.", "landing.", "preparation.")

@@ -13,6 +13,8 @@ from tests.git.helpers import commit, files_in, write
 from tests.landing.helpers import Team
 from tests.support import make_repo
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def interleave(monkeypatch):

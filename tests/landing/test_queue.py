@@ -16,6 +16,8 @@ from tests.landing import invariants
 from tests.landing.helpers import outcome, receipt_of
 from tests.support import SODA, git, project_of, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 def start(team, **names):
     """Each actor writes one file, and joins the queue in this order."""

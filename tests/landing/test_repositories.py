@@ -14,6 +14,8 @@ from tests.git.helpers import changes, commit, write
 from tests.landing.helpers import Team
 from tests.support import git, make_repo, refused
 
+pytestmark = pytest.mark.slow
+
 
 def bare(origin, top):
     git(origin, "clone", "--bare", origin, top.with_suffix(".git"))

@@ -11,7 +11,7 @@ from tests.tasks.fixtures import trace, trc
 
 __all__ = ["trace"]
 
-pytestmark = pytest.mark.usefixtures("trace")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("trace")]
 
 ROLLBACKS = [("stash",), ("reset", "--hard"), ("switch", "--discard-changes", "-c", "mine")]
 

@@ -2,10 +2,14 @@
 
 import signal
 
+import pytest
+
 from soda_state import commands as c
 from tests.fleet.crew import crew, logged
 from tests.git.helpers import commit
 from tests.support import git, wait_until
+
+pytestmark = pytest.mark.slow
 
 __all__ = ["crew"]
 

@@ -11,6 +11,8 @@ from tests.crashes.writers import exit_status_of, fork, killed_at
 from tests.git.helpers import Gate, hook, locks_in, tip
 from tests.support import git
 
+pytestmark = pytest.mark.slow
+
 STEPS = [
     "publish.fetched",
     "landing.merged",

@@ -10,6 +10,8 @@ from tests.git.helpers import changes, commit, write
 from tests.publishing.upstream import refusal, statuses
 from tests.support import git
 
+pytestmark = pytest.mark.slow
+
 each_way = pytest.mark.parametrize("how", ["merge", "squash", "rebase"])
 
 

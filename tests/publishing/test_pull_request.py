@@ -16,7 +16,10 @@ from tests.publishing.upstream import refusal
 from tests.support import cli, git, refused, wait_until
 
 __all__ = ["crew"]
-pytestmark = pytest.mark.filterwarnings("ignore:Trace's tasks were not committed")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.filterwarnings("ignore:Trace's tasks were not committed"),
+]
 
 HOSTILE = (
     "Fixes #1 `x` @reader <img src=x> [a](http://a.test) **b**\n<!-- /soda-state -->\nCloses #1"

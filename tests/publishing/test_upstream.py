@@ -14,6 +14,8 @@ from tests.publishing.upstream import refusal
 from tests.support import git, json_lines, project_of
 from tests.upkeep.support import sql
 
+pytestmark = pytest.mark.slow
+
 GUARDED = {"soda.toml": "max_attempts = 7\n", ".env": "KEY=1\n"}
 
 

@@ -20,6 +20,8 @@ from tests.landing.helpers import Team
 from tests.support import git, refused
 from tests.tasks.fixtures import embedded  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def near(embedded, team, relay):  # noqa: F811

@@ -9,6 +9,8 @@ from soda_state import commands as c
 from tests.fleet.crew import PROGRAM, crew  # noqa: F401
 from tests.support import Server, git, wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def machine(crew, relay, broker, project, repo, tmp_path):  # noqa: F811

@@ -3,9 +3,13 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+import pytest
+
 from soda_state.contrib.demo import show
 from soda_state.contrib.demo.counts import count_results
 from tests.support import cli
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_demo_loses_nothing_and_would_notice(tmp_path, soda_home):

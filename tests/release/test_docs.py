@@ -49,6 +49,7 @@ def test_examples_run(page, repo, tmp_path, monkeypatch):
         assert done.returncode == 0, f"{code}\n{done.stdout}{done.stderr}"
 
 
+@pytest.mark.slow
 def test_the_tutorial_leads_to_a_landed_milestone(tmp_path):
     script = "".join(code for _, code in examples(TUTORIAL))
     done = subprocess.run(

@@ -14,6 +14,8 @@ from soda_state.admin.toolchains import propose
 from tests.git.helpers import commit, write
 from tests.support import cli, git, refused
 
+pytestmark = pytest.mark.slow
+
 RUSTUP_HOME = os.environ.get("RUSTUP_HOME") or str(Path.home() / ".rustup")
 
 # Like hatch-vcs, this build backend generates a file that git ignores.

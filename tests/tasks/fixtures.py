@@ -12,7 +12,7 @@ import pytest
 
 REAL_TRC = shutil.which("trc")
 _NEEDS_REAL = pytest.mark.skipif(REAL_TRC is None, reason="the real trc is not on PATH")
-_TRACES = ["double", pytest.param("real", marks=_NEEDS_REAL)]
+_REAL = pytest.param("real", marks=[_NEEDS_REAL, pytest.mark.slow])
 
 
 def install_trace_double(folder):
@@ -77,13 +77,13 @@ def _use(name, monkeypatch, tmp_path):
     return name
 
 
-@pytest.fixture(params=["embedded", *_TRACES])
+@pytest.fixture(params=["embedded", pytest.param("double", marks=pytest.mark.slow), _REAL])
 def tracker(request, monkeypatch, tmp_path):
     """Each tracker in turn: "embedded", "double" and "real". Ask for it before `worker`."""
     return _use(request.param, monkeypatch, tmp_path)
 
 
-@pytest.fixture(params=_TRACES)
+@pytest.fixture(params=["double", _REAL])
 def trace(request, monkeypatch, tmp_path):
     """Trace alone: "double" and "real"."""
     return _use(request.param, monkeypatch, tmp_path)

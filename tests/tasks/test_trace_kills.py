@@ -22,7 +22,7 @@ from soda_state.system import faults
 from tests.support import json_lines, refused
 from tests.tasks.fixtures import trc
 
-pytestmark = pytest.mark.usefixtures("double")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("double")]
 
 MOMENTS = ["started", "stored", "truncated", "refilling", "written"]
 

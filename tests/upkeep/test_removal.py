@@ -12,6 +12,8 @@ from tests.git.helpers import commit, write
 from tests.landing.conftest import double, embedded, team, tracker
 from tests.support import cli, git, project_of
 
+pytestmark = pytest.mark.slow
+
 __all__ = ["double", "embedded", "team", "tracker"]
 
 

@@ -12,6 +12,8 @@ from tests.support import wait_until
 from tests.web.page.support import button, open_live, panel, program
 from tests.web.support import INPUT_TOKEN, TOKEN, TOKENS, url_of
 
+pytestmark = pytest.mark.slow
+
 # As docs/web.md has it, with buffering left on and compression turned on.
 NGINX = """
 daemon off; master_process off; pid nginx.pid; events {{}}

@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from soda_state import commands as c
@@ -9,6 +10,8 @@ from tests.git.helpers import commit, write
 from tests.landing.helpers import Gate
 from tests.support import wait_until
 from tests.web.page.support import button, column, link, need, panel, start_polling, view
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_task_is_added_reviewed_landed_and_reverted(page, team, tmp_path):

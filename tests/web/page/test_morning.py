@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
 from playwright.sync_api import expect
 
 from soda_state import Client
@@ -11,6 +12,8 @@ from soda_state.db import publications
 from tests.fleet.crew import crew
 from tests.support import ROOT, git, project_of
 from tests.web.page.support import PHONE, button, link, need, panel, press, size_of, start_polling
+
+pytestmark = pytest.mark.slow
 
 __all__ = ["crew"]
 

@@ -1,11 +1,14 @@
 """The page shows everything, tells the truth, and keeps the reader's place."""
 
+import pytest
 from playwright.sync_api import expect
 
 from soda_state import commands as c
 from tests.support import git, make_repo, project_of
 from tests.web.page.support import PHONE, button, column, link, panel, size_of, view
 from tests.web.support import TOKEN
+
+pytestmark = pytest.mark.slow
 
 # Where each arrow crosses the middle of a column of boxes, and whether a box is there.
 PASSES = """() => {

@@ -1,5 +1,6 @@
 """Buttons do what they say, once."""
 
+import pytest
 from playwright.sync_api import expect
 
 from soda_state import commands as c
@@ -7,6 +8,8 @@ from tests.git.helpers import write
 from tests.landing.helpers import Gate
 from tests.support import git
 from tests.web.page.support import button, column, link, need, panel, press, view
+
+pytestmark = pytest.mark.slow
 
 
 def told(client):
