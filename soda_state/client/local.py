@@ -157,8 +157,16 @@ class LocalTransport:
         self._notifier.wake_worker()
 
     def wait_until(self, answer: Callable[[], T | None], seconds: float) -> T | None:
+        """The first answer is kept, since it may hold a lock that a second try would wait for."""
+        found: T | None = None
+
+        def first_answer() -> T | None:
+            nonlocal found
+            found = answer() if found is None else found
+            return found
+
         with closing(self._notifier.watcher_listener()) as listener, suppress(GaveUp):
-            return self._waiter.until(answer, listener, seconds, poll_seconds=POLL_SECONDS)
+            return self._waiter.until(first_answer, listener, seconds, poll_seconds=POLL_SECONDS)
         return None
 
     def _queue_and_wait(self, envelope: Envelope, timeout_seconds: float) -> Receipt | Stale:

@@ -56,6 +56,7 @@ class Waiter:
         """Look for an answer after each notification, and be the writer whenever nobody else is.
 
         A `deadline` continues a wait that has begun. Otherwise even a timeout of 0 writes once.
+        An answer that is found while writing is asked for again, once the writer's lock is free.
         """
         started = time.monotonic()
         may_write_late = deadline is None

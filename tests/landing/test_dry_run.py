@@ -1,13 +1,17 @@
 """`check` runs the gate, and lands nothing."""
 
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from soda_state.commands import ListAttempts, RequestReview, RunCheck
+from soda_state.client.preparing import on_progress
+from soda_state.commands import AppendMemory, ListAttempts, RequestReview, RunCheck
+from soda_state.system import faults
+from soda_state.system.files import FileLock
 from tests.agents.test_mcp import error_of, serve, use
 from tests.git.helpers import commit, write
-from tests.support import cli, git, refused
+from tests.support import cli, git, project_of, refused
 from tests.web.support import TOKENS, caller_of, refusal
 
 
@@ -60,6 +64,27 @@ def test_a_reviewer_checks_the_authors_commit(team):
     team.call(RequestReview(), actor="ann")
     write(team.begin("bob", review=True).path, {"notes": ""})
     assert listing(team.call(RunCheck(), actor="bob")) == ["reviewed"]
+
+
+def test_a_slot_that_comes_free_while_its_waiter_is_the_writer_is_used(
+    team, client, repo, monkeypatch
+):
+    team.set(check_command="true")
+    team.call(RunCheck())
+
+    def free_the_slot_during_a_write(progress):
+        if progress.startswith("Waiting for another check"):
+            client.submit(AppendMemory("For the waiter to apply"))
+            monkeypatch.setattr(faults, "hook", lambda point: slot.release())
+
+    with closing(FileLock(project_of(repo).runtime / "actors" / "slot.1")) as slot:
+        slot.acquire()
+        token = on_progress.set(free_the_slot_during_a_write)
+        try:
+            assert client.call(RunCheck(), timeout=30).check.outcome == "passed"
+        finally:
+            on_progress.reset(token)
+        assert slot.acquire(wait=False)
 
 
 def test_with_no_check_nothing_passes(team):
