@@ -11,11 +11,14 @@ from soda_state.db import pending_files, plugin_versions, task_export
 from soda_state.db.connection import NeedsMigration, Reader
 from soda_state.db.read_transaction import ReadTransaction
 from soda_state.db.receipts import find_receipt
+from soda_state.errors import Busy
 from soda_state.project.folder import Project
 from soda_state.queue.message import Envelope, Key
 from soda_state.queue.storage import QueueFile
 from soda_state.system import sqlite
 from soda_state.system.pool import Pool
+
+_RETRIES = 2
 
 
 class Queries:
@@ -79,6 +82,18 @@ class Queries:
         self, query: Query[Any], envelope: Envelope, on_intake: Callable[[], None] | None = None
     ) -> Receipt:
         """`on_intake` is called if the query saw changes to tasks that the writer has not seen."""
+        # A query changes nothing, so it is simply asked again if its git or `trc` is killed.
+        for _ in range(_RETRIES):
+            try:
+                return self._answer_once(query, envelope, on_intake)
+            except Busy as error:
+                if error.code != "child_killed":
+                    raise
+        return self._answer_once(query, envelope, on_intake)
+
+    def _answer_once(
+        self, query: Query[Any], envelope: Envelope, on_intake: Callable[[], None] | None
+    ) -> Receipt:
         from soda_state.core.context import QueryContext
         from soda_state.core.error_mapping import explain
         from soda_state.core.registry import handler_of

@@ -1,4 +1,5 @@
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -7,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from soda_state.commands import CommitFiles
+from soda_state.commands import CommitFiles, ReadCodeState
 from soda_state.system import processes
 from soda_state.system.files import FileLock
 from tests.crashes.writers import exit_status_of
@@ -116,6 +117,24 @@ def test_a_missing_or_killed_program_is_named(run, tmp_path):
         processes.run(["no-such-tool"], cwd=tmp_path, timeout_seconds=60)
     with refused("child_killed", "signal 9"):
         run("kill -9 $$")
+
+
+def test_a_query_is_asked_again_when_its_git_is_killed(soda, tmp_path, monkeypatch):
+    """Otherwise one `pkill git` would end a fleet, which asks every second."""
+    soda.call(ReadCodeState())
+    (folder := tmp_path / "bin").mkdir()
+    (folder / "git").write_text(
+        f"#!/bin/sh\nif rm {tmp_path}/once 2>&- || test -e {tmp_path}/always; then kill -9 $$; fi\n"
+        f'exec {shutil.which("git")} "$@"\n'
+    )
+    (folder / "git").chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+    (tmp_path / "once").touch()
+    assert soda.call(ReadCodeState()).branch == "main"
+    assert not (tmp_path / "once").exists()
+    (tmp_path / "always").touch()
+    with refused("child_killed", "signal 9"):
+        soda.call(ReadCodeState())
 
 
 @pytest.mark.parametrize(
