@@ -43,9 +43,11 @@ def main():
     isolate(folder)
     report = Soak(folder, options.seed).run(options.kills, with_plain_git=True)
     night = Night(folder, options.seed)
-    report.faults += night.run(options.night_kills)
-    for fault in report.faults:
-        print(*fault)
+    try:
+        report.faults += night.run(options.night_kills)
+    finally:
+        for fault in report.faults:
+            print(*fault)
     found = Counter(fault.sort for fault in report.faults)
     kinds = {kind for _, kind in report.accepted}
     print(f"seed       {options.seed}, {time.monotonic() - started:.0f} s")

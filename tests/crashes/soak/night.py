@@ -71,10 +71,8 @@ class Night:
         self._soda.call(c.ChangeSetting("max_attempts", 100))
 
     def _start_the_missing(self):
-        for name, server in list(self._servers.items()):
-            if server.process.poll() is not None:
-                self._servers.pop(name).join()
-                assert _was_kept_from_starting(server), f"the {name} ended: {server.noise}"
+        for name, server in self._servers.items():
+            assert server.process.poll() is None, f"the {name} ended by itself: {server.noise}"
         for _ in range(OPEN_TASKS - len(self.tasks) + self._count_closed()):
             self.tasks.append(self._soda.call(c.CreateTask("Write a file")).id)
         if "fleet" not in self._servers:
@@ -99,6 +97,9 @@ class Night:
 
     def _kill_one(self):
         role = self._chance.choices(["fleet", "worker", "child", "descendant"], [1, 1, 3, 3])[0]
+        if role not in ("fleet", "worker"):
+            # A fleet that meets an error before any work says so and ends, for its person to see.
+            self._servers["fleet"].wait_for("fleet.started")
         if role == "child":
             self.kills[role] += kill_child(project_of(self.repo), self._chance.random() < 0.5)
         elif role == "descendant":
@@ -142,8 +143,3 @@ class Night:
             yield Fault("unchecked", f"{tip} was the tip of {BRANCH}, and passed no check")
         yield from checker.check_persons_work(self.repo)
         git(self.repo, "fsck", "--no-dangling")
-
-
-def _was_kept_from_starting(server):
-    """A fleet that meets an error before any work says so and ends, for its person to see."""
-    return not server.logged("fleet.started") and "killed by signal" in "".join(server.noise)
