@@ -82,6 +82,10 @@ def test_a_commit_waits(during_the_reset, repo):
     assert during_the_reset(c.CommitFiles("New", ["new"])).paths == ["new"]
 
 
+def test_a_commit_takes_an_edit_that_the_merge_had_put_aside(during_the_reset):
+    assert during_the_reset(c.CommitFiles("Edit", ["README.md"])).paths == ["README.md"]
+
+
 def test_a_merge_that_read_head_before_we_moved_it_undoes_nothing(
     client, repo, tmp_path, noticed, monkeypatch
 ):

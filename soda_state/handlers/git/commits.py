@@ -15,7 +15,7 @@ from soda_state.commands.git import CommitFiles, CommitTasks, Committed
 from soda_state.core.context import CommandContext, QueryContext
 from soda_state.core.registry import Effect, handles
 from soda_state.errors import Failed, Rejected, SodaError
-from soda_state.git import checkout_locks, commit_paths, hooks, locks, plain_commit
+from soda_state.git import checkout_locks, commit_paths, hooks, locks, plain_commit, plain_merge
 from soda_state.git.advance_branch import moved_meanwhile
 from soda_state.git.build_commit import BuiltCommit, CommitRequest, build_commit
 from soda_state.git.checkout import HEADS, Checkout, shown
@@ -179,7 +179,7 @@ def _prepare(
     with lock_checkout(runner, branch):
         while ctx.receipt is None:
             tracker_versions = _tracker_versions(runner) if isinstance(command, CommitTasks) else []
-            prepared = _PreparedCommit(build_commit(runner, request), tracker_versions)
+            prepared = _PreparedCommit(_build(runner, request), tracker_versions)
             wait_for_locks(runner, branch)
             ctx.apply(prepared)
         if (result := result_of(command, ctx.receipt)) and result.commit:
@@ -199,12 +199,18 @@ def _commit(
         else:
             if prepared is None:
                 _require_unlocked(runner)
-            built = prepared.built if prepared else build_commit(runner, request)
+            built = prepared.built if prepared else _build(runner, request)
             with locked_index(runner) as index:
                 result = _apply(index, plans, built)
         if result.commit:
             hooks.notify_unless_caller_will(runner, "post-commit")
     return result
+
+
+def _build(runner: GitRunner, request: CommitRequest) -> BuiltCommit:
+    """A person's merge that fails takes the uncommitted work out of the checkout for a moment."""
+    plain_merge.wait_for(runner.path)
+    return build_commit(runner, request)
 
 
 def _require_unlocked(runner: WriterRunner) -> None:
