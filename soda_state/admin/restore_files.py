@@ -138,7 +138,7 @@ class Swap:
 
     @contextmanager
     def _queue_locked(self) -> Iterator[None]:
-        with closing(files.FileLock(self._project.runtime / "queue")) as lock, lock:
+        with files.locked(self._project.runtime / "queue"):
             yield
 
 

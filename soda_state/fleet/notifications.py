@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -128,7 +128,7 @@ def _records(soda: Client, state_folder: Path | None) -> Iterator[tuple[Path, st
     status = soda.call(ShowStatus())
     folder = (state_folder or Path(status.state_folder)) / "notified"
     folder.mkdir(mode=0o700, exist_ok=True)
-    with closing(files.FileLock(folder)) as lock, lock:
+    with files.locked(folder):
         yield folder, Path(status.root or status.project_id).name
 
 

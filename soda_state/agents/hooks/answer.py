@@ -50,7 +50,7 @@ def answer(agent_name: str, moment: str, payload: bytes) -> bool:
     session = Session(session_name(agent.name, session_id))
     default_home().mkdir(mode=0o700, parents=True, exist_ok=True)
     os.makedirs(session.folder, mode=0o700, exist_ok=True)
-    with closing(files.FileLock(Path(session.folder))) as lock, lock:  # Tools run side by side.
+    with files.locked(Path(session.folder)):  # Tools run side by side.
         if moment == "start" or not session.read("actor"):
             _join(agent, event, session)
         if agent is GEMINI and event.source == "clear":
