@@ -12,6 +12,7 @@ from tests.crashes.soak import checker, person, producer, supervisor
 from tests.crashes.soak.episodes import (
     a_batch,
     a_handover,
+    a_publication,
     an_aborted_run,
     memory,
     outputs,
@@ -109,6 +110,15 @@ def test_a_lost_or_misplaced_effect_is_found_though_the_journal_is_right(short_s
     assert sorts(short_soak.report()) == {"reordered"}
     sql(project.database, "DELETE FROM agent_outputs WHERE id = 1")
     assert sorts(short_soak.report()) == {"reordered", "lost"}
+
+
+def test_a_checks_worktree_is_left_over_only_if_a_prune_cannot_remove_it(soak, monkeypatch):
+    monkeypatch.setattr(producer, "EPISODES", [a_publication, memory, threads, memory])
+    repo = soak.sites[0].repo
+    slot = project_of(repo).worktree_root() / "checks" / "slot.9"
+    git(repo, "worktree", "add", "--detach", "--lock", slot)
+    (fault,) = soak.run(kills=0).faults
+    assert fault.sort == "leftover" and str(slot) in fault.what
 
 
 def test_a_persons_lost_edit_is_found(short_soak):
