@@ -1,5 +1,6 @@
 """Beginning and landing in a clone that reaches the writer only through Redis."""
 
+import filecmp
 import os
 import subprocess
 from pathlib import Path
@@ -11,7 +12,13 @@ from soda_state import commands as c
 from soda_state.broker.redis import Broker
 from soda_state.client import remote_clone, remote_folders
 from soda_state.client.remote import RemoteTransport
-from soda_state.commands.mirrors import MAX_SENT_MEGABYTES, CaptureWork, FetchWork, SendWork
+from soda_state.commands.mirrors import (
+    MAX_FETCHED_MEGABYTES,
+    MAX_SENT_MEGABYTES,
+    CaptureWork,
+    FetchWork,
+    SendWork,
+)
 from soda_state.landing.mirror import IMAGE
 from soda_state.landing.worktree import folder_name
 from tests.git.helpers import branches, changes, commit, files_in, tip, write
@@ -260,6 +267,29 @@ def test_too_much_work_is_refused_and_kept(near, far, project):
     with pytest.warns(SodaWarning, match="The latest work is only in"):
         far.call(c.ReleaseTask(begun.task.id), actor="ann")
     assert (changes(begun.path), changes(writers_folder(project, "ann"))) == (["?? large"], [])
+
+
+def commit_noise(repo, megabytes):
+    git(repo, "config", "core.compression", "0")
+    (repo / "large").write_bytes(os.urandom(megabytes * 1_000_000))
+    git(repo, "add", "large")
+    git(repo, "commit", "--quiet", "-m", "Add a large file")
+
+
+def test_a_clone_gets_as_much_as_the_limit_allows(near, far, repo):
+    commit_noise(repo, MAX_FETCHED_MEGABYTES - 1)
+    begun = far.work("ann", {})
+    assert filecmp.cmp(Path(begun.path, "large"), repo / "large", shallow=False)
+
+
+def test_a_clone_that_is_too_far_behind_begins_once_it_has_fetched(near, far, repo):
+    commit_noise(repo, MAX_FETCHED_MEGABYTES)
+    task = far.new()
+    with refused("too_large", "over 90 MB"):
+        far.begin("ann")
+    assert near.status(task) == "open"
+    git(far.repo, "fetch", "--quiet", repo, "main:refs/remotes/origin/main")
+    assert Path(far.begin("ann").path, "large").exists()
 
 
 def test_a_bad_bundle_changes_no_ref_and_no_file(near, far, remote, project, repo):
