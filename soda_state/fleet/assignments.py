@@ -88,7 +88,8 @@ class Chooser:
 
     def _can_start(self, task: Task) -> bool:
         is_taken = any(slot.task and slot.task.id == task.id for slot in self._fleet.slots)
-        return not is_taken and self._fleet.retry_at.get(task.id, 0) <= time.time()
+        postponement = self._fleet.postponed.get(task.id)
+        return not is_taken and (postponement is None or postponement.retry_at <= time.time())
 
     async def _author(self, task: Task) -> tuple[Slot | None, Provider | None]:
         attempts = (await self._fleet.soda.call(ShowTask(task.id))).attempts

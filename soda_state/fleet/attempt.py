@@ -37,7 +37,7 @@ from soda_state.fleet.drivers.base import Brief, Resume
 from soda_state.fleet.drivers.command import Command as AnyCommand
 from soda_state.fleet.session import Report, Session, is_live
 from soda_state.fleet.start import PLAN_TITLE
-from soda_state.fleet.state import Fleet
+from soda_state.fleet.state import Fleet, Postponement
 
 R = TypeVar("R", bound=Result)
 # What a step has to tell the agent: nothing new is "", and None means that the attempt is over.
@@ -302,8 +302,8 @@ class Attempt:
         return None
 
     def _postpone(self, error: SodaError) -> None:
-        self._fleet.retry_at[self._task_id] = time.time() + _RETRY_SECONDS
-        self._fleet.errors[self._task_id] = error.message
+        retry_at = time.time() + _RETRY_SECONDS
+        self._fleet.postponed[self._task_id] = Postponement(error.message, retry_at)
         who = {"actor": self._slot.name, "task": self._task_id}
         self._fleet.log.error("task.postponed", **who, error=error.code, text=error.message)
 

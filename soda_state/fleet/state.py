@@ -8,7 +8,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from soda_state import AsyncClient
 from soda_state.commands import Budget, Run, Task
@@ -77,6 +77,13 @@ class Slot:
         self.activity, self.usage, self.dollars_reserved = "", Usage(), 0
 
 
+class Postponement(NamedTuple):
+    """The last error that a task met, and when it may be tried again."""
+
+    reason: str
+    retry_at: float
+
+
 @dataclass(kw_only=True)
 class Fleet:
     soda: AsyncClient
@@ -96,8 +103,7 @@ class Fleet:
     # failed, so the fleet does. Reviews go by the task's id and the number of its attempt.
     reviews_tried: Counter[tuple[str, int | None]] = field(default_factory=Counter)
     fixes_tried: set[str] = field(default_factory=set)
-    retry_at: dict[str, float] = field(default_factory=dict)  # For tasks that met an error.
-    errors: dict[str, str] = field(default_factory=dict)  # The last that each of those met.
+    postponed: dict[str, Postponement] = field(default_factory=dict)  # By the task's id.
     changed: asyncio.Event = field(default_factory=asyncio.Event)  # It wakes the supervisor.
 
     def share_of(self, budget: Budget) -> float | None:

@@ -151,8 +151,9 @@ class _Supervisor:
                 self._was_waiting = True
                 fleet.log.info("fleet.waiting", open=len(work.open), held_by=holders)
             return None
-        if postponed := next((task.id for task in work.ready if task.id in fleet.errors), None):
-            return f"{postponed} could not go on: {fleet.errors[postponed]}"
+        for task in work.ready:
+            if postponement := fleet.postponed.get(task.id):
+                return f"{task.id} could not go on: {postponement.reason}"
         return "Nothing more can be done without a person." if work.open else "All tasks are done."
 
     async def _carry_out(self, assignment: Assignment) -> None:
