@@ -121,6 +121,15 @@ def test_a_checks_worktree_is_left_over_only_if_a_prune_cannot_remove_it(soak, m
     assert fault.sort == "leftover" and str(slot) in fault.what
 
 
+def test_an_actors_worktree_is_left_over_though_a_prune_could_remove_it(short_soak):
+    repo = short_soak.sites[0].repo
+    folder = project_of(repo).worktree_root() / "actors" / "ann"
+    git(repo, "worktree", "add", "--detach", folder)
+    (fault,) = short_soak.run(kills=0).faults
+    assert fault.sort == "leftover" and str(folder) in fault.what
+    assert not folder.exists()
+
+
 def test_a_persons_lost_edit_is_found(short_soak):
     person.made_files(short_soak.sites[0].repo).touch()
     (fault,) = short_soak.run(kills=0).faults

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from soda_state import Client
-from soda_state.commands import ListTasks, ShowTask
+from soda_state.commands import ListTasks, PruneWorktrees, ShowTask
 from soda_state.contrib.langgraph.store.database import checkpoints_path
 from soda_state.testing import immediate_client
 from tests.crashes.soak import person
@@ -16,6 +16,7 @@ from tests.support import git, project_of
 from tests.upkeep.support import sql
 
 _MARK = re.compile(r"p\d+e\d+x\d+z")
+_SLOT = "/checks/slot."
 _IN_NO_ORDER = {"branches", "merged", "tracker"}
 _TRACKER_FILES = (".sudocode/issues.jsonl", ".sudocode/specs.jsonl", ".trace/issues.jsonl")
 
@@ -237,10 +238,19 @@ def _leftovers(repo):
     edited = [f":!{person.EDITED_FILE}"] if person.made_files(repo).exists() else []
     changes = git(repo, "status", "--porcelain", *edited).splitlines()
     yield from (line for line in changes if not re.search(r"\.(sudocode|trace)/", line))
-    yield from git(repo, "worktree", "list").splitlines()[1:]
+    yield from (line for line in _worktrees(repo) if _SLOT not in line)
     yield from git(repo, "branch", "--list", "work-*", "side-*").splitlines()
     for pattern in (".git/**/*.lock", "**/*.soda-new", "**/*.soda-unapplied"):
         yield from map(str, repo.glob(pattern))
+    # All episodes share the checks' worktrees, so those count only if one more prune keeps them.
+    # That prune comes last, since it would also clear what the episodes should have.
+    with Client.open(repo) as client:
+        client.call(PruneWorktrees())
+    yield from (line for line in _worktrees(repo) if _SLOT in line)
+
+
+def _worktrees(repo):
+    return git(repo, "worktree", "list").splitlines()[1:]
 
 
 def _episode(id):

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from soda_state import Client
 from soda_state import commands as c
 from soda_state.commands.base import KINDS
 from soda_state.core.registry import handler_of
@@ -96,7 +95,6 @@ class Soak:
         for project in self._projects:
             drain(project)
         self._repeat_after_dead_letters()
-        self._prune()
         return self.report()
 
     def report(self):
@@ -118,12 +116,6 @@ class Soak:
                 status = exit_status_of(produce, *self._arguments(site, number), step=1)
                 assert status == 0, f"producer {number} failed"
                 drain(project_of(site.repo))
-
-    def _prune(self):
-        """All episodes share the checks' worktrees, so only a prune after the last clears them."""
-        for site in self.sites:
-            with Client.open(site.repo) as client:
-                client.call(c.PruneWorktrees())
 
     def _arguments(self, site, number):
         ledger = self._folder / f"ledger-{site.tracker}-{number}"
