@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import re
-from contextlib import closing
 from pathlib import Path
 
 import jsonschema
@@ -14,8 +13,8 @@ from click.testing import CliRunner
 from soda_state.cli import cli as main
 from soda_state.commands import CreateTask, ReadMemory
 from soda_state.commands.base import KINDS
-from soda_state.system.files import FileLock
-from tests.support import SODA, cli, git, project_of
+from tests.core.locks import writer_lock_held
+from tests.support import SODA, cli, git
 from tests.tasks.fixtures import embedded  # noqa: F401
 
 
@@ -105,7 +104,7 @@ def test_errors_warnings_and_retries(repo, client):
         assert "Did you mean 'memory_read'?" in await error_of(agent, "memory_red")
         assert "rejected (not_found): " in await error_of(agent, "input_consume", input_ids=[9])
 
-        with closing(FileLock(project_of(repo).writer_lock)) as lock, lock:
+        with writer_lock_held(repo):
             late = await error_of(agent, "memory_append", text="once", id="mine")
         assert late.startswith("queued (still_queued): Command mine ")
         for _ in range(2):

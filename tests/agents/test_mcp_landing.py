@@ -2,12 +2,12 @@
 
 import asyncio
 import json
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from soda_state.commands import AddWorktree, BeginTask, ListJournal, ReadMemory
-from soda_state.system.files import FileLock
 from tests.agents.test_mcp import error_of, serve, use
+from tests.core.locks import writer_lock_held
 from tests.landing.conftest import gate, team  # noqa: F401
 from tests.support import git, project_of, wait_until
 from tests.tasks.fixtures import embedded  # noqa: F401
@@ -92,7 +92,7 @@ def test_a_result_that_was_never_picked_up_is_not_the_next_tasks(repo, embedded,
 
 def test_a_retry_with_no_id_doubles_nothing_but_a_repeat_is_a_new_command(repo, client):
     async def work(agent):
-        with closing(FileLock(project_of(repo).writer_lock)) as lock, lock:
+        with writer_lock_held(repo):
             with suppress(TimeoutError):
                 await asyncio.wait_for(agent.call_tool("memory_append", {"text": "a"}), 0.1)
             for text in "abb":

@@ -252,7 +252,7 @@ def test_a_thread_goes_on_after_ctrl_c_cut_its_write_short(client, repo, monkeyp
 
 def test_reads_go_on_while_a_suspended_producer_holds_the_queue(client, repo):
     client.call(c.AppendMemory("x"))
-    with closing(files.FileLock(project_of(repo).runtime / "queue")) as lock, lock:
+    with files.locked(project_of(repo).runtime / "queue"):
         assert cli(repo, "memory", "read").stdout == "x\n"
         assert "1 ended" in cli(repo, "status").stdout
 

@@ -21,7 +21,7 @@ from soda_state.commands import (
 )
 from soda_state.errors import SodaWarning
 from soda_state.system import faults, processes
-from soda_state.system.files import FileLock
+from soda_state.system.files import FileLock, locked
 from tests.crashes.writers import drain, exit_status_of
 from tests.git.helpers import (
     branch_with,
@@ -320,7 +320,7 @@ def test_a_lock_taken_after_a_crash_is_not_mistaken_for_ours(repo, crash, once, 
     branch_with(repo, "work", {"a": "1"})
     at_ref_change(repo, "prepared", once(f"kill -9 {victims}; exit 1"))
     ticket = crash(MergeBranch("work"))
-    with closing(FileLock(project_of(repo).child_record)) as child, child:
+    with locked(project_of(repo).child_record):
         lock.write_text(content)
     with refused("locked", lock.name):
         ticket.result()

@@ -10,7 +10,7 @@ import pytest
 
 from soda_state.commands import CommitFiles, ReadCodeState
 from soda_state.system import processes
-from soda_state.system.files import FileLock
+from soda_state.system.files import FileLock, locked
 from tests.crashes.writers import exit_status_of
 from tests.git.helpers import tip, write
 from tests.support import git, make_repo, refused
@@ -186,7 +186,7 @@ def test_a_killed_orphans_group_is_dead_before_we_clear_up_after_it(orphan, slow
 def test_an_orphan_that_nobody_reaps_is_not_waited_for(tmp_path):
     record = tmp_path / "record"
     unreaped = subprocess.Popen(["true"], start_new_session=True)
-    with unreaped, closing(FileLock(record)) as daemon, daemon:
+    with unreaped, locked(record):
         record.write_text(f"{time.time() + 600} 600\n{unreaped.pid}\n")
         processes.wait_for_orphan(record)
     assert not record.exists()

@@ -1,9 +1,9 @@
 """What the relay's tests do and look at again and again."""
 
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 from soda_state.commands import AppendMemory, ReadMemory
-from soda_state.system.files import FileLock
+from soda_state.system.files import locked
 
 
 def lines(client):
@@ -31,5 +31,5 @@ def counted(numbers):
 @contextmanager
 def writer_busy(project):
     """Nothing is applied meanwhile, as during a slow command."""
-    with closing(FileLock(project.writer_lock)) as lock, lock:
+    with locked(project.writer_lock):
         yield

@@ -3,7 +3,6 @@ import os
 import shutil
 import signal
 import threading
-from contextlib import closing
 from hashlib import sha256
 from pathlib import Path
 
@@ -26,7 +25,7 @@ from soda_state.commands import (
     WaitForQueue,
 )
 from soda_state.commands.parsing import parse
-from soda_state.system.files import FileLock
+from tests.core.locks import writer_lock_held
 from tests.crashes.writers import drain, dying_at, exit_status_of, killed_at
 from tests.git.helpers import hook
 from tests.support import cli, git, make_repo, project_of, refused, wait_until
@@ -258,7 +257,7 @@ def test_a_bad_backup_changes_nothing(spoil, code, client, repo, backup):
 
 
 def test_a_writer_that_will_not_stop_leaves_all_as_it_was(client, repo, backup):
-    with closing(FileLock(project_of(repo).writer_lock)) as lock, lock:
+    with writer_lock_held(repo):
         assert refusal(repo, "restore", backup, "--timeout", "0").code == "locked"
     say(client, "later")
     assert said(client) == ["old", "new", "later"]

@@ -2,13 +2,12 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 
 import pytest
 
 from soda_state.commands import AddInput, FinishRun, ListInputs, ListJournal, ListQueue, StartRun
 from soda_state.commands.base import KINDS, WaitingQuery
-from soda_state.system.files import FileLock
+from soda_state.system.files import locked
 from tests.support import cli, make_repo, project_of, wait_until
 from tests.web.support import refusal
 
@@ -19,7 +18,7 @@ COMMENT = {"content": "Ship it"}
 @pytest.fixture
 def stalled_writer(client, repo):
     client.call(StartRun("Build it"))
-    with closing(FileLock(project_of(repo).writer_lock)) as lock, lock:
+    with locked(project_of(repo).writer_lock) as lock:
         yield lock
 
 
@@ -87,7 +86,7 @@ def test_a_key_that_cannot_be_the_id_is_refused(http, client, key):
 def test_a_query_that_times_out_before_the_database_is_ready_may_be_retried(http, client, repo):
     project = project_of(repo)
     assert not project.database.exists()
-    with closing(FileLock(project.writer_lock)) as lock, lock:
+    with locked(project.writer_lock):
         assert refusal(http.post("/projects/demo/input.list?timeout=0")) == (503, "still_queued")
     assert http.post("/projects/demo/input.list").status_code == 200
 

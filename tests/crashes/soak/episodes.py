@@ -5,7 +5,6 @@
 
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from pathlib import Path
 
 from soda_state import commands as c
@@ -16,7 +15,7 @@ from soda_state.commands.publishing import MergeUpstream
 from soda_state.commands.upkeep import MigratePlugin
 from soda_state.contrib.langgraph.commands import CopyThread, DeleteThreadRuns
 from soda_state.landing import landing_queue
-from soda_state.system.files import FileLock
+from soda_state.system import files
 from tests.support import git, project_of, wait_until
 from tests.upkeep.support import save_checkpoint
 
@@ -232,7 +231,7 @@ def a_batch(e):
 
     project = project_of(e.site.repo)
     with ThreadPoolExecutor(len(actors)) as threads:
-        with closing(FileLock(project.runtime / "actors" / "slot.1")) as slot, slot:
+        with files.locked(project.runtime / "actors" / "slot.1"):
             landings = {a: threads.submit(land, n, a) for n, a in enumerate(actors, 1)}
             wait_until(have_all_come, "the members to join the queue")
         for landing in landings.values():
